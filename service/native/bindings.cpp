@@ -1,0 +1,360 @@
+// The module nearkin._native; its types are in _native.pyi. Shapes are checked here, and the GIL is
+// released around every loop over rows.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "beam.h"
+#include "kernels/dispatch.h"
+#include "kmeans.h"
+#include "plan.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace nearkin;
+
+namespace {
+
+template <class T, size_t kDimensions>
+using Array = nb::ndarray<const T, nb::ndim<kDimensions>, nb::c_contig, nb::device::cpu>;
+using Positions = Array<uint32_t, 1>;
+using Bounds = std::vector<uint32_t>;
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw nb::value_error(otherwise);
+}
+
+void require_rising(const Bounds& bounds, size_t end) {
+  require(bounds.size() > 1 && bounds[0] == 0 && bounds.back() == end &&
+              std::is_sorted(bounds.begin(), bounds.end()),
+          "bounds must rise from 0 to the size of what they divide");
+}
+
+template <class Compute>
+auto without_gil(Compute compute) {
+  nb::gil_scoped_release released;
+  return compute();
+}
+
+template <class T>
+nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values, std::initializer_list<size_t> shape) {
+  auto* held = new std::vector<T>(std::move(values));
+  nb::capsule owner(held, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return {held->data(), shape, owner};
+}
+
+template <class T>
+nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values) {
+  const size_t size = values.size();
+  return to_numpy(std::move(values), {size});
+}
+
+std::span<const uint32_t> span_of(const Positions& array) { return {array.data(), array.size()}; }
+nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+void bind_storage(nb::module_& m) {
+  nb::class_<Region>(m, "Region")
+      .def(
+          "__init__",
+          [](Region* self, Array<uint8_t, 1> bytes, std::optional<nb::callable> verify) {
+            Region::Verify check;
+            if (verify) {
+              check = [callback = *verify](size_t page) {
+                nb::gil_scoped_acquire held;
+                callback(page);
+              };
+            }
+            new (self) Region(bytes.data(), bytes.size(),
+                              std::make_shared<Array<uint8_t, 1>>(bytes), std::move(check));
+          },
+          "data"_a.noconvert(), "verify"_a = nb::none())
+      .def("verify", [](const Region& self, size_t start, size_t size) { self.read(start, size); })
+      .def("take", [](const Region& self, Positions positions, size_t width) {
+        auto gather = [&] {
+          std::vector<uint8_t> rows;
+          rows.reserve(positions.size() * width);
+          for (const size_t position : span_of(positions)) {
+            const uint8_t* row = self.read(position * width, width);
+            rows.insert(rows.end(), row, row + width);
+          }
+          return rows;
+        };
+        return to_numpy(without_gil(gather), {positions.size(), width});
+      });
+
+  nb::class_<Texts>(m, "Texts")
+      .def(nb::init<RegionPtr, RegionPtr, size_t>())
+      .def("get",
+           [](const Texts& self, Positions positions) {
+             nb::list texts;
+             for (const uint32_t i : span_of(positions)) texts.append(bytes_of(self[i]));
+             return texts;
+           })
+      .def("take",
+           [](const Texts& self, Positions positions) {
+             std::vector<uint64_t> offsets{0};
+             std::vector<uint8_t> bytes;
+             without_gil([&] {
+               for (const uint32_t i : span_of(positions)) {
+                 const std::string_view text = self[i];
+                 bytes.insert(bytes.end(), text.begin(), text.end());
+                 offsets.push_back(bytes.size());
+               }
+             });
+             return nb::make_tuple(to_numpy(std::move(offsets)), to_numpy(std::move(bytes)));
+           })
+      .def("order",
+           [](const Texts& self) { return to_numpy(without_gil([&] { return self.order(); })); })
+      .def("run_starts",
+           [](const Texts& self, const Region& order) {
+             return to_numpy(without_gil([&] { return self.run_starts(order); }));
+           })
+      .def(
+          "rank",
+          [](const Texts& self, nb::bytes key, bool inclusive, const Region* order) {
+            return self.rank({key.c_str(), key.size()}, inclusive, order);
+          },
+          "key"_a, "inclusive"_a, "order"_a.none())
+      .def("find", [](const Texts& self, const Texts& keys, const Region& order) {
+        return to_numpy(without_gil([&] { return self.find(keys, order); }));
+      });
+
+  nb::class_<Codes>(m, "Codes")
+      .def(nb::init<RegionPtr, Bounds, size_t>())
+      .def_static("pack",
+                  [](Array<uint8_t, 2> records, const Bounds& starts) {
+                    require_rising(starts, records.shape(0));
+                    require(records.shape(1) > 4, "a record is a term and at least one code byte");
+                    return to_numpy(without_gil(
+                        [&] { return Codes::pack(records.data(), records.shape(1), starts); }));
+                  })
+      .def("records", [](const Codes& self, Positions positions) {
+        return to_numpy(without_gil([&] { return self.records(span_of(positions)); }),
+                        {positions.size(), self.record_bytes()});
+      });
+}
+
+void bind_training(nb::module_& m) {
+  nb::class_<Assigner>(m, "Assigner")
+      .def("__init__",
+           [](Assigner* self, Array<float, 2> centres, Bounds bounds) {
+             require_rising(bounds, centres.shape(1));
+             require(centres.shape(0) > 0, "there must be a centre");
+             new (self) Assigner(centres.data(), centres.shape(0), std::move(bounds));
+           })
+      .def("assign", [](const Assigner& self, Array<float, 2> rows) {
+        require(rows.shape(1) == self.columns(), "rows and centres differ in width");
+        return to_numpy(without_gil([&] { return self.assign(rows.data(), rows.shape(0)); }),
+                        {rows.shape(0), self.slices()});
+      });
+
+  m.def("sum_by_centre", [](Array<float, 2> rows, Array<uint32_t, 2> assigned, const Bounds& bounds,
+                            size_t centres) {
+    require_rising(bounds, rows.shape(1));
+    require(assigned.shape(0) == rows.shape(0) && assigned.shape(1) + 1 == bounds.size(),
+            "each row needs a centre per slice");
+    auto sum = [&] {
+      return sum_by_centre(rows.data(), assigned.data(), rows.shape(0), bounds, centres);
+    };
+    return to_numpy(without_gil(sum), {centres, rows.shape(1)});
+  });
+
+  m.def("reconstruct",
+        [](Array<float, 2> centres, Array<uint32_t, 2> assigned, const Bounds& bounds) {
+          require_rising(bounds, centres.shape(1));
+          require(assigned.shape(1) + 1 == bounds.size(), "each row needs a centre per slice");
+          auto gather = [&] {
+            return reconstruct(centres.data(), centres.shape(0), assigned.data(), assigned.shape(0),
+                               bounds);
+          };
+          return to_numpy(without_gil(gather), {assigned.shape(0), centres.shape(1)});
+        });
+
+  m.def("beam_search", [](Array<float, 3> own, Array<float, 2> pairs, size_t width) {
+    const size_t rows = own.shape(0), books = own.shape(1), entries = own.shape(2);
+    require(width > 0 && books * entries > 0 && pairs.shape(0) == books * entries &&
+                pairs.shape(1) == books * entries,
+            "each pair of entries needs a term");
+    auto search = [&] {
+      return beam_search(own.data(), rows, pairs.data(), books, entries, width);
+    };
+    return to_numpy(without_gil(search), {rows, books});
+  });
+}
+
+struct Answers {
+  nb::object plan;
+  std::vector<Answer> answers;
+
+  // [query][k], with `missing` past a query's last hit.
+  template <class T, class Pick>
+  auto table(T missing, Pick pick) const {
+    const size_t k = nb::cast<const Plan&>(plan).k();
+    std::vector<T> values(answers.size() * k, missing);
+    for (size_t q = 0; q < answers.size(); q++) {
+      std::transform(answers[q].hits.begin(), answers[q].hits.end(), &values[q * k], pick);
+    }
+    return to_numpy(std::move(values), {answers.size(), k});
+  }
+
+  template <class Convert>
+  nb::list texts(size_t query, std::shared_ptr<const Texts> Part::* column, Convert convert) const {
+    const Plan& searched = nb::cast<const Plan&>(plan);
+    const std::vector<Hit>& hits = answers.at(query).hits;
+    auto column_of = [&](const Hit& hit) { return (searched.part_of(hit.place).*column).get(); };
+    for (const Hit& hit : hits) column_of(hit)->prefetch(hit.place.position);
+    for (const Hit& hit : hits) __builtin_prefetch((*column_of(hit))[hit.place.position].data());
+    nb::list found;
+    for (const Hit& hit : hits) found.append(convert((*column_of(hit))[hit.place.position]));
+    return found;
+  }
+};
+
+void bind_model(nb::module_& m) {
+  nb::enum_<Metric>(m, "Metric")
+      .value("cosine", Metric::kCosine)
+      .value("l2", Metric::kL2)
+      .value("dot", Metric::kDot);
+
+  nb::class_<Book>(m, "Book").def(
+      "__init__",
+      [](Book* self, Array<float, 2> codebooks, Bounds bounds, size_t axes,
+         std::optional<Array<float, 2>> turn) {
+        const size_t entries = codebooks.shape(0), columns = codebooks.shape(1);
+        require_rising(bounds, columns);
+        require(axes > 0 && (entries == 16 || entries == 256) &&
+                    (!turn || (turn->shape(0) == columns && turn->shape(1) == axes)),
+                "the book's arrays do not fit each other");
+        without_gil([&] {
+          new (self) Book(codebooks.data(), entries, bounds, axes, turn ? turn->data() : nullptr);
+        });
+      },
+      "codebooks"_a, "bounds"_a, "axes"_a, "turn"_a.none());
+
+  nb::class_<Model>(m, "Model")
+      .def("__init__", [](Model* self, Metric metric, Array<float, 1> mean, float scale,
+                          Array<float, 2> axes, Array<float, 2> centroids, size_t side,
+                          Array<float, 1> radii, std::vector<std::shared_ptr<const Book>> books,
+                          Positions book_of_list, float noise, float shift, float gain) {
+        const size_t dimension = mean.size(), lists = radii.size(), coded = axes.shape(0);
+        const std::span<const uint32_t> numbers = span_of(book_of_list);
+        auto is_like_first = [&](const std::shared_ptr<const Book>& book) {
+          return book && book->axes() == coded && book->slices() == books[0]->slices() &&
+                 book->has_nibbles() == books[0]->has_nibbles();
+        };
+        require(lists > 0 && (!side || (side > 1 && lists == side * side)) &&
+                    centroids.shape(0) == (side ? 2 * side : lists) &&
+                    centroids.shape(1) == coded && axes.shape(1) == dimension &&
+                    numbers.size() == lists && std::ranges::max(numbers) < books.size() &&
+                    std::ranges::all_of(books, is_like_first),
+                "the model's arrays do not fit each other");
+        const ModelArrays arrays{
+            metric,      dimension,    coded,       lists,
+            mean.data(), scale,        axes.data(), centroids.data(),
+            side,        radii.data(), books,       {numbers.begin(), numbers.end()},
+            noise,       shift,        gain};
+        without_gil([&] { new (self) Model(arrays); });
+      });
+
+  nb::class_<Part>(m, "Part").def(
+      "__init__",
+      [](Part* self, std::shared_ptr<const Texts> ids, std::shared_ptr<const Texts> metadata,
+         RegionPtr vectors, bool halves, size_t dimension, std::shared_ptr<const Model> model,
+         std::shared_ptr<const Codes> codes) {
+        if (!model != !codes ||
+            (model && (codes->rows() != ids->size() || codes->lists() != model->lists() ||
+                       codes->record_bytes() != 4 + model->code_bytes()))) {
+          throw Damaged("the codes do not fit their rows or their model");
+        }
+        new (self) Part{ids, metadata, vectors, halves, dimension, model, codes};
+      },
+      "ids"_a, "metadata"_a, "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(),
+      "codes"_a.none());
+}
+
+void bind_search(nb::module_& m) {
+  nb::class_<Selection>(m, "Selection")
+      .def(nb::init<std::shared_ptr<const Part>, RegionPtr, size_t>(), "part"_a, "mask"_a.none(),
+           "count"_a);
+  nb::class_<Effort>(m, "Effort").def(nb::init<float, float, size_t, int64_t>());
+  nb::class_<Probe>(m, "Probe")
+      .def(nb::init<std::shared_ptr<const Model>, Bounds, Effort, float>());
+
+  nb::class_<Plan>(m, "Plan")
+      .def(nb::init<Metric, size_t, size_t, std::vector<Selection>, std::vector<Probe>>())
+      .def(
+          "search",
+          [](nb::pointer_and_handle<Plan> self, Array<float, 2> queries,
+             std::optional<Array<int64_t, 2>> left_out) {
+            const size_t count = queries.shape(0);
+            require(queries.shape(1) == self.p->dimension(), "a query has another dimension");
+            require(!left_out || left_out->shape(0) == count, "each query needs its own places");
+            const Places places = left_out ? Places(left_out->data(), left_out->size()) : Places();
+            auto search = [&] { return self.p->search(queries.data(), count, places); };
+            return Answers{nb::borrow(self.h), without_gil(search)};
+          },
+          "queries"_a, "left_out"_a = nb::none());
+
+  nb::class_<Answers>(m, "Answers")
+      .def("__len__", [](const Answers& self) { return self.answers.size(); })
+      .def("places",
+           [](const Answers& self) {
+             return self.table<int64_t>(-1, [](const Hit& hit) { return hit.place.packed(); });
+           })
+      .def("distances",
+           [](const Answers& self, size_t query) {
+             nb::list distances;
+             for (const Hit& hit : self.answers.at(query).hits) distances.append(hit.distance);
+             return distances;
+           })
+      .def("ids",
+           [](const Answers& self, size_t query) {
+             return self.texts(query, &Part::ids,
+                               [](std::string_view id) { return nb::str(id.data(), id.size()); });
+           })
+      .def(
+          "metadata",
+          [](const Answers& self, size_t query, size_t most_bytes) -> nb::object {
+            size_t total = 0;
+            auto copy_while_it_fits = [&](std::string_view text) {
+              return bytes_of((total += text.size()) <= most_bytes ? text : "");
+            };
+            const nb::list texts = self.texts(query, &Part::metadata, copy_while_it_fits);
+            return total <= most_bytes ? nb::object(texts) : nb::none();
+          },
+          "query"_a, "most_bytes"_a = SIZE_MAX)
+      .def("work", [](const Answers& self) {
+        std::vector<int64_t> counts;
+        for (const auto& [hits, work] : self.answers) {
+          counts.insert(counts.end(),
+                        {work.lists, work.scanned, work.reranked, work.scored_exactly});
+        }
+        return to_numpy(std::move(counts), {self.answers.size(), 4});
+      });
+}
+
+}  // namespace
+
+NB_MODULE(_native, m) {
+  nb::set_leak_warnings(false);  // background threads may still hold segments at exit
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Damaged& damage) {
+      PyErr_SetString(nb::module_::import_("nearkin.errors").attr("Damaged").ptr(), damage.what());
+    }
+  });
+  m.attr("PAGE_BYTES") = Region::kPageBytes;
+  m.attr("MASK_SLACK_BYTES") = Selection::kSlackBytes;
+  m.attr("LARGEST_MODEL_VALUE") = Model::kLargestValue;
+  m.def("simd_levels", simd_levels);
+  m.def("use_simd", use_simd);
+  m.def("simd_level", [] { return kernels().name; });
+  bind_storage(m);
+  bind_training(m);
+  bind_model(m);
+  bind_search(m);
+}

@@ -1,0 +1,129 @@
+#include "exact.h"
+
+#include <cmath>
+
+#include "kernels/dispatch.h"
+#include "sums.h"
+
+namespace nearkin {
+namespace {
+
+// From this many queries on, a matrix product that screens the rows beats scoring each pair.
+constexpr size_t kScreenedFrom = 12;
+
+// Calls visit(positions) with the selected rows, at most 64 at a time.
+template <class Visit>
+void for_each_stretch(const Selection& selection, Visit visit) {
+  uint32_t positions[64];
+  size_t count = 0;
+  for (size_t first = 0, rows = selection.part->rows(); first < rows; first += 64) {
+    for (uint64_t bits = selection.bits(first, std::min<size_t>(64, rows - first)); bits;
+         bits &= bits - 1) {
+      positions[count++] = first + std::countr_zero(bits);
+      if (count == 64) visit(std::span(positions, count)), count = 0;
+    }
+  }
+  if (count) visit(std::span(positions, count));
+}
+
+// A lower bound on each pair's distance, from an inner product less its worst rounding error. The
+// pairs that pass are scored directly, so the result is the same as with no screen.
+class Screen {
+ public:
+  Screen(Metric metric, size_t dimension, const float* queries, size_t count)
+      : metric_(metric),
+        dimension_(dimension),
+        error_((dimension + 16) * 0x1p-22f),
+        panels_(round_up(count, kPanelWidth) * dimension),
+        rows_(64 * dimension) {
+    for (size_t q = 0; q < count; q++) {
+      const float* query = queries + q * dimension;
+      squares_.push_back(dot(query, query, dimension));
+      const float length = metric == Metric::kDot ? length_of(q) : 1;
+      float* column = &panels_[(q - q % kPanelWidth) * dimension + q % kPanelWidth];
+      for (size_t i = 0; i < dimension; i++) column[i * kPanelWidth] = query[i] / length;
+    }
+  }
+
+  void load(const Part& part, std::span<const uint32_t> positions) {
+    loaded_ = positions.size();
+    for (size_t i = 0; i < loaded_; i++) {
+      float* row = &rows_[i * dimension_];
+      const uint8_t* stored = part.vector(positions[i]);
+      if (part.halves) {
+        kernels().widen(reinterpret_cast<const uint16_t*>(stored), dimension_, row);
+      } else {
+        std::memcpy(row, stored, 4 * dimension_);
+      }
+      const float square = dot(row, row, dimension_);
+      weights_[i] = metric_ == Metric::kL2    ? 2
+                    : metric_ == Metric::kDot ? 1
+                                              : 1 / std::sqrt(square);
+      biases_[i] = metric_ == Metric::kL2    ? square * (1 - error_)
+                   : metric_ == Metric::kDot ? -error_ * std::sqrt(square)
+                                             : 1 - error_;
+    }
+  }
+
+  // Per loaded row, a bit for each of the panel's queries that it may be near enough to.
+  void pass(size_t first, std::span<const Nearest> nearest, uint64_t* passed) const {
+    float limits[kPanelWidth];
+    std::fill_n(limits, kPanelWidth, -__builtin_inff());
+    for (size_t q = first; q < std::min(first + kPanelWidth, nearest.size()); q++) {
+      const float bound = nearest[q].bound();
+      limits[q - first] = metric_ == Metric::kL2
+                              ? bound * bound * (1 + error_) - squares_[q] * (1 - error_) + 1e-36f
+                          : metric_ == Metric::kDot ? bound / length_of(q)
+                                                    : bound;
+    }
+    kernels().screen(rows_.data(), loaded_, dimension_, &panels_[first * dimension_], weights_,
+                     biases_, limits, passed);
+  }
+
+ private:
+  float length_of(size_t q) const { return std::max(std::sqrt(squares_[q]), 1e-18f); }
+
+  Metric metric_;
+  size_t dimension_, loaded_ = 0;
+  float error_;
+  Buffer<float> panels_, rows_;
+  std::vector<float> squares_;
+  float weights_[64], biases_[64];
+};
+
+}  // namespace
+
+void score_exactly(const Selection& selection, uint32_t number, Metric metric, const float* queries,
+                   std::span<Nearest> nearest) {
+  const Part& part = *selection.part;
+  const Distance distance = kernels().distance[size_t(metric)][part.halves];
+  auto score = [&](size_t q, uint32_t position) {
+    const float* query = queries + q * part.dimension;
+    nearest[q].offer({distance(query, part.vector(position), part.dimension), {number, position}});
+  };
+
+  if (nearest.size() < kScreenedFrom) {
+    const bool scattered = selection.count < part.rows() / 2;
+    return for_each_stretch(selection, [&](std::span<const uint32_t> positions) {
+      for (size_t i = 0; i < positions.size(); i++) {
+        if (scattered && i + 2 < positions.size()) part.prefetch_vector(positions[i + 2]);
+        for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
+      }
+    });
+  }
+  Screen screen(metric, part.dimension, queries, nearest.size());
+  for_each_stretch(selection, [&](std::span<const uint32_t> positions) {
+    screen.load(part, positions);
+    for (size_t first = 0; first < nearest.size(); first += kPanelWidth) {
+      uint64_t passed[64];
+      screen.pass(first, nearest, passed);
+      for (size_t i = 0; i < positions.size(); i++) {
+        for (uint64_t bits = passed[i]; bits; bits &= bits - 1) {
+          score(first + std::countr_zero(bits), positions[i]);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace nearkin

@@ -1,0 +1,14 @@
+// Scores every selected row on its stored vector.
+#pragma once
+
+#include <span>
+
+#include "part.h"
+
+namespace nearkin {
+
+// One query per entry of `nearest`, each of unit length under cosine.
+void score_exactly(const Selection& selection, uint32_t number, Metric metric, const float* queries,
+                   std::span<Nearest> nearest);
+
+}  // namespace nearkin

@@ -1,0 +1,120 @@
+// Kernels for AVX-512 with VBMI and VNNI. A 256-entry table fits four registers, so byte codes
+// are looked up as fast as nibbles.
+#if !defined(__clang__)
+// GCC 12 warns about its own intrinsics.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+
+#include "kernels.h"
+
+namespace nearkin {
+namespace {
+
+constexpr size_t kLanes = 16, kTileVectors = 4;
+#include "vectors.h"
+
+Floats from_bytes(const int8_t* bytes) {
+  return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(load<__m128i>(bytes)));
+}
+void to_bytes(Floats v, uint8_t* out) { store(out, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v))); }
+Floats from_halves(const uint16_t* halves) { return _mm512_cvtph_ps(load<__m256i>(halves)); }
+float total(Floats v) { return _mm512_reduce_add_ps(v); }
+float lowest(Floats v) { return _mm512_reduce_min_ps(v); }
+uint32_t at_most(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+
+#include "common.h"
+
+// Adds bytes as 16-bit words. The odd bytes are summed apart, and taken out of `both` at the end.
+struct Sums {
+  __m512i both = {}, odd = {};
+
+  void add(__m512i entries) {
+    both = _mm512_add_epi16(both, entries);
+    odd = _mm512_add_epi16(odd, _mm512_srli_epi16(entries, 8));
+  }
+
+  void pour(Floats* out) const {
+    const __m512i even = _mm512_sub_epi16(both, _mm512_slli_epi16(odd, 8));
+    Ints words = {0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39};
+    for (size_t i = 0; i < 4; i++, words += 8) {
+      out[i] += _mm512_cvtepi32_ps(
+          _mm512_maskz_permutex2var_epi16(0x55555555, even, (__m512i)words, odd));
+    }
+  }
+};
+
+__m512i sixteen(const uint8_t* table) { return _mm512_broadcast_i32x4(load<__m128i>(table)); }
+
+template <bool kNibbles>
+uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const uint8_t* ahead,
+                    float* estimates) {
+  constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk;
+  const uint8_t *codes = block + 4 * rows, *table = scan.tables;
+  ahead = prefetch_terms(ahead);
+  Floats totals[kBlockRows / kLanes] = {};
+  for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
+    Sums sums;
+#pragma GCC unroll 2
+    for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
+      __builtin_prefetch(ahead);
+      __m512i code = load<__m512i>(codes);
+      asm("" : "+v"(code));  // load it once: it usually straddles two cache lines
+      if (kNibbles) {
+        // The table repeats four times, so the two bits above the nibble need no masking.
+        sums.add(_mm512_permutexvar_epi8(code, sixteen(table)));
+        sums.add(_mm512_permutexvar_epi8(_mm512_srli_epi16(code, 4), sixteen(table + 16)));
+      } else {
+        auto half = [&](const uint8_t* from) {
+          return _mm512_permutex2var_epi8(load<__m512i>(from), code, load<__m512i>(from + 64));
+        };
+        sums.add(_mm512_mask_blend_epi8(_mm512_movepi8_mask(code), half(table), half(table + 128)));
+      }
+      codes += rows, ahead += 64, table += kNibbles ? 32 : 256;
+    }
+    sums.pour(totals);
+  }
+  return finish_block(scan, block, totals, estimates);
+}
+
+// VNNI multiplies bytes, so each input goes in as a high and a low signed byte.
+void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
+              int32_t* out) {
+  constexpr size_t kStretch = 256;  // quads
+  __builtin_memset(out, 0, 4 * kPanelWidth * panels);
+  for (size_t first = 0; first < quads; first += kStretch) {
+    const size_t count = smaller(kStretch, quads - first);
+    int8_t highs[4 * kStretch], lows[4 * kStretch];
+    uint32_t excess = 0;  // from the 128 added to each weight; the sums wrap alike
+    for (size_t i = 0; i < 4 * count; i++) {
+      const int16_t value = input[4 * first + i];
+      lows[i] = int8_t(value), highs[i] = int8_t((value + 128) >> 8), excess += 128 * value;
+    }
+    for (size_t panel = 0; panel < panels; panel++) {
+      const uint8_t* weights = matrix + (panel * quads + first) * 256;
+      __m512i high[4] = {}, low[4] = {};
+      for (size_t quad = 0; quad < count; quad++, weights += 256) {
+        const __m512i h = _mm512_set1_epi32(load<int32_t>(highs + 4 * quad));
+        const __m512i l = _mm512_set1_epi32(load<int32_t>(lows + 4 * quad));
+        for (size_t v = 0; v < 4; v++) {
+          const __m512i w = load<__m512i>(weights + 64 * v);
+          high[v] = _mm512_dpbusd_epi32(high[v], w, h);
+          low[v] = _mm512_dpbusd_epi32(low[v], w, l);
+        }
+      }
+      for (size_t v = 0; v < 4; v++) {
+        int32_t* to = out + panel * kPanelWidth + 16 * v;
+        const __m512i sum = _mm512_add_epi32(_mm512_slli_epi32(high[v], 8), low[v]);
+        const __m512i before = _mm512_sub_epi32(load<__m512i>(to), _mm512_set1_epi32(excess));
+        store(to, _mm512_add_epi32(before, sum));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+constinit const Kernels kAvx512 = table_of("avx512", scan_block<false>, scan_block<true>, multiply);
+
+}  // namespace nearkin

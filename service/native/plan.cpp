@@ -1,0 +1,79 @@
+#include "plan.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "exact.h"
+#include "sums.h"
+
+namespace nearkin {
+namespace {
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+}  // namespace
+
+Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> selections,
+           std::vector<Probe> probes)
+    : metric_(metric),
+      dimension_(dimension),
+      k_(k),
+      selections_(std::move(selections)),
+      probes_(std::move(probes)),
+      exact_(selections_.size()) {
+  require(k > 0, "k must be positive");
+  for (const auto& [part, mask, count] : selections_) {
+    require(part->dimension == dimension, "a part has another dimension");
+    require(!mask || mask->size() >= part->rows() / 8 + Selection::kSlackBytes, "a mask is short");
+  }
+  std::iota(exact_.begin(), exact_.end(), 0);
+  for (const Probe& probe : probes_) {
+    require(probe.model->metric() == metric && probe.model->dimension() == dimension,
+            "a model is for another index");
+    for (const uint32_t number : probe.selections) {
+      const Part& part = *selections_.at(number).part;
+      require(part.model == probe.model, "a part was encoded by another model");
+      require(part.vectors || probe.effort.rerank == 0, "reranking needs vectors");
+      std::erase(exact_, number);
+    }
+  }
+  for (const uint32_t number : exact_) {
+    require(selections_[number].part->vectors != nullptr, "exact search needs vectors");
+  }
+}
+
+std::vector<Answer> Plan::search(const float* queries, size_t count, Places left_out) const {
+  Buffer<float> units;
+  if (metric_ == Metric::kCosine) {
+    units.assign(queries, queries + count * dimension_);
+    for (float* q = units.data(); q < units.data() + units.size(); q += dimension_) {
+      const float inverse = 1 / std::sqrt(dot(q, q, dimension_));
+      for (size_t i = 0, end = dimension_; i < end; i++) q[i] *= inverse;
+    }
+    queries = units.data();
+  }
+
+  std::vector<Nearest> nearest;
+  nearest.reserve(count);
+  const size_t each = count ? left_out.size() / count : 0;
+  for (size_t q = 0; q < count; q++) {
+    nearest.emplace_back(selections_, k_, left_out.subspan(q * each, each));
+  }
+  Work shared;
+  for (const uint32_t number : exact_) {
+    score_exactly(selections_[number], number, metric_, queries, nearest);
+    shared.scored_exactly += selections_[number].count;
+  }
+  std::vector<Answer> answers(count, {{}, shared});
+  for (size_t q = 0; q < count; q++) {
+    for (const Probe& probe : probes_) {
+      run_probe(probe, selections_, queries + q * dimension_, nearest[q], answers[q].work);
+    }
+    answers[q].hits = std::move(nearest[q]).sorted();
+  }
+  return answers;
+}
+
+}  // namespace nearkin

@@ -1,0 +1,34 @@
+// A search that is ready for any query: which rows to score exactly, and which to probe.
+#pragma once
+
+#include "probe.h"
+
+namespace nearkin {
+
+struct Answer {
+  std::vector<Hit> hits;  // by distance, then id
+  Work work;
+};
+
+class Plan {
+ public:
+  // Selections that no probe names are scored exactly.
+  Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> selections,
+       std::vector<Probe> probes);
+
+  size_t k() const { return k_; }
+  size_t dimension() const { return dimension_; }
+  const Part& part_of(Place place) const { return *selections_[place.selection].part; }
+
+  // `left_out` has equally many places for each query: the rows to search without.
+  std::vector<Answer> search(const float* queries, size_t count, Places left_out) const;
+
+ private:
+  Metric metric_;
+  size_t dimension_, k_;
+  std::vector<Selection> selections_;
+  std::vector<Probe> probes_;
+  std::vector<uint32_t> exact_;
+};
+
+}  // namespace nearkin

@@ -1,0 +1,24 @@
+// A float sum in independent lanes, which the compiler can vectorize.
+#pragma once
+
+#include <cstddef>
+
+namespace nearkin {
+
+template <class Term>
+float sum_of(size_t count, Term term) {
+  float lanes[16] = {}, sum = 0;
+  size_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    for (size_t lane = 0; lane < 16; lane++) lanes[lane] += term(i + lane);
+  }
+  for (; i < count; i++) sum += term(i);
+  for (const float lane : lanes) sum += lane;
+  return sum;
+}
+
+inline float dot(const float* a, const float* b, size_t count) {
+  return sum_of(count, [&](size_t i) { return a[i] * b[i]; });
+}
+
+}  // namespace nearkin

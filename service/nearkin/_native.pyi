@@ -1,0 +1,126 @@
+"""The types of service/native/bindings.cpp. The headers beside that file say what each does."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.arrays import Bytes, Floats, Integers, Positions
+
+PAGE_BYTES: int
+MASK_SLACK_BYTES: int
+LARGEST_MODEL_VALUE: float
+
+def simd_levels() -> list[str]: ...
+def simd_level() -> str: ...
+def use_simd(level: str, /) -> None: ...
+
+class Region:
+    def __init__(self, data: Bytes, verify: Callable[[int], None] | None = None) -> None: ...
+    def verify(self, start: int, size: int, /) -> None: ...
+    def take(self, positions: Positions, width: int, /) -> Bytes: ...
+
+class Texts:
+    def __init__(self, offsets: Region, data: Region, count: int, /) -> None: ...
+    def get(self, positions: Positions, /) -> list[bytes]: ...
+    def take(self, positions: Positions, /) -> tuple[NDArray[np.uint64], Bytes]: ...
+    def order(self) -> Positions: ...
+    def run_starts(self, order: Region, /) -> Positions: ...
+    def rank(self, key: bytes, inclusive: bool, order: Region | None) -> int: ...
+    def find(self, keys: Texts, order: Region, /) -> Integers: ...
+
+class Codes:
+    def __init__(self, blocks: Region, starts: Sequence[int], record_bytes: int, /) -> None: ...
+    @staticmethod
+    def pack(records: Bytes, starts: Sequence[int], /) -> Bytes: ...
+    def records(self, positions: Positions, /) -> Bytes: ...
+
+class Assigner:
+    def __init__(self, centres: Floats, bounds: Sequence[int], /) -> None: ...
+    def assign(self, rows: Floats, /) -> Positions: ...
+
+def sum_by_centre(
+    rows: Floats, assigned: Positions, bounds: Sequence[int], centres: int, /
+) -> NDArray[np.float64]: ...
+def reconstruct(centres: Floats, assigned: Positions, bounds: Sequence[int], /) -> Floats: ...
+def beam_search(own: Floats, pairs: Floats, width: int, /) -> Positions: ...
+
+class Metric(enum.Enum):
+    cosine = 0
+    l2 = 1
+    dot = 2
+
+class Book:
+    def __init__(
+        self, codebooks: Floats, bounds: Sequence[int], axes: int, turn: Floats | None
+    ) -> None: ...
+
+class Model:
+    def __init__(
+        self,
+        metric: Metric,
+        mean: Floats,
+        scale: float,
+        axes: Floats,
+        centroids: Floats,
+        side: int,
+        radii: Floats,
+        books: Sequence[Book],
+        book_of_list: Positions,
+        noise: float,
+        shift: float,
+        gain: float,
+        /,
+    ) -> None: ...
+
+class Part:
+    def __init__(
+        self,
+        ids: Texts,
+        metadata: Texts,
+        vectors: Region | None,
+        halves: bool,
+        dimension: int,
+        model: Model | None,
+        codes: Codes | None,
+    ) -> None: ...
+
+class Selection:
+    def __init__(self, part: Part, mask: Region | None, count: int) -> None: ...
+
+class Effort:
+    def __init__(self, reach: float, doubt: float, least_lists: int, rerank: int, /) -> None: ...
+
+class Probe:
+    def __init__(
+        self, model: Model, selections: Sequence[int], effort: Effort, rows_per_list: float, /
+    ) -> None: ...
+
+class Plan:
+    def __init__(
+        self,
+        metric: Metric,
+        dimension: int,
+        k: int,
+        selections: Sequence[Selection],
+        probes: Sequence[Probe],
+        /,
+    ) -> None: ...
+    def search(self, queries: Floats, left_out: Integers | None = None) -> Answers:
+        """`left_out` has a sorted row of places for each query, padded with -1."""
+
+class Answers:
+    def __len__(self) -> int: ...
+    def places(self) -> Integers:
+        """[query][k]: the selection's number << 32 | the row's position; -1 past the last hit."""
+    def distances(self, query: int, /) -> list[float]: ...
+    def ids(self, query: int, /) -> list[str]: ...
+    @overload
+    def metadata(self, query: int, /) -> list[bytes]: ...
+    @overload
+    def metadata(self, query: int, most_bytes: int, /) -> list[bytes] | None:
+        """None if they add up to more."""
+    def work(self) -> Integers:
+        """[query][4]: lists probed, then rows scanned, reranked and scored exactly."""

@@ -1,0 +1,78 @@
+"""JSON documents as metadata: checking, patching and choosing fields."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from nearkin.errors import Invalid
+from nearkin.settings import Settings
+
+Document = dict[str, Any]
+_LARGEST_INTEGER = 10**308
+
+
+def check_document(value: Any, where: str, most_depth: int) -> None:
+    level = [value]
+    for _ in range(most_depth + 1):
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is dict:
+                below += item.values()
+            elif kind is list:
+                below += item
+            elif kind is int and abs(item) > _LARGEST_INTEGER:
+                raise Invalid(f"{where} has an integer beyond 1e308; send it as a string")
+        if not below:
+            return
+        level = below
+    raise Invalid(f"{where} is nested deeper than the limit of {most_depth} levels")
+
+
+def encode_metadata(document: Document | None, where: str, limits: Settings) -> bytes:
+    """As it is stored: compact JSON, or nothing at all."""
+    if not document:
+        return b""
+    check_document(document, where, limits.max_metadata_depth)
+    encoded = msgspec.json.encode(document)
+    if len(encoded) > limits.max_metadata_bytes:
+        raise Invalid(
+            f"{where} is {len(encoded)} bytes, over the limit of {limits.max_metadata_bytes}"
+        )
+    return encoded
+
+
+def decode_metadata(stored: bytes) -> Document:
+    document: Document = msgspec.json.decode(stored) if stored else {}
+    return document
+
+
+def merge_patch(target: Any, patch: Document) -> Document:
+    """RFC 7396: objects merge, null removes a field, and anything else replaces it.
+
+    Changes the target, since a copy would make many patches to one row take quadratic time.
+    """
+    merged = target if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = (
+                merge_patch(merged.get(name), value) if isinstance(value, dict) else value
+            )
+    return merged
+
+
+def choose_fields(document: Document, paths: Sequence[str]) -> Document:
+    """Keeps the fields at these dotted paths, which reach through objects and lists of objects."""
+    chosen: Document = {}
+    for name, value in document.items():
+        if name in paths:
+            chosen[name] = value
+        elif inner := [path[len(name) + 1 :] for path in paths if path.startswith(f"{name}.")]:
+            if isinstance(value, dict):
+                chosen[name] = choose_fields(value, inner)
+            elif isinstance(value, list):
+                chosen[name] = [choose_fields(v, inner) for v in value if isinstance(v, dict)]
+    return chosen

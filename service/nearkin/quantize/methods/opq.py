@@ -1,0 +1,139 @@
+"""Product quantization after a rotation (Ge, He, Ke, Sun 2013; Norouzi and Fleet 2013)."""
+
+from typing import Self
+
+import numpy as np
+
+from nearkin import _native
+from nearkin.arrays import Array, Floats, squared_lengths
+from nearkin.quantize.kmeans import (
+    assign,
+    draw_centres,
+    even_bounds,
+    lloyd,
+    move_centres,
+    train_codebooks,
+)
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, Lesson, Losses, Quantizer
+from nearkin.quantize.rotation import (
+    ROTATION_ROWS,
+    Turning,
+    allocate_axes,
+    multiply,
+    random_rotation,
+)
+
+MOST_ROUNDS = 24
+
+
+class Optimized(Quantizer):
+    name = "opq"
+    rotations = ("learned", "parametric", "random", "identity")
+
+    @classmethod
+    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+        rows, rng = lesson.rows.residuals[:CODEBOOK_ROWS], lesson.rng
+        if lesson.rotation == "learned":
+            best, losses = _learn(lesson)
+            # Narrow rows are cheap enough to refine on more of them.
+            rows = lesson.rows.residuals[: max(CODEBOOK_ROWS, 5 * 2**22 // rows.shape[1])]
+            codebooks = lloyd(best.rotate(rows), best.codebooks, best.bounds, 8, rng)
+            return cls(best.rotation, best.bounds, codebooks), losses
+        dimension = rows.shape[1]
+        rotation, bounds = np.eye(dimension), even_bounds(dimension, lesson.subquantizers)
+        if lesson.rotation == "parametric":
+            rotation, bounds = parametric_start(lesson)
+        elif lesson.rotation == "random":
+            rotation = random_rotation(dimension, rng)
+        rotated = multiply(rows, rotation[:, : bounds[-1]])
+        codebooks = train_codebooks(rotated, bounds, lesson.bits, rng, lesson.progress)
+        return cls(rotation.astype(np.float32), bounds, codebooks), []
+
+
+def parametric_start(lesson: Lesson) -> tuple[Array, list[int]]:
+    """Principal axes, balanced over the slices, less those that would get next to no bits.
+
+    An axis along which the centroids differ is kept, since lists are chosen on the coded axes.
+    """
+    spectrum, slices, some = lesson.spectrum, lesson.subquantizers, lesson.rows.take(slice(2048))
+    variances, dimension = spectrum.variances, len(spectrum.variances)
+    level = spectrum.water_level(slices * lesson.bits)
+    spread = variances + (multiply(some.points - some.residuals, spectrum.axes) ** 2).mean(0)
+    ranked, coded = np.argsort(-spread, kind="stable"), dimension
+    # With fewer rows, small variances are an artefact of the sample.
+    if len(lesson.rows.points) >= 8 * dimension:
+        worthwhile = int((spread > 2 * level).sum())
+        coded = min(dimension, slices * max(1, -(-worthwhile // slices)))
+    bounds = even_bounds(coded, slices)
+    order = allocate_axes(np.maximum(variances[ranked[:coded]], level), bounds, lesson.bits)
+    return spectrum.axes[:, np.concatenate([ranked[order], ranked[coded:]])], bounds
+
+
+class Alternation:
+    """Alternates a k-means step with a Procrustes step. Neither can raise the training loss."""
+
+    def __init__(self, rows: Floats, start: Quantizer, rng: np.random.Generator) -> None:
+        self._rng, self._bounds, self._codebooks = rng, start.bounds, start.codebooks
+        self._turning = Turning(rows, start.rotation, start.bounds)
+        self.losses: Losses = []
+
+    def step(self) -> None:
+        rotated, bounds = self._turning.rotated, self._bounds
+        codes = assign(rotated, self._codebooks, bounds)
+        self._codebooks = move_centres(rotated, codes, self._codebooks, bounds, self._rng)
+        rebuilt = _native.reconstruct(self._codebooks, codes, bounds)
+        self.losses.append(self._turning.turn_towards(rebuilt))
+
+    def quantizer(self) -> Optimized:
+        return Optimized(self._turning.rotation.astype(np.float32), self._bounds, self._codebooks)
+
+
+def _learn(lesson: Lesson) -> tuple[Quantizer, Losses]:
+    """Follows the better of two starts, the parametric and plain PQ, until held-out rows stop
+    gaining. It keeps the best seen, so it cannot lose to either."""
+    rows, rng = lesson.rows.residuals[:ROTATION_ROWS], lesson.rng
+    rotation, bounds = parametric_start(lesson)
+    rotated = multiply(rows, rotation[:, : bounds[-1]])
+    codebooks = lloyd(rotated, draw_centres(rotated, 2**lesson.bits, rng), bounds, 4, rng)
+    starts: list[Quantizer] = [Optimized(rotation.astype(np.float32), bounds, codebooks)]
+    starts += [lesson.plain] if lesson.plain else []
+    stride = 3 if len(rows) >= 16 * rows.shape[1] else 1  # few rows are overfitted at once
+    best, least, best_losses = starts[0], np.inf, Losses()
+
+    def judge(quantizer: Quantizer, losses: Losses) -> float:
+        nonlocal best, least, best_losses
+        distortion = _distortion(quantizer, lesson.held_out.residuals)
+        if distortion < least:
+            best, least, best_losses = quantizer, distortion, list(losses)
+        return distortion
+
+    def advance(run: Alternation) -> float:
+        for _ in range(stride):
+            run.step()
+        return judge(run.quantizer(), run.losses)
+
+    # A start that is far behind does not catch up, and each round is dear at high dimensions.
+    opening = [judge(start, []) for start in starts]
+    runs = [
+        Alternation(rows, start, rng)
+        for start, distortion in zip(starts, opening, strict=True)
+        if distortion <= 1.07 * min(opening)
+    ]
+    last, run = min(((advance(run), run) for run in runs), key=lambda pair: pair[0])
+    while len(run.losses) < MOST_ROUNDS:
+        lesson.progress(len(run.losses) / MOST_ROUNDS)
+        before, last = last, advance(run)
+        if last >= before * (1 - 0.001 * stride):
+            break
+    return best, best_losses
+
+
+def _distortion(quantizer: Quantizer, residuals: Floats) -> float:
+    """As Quantizer.distortion, in a third of the multiplications."""
+    rotated, codebooks, bounds = quantizer.rotate(residuals), quantizer.codebooks, quantizer.bounds
+    errors = rotated - _native.reconstruct(codebooks, assign(rotated, codebooks, bounds), bounds)
+    dropped = np.maximum(squared_lengths(residuals) - squared_lengths(rotated), 0)
+    return float((dropped + squared_lengths(errors)).mean(dtype=np.float64))
+
+
+METHOD = Optimized

@@ -1,0 +1,159 @@
+"""The interface of a quantizer: train, encode, decode, tables.
+
+A quantizer works on residuals, along its coded axes. What it inherits here is the product
+quantizer's way of encoding and decoding. Its fields are what is stored, so each must be an array
+or a list of integers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from nearkin import _native
+from nearkin.arrays import Array, Floats, Metric, Positions, squared_lengths
+from nearkin.quantize.books import Book, codes_per_byte
+from nearkin.quantize.kmeans import assign
+from nearkin.quantize.rotation import Spectrum, multiply
+
+Rotation = Literal["identity", "random", "parametric", "learned", "itq"]
+Partitioning = Literal["ivf", "multi_index", "none"]
+Progress = Callable[[float], None]
+Losses = list[float]
+
+# More rows than this teach a shared codebook little.
+CODEBOOK_ROWS = 65_536
+
+
+class Rows(NamedTuple):
+    points: Floats
+    residuals: Floats  # each point less its list's centroid
+    lists: Positions
+    origin: Floats  # where the zero vector lies, as one row
+
+    def take(self, which: slice | Array) -> "Rows":
+        return Rows(self.points[which], self.residuals[which], self.lists[which], self.origin)
+
+
+class Wish(NamedTuple):
+    """What a training request says about the code. None leaves it to the method."""
+
+    dimension: int
+    metric: Metric
+    rotation: Rotation
+    partition: Partitioning
+    subquantizers: int | None
+    bits: int | None
+    code_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that a method is trained from. Rows are shuffled, and not rotated."""
+
+    rows: Rows
+    held_out: Rows
+    lists: int
+    spectrum: Spectrum  # of the residuals
+    rotation: Rotation
+    subquantizers: int
+    bits: int
+    rng: np.random.Generator
+    progress: Progress
+    plain: "Quantizer | None" = None  # plain PQ of the same size, once that has been trained
+
+
+@dataclass(frozen=True)
+class Quantizer(ABC):
+    rotation: Floats  # [dimension][dimension], orthogonal
+    bounds: list[int]  # as in a Book
+    codebooks: Floats
+
+    name: ClassVar[str]
+    rotations: ClassVar[tuple[Rotation, ...]]  # those that make sense; the first is the default
+    rows_per_list: ClassVar[int] = 0  # what a list needs to train on, beyond placing its centroid
+
+    @classmethod
+    def refusal(cls, wish: Wish) -> str | None:
+        """Why the wish makes no sense for this method, if it does not."""
+        return None
+
+    @classmethod
+    def shape(cls, wish: Wish, spectrum: Spectrum) -> tuple[int, int]:
+        """The number of subquantizers, and the bits of each."""
+        if wish.subquantizers:
+            return wish.subquantizers, wish.bits or 8
+        budget = wish.code_bytes or _default_code_bytes(spectrum)
+        # Only AVX-512 looks up 256 entries in registers; elsewhere 16 are much the faster.
+        prefers_bytes = _native.simd_level() in ("avx512", "portable")
+        bits = wish.bits or (8 if prefers_bytes or 2 * budget > wish.dimension else 4)
+        return min(wish.dimension, budget * codes_per_byte(bits)), bits
+
+    @classmethod
+    @abstractmethod
+    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+        """Also returns the training loss after each round, if the method has rounds."""
+
+    def encode(self, rotated: Rows) -> Positions:
+        """[row][subquantizer]."""
+        coded = np.ascontiguousarray(rotated.residuals[:, : self.bounds[-1]])
+        return assign(coded, self.codebooks, self.bounds)
+
+    def decode(self, codes: Positions, lists: Positions) -> Floats:
+        rebuilt = _native.reconstruct(self.codebooks, codes, self.bounds)
+        missing = self.coded_axes - self.bounds[-1]
+        return np.pad(rebuilt, ((0, 0), (0, missing))) if missing else rebuilt
+
+    def books(self) -> list[Book]:
+        """What a query's tables are made from."""
+        return [Book(self.codebooks, self.bounds)]
+
+    def book_numbers(self, lists: Positions) -> Positions:
+        return np.zeros_like(lists)
+
+    @property
+    def coded_axes(self) -> int:
+        """How many of the rotation's columns count. The rest decode to zero."""
+        return self.bounds[-1]
+
+    @property
+    def has_subspaces(self) -> bool:
+        """Whether each subquantizer has axes of its own, the same in every list."""
+        return self.bounds[-1] <= len(self.rotation) and len(self.books()) == 1
+
+    @property
+    def subquantizers(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def bits(self) -> int:
+        return len(self.codebooks).bit_length() - 1
+
+    @cached_property
+    def axes(self) -> Floats:
+        """[coded axis][dimension]."""
+        return np.ascontiguousarray(self.rotation[:, : self.coded_axes].T)
+
+    def rotate(self, rows: Floats) -> Floats:
+        return multiply(rows, self.axes.T)
+
+    def rotate_all(self, rows: Rows) -> Rows:
+        points, residuals, lists, origin = rows
+        return Rows(self.rotate(points), self.rotate(residuals), lists, self.rotate(origin))
+
+    def distortion(self, rows: Rows) -> float:
+        """For rows that are not rotated."""
+        rebuilt = multiply(self.decode(self.encode(self.rotate_all(rows)), rows.lists), self.axes)
+        return float(squared_lengths(rows.residuals - rebuilt).mean(dtype=np.float64))
+
+
+def _default_code_bytes(spectrum: Spectrum) -> int:
+    """Enough to leave a short list to rerank, between 32 bytes and an eighth of the dimension."""
+    dimension = len(spectrum.variances)
+    code_bytes = min(32, max(dimension // 4, 8), dimension)
+    while code_bytes + 8 <= dimension / 8 and spectrum.least_distortion(8 * code_bytes) > 0.17:
+        code_bytes += 8
+    return code_bytes
