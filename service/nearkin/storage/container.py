@@ -1,0 +1,135 @@
+"""The format of every file and log entry: named arrays, checksummed page by page.
+
+    for each array:  its bytes, then an XXH3-64 of each 64 KiB page; both start on 64 bytes
+    the directory:   JSON, with each array's type, shape and place
+    the trailer:     the directory's length and XXH3-64, the format version, the magic bytes
+
+Numbers are little-endian. Opening reads only the directory; a page is verified on first use.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from nearkin._native import PAGE_BYTES
+from nearkin.arrays import Array, Bytes
+from nearkin.errors import Damaged
+from nearkin.storage.files import RUN_CHECK
+from nearkin.storage.section import Section
+
+FORMAT_VERSION = 1
+_MAGIC = b"NKIN"
+_TRAILER = struct.Struct("<QQI4s")
+_ALIGNMENT = 64
+# Large aligned writes let the kernel cache a file in huge pages, which a search then maps.
+_WRITE_BYTES = 2**23
+
+
+class UnknownFormat(Damaged):
+    """A later Nearkin may have written it, so it is never repaired."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An array too large to hold, as stretches of its rows."""
+
+    dtype: np.dtype[np.generic]
+    shape: tuple[int, ...]
+    chunks: Iterable[Array]
+
+
+Contents = Mapping[str, Array | Stream]
+
+
+class _Entry(msgspec.Struct):
+    dtype: str
+    shape: tuple[int, ...]
+    start: int
+    checksums: int
+
+
+def serialize(contents: Contents) -> Iterator[memoryview]:
+    directory: dict[str, _Entry] = {}
+    written = 0
+    for name, content in contents.items():
+        start, checksums = written, list[int]()
+        chunks = content.chunks if isinstance(content, Stream) else [content]
+        for block in _whole_pages(chunks):
+            pages = range(0, len(block), PAGE_BYTES)
+            checksums += [xxh3_64_intdigest(block[at : at + PAGE_BYTES]) for at in pages]
+            written += len(block)
+            yield block
+        if written - start != math.prod(content.shape) * content.dtype.itemsize:
+            raise ValueError(f"the array {name} does not have its declared shape")
+        padding = bytes(-written % _ALIGNMENT)
+        directory[name] = _Entry(content.dtype.str, content.shape, start, written + len(padding))
+        closing = padding + np.array(checksums, "<u8").tobytes()
+        closing += bytes(-(written + len(closing)) % _ALIGNMENT)
+        written += len(closing)
+        yield memoryview(closing)
+    listing = msgspec.json.encode(directory)
+    trailer = _TRAILER.pack(len(listing), xxh3_64_intdigest(listing), FORMAT_VERSION, _MAGIC)
+    yield memoryview(listing + trailer)
+
+
+def _whole_pages(chunks: Iterable[Array]) -> Iterator[memoryview]:
+    waiting: Bytes = np.empty(0, np.uint8)
+    for chunk in chunks:
+        data = np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
+        waiting = np.concatenate([waiting, data]) if len(waiting) else data
+        ready = len(waiting) - len(waiting) % _WRITE_BYTES
+        yield waiting[:ready].data
+        waiting = waiting[ready:]
+    yield waiting.data
+
+
+def parse(data: Bytes, name: str) -> dict[str, Section]:
+    """`name` says where the bytes came from, for errors."""
+    if len(data) < _TRAILER.size:
+        raise _damaged(name, "it is cut short")
+    end = len(data) - _TRAILER.size
+    length, checksum, version, magic = _TRAILER.unpack(data[end:].tobytes())
+    if magic != _MAGIC or length > end:
+        raise _damaged(name, "it is cut short or overwritten")
+    if version != FORMAT_VERSION:
+        raise UnknownFormat(
+            f"{name} has format version {version} and this Nearkin reads {FORMAT_VERSION}; "
+            "upgrade Nearkin"
+        )
+    listing = data[end - length : end].tobytes()
+    if xxh3_64_intdigest(listing) != checksum:
+        raise _damaged(name, "its directory fails its checksum")
+
+    sections = {}
+    for key, entry in msgspec.json.decode(listing, type=dict[str, _Entry]).items():
+        size = math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
+        checksums_end = entry.checksums + 8 * -(-size // PAGE_BYTES)
+        if checksums_end > end - length:
+            raise _damaged(name, "part of it is missing")
+        stored = data[entry.start : entry.start + size]
+        verifier = _page_verifier(stored, data[entry.checksums : checksums_end].view("<u8"), name)
+        sections[key] = Section(stored.view(entry.dtype).reshape(entry.shape), verifier)
+    return sections
+
+
+def verify(sections: Mapping[str, Section]) -> None:
+    for section in sections.values():
+        section.whole()
+
+
+def _page_verifier(stored: Bytes, checksums: Array, name: str) -> Callable[[int], None]:
+    def verify_page(page: int) -> None:
+        found = xxh3_64_intdigest(stored[page * PAGE_BYTES : (page + 1) * PAGE_BYTES].data)
+        if found != int(checksums[page]):
+            raise _damaged(name, "a page fails its checksum")
+
+    return verify_page
+
+
+def _damaged(name: str, reason: str) -> Damaged:
+    return Damaged(f"{name} is damaged: {reason}{RUN_CHECK}")

@@ -1,0 +1,54 @@
+"""Brings the database's tables up to date."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+
+from nearkin.errors import Misconfigured
+from nearkin.storage.database import Database
+
+
+def _migrations_folder() -> Path:
+    """The wheel carries a copy inside the package; a checkout has the original at its top."""
+    package = Path(__file__).parents[1]
+    shipped = package / "migrations"
+    return shipped if shipped.is_dir() else package.parents[1] / "alembic"
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(_migrations_folder()).replace("%", "%%"))
+    return config
+
+
+def _is_current(connection: Connection) -> bool:
+    known = [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current is not None and current not in known:
+        raise Misconfigured(
+            f"the database is at revision {current}, which this Nearkin does not know; "
+            "upgrade Nearkin, or give it a database of its own"
+        )
+    return current == known[0]
+
+
+def migrate(database: Database) -> None:
+    with database.write() as connection:
+        database.lock_schema(connection)
+        if not _is_current(connection):
+            config = _config()
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def require_migrated(database: Database) -> None:
+    with database.read() as connection:
+        if not _is_current(connection):
+            raise Misconfigured(
+                "the database is empty, or an older Nearkin wrote it; use that version, or start "
+                "this one's server on it first"
+            )

@@ -1,0 +1,122 @@
+"""The index that filters read: every (field, value) of a segment's metadata, sorted, with its rows.
+
+One dictionary serves all fields, so its size follows the number of values however many fields
+there are. A term is 8 bytes of the path's hash, a byte for the value's type, and the value, written
+so that terms sort as their values do. The elements of a list count as values of its field.
+"""
+
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from nearkin.arrays import Array, Positions, stretches
+from nearkin.storage.section import Section
+from nearkin.storage.texts import Texts
+
+NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT = (bytes([tag]) for tag in range(1, 7))
+# A longer string is kept as this much of its start, then a digest of the whole.
+STRING_PREFIX_BYTES = 40
+
+Scalar = bool | int | float | str | None
+
+
+def path_key(path: str) -> bytes:
+    return reduce(_step, path.split("."), b"")
+
+
+def _step(parent: bytes, name: str) -> bytes:
+    """Hashes are chained, so that a long name is read once however many fields lie under it."""
+    return xxh3_64_digest(parent + name.encode())
+
+
+def value_key(value: Scalar) -> bytes:
+    if isinstance(value, str):
+        text = value.encode()
+        if len(text) > STRING_PREFIX_BYTES:
+            text = text[:STRING_PREFIX_BYTES] + blake2b(text, digest_size=16).digest()
+        return STRING + text
+    if value is None:
+        return NULL
+    if isinstance(value, bool):
+        return BOOLEAN + bytes([value])
+    return NUMBER + _number_key(value)
+
+
+def _number_key(number: int | float) -> bytes:
+    """The nearest double, then what that is off by, so that large integers compare exactly."""
+    nearest = float(number) + 0.0  # which also turns -0.0 into 0.0
+    (bits,) = struct.unpack(">Q", struct.pack(">d", nearest))
+    key: bytes = (bits ^ (2**64 - 1 if nearest < 0 else 2**63)).to_bytes(8)
+    if nearest == number:
+        return key + b"\x80"
+    remainder = int(number) - int(nearest)
+    size = -(-abs(remainder).bit_length() // 8)
+    lead = 0x80 + size if remainder > 0 else 0x80 - size
+    return key + bytes([lead]) + (remainder % (1 << 8 * size)).to_bytes(size)
+
+
+def _add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None:
+    for name, field in fields.items():
+        if "." in name:  # no path can reach it
+            continue
+        key = _step(parent, name)
+        if is_list := isinstance(field, list):
+            terms.append(key + LIST)
+        for value in field if is_list else (field,):
+            if isinstance(value, dict):
+                terms.append(key + OBJECT)
+                _add_terms(value, key, terms)
+            elif not isinstance(value, list):
+                terms.append(key + value_key(value))
+
+
+@dataclass(frozen=True)
+class Postings:
+    terms: Texts  # distinct, sorted
+    starts: Section  # per term, where its rows begin; then their total
+    rows: Section
+
+    @classmethod
+    def build(cls, metadata: Texts) -> "Postings":
+        described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
+        columns, ends, total = [Texts.of([])], list[int](), 0
+        for part in stretches(len(described), 4096):
+            found: list[bytes] = []
+            for document in metadata.get(described[part]):
+                _add_terms(msgspec.json.decode(document), b"", found)
+                ends.append(total + len(found))
+            columns.append(Texts.of(found))
+            total += len(found)
+        terms = Texts.joined(columns)
+        order = terms.native.order()
+        starts = terms.native.run_starts(Section(order).region)
+        owners = np.repeat(described, np.diff(np.array([0, *ends])))
+        bounds = np.append(starts, np.uint32(total))
+        return cls(terms.take(order[starts]), Section(bounds), Section(owners[order]))
+
+    @classmethod
+    def read(cls, sections: Mapping[str, Section]) -> "Postings":
+        return cls(Texts.read(sections, "terms"), sections["term_starts"], sections["term_rows"])
+
+    def contents(self) -> dict[str, Array]:
+        rows = {"term_starts": self.starts.whole(), "term_rows": self.rows.whole()}
+        return self.terms.contents("terms") | rows
+
+    def rank(self, term: bytes, inclusive: bool = False) -> int:
+        """How many terms sort before this one, counting itself if `inclusive`."""
+        return self.terms.native.rank(term, inclusive, None)
+
+    def span(self, prefix: bytes) -> tuple[int, int]:
+        """The ranks of the terms that start with `prefix`."""
+        return self.rank(prefix), self.rank(prefix + b"\xff" * 256)
+
+    def rows_between(self, first: int, stop: int) -> Positions:
+        starts = self.starts.between(first, max(first, stop) + 1)
+        return self.rows.between(int(starts[0]), int(starts[-1]))

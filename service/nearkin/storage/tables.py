@@ -1,0 +1,163 @@
+"""The SQL tables. Ids are random and never reused; times are seconds on the database's clock."""
+
+import uuid
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    Text,
+)
+
+metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+_ID = String(32)
+_JSON = JSON(none_as_null=True)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _owner(primary_key: bool = False) -> Column[str]:
+    owner = ForeignKey("indexes.id", ondelete="CASCADE")
+    return Column(
+        "index_id", _ID, owner, nullable=False, primary_key=primary_key, index=not primary_key
+    )
+
+
+# One row, whose id also names an empty file in the data folder: the two belong together.
+identity = Table("identity", metadata, Column("id", _ID, primary_key=True))
+
+# Whatever changes an index locks its row first, and raises `version`.
+indexes = Table(
+    "indexes",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _required("name", String(128)),
+    _required("dimension", Integer),
+    _required("metric", String(16)),
+    _required("keep_vectors", String(16)),
+    _required("target_recall", Double),
+    _required("auto_train", Boolean),
+    _required("training_options", _JSON),  # those that the user chose
+    _required("created_at", Double),
+    _required("version", BigInteger),
+    _required("layout", BigInteger),  # the version of the last change that was not a log entry
+    _required("flushed_through", BigInteger),
+    _required("next_number", BigInteger),
+    _required("live_rows", BigInteger),
+    _required("unindexed", BigInteger),
+    _required("changes", BigInteger),  # rows ever added or removed
+    _required("tail_bytes", BigInteger),
+    _required("written_at", Double),
+    Column("model_id", _ID),
+    Column("live_calibration", _JSON),
+    Column("live_recall", _JSON),
+)
+
+# Indexes and aliases share this namespace.
+names = Table("names", metadata, Column("name", String(128), primary_key=True), _owner())
+
+log = Table(
+    "log",
+    metadata,
+    _owner(primary_key=True),
+    Column("version", BigInteger, primary_key=True, autoincrement=False),
+    Column("model_id", _ID),
+    _required("kills", LargeBinary),  # row numbers, in a container; or empty
+    _required("payload", LargeBinary),  # a segment, or empty; last, so that reads can skip it
+)
+
+segments = Table(
+    "segments",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _owner(),
+    Column("model_id", _ID),
+    _required("has_vectors", Boolean),
+    _required("rows", BigInteger),
+    _required("live_rows", BigInteger),
+    _required("bytes", BigInteger),
+    _required("created_at", Double),
+    Column("live", LargeBinary),  # a deflated bit per row; null while all are live
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _owner(),
+    _required("report", _JSON),
+    _required("calibration", _JSON),
+    _required("error", Double),  # on held-out rows, in the model's space
+    _required("sized_for", BigInteger),
+    _required("new_rows", BigInteger),  # encoded since the training
+    _required("new_error", Double),  # their error, with the latest counting most
+    _required("calibrated_at_changes", BigInteger),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _owner(),
+    _required("ordinal", Integer),
+    _required("rows", BigInteger),
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    _owner(primary_key=True),
+    Column("key", String(64), primary_key=True),
+    _required("request", String(64)),
+    _required("reply", _JSON),
+    _required("created_at", Double),
+)
+
+# A job outlives its index, so that whoever waits for it learns how it ended.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    _required("index_id", _ID),
+    _required("index_name", String(128)),
+    _required("kind", String(16)),
+    _required("automatic", Boolean),
+    _required("options", _JSON),
+    _required("state", String(16)),
+    _required("progress", Double),
+    _required("fence", Integer),  # rises with each claim
+    _required("losses", Integer),  # attempts that ended with no word from the worker
+    Column("lease_expires", Double),
+    Column("result", _JSON),
+    Column("error", Text),
+    _required("created_at", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Index(None, "state"),
+    Index(None, "index_id", "kind", "created_at"),
+)
+
+# Files that nothing refers to: not yet, or no longer. Only files listed here are ever removed.
+loose_files = Table(
+    "loose_files",
+    metadata,
+    Column("key", String(128), primary_key=True),
+    Column("job_id", _ID),
+    _required("remove_after", Double),
+)
