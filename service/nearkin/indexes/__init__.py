@@ -1,0 +1,1 @@
+"""The use cases: create, write, read. Owns snapshots and transactions."""

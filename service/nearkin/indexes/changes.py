@@ -1,0 +1,124 @@
+"""The four ways to change rows, each as a decision that the writer takes under the index's lock."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.arrays import Array, Integers, stretches
+from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
+from nearkin.errors import Invalid
+from nearkin.indexes.writer import Change, Decide
+from nearkin.search.filters import Filter
+from nearkin.search.snapshot import Snapshot
+from nearkin.settings import Settings
+from nearkin.storage.container import Stream
+from nearkin.storage.draft import Draft, Source, gather
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segment import Coded
+from nearkin.storage.texts import Texts
+
+_NONE = np.empty(0, np.int64)
+_ENTRY_BYTES = 2**24
+
+
+def _numbers(sources: Iterable[Source]) -> Integers:
+    return np.concatenate([_NONE, *(segment.numbers(positions) for segment, positions in sources)])
+
+
+def _sources(snapshot: Snapshot, ids: Texts) -> list[Source]:
+    return [Source(segment, positions) for segment, _, positions in snapshot.locate(ids)]
+
+
+def numbers_of(snapshot: Snapshot, ids: Texts) -> Integers:
+    return _numbers(_sources(snapshot, ids))
+
+
+def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Draft:
+    """Of rows with one id, the last counts."""
+    latest = {row_id: row for row, row_id in enumerate(ids)}
+    if len(latest) < len(ids):
+        rows = list(latest.values())
+        ids, vectors, metadata = list(latest), vectors[rows], [metadata[row] for row in rows]
+    return Draft(vectors.shape[1], Texts.of(ids), Texts.of(metadata), _NONE, vectors)
+
+
+def _cut(draft: Draft) -> list[Draft]:
+    """Into log entries that are short enough for the database's driver to copy under the GIL."""
+    vectors, coded = draft.vectors, draft.coded
+    if isinstance(vectors, Stream):
+        draft = replace(draft, vectors=(vectors := np.concatenate(list(vectors.chunks))))
+    size = draft.ids.nbytes + draft.metadata.nbytes + (0 if vectors is None else vectors.nbytes)
+    if size <= _ENTRY_BYTES:
+        return [draft]
+    parts = []
+    for part in stretches(len(draft), max(1, len(draft) * _ENTRY_BYTES // size)):
+        rows = np.arange(part.start, part.stop, dtype=np.uint32)
+        parts.append(
+            replace(
+                draft,
+                ids=draft.ids.take(rows),
+                metadata=draft.metadata.take(rows),
+                vectors=None if vectors is None else vectors[part],
+                coded=coded and Coded(coded.lists[part], coded.records[part]),
+            )
+        )
+    return parts
+
+
+def upsert(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Decide:
+    draft = latest_rows(ids, vectors, metadata)
+    drafts = _cut(draft) if ids else []
+    return lambda snapshot: Change(drafts, numbers_of(snapshot, draft.ids))
+
+
+def delete_ids(ids: Sequence[bytes]) -> Decide:
+    wanted = Texts.of(list(set(ids)))
+    return lambda snapshot: Change([], numbers_of(snapshot, wanted))
+
+
+def delete_matching(condition: Filter) -> Decide:
+    return lambda snapshot: Change(
+        [], _numbers(Source(p.segment, p.select(condition).positions()) for p in snapshot.pieces)
+    )
+
+
+def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: Settings) -> Decide:
+    """Rewrites each row with its vector or, where only that is kept, its code."""
+    rows_of: defaultdict[bytes, list[int]] = defaultdict(list)
+    for row, row_id in enumerate(ids):
+        rows_of[row_id].append(row)
+    wanted = Texts.of(list(rows_of))
+
+    def patched(draft: Draft) -> Draft:
+        everything, documents, size = np.arange(len(draft), dtype=np.uint32), [], 0
+        for row_id, stored in zip(
+            draft.ids.get(everything), draft.metadata.get(everything), strict=True
+        ):
+            document = decode_metadata(stored)
+            for row in rows_of[row_id]:
+                document = merge_patch(document, patches[row])
+            where = f"items[{rows_of[row_id][-1]}].metadata, once merged,"
+            documents.append(encode_metadata(document, where, limits))
+            _check_size(size := size + len(documents[-1]), limits)
+        return replace(draft, metadata=Texts.of(documents))
+
+    def decide(snapshot: Snapshot) -> Change:
+        sources = _sources(snapshot, wanted)
+        _check_size(sum(len(at) * s.nbytes // len(s) for s, at in sources), limits)
+        groups: defaultdict[StoredModel | None, list[Source]] = defaultdict(list)
+        for source in sources:
+            groups[source.segment.model if source.segment.vectors is None else None].append(source)
+        drafts = [patched(gather(group, model)) for model, group in groups.items()]
+        return Change([part for draft in drafts for part in _cut(draft)], _numbers(sources))
+
+    return decide
+
+
+def _check_size(size: int, limits: Settings) -> None:
+    if size > limits.max_body_bytes:
+        raise Invalid(
+            f"the rows to update hold over {limits.max_body_bytes} bytes, the limit for one write; "
+            "update fewer at a time"
+        )

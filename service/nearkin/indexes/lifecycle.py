@@ -1,0 +1,156 @@
+"""Creates, changes and deletes indexes and their aliases."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection, delete, exc, insert, select, update
+
+from nearkin.arrays import Metric
+from nearkin.errors import Conflict, Invalid, NotFound
+from nearkin.indexes.inventory import index_files
+from nearkin.indexes.store import Store
+from nearkin.search.effort import DEFAULT_TARGET_RECALL
+from nearkin.storage import tables
+from nearkin.storage.catalogue import (
+    NAME,
+    IndexRecord,
+    KeepVectors,
+    change_layout,
+    read_index,
+    resolve_name,
+)
+from nearkin.storage.loose_files import retire
+
+
+def _check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise Invalid(
+            "a name is 1 to 128 of the letters A to Z in either case, digits, '_', '-' and '.', "
+            "and starts with a letter or digit"
+        )
+
+
+def _check_upkeep(keep_vectors: KeepVectors, changes: dict[str, Any]) -> None:
+    if keep_vectors != "none":
+        return
+    if changes.get("target_recall") is not None:
+        raise Invalid(
+            "a recall target is met by reranking on stored vectors, and keep_vectors none stores "
+            "none; leave target_recall out, or keep float16"
+        )
+    if changes.get("auto_train"):
+        raise Invalid(
+            "with keep_vectors none, training discards the vectors for good, so it runs only when "
+            "asked to; leave auto_train out, or keep float16"
+        )
+
+
+def create_index(
+    store: Store,
+    name: str,
+    dimension: int,
+    metric: Metric = "cosine",
+    keep_vectors: KeepVectors = "float32",
+    target_recall: float | None = None,
+    auto_train: bool | None = None,
+    exist_ok: bool = False,
+) -> tuple[IndexRecord, bool]:
+    """Also returns whether the index is new."""
+    _check_name(name)
+    _check_upkeep(keep_vectors, {"target_recall": target_recall, "auto_train": auto_train})
+    if dimension > store.settings.max_dimension:
+        raise Invalid(f"dimension is {dimension}, over the limit of {store.settings.max_dimension}")
+    try:
+        with store.database.write() as connection:
+            index = IndexRecord(
+                id=tables.new_id(),
+                name=name,
+                dimension=dimension,
+                metric=metric,
+                keep_vectors=keep_vectors,
+                target_recall=target_recall or DEFAULT_TARGET_RECALL,
+                auto_train=keep_vectors != "none" and auto_train is not False,
+                training_options={},
+                created_at=store.database.clock(connection),
+            )
+            connection.execute(insert(tables.indexes).values(asdict(index)))
+            connection.execute(insert(tables.names).values(name=name, index_id=index.id))
+        return index, True
+    except exc.IntegrityError:
+        if not exist_ok:
+            raise Conflict(
+                f"the name {name!r} is taken; choose another, or send exist_ok to accept the "
+                "index that has it"
+            ) from None
+    existing = store.record(name)
+    for key, value in {
+        "dimension": dimension,
+        "metric": metric,
+        "keep_vectors": keep_vectors,
+    }.items():
+        if getattr(existing, key) != value:
+            raise Conflict(f"{name!r} exists with {key} {getattr(existing, key)}, not {value}")
+    return existing, False
+
+
+def change_index(store: Store, name: str, changes: dict[str, Any]) -> IndexRecord:
+    """`changes` may set `target_recall` and `auto_train`."""
+    with store.database.write() as connection:
+        index = read_index(connection, resolve_name(connection, name), lock=True)
+        _check_upkeep(index.keep_vectors, changes)
+        stale = {"live_recall": None} if "target_recall" in changes else {}
+        change_layout(connection, index, **changes, **stale)
+        return read_index(connection, index.id)
+
+
+def delete_index(store: Store, name: str) -> None:
+    database, jobs = store.database, tables.jobs
+    with database.write() as connection:
+        index = read_index(connection, resolve_name(connection, name), lock=True)
+        if index.name != name:
+            raise Conflict(
+                f"{name!r} is an alias of {index.name!r}; delete the index by its own name, or "
+                f"the alias with DELETE /v1/aliases/{name}"
+            )
+        connection.execute(
+            update(jobs)
+            .where(jobs.c.index_id == index.id, jobs.c.state.in_(["queued", "running"]))
+            .values(state="cancelled", error="the index was deleted", finished_at=database.now)
+        )
+        retire(database, connection, index_files(connection, index.id))
+        connection.execute(delete(tables.indexes).filter_by(id=index.id))
+    database.reclaim_space()
+
+
+def read_aliases(connection: Connection) -> dict[str, str]:
+    """Each alias, with its index's name."""
+    names, indexes = tables.names, tables.indexes
+    found = select(names.c.name, indexes.c.name).join(indexes).where(names.c.name != indexes.c.name)
+    return {alias: index for alias, index in sorted(connection.execute(found))}  # noqa: C416
+
+
+def _is_alias(alias: str) -> Any:
+    own_names = select(tables.indexes.c.name)
+    return (tables.names.c.name == alias) & tables.names.c.name.not_in(own_names)
+
+
+def set_alias(store: Store, alias: str, name: str) -> IndexRecord:
+    _check_name(alias)
+    for _ in range(2):  # another request may create the same alias between the two statements
+        try:
+            with store.database.write() as connection:
+                index = read_index(connection, resolve_name(connection, name), lock=True)
+                moved = update(tables.names).where(_is_alias(alias)).values(index_id=index.id)
+                if not connection.execute(moved).rowcount:
+                    connection.execute(insert(tables.names).values(name=alias, index_id=index.id))
+            return index
+        except exc.IntegrityError:
+            continue
+    raise Conflict(f"{alias!r} is the name of an index, so it cannot be an alias")
+
+
+def delete_alias(store: Store, alias: str) -> None:
+    with store.database.write() as connection:
+        removal = delete(tables.names).where(_is_alias(alias))
+        if not NAME.fullmatch(alias) or not connection.execute(removal).rowcount:
+            raise NotFound(f"there is no alias named {alias[:200]!r}")

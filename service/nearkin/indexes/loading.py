@@ -1,0 +1,131 @@
+"""Reads a snapshot from the database, reusing whatever an older one already holds."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+from sqlalchemy import Connection, case, select
+
+from nearkin.arrays import Integers
+from nearkin.errors import Damaged
+from nearkin.search.effort import Calibration
+from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.storage import tables
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.container import parse, serialize
+from nearkin.storage.draft import Source, gather
+from nearkin.storage.files import Files
+from nearkin.storage.model_file import StoredModel, model_key, read_model
+from nearkin.storage.section import Section
+from nearkin.storage.segment import Segment
+from nearkin.storage.segment_files import open_file, open_segment, segment_keys
+
+# Small writes are joined up to this size, so that a search meets few pieces in the tail.
+_JOINED_BYTES = 2**20
+
+
+def catch_up(
+    connection: Connection, files: Files, index: IndexRecord, known: Snapshot | None
+) -> Snapshot:
+    """The connection must see the state in which `index` was read."""
+    if known and known.index.version >= index.version:
+        return known
+    held = known.pieces if known else ()
+    if known and known.index.layout == index.layout:
+        base, after = replace(known, index=index), known.index.version
+    else:
+        base, after = _read_layout(connection, files, index, known), index.flushed_through
+
+    log, parsed = tables.log.c, {p.entry: p.segment for p in held if p.entry and p.entry > after}
+    payload = case((log.version.in_(parsed), b""), else_=log.payload)
+    entries = select(log.version, log.model_id, log.kills, payload)
+    entries = entries.where(log.index_id == index.id, log.version > after).order_by(log.version)
+    added, kills = [], [np.empty(0, np.int64)]
+    for version, model_id, killed, data in connection.execute(entries):
+        if killed:
+            kills.append(parse_logged(killed, index)["numbers"].whole())
+        if data:
+            parsed[version] = parse_entry(data, index, base.models[model_id] if model_id else None)
+        if version in parsed:
+            added.append((version, parsed[version]))
+    return replace(base, pieces=apply_entries(base.pieces, added, np.concatenate(kills)))
+
+
+def parse_logged(data: bytes, index: IndexRecord) -> dict[str, Section]:
+    return parse(np.frombuffer(data, np.uint8), f"the write log of {index.name}")
+
+
+def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -> Segment:
+    return Segment(parse_logged(payload, index), index.dimension, model)
+
+
+def apply_entries(
+    pieces: Iterable[Piece], added: Iterable[tuple[int, Segment]], kills: Integers
+) -> tuple[Piece, ...]:
+    grown = list(pieces)
+    for version, segment in added:
+        grown.append(Piece(segment, RowSet.full(len(segment)), entry=version))
+        while len(grown) > 1 and _should_join(*grown[-2:]):
+            grown[-2:] = [_join(grown[-2:])]
+    return tuple(piece.after(kills) for piece in grown) if len(kills) else tuple(grown)
+
+
+def _should_join(older: Piece, newer: Piece) -> bool:
+    return (
+        older.segment_id is None
+        and older.segment.model is newer.segment.model
+        and len(older.segment) <= 2 * len(newer.segment)
+        and older.segment.nbytes + newer.segment.nbytes <= _JOINED_BYTES
+    )
+
+
+def _join(pieces: list[Piece]) -> Piece:
+    """Dead rows stay: a flush that is under way learns from them which of its rows have died."""
+    everything = [Source(p.segment, np.arange(len(p.segment), dtype=np.uint32)) for p in pieces]
+    segment = gather(everything, pieces[0].segment.model).in_memory()
+    dead = np.concatenate([piece.dead_numbers() for piece in pieces])
+    return Piece(segment, RowSet.full(len(segment))).after(dead)
+
+
+def _read_layout(
+    connection: Connection, files: Files, index: IndexRecord, known: Snapshot | None
+) -> Snapshot:
+    models, calibrations = {}, {}
+    for row in connection.execute(select(tables.models).filter_by(index_id=index.id)):
+        calibrations[row.id] = msgspec.convert(row.calibration, Calibration, str_keys=True)
+        models[row.id] = (known and known.models.get(row.id)) or StoredModel(
+            row.id, read_model(open_file(files, model_key(index.id, row.id)))
+        )
+
+    held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
+    listed = select(tables.segments).filter_by(index_id=index.id)
+    pieces = []
+    for row in connection.execute(listed.order_by(tables.segments.c.created_at, "id")):
+        live = unpack_live(row.rows, row.live)
+        if row.id in held:
+            pieces.append(replace(held[row.id], live=live))
+            continue
+        keys = segment_keys(index.id, row.id, row.has_vectors, row.model_id is not None)
+        model = models[row.model_id] if row.model_id else None
+        pieces.append(Piece(open_segment(files, keys, index.dimension, model), live, row.id))
+    return Snapshot(index, tuple(pieces), models, calibrations)
+
+
+def pack_kills(numbers: Integers) -> bytes:
+    return b"".join(serialize({"numbers": numbers.astype("<i8")})) if len(numbers) else b""
+
+
+def pack_live(live: RowSet) -> bytes | None:
+    return None if live.bits is None else zlib.compress(live.bits.tobytes(), 1)
+
+
+def unpack_live(rows: int, packed: bytes | None) -> RowSet:
+    if packed is None:
+        return RowSet.full(rows)
+    try:
+        bits = np.frombuffer(zlib.decompress(packed), np.uint8)
+    except zlib.error:
+        raise Damaged("a segment's list of deleted rows is damaged; restore a backup") from None
+    return RowSet.of(np.unpackbits(bits, count=rows, bitorder="little").view(bool))

@@ -1,0 +1,82 @@
+"""Reads rows from a snapshot: by id, by place, or page by page."""
+
+import heapq
+from collections.abc import Sequence
+from itertools import islice, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Floats, Integers, Positions
+from nearkin.errors import NotFound
+from nearkin.search.filters import Filter
+from nearkin.search.snapshot import RowSet, Snapshot
+from nearkin.storage.segment import Segment
+from nearkin.storage.texts import Texts
+
+
+class Row(NamedTuple):
+    segment: Segment
+    position: int
+
+    def _at(self) -> Positions:
+        return np.array([self.position], np.uint32)
+
+    def id(self) -> bytes:
+        return self.segment.ids.get(self._at())[0]
+
+    def metadata(self) -> bytes:
+        return self.segment.metadata.get(self._at())[0]
+
+    def vector(self) -> Floats:
+        vector: Floats = self.segment.best_vectors(self._at())[0]
+        return vector
+
+
+def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
+    """In the order asked for, each once. Unknown ids are left out."""
+    found = {}
+    for segment, places, positions in snapshot.locate(Texts.of(ids)):
+        for place, position in zip(places.tolist(), positions.tolist(), strict=True):
+            found[ids[place]] = Row(segment, position)
+    return {row_id: found[row_id] for row_id in ids if row_id in found}
+
+
+def stored_queries(snapshot: Snapshot, ids: Sequence[bytes]) -> Floats:
+    rows = find_rows(snapshot, ids)
+    queries = np.empty((len(ids), snapshot.index.dimension), np.float32)
+    for place, row_id in enumerate(ids):
+        if row_id not in rows:
+            raise NotFound(f"there is no row with the id {row_id.decode()!r} to search by")
+        queries[place] = rows[row_id].vector()
+    return queries
+
+
+def rows_at(segments: Sequence[Segment], places: Integers) -> list[Row]:
+    return [
+        Row(segments[place >> 32], place & 0xFFFFFFFF) for place in places.tolist() if place >= 0
+    ]
+
+
+def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:
+    return sum(piece.select(condition).count for piece in snapshot.pieces)
+
+
+def list_rows(snapshot: Snapshot, condition: Filter | None, after: bytes, limit: int) -> list[Row]:
+    """In the order of their ids, which no flush, merge or training changes."""
+    pages = []
+    for piece in snapshot.pieces:
+        positions = _first_after(piece.segment, piece.select(condition), after, limit)
+        rows = map(Row, repeat(piece.segment), positions.tolist())
+        pages.append(zip(piece.segment.ids.get(positions), rows, strict=True))
+    return [row for _, row in islice(heapq.merge(*pages, key=lambda pair: pair[0]), limit)]
+
+
+def _first_after(segment: Segment, selected: RowSet, after: bytes, limit: int) -> Positions:
+    start, step = segment.ids.native.rank(after, True, segment.by_id.region), 2 * limit
+    found = np.empty(0, np.uint32)
+    while start < len(segment) and len(found) < min(limit, selected.count):
+        positions = segment.by_id.between(start, min(start + step, len(segment)))
+        found = np.append(found, positions[selected.holds(positions)])
+        start, step = start + step, 4 * step
+    return found[:limit]

@@ -1,0 +1,94 @@
+"""Training samples, in a file or a few for each request."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from sqlalchemy import Connection, delete, func, insert, select
+
+from nearkin.arrays import Array
+from nearkin.errors import Invalid, NearkinError
+from nearkin.indexes.replies import Retryable
+from nearkin.indexes.store import Store
+from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
+from nearkin.storage.loose_files import abandon, adopt, retire, write_loose
+from nearkin.storage.tables import new_id, samples
+
+_FILE_BYTES = 2**25
+
+
+def _key(index_id: str, sample_id: str) -> str:
+    return f"{index_id}-{sample_id}.samples"
+
+
+def sample_keys(connection: Connection, index_id: str) -> list[str]:
+    """In the order of their upload."""
+    ids = select(samples.c.id).filter_by(index_id=index_id).order_by(samples.c.ordinal)
+    return [_key(index_id, sample_id) for sample_id in connection.scalars(ids)]
+
+
+def count_samples(connection: Connection, index_id: str) -> int:
+    total = select(func.sum(samples.c.rows)).filter_by(index_id=index_id)
+    return int(connection.scalar(total) or 0)
+
+
+def add_samples(store: Store, index: IndexRecord, vectors: Array, retry: Retryable | None) -> int:
+    return add_sample_batches(store, index, [vectors], retry)
+
+
+def add_sample_batches(
+    store: Store, index: IndexRecord, batches: Iterable[Array], retry: Retryable | None
+) -> int:
+    """Adds all or none. Returns how many samples the index now has."""
+    database, written = store.database, dict[str, int]()
+    try:
+        for vectors in _filefuls(batches):
+            _check_total(store, sum(written.values()) + len(vectors))
+            written[sample_id := new_id()] = len(vectors)
+            contents = {_key(index.id, sample_id): {"vectors": vectors}}
+            write_loose(database, store.files, contents, job_id=None)
+        with database.write() as connection:
+            read_index(connection, index.id, lock=True)
+            if retry and (earlier := retry.earlier_reply(connection, index.id)) is not None:
+                return int(earlier)
+            total = count_samples(connection, index.id)
+            _check_total(store, total + sum(written.values()))
+            for sample_id, rows in written.items():
+                adopt(connection, store.files, [_key(index.id, sample_id)])
+                row = {"id": sample_id, "index_id": index.id, "ordinal": total, "rows": rows}
+                connection.execute(insert(samples).values(row))
+                total += rows
+            if retry:
+                retry.keep(database, connection, index.id, total)
+        written.clear()
+        return total
+    finally:
+        for sample_id in written:
+            with suppress(NearkinError), database.write() as connection:
+                abandon(connection, _key(index.id, sample_id))
+
+
+def _filefuls(batches: Iterable[Array]) -> Iterator[Array]:
+    held, size = [], 0
+    for vectors in batches:
+        held.append(vectors)
+        if (size := size + vectors.nbytes) >= _FILE_BYTES:
+            yield held[0] if len(held) == 1 else np.concatenate(held)
+            held, size = [], 0
+    if size:
+        yield np.concatenate(held)
+
+
+def _check_total(store: Store, total: int) -> None:
+    if total > (limit := store.settings.max_samples):
+        raise Invalid(
+            f"that would make {total} samples or more, over the limit of {limit}; send fewer, "
+            "train on those that are there, or delete them first"
+        )
+
+
+def delete_samples(store: Store, name: str) -> None:
+    with store.database.write() as connection:
+        index = read_index(connection, resolve_name(connection, name), lock=True)
+        retire(store.database, connection, sample_keys(connection, index.id))
+        connection.execute(delete(samples).filter_by(index_id=index.id))

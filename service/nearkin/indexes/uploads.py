@@ -1,0 +1,91 @@
+"""A user's file, kept in the data folder as it was sent until its rows have been read.
+
+It is a loose file throughout, so it is swept once its request or its job has ended, in any way.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, update
+from xxhash import xxh3_128, xxh3_128_hexdigest
+
+from nearkin.errors import Damaged, Invalid, NearkinError
+from nearkin.formats import Batch, FileOptions
+from nearkin.formats.isolation import open_upload
+from nearkin.formats.rows import Rows
+from nearkin.indexes.store import Store
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.files import SweptAway
+from nearkin.storage.loose_files import abandon, reserve_loose
+from nearkin.storage.tables import loose_files, new_id
+from nearkin.vectors import check_vectors, to_halves
+
+_RENEW_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Upload:
+    key: str
+    digest: str
+    options: FileOptions
+
+    def fingerprint(self) -> bytes:
+        return f"{self.digest} {self.options}".encode()
+
+    def hand_to(self, connection: Connection, job_id: str) -> None:
+        """Call in the transaction that queues the job."""
+        listed = update(loose_files).filter_by(key=self.key)
+        if not connection.execute(listed.values(job_id=job_id, remove_after=0)).rowcount:
+            raise SweptAway
+
+    def verify(self, store: Store) -> None:
+        if xxh3_128_hexdigest(store.files.map(self.key).data) != self.digest:
+            raise Damaged("the file was damaged on disk after it was uploaded; import it again")
+
+    @contextmanager
+    def read(self, store: Store, index: IndexRecord) -> Iterator[Rows]:
+        """The batches' vectors are fit for the index, and of the type that it stores."""
+
+        def as_stored(batch: Batch) -> Batch:
+            check_vectors(batch.vectors, index.metric, batch.places.vector)
+            if index.keep_vectors != "float16":
+                return batch
+            halves = to_halves(batch.vectors, index.metric, batch.places.vector)
+            return replace(batch, vectors=halves)
+
+        path, expansion = store.files.path(self.key), store.settings.max_expansion
+        with open_upload(path, self.options, index.dimension, expansion) as (layout, batches):
+            yield Rows(layout, map(as_stored, batches))
+
+
+@contextmanager
+def receive(
+    store: Store, index: IndexRecord, options: FileOptions, chunks: Iterable[bytes]
+) -> Iterator[Upload]:
+    """The file is durable on entry, and is let go on exit unless a job has been handed it."""
+    database, key, digest = store.database, f"{index.id}-{new_id()}.upload", xxh3_128()
+
+    def arriving() -> Iterator[memoryview]:
+        renewed = time.monotonic()
+        for chunk in chunks:
+            digest.update(chunk)
+            yield memoryview(chunk)
+            # A slow upload must not be taken for one whose server has died.
+            if (waited := time.monotonic() - renewed) > _RENEW_SECONDS:
+                renewed += waited
+                later = {"remove_after": loose_files.c.remove_after + waited}
+                with database.write() as connection:
+                    connection.execute(update(loose_files).filter_by(key=key).values(later))
+
+    reserve_loose(database, store.files, [key], job_id=None)
+    try:
+        if not store.files.write(key, arriving(), reserved=True):
+            raise Invalid(
+                "the body is empty; send the file's bytes, as curl --data-binary @FILE does"
+            )
+        yield Upload(key, digest.hexdigest(), options)
+    finally:
+        with suppress(NearkinError), database.write() as connection:  # else it goes in an hour
+            abandon(connection, key)

@@ -1,0 +1,153 @@
+"""Appends changes to the write log. Writes that arrive together share one commit."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection, insert
+
+from nearkin.arrays import Integers
+from nearkin.errors import NearkinError, Overloaded
+from nearkin.indexes.backlog import refusal_for_full_log
+from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
+from nearkin.indexes.store import Store
+from nearkin.search.snapshot import Snapshot
+from nearkin.storage.catalogue import IndexRecord, update_index
+from nearkin.storage.container import serialize
+from nearkin.storage.draft import Draft
+from nearkin.storage.tables import log
+
+# What an entry costs beyond its bytes, so that the tail's limit also bounds their number.
+_ENTRY_BYTES = 4096
+
+
+class Change(NamedTuple):
+    """The rows to add, which have yet to be numbered, and the numbers of the rows to remove."""
+
+    drafts: Sequence[Draft]
+    kills: Integers
+
+
+# Runs under the index's lock, on its latest state.
+Decide = Callable[[Snapshot], Change]
+_Waiting = tuple[Decide, Future[Change]]
+
+
+class _NoRoom(Overloaded):
+    """Other writes filled the tail while this one waited its turn."""
+
+
+@dataclass
+class _Line:
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    waiting: list[_Waiting] = field(default_factory=list)
+
+
+class Writer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
+        self._joining = threading.Lock()
+
+    def write(self, known: Snapshot, decide: Decide) -> Change:
+        """Returns once the change is durable."""
+        settings, index = self._store.settings, known.index
+        deadline = time.monotonic() + settings.write_wait_seconds
+        while True:
+            if index.tail_bytes < settings.max_tail_bytes:
+                with suppress(_NoRoom):
+                    return self._join_line(index.id, decide)
+            if time.monotonic() >= deadline:
+                raise refusal_for_full_log(self._store.database, index.id)
+            time.sleep(0.05)
+            index = self._store.load(index.id).index
+
+    def _join_line(self, index_id: str, decide: Decide) -> Change:
+        outcome: Future[Change] = Future()
+        with self._joining:
+            line = self._lines.setdefault(index_id, _Line())
+            line.waiting.append((decide, outcome))
+        with line.turn:
+            if not outcome.done():
+                with self._joining:
+                    group, line.waiting = line.waiting, []
+                self._commit(index_id, group)
+        return outcome.result()
+
+    def _commit(self, index_id: str, group: list[_Waiting]) -> None:
+        decided = []
+        try:
+            with self._store.locked(index_id) as (connection, snapshot):
+                before, now = snapshot, self._store.database.clock(connection)
+                for decide, outcome in group:
+                    try:
+                        if snapshot.index.tail_bytes >= self._store.settings.max_tail_bytes:
+                            raise _NoRoom
+                        change = decide(snapshot)
+                    except NearkinError as refusal:
+                        outcome.set_exception(refusal)
+                        continue
+                    snapshot = append(connection, snapshot, change, now)
+                    decided.append((outcome, change))
+                if snapshot is not before:
+                    save_counters(connection, snapshot.index)
+        except BaseException as failure:
+            for _, outcome in group:
+                if not outcome.done():
+                    outcome.set_exception(failure)
+            return
+        self._store.remember(snapshot)
+        for outcome, change in decided:
+            outcome.set_result(change)
+
+
+_COUNTERS = (
+    "version",
+    "next_number",
+    "changes",
+    "tail_bytes",
+    "written_at",
+    "live_rows",
+    "unindexed",
+)
+
+
+def save_counters(connection: Connection, index: IndexRecord) -> None:
+    update_index(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
+
+
+def append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
+    """One entry per draft, the first of which carries the kills. Then save the counters."""
+    if not change.drafts and not len(change.kills):
+        return snapshot
+    index = snapshot.index
+    version, number, size = index.version, index.next_number, 0
+    kills, added = pack_kills(change.kills), []
+    drafts: Sequence[Draft | None] = change.drafts or [None]
+    for draft in drafts:
+        version += 1
+        payload, model = b"", draft.model if draft else None
+        if draft:
+            payload = b"".join(serialize(draft.numbered_from(number).contents()))
+            added.append((version, parse_entry(payload, index, model)))
+            number += len(draft)
+        entry = {"index_id": index.id, "version": version, "model_id": model and model.id}
+        connection.execute(insert(log), entry | {"kills": kills, "payload": payload})
+        size, kills = size + len(kills) + len(payload) + _ENTRY_BYTES, b""
+    after = replace(snapshot, pieces=apply_entries(snapshot.pieces, added, change.kills))
+    counted = replace(
+        index,
+        version=version,
+        next_number=number,
+        changes=index.changes + number - index.next_number + len(change.kills),
+        tail_bytes=index.tail_bytes + size,
+        written_at=now,
+        live_rows=after.count,
+        unindexed=after.unindexed,
+    )
+    return replace(after, index=counted)

@@ -1,0 +1,163 @@
+"""Parses a filter, a subset of MongoDB's query language, into a tree of six kinds of node."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from nearkin.documents import check_document
+from nearkin.errors import Invalid
+from nearkin.settings import Settings
+
+Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
+_FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists and $not"
+
+
+@dataclass(frozen=True)
+class AllOf:
+    parts: list["Node"]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    parts: list["Node"]
+
+
+@dataclass(frozen=True)
+class Not:
+    part: "Node"
+
+
+@dataclass(frozen=True)
+class Exists:
+    path: str
+
+
+@dataclass(frozen=True)
+class OneOf:
+    path: str
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class Compares:
+    path: str
+    operator: Comparison
+    value: bool | int | float | str
+
+
+Condition = Exists | OneOf | Compares
+Node = AllOf | AnyOf | Not | Condition
+
+
+@dataclass(frozen=True)
+class Filter:
+    text: bytes
+    root: Node = field(compare=False)
+
+
+def parse_filter(text: bytes, limits: Settings) -> Filter | None:
+    """None if the filter is empty: it has no condition, so it matches every row."""
+    if len(text) > limits.max_filter_bytes:
+        raise Invalid(f"the filter is over the limit of {limits.max_filter_bytes} bytes")
+    try:
+        document = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Invalid(f"filter: {error}") from None
+    if document is None:
+        return None
+    check_document(document, "filter", limits.max_filter_depth)
+    json.loads(text, object_pairs_hook=_refuse_repeated_keys)  # msgspec keeps the last, silently
+    root = _Parser(limits.max_filter_conditions, limits.max_metadata_depth).document(document)
+    return None if _foregone_answer(root) else Filter(text, root)
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise Invalid(f"filter: {key!r} stands twice in one object; join the two with $and")
+        seen.add(key)
+
+
+def _foregone_answer(node: Node) -> bool | None:
+    """What empty filters within the node make of it, if they leave its conditions no say."""
+    if isinstance(node, Not):
+        answer = _foregone_answer(node.part)
+        return None if answer is None else not answer
+    if not isinstance(node, AllOf | AnyOf):
+        return None
+    decisive, answers = isinstance(node, AnyOf), set(map(_foregone_answer, node.parts))
+    if decisive in answers:
+        return decisive
+    return None if None in answers else not decisive
+
+
+class _Parser:
+    def __init__(self, most_conditions: int, most_steps: int) -> None:
+        self._most, self._most_steps, self._seen = most_conditions, most_steps, 0
+
+    def _count(self) -> None:
+        self._seen += 1
+        if self._seen > self._most:
+            raise Invalid(f"the filter has over {self._most} conditions; use $in for many values")
+
+    def document(self, document: Any) -> Node:
+        if not isinstance(document, dict):
+            raise Invalid('a filter must be an object, such as {"topic": 5}')
+        if not document:
+            self._count()
+        return AllOf([self._entry(key, value) for key, value in document.items()])
+
+    def _entry(self, key: str, value: Any) -> Node:
+        if key in ("$and", "$or"):
+            if not isinstance(value, list) or not value:
+                raise Invalid(f"filter: {key} takes a list of one or more filters")
+            parts = [self.document(part) for part in value]
+            return AllOf(parts) if key == "$and" else AnyOf(parts)
+        if key == "$not":
+            return Not(self.document(value))
+        if key.startswith("$"):
+            raise Invalid(
+                f"filter: unknown operator {key!r}; here only $and, $or and $not can stand"
+            )
+        if key.count(".") >= self._most_steps:
+            raise Invalid(f"filter: a path has more than {self._most_steps} steps")
+        if _has_operators(value):
+            return self._operators(key, value)
+        return self._operator(key, "$eq", value)
+
+    def _operators(self, path: str, operators: dict[str, Any]) -> Node:
+        return AllOf([self._operator(path, name, value) for name, value in operators.items()])
+
+    def _operator(self, path: str, name: str, value: Any) -> Node:
+        self._count()
+        where = f"filter: {name} on {path!r}"
+        match name:
+            case "$eq" | "$ne" | "$in" | "$nin":
+                values = [value] if name in ("$eq", "$ne") else value
+                if not isinstance(values, list):
+                    raise Invalid(f"{where} takes a list")
+                if any(map(_has_operators, values)):
+                    raise Invalid(f"{where} takes values, not operators")
+                return OneOf(path, values) if name in ("$eq", "$in") else Not(OneOf(path, values))
+            case "$gt" | "$gte" | "$lt" | "$lte":
+                if not isinstance(value, int | float | str):
+                    raise Invalid(f"{where} takes a number, a string or a boolean")
+                return Compares(path, name, value)
+            case "$exists":
+                if value not in (True, False):
+                    raise Invalid(f"{where} takes true or false")
+                return Exists(path) if value else Not(Exists(path))
+            case "$not":
+                if not _has_operators(value):
+                    raise Invalid(f'{where} takes operators, such as {{"$gt": 5}}; or use $ne')
+                return Not(self._operators(path, value))
+        raise Invalid(
+            f"filter: unknown operator {name!r} on {path!r}; there are {_FIELD_OPERATORS}"
+        )
+
+
+def _has_operators(value: Any) -> bool:
+    return isinstance(value, dict) and any(key.startswith("$") for key in value)

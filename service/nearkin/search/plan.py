@@ -1,0 +1,160 @@
+"""Decides how a search will run on a snapshot: which rows to score exactly, and which to probe."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from nearkin import _native
+from nearkin.arrays import Metric
+from nearkin.errors import Invalid
+from nearkin.search.effort import EXHAUSTIVE, Effort
+from nearkin.search.filters import Filter
+from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segment import Segment
+
+
+class SearchOptions(NamedTuple):
+    k: int = 10
+    filter: Filter | None = None
+    exact: bool = False
+    target_recall: float | None = None
+    nprobe: int | None = None
+    rerank: int | None = None
+
+
+class Chosen(NamedTuple):
+    piece: Piece
+    rows: RowSet
+
+
+class Plan(NamedTuple):
+    native: _native.Plan
+    segments: list[Segment]  # by the selection's number in a place
+    method: Literal["exact", "index", "mixed"]
+    matching: int
+    cost: float  # about how many bytes a query reads
+
+
+def assemble(
+    metric: Metric,
+    dimension: int,
+    k: int,
+    chosen: Sequence[Chosen],
+    efforts: dict[StoredModel, _native.Effort],
+) -> _native.Plan:
+    """Probes the pieces whose model has an effort, and scores the rest exactly."""
+    selections = [
+        _native.Selection(
+            piece.segment.native,
+            None if rows.bits is None else _native.Region(rows.bits),
+            rows.count,
+        )
+        for piece, rows in chosen
+    ]
+    probes = []
+    for stored, effort in efforts.items():
+        numbers = [n for n, (piece, _) in enumerate(chosen) if piece.segment.model is stored]
+        live = sum(chosen[number].piece.live.count for number in numbers)
+        probes.append(
+            _native.Probe(stored.model.native, numbers, effort, live / stored.model.lists)
+        )
+    return _native.Plan(_native.Metric[metric], dimension, k, selections, probes)
+
+
+def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
+    plan: Plan | None = snapshot.plans.get(options)
+    if plan is None:
+        plan = _make_plan(snapshot, options)
+        snapshot.plans.put(options, plan)
+    return plan
+
+
+def _make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
+    index = snapshot.index
+    if index.keep_vectors == "none" and index.model_id:
+        options = _from_codes_alone(options)
+    chosen = [Chosen(p, p.select(options.filter)) for p in snapshot.pieces if p.live.count]
+    groups: defaultdict[StoredModel | None, list[Chosen]] = defaultdict(list)
+    for entry in chosen:
+        groups[entry.piece.segment.model].append(entry)
+
+    efforts, cost, exactly = {}, 0.0, 0
+    for stored, group in groups.items():
+        matching = sum(rows.count for _, rows in group)
+        exact_cost = float(matching * index.dimension * index.vector_type().itemsize)
+        probing = _probing(snapshot, stored, group, options, exact_cost) if stored else None
+        if stored and probing:
+            efforts[stored] = probing[0]
+            cost += probing[1]
+        else:
+            cost, exactly = cost + exact_cost, exactly + matching
+    return Plan(
+        assemble(index.metric, index.dimension, options.k, chosen, efforts),
+        [piece.segment for piece, _ in chosen],
+        "exact" if not efforts else "mixed" if exactly else "index",
+        sum(rows.count for _, rows in chosen),
+        cost,
+    )
+
+
+def _from_codes_alone(options: SearchOptions) -> SearchOptions:
+    asked = {
+        "exact": options.exact,
+        "rerank": options.rerank,
+        "target_recall": options.target_recall,
+    }
+    for name, value in asked.items():
+        if value:
+            raise Invalid(
+                f"{name} needs the stored vectors, and this index keeps only codes "
+                "(keep_vectors is none); leave it out, or raise nprobe to search more lists"
+            )
+    return options._replace(rerank=0)
+
+
+def calibrated_effort(
+    snapshot: Snapshot, stored: StoredModel, k: int, target: float, rows: int
+) -> Effort | None:
+    """The greater of what stored rows and live queries have been found to need."""
+    effort = snapshot.calibrations[stored.id].effort(k, target, rows)
+    # A handful of live queries proves no target, and must not make every search exact.
+    live = snapshot.live_calibration
+    needed = live and live.effort(k, target, rows, or_most=True)
+    return effort.at_least(needed) if effort and needed else effort
+
+
+def _probing(
+    snapshot: Snapshot,
+    stored: StoredModel,
+    group: list[Chosen],
+    options: SearchOptions,
+    exact_cost: float,
+) -> tuple[_native.Effort, float] | None:
+    """The effort and its cost, or None where scoring exactly is required or is cheaper."""
+    model, k = stored.model, options.k
+    live = sum(piece.live.count for piece, _ in group)
+    matching = sum(rows.count for _, rows in group)
+    target = options.target_recall or snapshot.index.target_recall
+    effort = calibrated_effort(snapshot, stored, k, target, live)
+    by_hand = options.nprobe is not None or options.rerank is not None
+    if options.exact or (effort is None and not by_hand):
+        return None
+
+    reach, doubt, share = effort or EXHAUSTIVE
+    if options.nprobe and not options.target_recall:
+        reach, share = -math.inf, 0
+    if options.filter:  # distant neighbours lie closer together, so their order is less sure
+        doubt += 1 - matching / live
+    # Under a filter the probe goes on until it has seen as many matching rows.
+    share = max(share * live / max(matching, 1), (options.nprobe or 0) / model.lists)
+    scanned = min(share * live, live, 64 * matching)
+    reranked = min(matching, 3 * k if options.rerank is None else options.rerank)
+    cost = scanned * model.record_bytes + exact_cost * reranked / max(matching, 1)
+    cost += model.partition.centroids.size + model.quantizer.axes.size
+    # Vectors come from main memory at about half the rate of codes, which mostly stay in cache.
+    if options.filter and not by_hand and 2 * exact_cost < cost:
+        return None
+    rerank = options.rerank and max(options.rerank, k)
+    return Effort(reach, doubt).native(rerank, options.nprobe or 1), cost

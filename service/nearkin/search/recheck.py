@@ -1,0 +1,61 @@
+"""Decides one condition on one document, as MongoDB would."""
+
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from nearkin.documents import Document
+from nearkin.search.filters import Condition, Exists, OneOf
+
+_MISSING = object()
+_COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def predicate(condition: Condition) -> Callable[[Document], bool]:
+    steps, accepts = condition.path.split("."), _acceptor(condition)
+    return lambda document: any(map(accepts, _reach(document, steps)))
+
+
+def _acceptor(condition: Condition) -> Callable[[Any], bool]:
+    if isinstance(condition, Exists):
+        return lambda value: value is not _MISSING
+    if isinstance(condition, OneOf):
+        wanted = set(map(_identity, condition.values))
+        return lambda value: _identity(None if value is _MISSING else value) in wanted
+    compare, bound = _COMPARE[condition.operator], condition.value
+    return lambda value: _kind(value) is _kind(bound) and compare(value, bound)
+
+
+def _kind(value: Any) -> type:
+    return float if type(value) is int else type(value)
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for equal values: 1 is 1.0 but not true, and an object's fields count in order."""
+    if isinstance(value, dict):
+        return dict, tuple((name, _identity(inner)) for name, inner in value.items())
+    if isinstance(value, list):
+        return list, tuple(map(_identity, value))
+    return _kind(value), value
+
+
+def _reach(value: Any, steps: list[str]) -> Iterator[Any]:
+    """Every value that the path leads to."""
+    if not steps:
+        yield value
+        if isinstance(value, list):
+            yield from value
+    elif isinstance(value, dict):
+        yield from _reach(value.get(steps[0], _MISSING), steps[1:])
+    elif isinstance(value, list):
+        for place, element in enumerate(value):
+            if isinstance(element, dict):
+                yield from _reach(element, steps)
+            if str(place) != steps[0]:
+                continue
+            if len(steps) == 1:
+                yield element
+            elif isinstance(element, dict | list):
+                yield from _reach(element, steps[1:])
+    else:
+        yield _MISSING
