@@ -1,0 +1,17 @@
+"""Reads and writes the files that embeddings are kept in. It needs none of the server."""
+
+from nearkin.formats.options import FORMATS, FileOptions, format_of
+from nearkin.formats.reading import describe, read_rows
+from nearkin.formats.rows import Batch, Layout
+from nearkin.formats.writing import write_rows
+
+__all__ = [
+    "FORMATS",
+    "Batch",
+    "FileOptions",
+    "Layout",
+    "describe",
+    "format_of",
+    "read_rows",
+    "write_rows",
+]

@@ -1,0 +1,163 @@
+"""Reads an upload in a process of its own, with limits on its memory and processor time.
+
+The libraries that parse Parquet and HDF5 are native code, and a damaged or hostile file can make
+them crash, spin or allocate without end. Then only that process goes, and the file is refused.
+
+It sends a line of JSON for the layout, for each batch and for the end. A batch's vectors follow it.
+"""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from nearkin.errors import Invalid, Unavailable
+from nearkin.formats import reading
+from nearkin.formats.options import FileOptions
+from nearkin.formats.rows import Batch, Layout, Places, Rows, Source
+
+_MOST_MEMORY = 2**31
+_LEAST_EXPANSION = 2**27
+_MESSAGE_BYTES = 2**24
+# Only numpy reads these, straight from a map.
+_PLAIN = ("npy", "fvecs", "bvecs")
+# Pools of threads and arenas would reserve memory by the number of cores.
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "HDF5_PLUGIN_PRELOAD": "::",
+}
+
+
+@contextmanager
+def open_upload(path: Path, options: FileOptions, dimension: int, expansion: int) -> Iterator[Rows]:
+    """The file may expand to `expansion` times its size."""
+    most_bytes = max(_LEAST_EXPANSION, expansion * path.stat().st_size)
+    if options.kind in _PLAIN:
+        with reading.open_rows(Source(path, options, dimension, most_bytes)) as rows:
+            yield rows
+        return
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("NEARKIN_")}
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=inherited | _ENVIRONMENT,
+    ) as child:
+        try:
+            assert child.stdin
+            with child.stdin:
+                child.stdin.write(msgspec.json.encode([str(path), options, dimension, most_bytes]))
+            yield Rows(Layout(**_receive(child)), _receive_batches(child, dimension))
+        finally:
+            child.kill()
+
+
+def _receive(child: subprocess.Popen[bytes]) -> Any:
+    assert child.stdout
+    if not (line := child.stdout.readline()).endswith(b"\n"):
+        raise _died(child)
+    if isinstance(message := msgspec.json.decode(line), str):
+        raise Invalid(message)
+    return message
+
+
+def _receive_batches(child: subprocess.Popen[bytes], dimension: int) -> Iterator[Batch]:
+    assert child.stdout
+    while message := _receive(child):
+        places = Places(**message["places"])
+        size = 4 * dimension * len(places.numbers)
+        if len(data := child.stdout.read(size)) < size:
+            raise _died(child)
+        vectors = np.frombuffer(data, np.float32).reshape(-1, dimension)
+        yield Batch(vectors, message["ids"], message["metadata"], places, message["done"])
+
+
+def _died(child: subprocess.Popen[bytes]) -> Exception:
+    status = child.wait()
+    if -status == signal.SIGXCPU:
+        return Invalid("reading the file took far too long for its size, so it must be damaged")
+    if -status in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE):
+        return Invalid("the file crashed the library that reads it; it is damaged or too large")
+    return Unavailable(f"the process that was reading the file ended early (status {status})")
+
+
+def _send(out: IO[bytes], message: Any) -> None:
+    out.write(msgspec.json.encode(message) + b"\n")
+
+
+def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> None:
+    """A name or a text that the file stores once may come out in every row, so it is what comes
+    out that is counted, and cut into messages that the listener can hold."""
+    total = 0
+    for batch in batches:
+        count, documents, size = len(batch.vectors), list[msgspec.Raw](), 0
+        for row in range(count):
+            documents.append(
+                msgspec.Raw(msgspec.json.encode(batch.metadata and batch.metadata[row]))
+            )
+            if (
+                row_size := len(documents[-1]) + len(batch.ids[row] if batch.ids else "")
+            ) > _MESSAGE_BYTES:
+                raise Invalid(
+                    f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
+                )
+            if (size := size + row_size) > _MESSAGE_BYTES or row + 1 == count:
+                part = slice(row + 1 - len(documents), row + 1)
+                source.check_expansion(total := total + size + batch.vectors[part].nbytes)
+                message = {
+                    "ids": batch.ids and batch.ids[part],
+                    "metadata": batch.metadata and documents,
+                    "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
+                    "done": float(batch.done),
+                }
+                _send(out, message)
+                out.write(batch.vectors[part].data)
+                documents, size = [], 0
+
+
+def _lower_limit(kind: int, most: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+
+
+def _serve(out: IO[bytes]) -> None:
+    if not (request := sys.stdin.buffer.read()):  # whoever started it has been killed
+        return
+    path, options, dimension, most_bytes = msgspec.json.decode(
+        request, type=tuple[str, FileOptions, int, int]
+    )
+    _lower_limit(resource.RLIMIT_DATA, _MOST_MEMORY)
+    _lower_limit(resource.RLIMIT_CPU, most_bytes // 2**20)
+    _lower_limit(resource.RLIMIT_CORE, 0)
+    source = Source(Path(path), options, dimension, most_bytes)
+    try:
+        with reading.open_rows(source) as rows:
+            _send(out, rows.layout)
+            _send_batches(out, rows.batches, source)
+        _send(out, None)
+    except Invalid as refusal:
+        _send(out, str(refusal).encode(errors="backslashreplace").decode())
+    except MemoryError:
+        _send(
+            out,
+            f"reading a part of the file takes over {_MOST_MEMORY >> 30} GiB of memory, the "
+            "limit; write it with smaller pages, chunks or rows",
+        )
+    out.flush()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # it ends quietly with whoever was listening
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _serve(sys.stdout.buffer)

@@ -1,0 +1,150 @@
+"""Parquet, read a page at a time however large its row groups are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nearkin.arrays import Array, Metric
+from nearkin.errors import Invalid
+from nearkin.formats.columns import Roles, check_distinct, choose_roles, matches
+from nearkin.formats.rows import (
+    ROW_BYTES,
+    SAMPLE_ROWS,
+    Batch,
+    Places,
+    Rows,
+    Source,
+    batch_rows,
+    quoted,
+)
+from nearkin.formats.tables import assemble, not_a_number, records_of, stack_vectors
+from nearkin.formats.writing import METRIC_KEY
+
+_METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
+_BATCH_BYTES = 2**23
+
+
+@contextmanager
+def open_rows(source: Source) -> Iterator[Rows]:
+    with pa.OSFile(str(source.path)) as stream:
+        file = pq.ParquetFile(
+            stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+        )
+        size, schema = _declared_size(file.metadata), file.schema_arrow
+        source.check_expansion(size)
+        check_distinct(schema.names)
+        step = max(1, _BATCH_BYTES * file.metadata.num_rows // max(size, 1))
+        sample = _sample(file, min(step, SAMPLE_ROWS), source.options.ignore)
+        roles = choose_roles(sample, source)
+        metric = _METRICS.get((schema.metadata or {}).get(METRIC_KEY))
+        # The footer counts a long text once, however many rows share it.
+        texts = [[len(c) for c in cells if isinstance(c, str)] for cells in sample.values()]
+        longest = sum(max(lengths, default=0) for lengths in texts)
+        step = min(step, batch_rows(roles.dimension or 1), 1 + _BATCH_BYTES // (1 + longest))
+        yield Rows(replace(roles.layout(), metric=metric), _batches(file, step, roles))
+
+
+def _declared_size(footer: pq.FileMetaData) -> int:
+    """A run of one value takes no room even before compression, so values are counted too."""
+    size: int = ROW_BYTES * footer.num_rows
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            size += max(column.total_uncompressed_size, 4 * column.num_values)
+    return size
+
+
+def _tables(file: pq.ParquetFile, step: int, names: list[str]) -> Iterator[pa.RecordBatch]:
+    """pandas stores an index of evenly spaced integers as a note in the footer."""
+    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    ranges = [i for i in indexes if isinstance(i, dict) and i["name"] not in (None, *names)]
+    start = 0
+    # pyarrow takes a name with a dot for a path as well, so it may read more than is asked for.
+    for table in file.iter_batches(step, columns=names, use_threads=False):
+        table = table.select(names)
+        for index in ranges:
+            labels = range(index["start"], index["stop"], index["step"])
+            if len(labels) == file.metadata.num_rows:
+                cells = pa.array(labels[start : start + len(table)])
+                table = table.append_column(str(index["name"]), cells)
+        start += len(table)
+        yield table
+
+
+def _sample(file: pq.ParquetFile, rows: int, ignore: tuple[str, ...]) -> dict[str, list[Any]]:
+    for table in _tables(file, rows, file.schema_arrow.names):
+        return {
+            name: [] if any(matches(name, wanted) for wanted in ignore) else _cells(table, name)
+            for name in table.schema.names
+        }
+    # The export of an empty index still says what its vectors would be.
+    lists = (field for field in file.schema_arrow if pa.types.is_fixed_size_list(field.type))
+    return {field.name: [[0.0] * field.type.list_size] for field in lists}
+
+
+def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
+    names = [name for name in file.schema_arrow.names if name not in roles.ignored]
+    start, skipped = 0, roles.ignored.union(roles.vector)
+    for table in _tables(file, step, names):
+        numbers = range(start, start := start + len(table))
+        places = Places("row {} of the .parquet file", numbers, roles.vector)
+        if roles.is_list:
+            vectors = _from_lists(table[roles.vector[0]], roles.dimension, places)
+        else:
+            vectors = np.column_stack([_numbers(table[n], n, places) for n in roles.vector])
+        fields = {name: _cells(table, name) for name in table.schema.names if name not in skipped}
+        done = start / file.metadata.num_rows
+        yield assemble(vectors, records_of(fields, len(table)), roles, places, done)
+
+
+def _is_numeric(column: pa.Array) -> bool:
+    is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+    return bool(is_number and not column.null_count)
+
+
+def _from_lists(column: pa.Array, dimension: int, places: Places) -> Array:
+    column = getattr(column, "storage", column)
+    kinds = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
+    if isinstance(column, kinds) and not column.null_count and dimension:
+        values = column.flatten()
+        if _is_numeric(values) and (column.value_lengths().to_numpy() == dimension).all():
+            vectors: Array = values.to_numpy().reshape(-1, dimension)
+            return vectors
+    return stack_vectors(column.to_pylist(), dimension, places)
+
+
+def _numbers(column: pa.Array, name: str, places: Places) -> Any:
+    if not (_is_numeric(column) or (pa.types.is_decimal(column.type) and not column.null_count)):
+        row = column.is_null().index(True).as_py() if column.null_count else 0
+        raise not_a_number(column[row].as_py(), places.cell(row, name))
+    return column.cast(pa.float64(), safe=False).to_numpy()
+
+
+def _with_floats_as(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_with_floats_as(field.type, leaf)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        listing = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return listing(kind.value_field.with_type(_with_floats_as(kind.value_type, leaf)))
+    return leaf if pa.types.is_float32(kind) else kind
+
+
+def _cells(table: pa.RecordBatch, name: str) -> list[Any]:
+    kind = (column := table[name]).type
+    # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
+    if (as_text := _with_floats_as(kind, pa.string())) != kind:
+        column = column.cast(as_text).cast(_with_floats_as(kind, pa.float64()))
+    elif pa.types.is_timestamp(kind):  # Python has no nanoseconds
+        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+    try:
+        cells: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+    except (ValueError, OverflowError, KeyError) as error:
+        raise Invalid(
+            f"column {quoted(name)} has a value that cannot be read ({error}); to leave the "
+            f"column out, set ignore={name}"
+        ) from None
+    return cells

@@ -1,0 +1,92 @@
+"""Opens a file with the reader for its format, and turns the libraries' failures into ours."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from nearkin.errors import Invalid, NearkinError
+from nearkin.formats.options import FileOptions
+from nearkin.formats.rows import Batch, Layout, Rows, Source
+
+# Each is imported when it is needed, since pyarrow and h5py are slow to load.
+_READERS = {
+    "npy": "matrices",
+    "fvecs": "matrices",
+    "bvecs": "matrices",
+    "hdf5": "hdf5",
+    "parquet": "parquet",
+    "csv": "delimited",
+    "tsv": "delimited",
+    "json": "records",
+    "jsonl": "records",
+}
+# How a file starts, the ending of the format that reads it, and what to say under any other.
+_SIGNATURES = (
+    (b"\x93NUMPY", "npy", "a .npy file; set format=npy"),
+    (b"PAR1\x15", "parquet", "a Parquet file; set format=parquet"),
+    (b"\x89HDF\r\n", "hdf5", "an HDF5 file; set format=hdf5"),
+    (b"\x1f\x8b\x08", ".gz", "gzipped; unpack it or, for text, set a format such as csv.gz"),
+    (b"PK\x03\x04", None, "a zip archive, as .xlsx and .npz are; save it as CSV or .npy"),
+    (b"version https://git-lfs", None, "a Git LFS pointer; fetch the real one with git lfs pull"),
+)
+
+
+def describe(path: Path, options: FileOptions, dimension: int | None = None) -> Layout:
+    """Reads only the start. `dimension` is the index's, if there is one yet."""
+    with open_rows(Source(path, options, dimension, only_start=True)) as rows:
+        next(rows.batches, None)
+        return rows.layout
+
+
+def read_rows(path: Path, options: FileOptions, dimension: int | None = None) -> Iterator[Batch]:
+    with open_rows(Source(path, options, dimension)) as rows:
+        yield from rows.batches
+
+
+@contextmanager
+def open_rows(source: Source) -> Iterator[Rows]:
+    _check_start(source)
+    module = import_module(f"nearkin.formats.{_READERS[source.options.kind]}")
+    opened: AbstractContextManager[Rows] = module.open_rows(source)
+    with _translated(source):
+        layout, batches = opened.__enter__()
+
+    def translated_batches() -> Iterator[Batch]:
+        with _translated(source):
+            yield from batches
+
+    try:
+        if not layout.dimension:  # no cell could be measured, and the first one's error says why
+            next(translated_batches(), None)
+        if source.dimension not in (None, layout.dimension):
+            where = f"{layout.vector_column!r} in " if layout.vector_column else "each row of "
+            raise Invalid(
+                f"{where}the .{source.options.kind} file has {layout.dimension} values, but this "
+                f"index has dimension {source.dimension}"
+            )
+        yield Rows(layout, translated_batches())
+    finally:
+        opened.__exit__(None, None, None)
+
+
+def _check_start(source: Source) -> None:
+    with source.path.open("rb") as file:
+        start = file.read(32)
+    if not start:
+        raise Invalid("the file is empty")
+    for signature, ending, what in _SIGNATURES:
+        if start.startswith(signature) and not (ending and source.options.format.endswith(ending)):
+            raise Invalid(f"the file is not {source.options.format}: it is {what}")
+
+
+@contextmanager
+def _translated(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (NearkinError, MemoryError):
+        raise
+    except Exception as error:  # given damaged bytes, the libraries raise all kinds
+        reason = str(error).replace(str(source.path), "the file")[:300]
+        reason = "".join(c if c.isprintable() else " " for c in reason)
+        raise Invalid(f"this is not a complete .{source.options.format} file: {reason}") from error

@@ -1,0 +1,190 @@
+"""JSON Lines and JSON arrays. Either may come under either name, as Hugging Face's do.
+
+pyarrow's JSON reader is not used: it wants one type for each field, takes text for timestamps and
+cannot tell a null from a field that is not there, so metadata would not come back as it was.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from nearkin.arrays import Array
+from nearkin.errors import Invalid
+from nearkin.formats.columns import ID_NAMES, VECTOR_NAME, Roles, choose_roles, matches
+from nearkin.formats.options import FileOptions
+from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
+from nearkin.formats.tables import Record, assemble, not_a_number, stack_vectors
+from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
+
+_ARRAY_OF_ROWS = re.compile(r'\s*\[\s*[\[\]{"]')
+_SPACE = re.compile(r"\s*")
+_BATCH_CHARACTERS = 2**22
+_SHAPE = (
+    "the file must have an object on each line, or be one array of them; pandas writes that with "
+    "to_json(orient='records')"
+)
+
+
+class _Item(NamedTuple):
+    number: int
+    value: Any
+    size: int
+
+
+@contextmanager
+def open_rows(source: Source) -> Iterator[Rows]:
+    check_unpacked_size(source)
+    with open_text(source) as text:
+        is_array = _ARRAY_OF_ROWS.match(text.characters.read(4096))
+    with open_text(source) as text:
+        pattern = "row {} of the array" if is_array else "line {}"
+        items = _records(_elements(text) if is_array else _lines(text), pattern)
+        first = _take(items, SAMPLE_ROWS)
+        names = dict.fromkeys(name for item in first for name in item.value)
+        sample = {name: [item.value.get(name) for item in first] for name in names}
+        # A field to ignore may first appear after the sample.
+        known = [p for p in source.options.ignore if ".." in p or any(matches(n, p) for n in names)]
+        awaited = set(source.options.ignore).difference(known)
+        try:
+            roles = choose_roles(
+                sample, replace(source, options=replace(source.options, ignore=tuple(known)))
+            )
+        except Invalid as refusal:
+            if len(first) != 1:
+                raise
+            raise Invalid(f"{refusal}. If its one object is a whole table: {_SHAPE}") from None
+        is_guess = not (source.options.vector_column or VECTOR_NAME.search(roles.vector[0].lower()))
+        is_doubtful, cell = is_guess or not roles.dimension, sample[roles.vector[0]][0]
+        has_rows = isinstance(cell, dict) or any(map(_holds_rows, first[0].value.values()))
+        if len(first) == 1 and is_doubtful and has_rows:
+            raise Invalid(f"the file is a single object that holds a whole table; {_SHAPE}")
+        batches = _batches(chain(first, items), roles, pattern, text, source.options, awaited)
+        yield Rows(roles.layout(), batches)
+
+
+def _lines(text: Text) -> Iterator[_Item]:
+    for number, line in enumerate(text.lines(), 1):
+        if line.isspace():
+            continue
+        try:
+            value = msgspec.json.decode(line)
+        except (ValueError, RecursionError):
+            try:  # slower, but it takes the NaN that Python writes, and says where an error is
+                value = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                at = f" at character {error.pos + 1}" if hasattr(error, "pos") else ""
+                raise _malformed(f"line {number}", error, at) from None
+        yield _Item(number, value, len(line))
+
+
+def _elements(text: Text) -> Iterator[_Item]:
+    """Decodes one element at a time, from a window that always holds the longest row allowed."""
+    decode, window, at, number = json.JSONDecoder().raw_decode, "", 0, 0
+
+    def peek() -> str:
+        nonlocal window, at
+        while True:
+            if len(window) - at < LONGEST_ROW and (more := text.characters.read(LONGEST_ROW)):
+                window, at = window[at:] + more, 0
+            start, at = at, _SPACE.match(window, at).end()  # type: ignore[union-attr]
+            if at == start:
+                return window[at : at + 1]
+
+    peek()
+    at += 1
+    while (mark := peek()) != "]":
+        where = f"row {number} of the array"
+        if number:
+            if mark != ",":
+                problem = "is not followed by a comma" if mark else "ends the file too early"
+                raise Invalid(f"row {number - 1} of the array {problem}")
+            at += 1
+            peek()
+        try:
+            value, end = decode(window, at)
+        except (ValueError, RecursionError) as error:
+            ran_out = getattr(error, "pos", 0) > len(window) - 32 or "Unterminated" in str(error)
+            if ran_out and len(window) - at >= LONGEST_ROW:
+                raise too_long(where) from None
+            raise _malformed(where, error) from None
+        yield _Item(number, value, len(text.checked(window[at:end], where)))
+        at, number = end, number + 1
+    at += 1
+    if peek():
+        raise Invalid(f"there is more text after the array's {number} rows; {_SHAPE}")
+
+
+def _malformed(where: str, error: Exception, at: str = "") -> Invalid:
+    if isinstance(error, RecursionError):
+        return Invalid(f"{where} is nested too deeply")
+    reason = getattr(error, "msg", error)
+    return Invalid(f"{where} is not valid JSON ({reason}{at}); {_SHAPE}")
+
+
+def _records(items: Iterable[_Item], pattern: str) -> Iterator[_Item]:
+    for item in items:
+        if isinstance(item.value, list | str):
+            item = item._replace(value={"vector": item.value})
+        elif not isinstance(item.value, dict):
+            raise Invalid(f"{pattern.format(item.number)} is {quoted(item.value)}; {_SHAPE}")
+        yield item
+
+
+def _holds_rows(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
+
+
+def _take(items: Iterator[_Item], most: int) -> list[_Item]:
+    taken, size = [], 0
+    for item in islice(items, most):
+        taken.append(item)
+        if (size := size + item.size) >= _BATCH_CHARACTERS:
+            break
+    return taken
+
+
+def _batches(
+    items: Iterator[_Item],
+    roles: Roles,
+    pattern: str,
+    text: Text,
+    options: FileOptions,
+    awaited: set[str],
+) -> Iterator[Batch]:
+    while taken := _take(items, batch_rows(roles.dimension or 1)):
+        places = Places(pattern, [item.number for item in taken], roles.vector)
+        records = [item.value for item in taken]
+        vectors = _take_vectors(records, roles, places)
+        for name in {name for record in records for name in record} - {roles.id}:
+            ignoring = [wanted for wanted in options.ignore if matches(name, wanted)]
+            awaited.difference_update(ignoring)
+            if ignoring or name in roles.ignored:
+                for record in records:
+                    record.pop(name, None)
+            elif roles.id is options.id_column is None and name.lower() in ID_NAMES:
+                row = next(row for row, record in enumerate(records) if name in record)
+                raise Invalid(
+                    f"{places.row(row)} has an id, but the first rows have none; give one to every "
+                    "row, or leave id_column= empty to number them all"
+                )
+        yield assemble(vectors, records, roles, places, text.done(), keep_nulls=True)
+    if awaited:
+        raise Invalid(f"ignore is {quoted(min(awaited))}, but no row has such a field")
+
+
+def _take_vectors(records: list[Record], roles: Roles, places: Places) -> Array:
+    cells = [[record.pop(name, None) for name in roles.vector] for record in records]
+    if roles.is_list:
+        return stack_vectors([cell for (cell,) in cells], roles.dimension, places)
+    for row, values in enumerate(cells):
+        if not {int, float}.issuperset(map(type, values)):
+            at = next(at for at, value in enumerate(values) if type(value) not in (int, float))
+            raise not_a_number(values[at], places.cell(row, roles.vector[at]))
+    return np.array(cells, np.float64)

@@ -1,0 +1,104 @@
+"""What every reader takes and gives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.arrays import Array, Floats, Metric
+from nearkin.errors import Invalid
+from nearkin.formats.options import FileOptions
+
+# How many rows are looked at to tell what a table's columns hold.
+SAMPLE_ROWS = 100
+# What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
+ROW_BYTES = 64
+_BATCH_VALUES = 2**19
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    options: FileOptions
+    dimension: int | None = None  # of the index that the rows are for
+    most_bytes: int | None = None  # that the file may expand to
+    only_start: bool = False  # whether no more than the first batch will be read
+
+    def check_expansion(self, size: int) -> None:
+        if self.most_bytes is not None and size > self.most_bytes:
+            raise Invalid(
+                f"the file expands to over {self.most_bytes} bytes, the limit for one of its "
+                "size; send it uncompressed, or raise NEARKIN_MAX_EXPANSION"
+            )
+
+
+@dataclass(frozen=True)
+class Layout:
+    dimension: int
+    id_column: str | None = None
+    vector_column: str | None = None  # "first..last" if there are several
+    metric: Metric | None = None  # if the file says
+
+
+@dataclass(frozen=True)
+class Places:
+    """Says where in the file a batch's rows are, for errors."""
+
+    pattern: str  # such as "line {}"
+    numbers: Sequence[int]
+    vector_columns: Sequence[str] = ()
+
+    def row(self, row: int) -> str:
+        return self.pattern.format(self.numbers[row])
+
+    def cell(self, row: int, column: str) -> str:
+        return f"{self.row(row)}, column {quoted(column)}"
+
+    def vector(self, row: int) -> str:
+        columns = self.vector_columns
+        return self.cell(row, columns[0]) if len(columns) == 1 else self.row(row)
+
+    def value(self, row: int, at: int) -> str:
+        columns = self.vector_columns
+        return self.cell(row, columns[at]) if len(columns) > 1 else f"{self.vector(row)}[{at}]"
+
+
+@dataclass(frozen=True)
+class Batch:
+    vectors: Floats
+    ids: list[str] | None
+    metadata: list[dict[str, Any]] | None
+    places: Places
+    done: float  # the share of the file that has been read
+
+
+class Rows(NamedTuple):
+    layout: Layout
+    batches: Iterator[Batch]
+
+
+def batch_rows(dimension: int) -> int:
+    return max(1, min(8192, _BATCH_VALUES // dimension))
+
+
+def quoted(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:56]}…{text[-1]}"
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [*map(quoted, names[:6]), "…", quoted(names[-1])] if len(names) > 8 else None
+    return ", ".join(shown or map(quoted, names))
+
+
+def finite_floats(values: Array, places: Places) -> Floats:
+    with np.errstate(over="ignore", invalid="ignore"):
+        vectors = np.array(values, np.float32, order="C")
+    if not (finite := np.isfinite(vectors)).all():
+        row, at = np.argwhere(~finite)[0]
+        raise Invalid(
+            f"{places.value(row, at)} is {vectors[row, at]} as a float32; values must be finite"
+        )
+    return vectors

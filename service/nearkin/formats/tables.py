@@ -1,0 +1,84 @@
+"""From a table's rows to a batch, whichever format they came in."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearkin.arrays import Array
+from nearkin.errors import Invalid
+from nearkin.formats.cells import BadCell, parse_nested, to_id, to_json, to_vector
+from nearkin.formats.columns import Roles
+from nearkin.formats.rows import Batch, Places, finite_floats, quoted
+
+Record = dict[str, Any]
+
+
+def stack_vectors(cells: Sequence[Any], dimension: int, places: Places) -> Array:
+    rows, pack = [], struct.Struct(f"{dimension}d").pack
+    for row, cell in enumerate(cells):
+        try:
+            values = to_vector(cell)
+        except BadCell as problem:
+            raise Invalid(f"{places.vector(row)} {problem}") from None
+        if len(values) != dimension or not values:
+            expected = f", but {dimension} were expected" if dimension else ""
+            raise Invalid(f"{places.vector(row)} has {len(values)} values{expected}")
+        rows.append(pack(*values))
+    return np.frombuffer(b"".join(rows)).reshape(len(rows), dimension)
+
+
+def not_a_number(cell: Any, where: str) -> Invalid:
+    problem = "is empty" if cell in (None, "") else f"is {quoted(cell)}"
+    return Invalid(f"{where} {problem}, but as part of the vector it must be a number")
+
+
+def records_of(columns: dict[str, list[Any]], count: int) -> list[Record]:
+    if not columns:
+        return [{} for _ in range(count)]
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+
+
+def assemble(
+    vectors: Array,
+    records: list[Record],
+    roles: Roles,
+    places: Places,
+    done: float,
+    keep_nulls: bool = False,
+) -> Batch:
+    """`records` has each row's id and metadata. In a table, a null is a field that is not there."""
+    ids = None
+    if (column := roles.id) is not None:
+        cells = (record.pop(column, None) for record in records)
+        ids = [to_id(cell, places, row, column) for row, cell in enumerate(cells)]
+    metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
+    return Batch(finite_floats(vectors, places), ids, metadata, places, done)
+
+
+def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls: bool) -> Record:
+    document: Record = {}
+    for name, cell in record.items():
+        try:
+            for key, value in _fields(name, cell, roles, keep_nulls).items():
+                if document.setdefault(key, value) != value:
+                    raise BadCell(f"gives the field {quoted(key)} a second value")
+        except (BadCell, RecursionError) as error:
+            problem = error if isinstance(error, BadCell) else "is nested too deeply"
+            raise Invalid(
+                f"{places.cell(row, name)} {problem}; to leave the column out, set ignore={name}"
+            ) from None
+    return document
+
+
+def _fields(name: str, cell: Any, roles: Roles, keep_nulls: bool) -> Record:
+    if name == roles.metadata:
+        if isinstance(cell, str) and cell.lstrip().startswith("{"):
+            cell, keep_nulls = parse_nested(cell), True
+            if not isinstance(cell, dict):
+                raise BadCell("is not a valid JSON object")
+        if cell is None or isinstance(cell, dict):
+            return to_json(cell, keep_nulls) or {}
+    fields: Record = to_json({roles.renamed.get(name, name): cell}, keep_nulls)
+    return fields

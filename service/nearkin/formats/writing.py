@@ -1,0 +1,70 @@
+"""Writes rows as Parquet or JSON Lines that read back to the same rows.
+
+Metadata is one column of JSON, since its fields need not have one type or be in every row.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from nearkin.arrays import Array
+from nearkin.errors import Invalid
+
+METRIC_KEY = b"nearkin.metric"
+
+Page = tuple[Sequence[str], Array, Sequence[dict[str, Any] | None]]  # ids, vectors, metadata
+
+
+def write_rows(
+    path: Path, format: str, pages: Iterable[Page], dimension: int, metric: str | None = None
+) -> int:
+    """Returns how many rows there were. The file appears only once it is complete."""
+    if format not in ("parquet", "jsonl"):
+        raise Invalid(f"rows can be written as parquet or jsonl, not as {format}")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            if format == "parquet":
+                count = _write_parquet(file, pages, dimension, metric)
+            else:
+                count = _write_lines(file, pages)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return count
+
+
+def _write_lines(file: BinaryIO, pages: Iterable[Page]) -> int:
+    count = 0
+    for ids, vectors, metadata in pages:
+        for row_id, vector, document in zip(ids, vectors, metadata, strict=True):
+            row = {"id": row_id, "vector": vector.tolist(), "metadata": document or {}}
+            file.write(msgspec.json.encode(row) + b"\n")
+        count += len(ids)
+    return count
+
+
+def _write_parquet(
+    file: BinaryIO, pages: Iterable[Page], dimension: int, metric: str | None
+) -> int:
+    import pyarrow as pa  # slow to load, and every command imports this module
+    import pyarrow.parquet as pq
+
+    columns = {
+        "id": pa.string(),
+        "vector": pa.list_(pa.float32(), dimension),
+        "metadata": pa.string(),
+    }
+    schema, count = pa.schema(columns, {METRIC_KEY: metric} if metric else None), 0
+    with pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer:
+        for ids, vectors, metadata in pages:
+            values = pa.array(np.asarray(vectors, np.float32).reshape(-1))
+            documents = [msgspec.json.encode(document or {}) for document in metadata]
+            lists = pa.FixedSizeListArray.from_arrays(values, dimension)
+            writer.write_table(pa.table([list(ids), lists, documents], schema=schema))
+            count += len(ids)
+    return count

@@ -1,0 +1,81 @@
+"""Runs one claimed job to its end, in this process or as a child of the worker."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+
+from threadpoolctl import threadpool_limits
+
+from nearkin.errors import DiskFull, NearkinError, NotFound, Unavailable
+from nearkin.indexes.store import Store
+from nearkin.jobs.calibrate import run_calibrate
+from nearkin.jobs.compact import run_compact
+from nearkin.jobs.compare import run_compare
+from nearkin.jobs.flush import run_flush
+from nearkin.jobs.importing import run_import
+from nearkin.jobs.queue import Job, Kind, LeaseLost, Queue
+from nearkin.jobs.rebuild import Superseded
+from nearkin.jobs.run import Progress, Run
+from nearkin.jobs.train import run_train
+from nearkin.logs import configure_logging
+from nearkin.processes import exit_with_parent
+from nearkin.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_RUNNERS: dict[Kind, Callable[[Run], None]] = {
+    "flush": run_flush,
+    "compact": run_compact,
+    "calibrate": run_calibrate,
+    "train": run_train,
+    "import": run_import,
+    "compare": run_compare,
+}
+
+
+def attempt(store: Store, job: Job, progress: Progress) -> None:
+    queue = Queue(store.database, store.settings.lease_seconds)
+    try:
+        _RUNNERS[job.kind](Run(store, queue, job, progress))
+    except (LeaseLost, NotFound):  # deleting an index cancels its jobs
+        logger.info("the %s job %s is no longer this worker's", job.kind, job.id)
+    except (Superseded, Unavailable) as setback:
+        with store.database.write() as connection:
+            queue.lose(connection, job, str(setback) or "another job changed its segments")
+    except MemoryError:
+        with store.database.write() as connection:
+            queue.fail(
+                connection, job, "the job ran out of memory; give the worker more, or ask for less"
+            )
+    except Exception as error:
+        is_expected = isinstance(error, NearkinError)
+        reason = str(error) if is_expected else f"{type(error).__name__}: {error}"
+        logger.error(
+            "%s of %s failed: %s", job.kind, job.index_name, reason, exc_info=not is_expected
+        )
+        with store.database.write() as connection:
+            queue.fail(connection, job, reason)
+
+
+def attempt_as_child(settings: Settings, job: Job, progress: Connection) -> None:
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
+    os.nice(5 if job.kind == "flush" else 10)
+    configure_logging()
+    settings.apply_simd()
+    threadpool_limits(1, "blas")
+
+    def report(done: float) -> None:
+        with suppress(BrokenPipeError):  # the worker has died, which is no failure of the job
+            progress.send(done)
+
+    try:
+        with closing(Store(settings)) as store:
+            attempt(store, job, report)
+    except (DiskFull, Unavailable) as error:  # the worker counts the attempt as lost
+        logger.warning("the end of job %s could not be recorded: %s", job.id, error)
+        sys.exit(1)

@@ -1,0 +1,32 @@
+"""Merges segments, drops their deleted rows, and encodes those that the model has yet to see."""
+
+from contextlib import suppress
+
+from nearkin.jobs.flush import flush_tail
+from nearkin.jobs.merging import choose_merges, read_summaries
+from nearkin.jobs.rebuild import Rebuild, Superseded, destination
+from nearkin.jobs.run import Run
+
+
+def run_compact(run: Run) -> None:
+    thorough = not run.job.automatic
+    if thorough:
+        flush_tail(run)
+    with run.store.database.read() as connection:
+        summaries = read_summaries(connection, run.job.index_id)
+    model_id, most_bytes = run.snapshot().index.model_id, run.store.settings.max_segment_bytes
+    merges = choose_merges(summaries, model_id, most_bytes, thorough)
+    replaced = 0
+    for done, merge in enumerate(merges):
+        run.progress(done / len(merges))
+        base, wanted = run.snapshot(), {summary.id for summary in merge}
+        pieces = [piece for piece in base.pieces if piece.segment_id in wanted]
+        if len(pieces) < len(wanted):
+            continue
+        rebuild = Rebuild(run, base)
+        rebuild.rewrite(pieces, destination(base, pieces[0]))
+        with suppress(Superseded):
+            with run.publishing() as (connection, now):
+                rebuild.publish(connection, now)
+            replaced += len(pieces)
+    run.succeed({"segments_replaced": replaced})

@@ -1,0 +1,104 @@
+"""Tries several ways of training on an index's own data, and changes nothing."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearkin.arrays import Array
+from nearkin.errors import Invalid
+from nearkin.jobs.run import Progress, Run
+from nearkin.jobs.sampling import as_piece, draw, row_columns, sample_columns
+from nearkin.quantize.options import TrainingOptions
+from nearkin.quantize.training import sample_size, train_model
+from nearkin.search.calibrate import QUERIES, climb
+from nearkin.search.effort import EXHAUSTIVE, rung_for
+from nearkin.search.exam import Exam, draw_stored_queries
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.model_file import StoredModel
+
+MOST_CANDIDATES = 16
+_MOST_ROWS, _MOST_VALUES = 120_000, 2**26
+_K = 10
+_USUAL = (
+    TrainingOptions(),
+    TrainingOptions(code_bytes=16),
+    TrainingOptions(code_bytes=8),
+    TrainingOptions(quantizer="pq"),
+    TrainingOptions(quantizer="lopq", code_bytes=8),
+    TrainingOptions(quantizer="additive"),
+    TrainingOptions(quantizer="anisotropic"),
+    TrainingOptions(quantizer="scalar", bits=4),
+    TrainingOptions(quantizer="binary"),
+)
+
+
+def choose_candidates(
+    index: IndexRecord, samples: int, asked: Sequence[TrainingOptions] | None
+) -> list[TrainingOptions]:
+    """Those asked for, which must all make sense, or else those of the usual ones that do."""
+    has_vectors = index.keep_vectors != "none" or not index.model_id
+    if not samples and not has_vectors:
+        raise Invalid("this index keeps only codes, so comparing needs samples; upload some")
+    rows = _row_count(index, max(samples, index.live_rows * has_vectors))
+    TrainingOptions().check(index.dimension, index.metric, rows)
+    fitting = []
+    for number, options in enumerate(asked or _USUAL):
+        try:
+            options.check(index.dimension, index.metric, rows)
+        except Invalid as refusal:
+            if asked:
+                raise Invalid(f"candidates[{number}]: {refusal}") from None
+        else:
+            fitting.append(options)
+    return fitting
+
+
+def _row_count(index: IndexRecord, available: int) -> int:
+    return min(available, _MOST_ROWS, _MOST_VALUES // index.dimension)
+
+
+def run_compare(run: Run) -> None:
+    snapshot = run.snapshot()
+    index, sources = snapshot.index, {"rows": row_columns(snapshot), "samples": sample_columns(run)}
+    sizes = {name: sum(len(at) for _, at in columns) for name, columns in sources.items()}
+    source = max(sizes, key=lambda name: sizes[name])
+    candidates = [TrainingOptions(**options) for options in run.job.options["candidates"]]
+    count = _row_count(index, sizes[source])
+    for options in candidates:  # rows may have gone since the request
+        options.check(index.dimension, index.metric, count)
+    vectors = np.random.default_rng(0).permutation(draw(sources[source], count, 0))
+    del snapshot, sources
+    share = 1 / len(candidates)
+    results = [
+        _try(index, vectors, options, run.stage(done * share, (done + 0.8) * share))
+        for done, options in enumerate(candidates)
+    ]
+    run.succeed({"measured_on": source, "rows": count, "candidates": results})
+
+
+def _try(
+    index: IndexRecord, vectors: Array, options: TrainingOptions, progress: Progress
+) -> dict[str, Any]:
+    started, sample = time.perf_counter(), sample_size(index.dimension, len(vectors), options)
+    trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress)
+    seconds = time.perf_counter() - started
+    pieces = [as_piece(vectors, StoredModel("", trained.model))]
+    queries, places = draw_stored_queries(pieces, QUERIES[_K], np.random.default_rng(0))
+    if not len(queries):
+        raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
+    exam, every = Exam(index.metric, pieces, queries, places), np.arange(len(queries))
+    curve = climb(exam, _K, len(queries))
+    effort = (rung_for(curve, index.target_recall) or curve[-1]).effort
+    # Lists that suit these rows are too few for a larger index, and retraining would keep them.
+    unasked = set() if options.lists else {"lists"}
+    return {
+        "options": trained.options.model_dump(exclude_none=True, exclude=unasked),
+        "code_bytes": trained.model.code_bytes,
+        "distortion": trained.distortion,
+        "codes_recall": exam.sit(_K, EXHAUSTIVE, every, rerank=False).recall,
+        "recall": exam.sit(_K, effort, every).recall,
+        "queries_per_second": exam.speed(_K, effort),
+        "training_seconds": seconds,
+    }

@@ -1,0 +1,35 @@
+"""Moves the write log's rows into a segment, encoding them if there is a model."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+from nearkin.jobs.rebuild import Rebuild, Superseded, destination
+from nearkin.jobs.run import Run
+from nearkin.search.snapshot import Piece
+from nearkin.storage.model_file import StoredModel
+
+
+def run_flush(run: Run) -> None:
+    run.succeed({"rows": flush_tail(run)})
+
+
+def flush_tail(run: Run) -> int:
+    """Flushes every write acknowledged so far. Returns how many rows this call moved."""
+    base = run.snapshot()
+    through, moved = base.index.version, 0
+    while base.index.tail_bytes and base.index.flushed_through < through and not moved:
+        groups: defaultdict[StoredModel | None, list[Piece]] = defaultdict(list)
+        for piece in base.pieces:
+            if not piece.segment_id:
+                groups[destination(base, piece)].append(piece)
+        rebuild = Rebuild(run, base)
+        for model, pieces in groups.items():
+            rebuild.rewrite(pieces, model)
+        with suppress(Superseded):
+            with run.publishing() as (connection, now):
+                rebuild.publish(connection, now, flushed=True)
+            moved = sum(piece.live.count for piece in rebuild.outputs)
+        base = run.snapshot()
+    if not base.index.tail_bytes:  # while writes go on, they reuse the space
+        run.store.database.reclaim_space()
+    return moved

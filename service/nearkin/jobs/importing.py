@@ -1,0 +1,168 @@
+"""Imports a file: writes its rows straight into segments, then publishes them all at once.
+
+Until that one transaction nothing refers to the new files. It finds the rows that the new ones
+replace, so an import counts as a single write, made at the moment that it ends.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+from sqlalchemy import Connection
+
+from nearkin.arrays import Array, stretches
+from nearkin.documents import encode_metadata
+from nearkin.errors import Invalid
+from nearkin.formats import Batch, FileOptions
+from nearkin.indexes.changes import latest_rows, numbers_of
+from nearkin.indexes.uploads import Upload
+from nearkin.indexes.writer import Change, append, save_counters
+from nearkin.jobs.rebuild import Rebuild, Superseded
+from nearkin.jobs.run import Run
+from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.settings import Settings
+from nearkin.storage.catalogue import change_layout
+from nearkin.storage.section import Section
+from nearkin.storage.texts import Texts
+
+# How much is held before it is written as a segment, and what a row costs until then.
+_HELD_BYTES = 2**26
+_ROW_BYTES = 128
+_METADATA_WEIGHT = 8  # its terms are sorted in memory
+
+
+def job_options(upload: Upload) -> dict[str, Any]:
+    return {"upload": upload.key, "digest": upload.digest, "file": asdict(upload.options)}
+
+
+def run_import(run: Run) -> None:
+    saved = run.job.options
+    upload = Upload(saved["upload"], saved["digest"], msgspec.convert(saved["file"], FileOptions))
+    upload.verify(run.store)
+    rebuild, read = Rebuild(run, run.snapshot()), 0
+    with upload.read(run.store, rebuild.base.index) as (layout, batches):
+        first_id = _first_free_id(rebuild.base) if layout.id_column is None else None
+        for held in _collect(run, batches, first_id):
+            read += len(held.ids)
+            _write(rebuild, held.drain(run))
+    rebuild.outputs = _without_repeats(rebuild.outputs)
+    rows = sum(piece.live.count for piece in rebuild.outputs)
+    result = {
+        "rows": rows,
+        "repeated": read - rows,
+        "first_id": None if first_id is None else str(first_id),
+        "id_column": layout.id_column,
+        "vector_column": layout.vector_column,
+    }
+    while True:
+        with run.publishing() as (connection, now):
+            if now.index.model_id == rebuild.base.index.model_id:
+                replaced = _publish(connection, rebuild, now, may_replace=first_id is None)
+                return run.queue.succeed(connection, run.job, result | {"replaced": replaced})
+        # A training has ended meanwhile.
+        stale, rebuild = rebuild.outputs, Rebuild(run, now)
+        for piece in stale:
+            _write(rebuild, piece)
+
+
+@dataclass
+class _Held:
+    ids: list[bytes] = field(default_factory=list)
+    vectors: list[Array] = field(default_factory=list)
+    metadata: list[bytes] = field(default_factory=list)
+    size: int = 0
+
+    def add(self, batch: Batch, ids: Sequence[str], limits: Settings) -> None:
+        for row, text in enumerate(ids):
+            if len(row_id := text.encode()) > limits.max_id_bytes:
+                raise Invalid(
+                    f"the id of {batch.places.row(row)} is {len(row_id)} bytes long, over the "
+                    f"limit of {limits.max_id_bytes}"
+                )
+            stored = b""
+            if batch.metadata and batch.metadata[row]:
+                where = f"the metadata of {batch.places.row(row)}"
+                stored = encode_metadata(batch.metadata[row], where, limits)
+            self.ids.append(row_id)
+            self.metadata.append(stored)
+            self.size += _ROW_BYTES + len(row_id) + _METADATA_WEIGHT * len(stored)
+        self.vectors.append(batch.vectors)
+        self.size += batch.vectors.nbytes
+
+    def drain(self, run: Run) -> Piece:
+        """Numbers that are reserved and never published are simply not used."""
+        draft = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
+        self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
+        with run.publishing() as (connection, now):
+            first = now.index.next_number
+            change_layout(connection, now.index, next_number=first + len(draft))
+        return Piece(draft.numbered_from(first).in_memory(), RowSet.full(len(draft)))
+
+
+def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterator[_Held]:
+    """Yields whenever what is held must be drained."""
+    limits, held = run.store.settings, _Held()
+    for batch in batches:
+        ids = batch.ids or []
+        if next_id is not None:
+            ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
+        held.add(batch, ids, limits)
+        run.progress(0.95 * batch.done)
+        if held.size >= min(_HELD_BYTES, limits.max_segment_bytes):
+            yield held
+    if held.ids:
+        yield held
+
+
+def _write(rebuild: Rebuild, piece: Piece) -> None:
+    """With vectors even if the index keeps none, in case they must go to a newer model."""
+    rebuild.rewrite([piece], rebuild.base.model, with_vectors=True)
+    rebuild.inputs.clear()  # they replace no segment
+
+
+def _first_free_id(snapshot: Snapshot) -> int:
+    largest = -1
+    for segment, positions in (piece.source() for piece in snapshot.pieces):
+        for part in stretches(len(positions), 2**16):
+            numeric = filter(bytes.isdigit, segment.ids.get(positions[part]))
+            largest = max(largest, max(map(int, numeric), default=-1))
+    return largest + 1
+
+
+def _without_repeats(pieces: list[Piece]) -> list[Piece]:
+    """Of rows with one id, the last stays. A single segment never holds one twice."""
+    if len(pieces) < 2:
+        return pieces
+    ids = Texts.joined([piece.segment.ids for piece in pieces])
+    order = ids.native.order()  # equal ids keep their order
+    starts = ids.native.run_starts(Section(order).region)
+    is_last = np.zeros(len(ids), bool)
+    is_last[order[np.append(starts[1:], len(ids)) - 1]] = True
+    parts = np.split(is_last, np.cumsum([len(piece.segment) for piece in pieces])[:-1])
+    return [
+        replace(piece, live=RowSet.of(live))
+        for piece, live in zip(pieces, parts, strict=True)
+        if live.any()
+    ]
+
+
+def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replace: bool) -> int:
+    """Returns how many rows were replaced."""
+    found = [numbers_of(now, piece.segment.ids) for piece in rebuild.outputs]
+    kills = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+    if len(kills) and not may_replace:
+        raise Superseded(
+            "other writes keep taking the numbers meant for the file's rows; give it an id column"
+        )
+    clock = rebuild.run.store.database.clock(connection)
+    now = append(connection, now, Change([], kills), clock)
+    added = sum(piece.live.count for piece in rebuild.outputs)
+    live_rows, changes = now.index.live_rows + added, now.index.changes + added
+    now = replace(
+        now, index=replace(now.index, live_rows=live_rows, changes=changes, written_at=clock)
+    )
+    save_counters(connection, now.index)
+    rebuild.publish(connection, now)
+    return len(kills)

@@ -1,0 +1,195 @@
+"""The job table.
+
+A worker claims a job for a short lease and keeps renewing it. Each claim raises the job's fence,
+and whatever a job publishes first checks its fence in the same transaction, so a worker that has
+lost its lease, or whose job was cancelled, can change nothing.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+
+from nearkin.errors import Conflict, NotFound
+from nearkin.storage.catalogue import IndexRecord, read_index
+from nearkin.storage.database import Database
+from nearkin.storage.tables import jobs, new_id
+
+Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ACTIVE: tuple[State, ...] = ("queued", "running")
+MOST_LOSSES = 3
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, or has passed to another worker."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The columns of `tables.jobs`."""
+
+    id: str
+    index_id: str
+    index_name: str
+    kind: Kind
+    automatic: bool
+    options: dict[str, Any]
+    state: State
+    progress: float
+    fence: int
+    losses: int
+    lease_expires: float | None
+    result: dict[str, Any] | None
+    error: str | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+
+    def excludes(self, other: "Job") -> bool:
+        """An index runs a flush, an import and one other job at once: new rows never wait."""
+        same_lane = self.kind == other.kind or not {self.kind, other.kind} & {"flush", "import"}
+        return same_lane and self.index_id == other.index_id and self.id != other.id
+
+
+def read_jobs(connection: Connection, limit: int | None = None, **equal: Any) -> list[Job]:
+    """Newest first."""
+    query = select(jobs).filter_by(**equal).order_by(jobs.c.created_at.desc(), jobs.c.id)
+    return [Job(**row) for row in connection.execute(query.limit(limit)).mappings()]
+
+
+def read_job(connection: Connection, job_id: str) -> Job:
+    if re.fullmatch("[0-9a-f]{32}", job_id) and (found := read_jobs(connection, id=job_id)):
+        return found[0]
+    raise NotFound(f"there is no job with the id {job_id[:200]!r}")
+
+
+def active_jobs(connection: Connection, **equal: Any) -> list[Job]:
+    """Oldest first."""
+    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE))
+    return [Job(**row) for row in connection.execute(query.order_by(jobs.c.created_at)).mappings()]
+
+
+class Queue:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database, self._lease_seconds = database, lease_seconds
+
+    def add(
+        self,
+        connection: Connection,
+        index: IndexRecord,
+        kind: Kind,
+        options: dict[str, Any],
+        automatic: bool,
+    ) -> Job:
+        """Call under the index's lock."""
+        job_id = new_id()
+        connection.execute(
+            insert(jobs).values(
+                id=job_id,
+                index_id=index.id,
+                index_name=index.name,
+                kind=kind,
+                automatic=automatic,
+                options=options,
+                state="queued",
+                progress=0,
+                fence=0,
+                losses=0,
+                created_at=self._database.now,
+            )
+        )
+        return read_job(connection, job_id)
+
+    def cancel(self, connection: Connection, job_id: str) -> Job:
+        read_job(connection, job_id)
+        self._end(connection, (jobs.c.id == job_id) & jobs.c.state.in_(ACTIVE), "cancelled")
+        job = read_job(connection, job_id)
+        if job.state != "cancelled":
+            raise Conflict(f"the job has already {job.state}, so it cannot be cancelled")
+        return job
+
+    def withdraw(self, connection: Connection, job: Job) -> None:
+        """Removes an automatic job that a user's request has made pointless."""
+        connection.execute(delete(jobs).where(jobs.c.id == job.id, jobs.c.state.in_(ACTIVE)))
+
+    @staticmethod
+    def claimable(active: list[Job], kinds: Collection[Kind], now: float) -> Job | None:
+        running = [job for job in active if job.state == "running"]
+        for job in active:
+            is_free = job.lease_expires is None or job.lease_expires < now
+            if job.kind in kinds and is_free and not any(map(job.excludes, running)):
+                return job
+        return None
+
+    def claim(self, seen: Job) -> Job | None:
+        """None if the job is no longer there for the taking."""
+        database = self._database
+        try:
+            with database.write() as connection:
+                read_index(connection, seen.index_id, lock=True)
+                active = active_jobs(connection, index_id=seen.index_id)
+                job = self.claimable(active, [seen.kind], database.clock(connection))
+                if job is None:
+                    return None
+                if job.state == "running":
+                    self.lose(connection, job, "its worker stopped answering")
+                claimed = connection.execute(
+                    update(jobs)
+                    .filter_by(id=job.id, state="queued")
+                    .values(
+                        state="running",
+                        fence=jobs.c.fence + 1,
+                        lease_expires=database.now + self._lease_seconds,
+                        started_at=database.now,
+                    )
+                )
+                return read_job(connection, job.id) if claimed.rowcount else None
+        except NotFound:  # the index was deleted, and its jobs cancelled with it
+            return None
+
+    def renew(self, connection: Connection, job: Job, progress: float | None = None) -> None:
+        """Raises LeaseLost, or keeps the job from being cancelled until the transaction ends."""
+        renewal = update(jobs).where(_held(job))
+        renewal = renewal.values(lease_expires=self._database.now + self._lease_seconds)
+        if not connection.execute(renewal.values(progress=progress or jobs.c.progress)).rowcount:
+            raise LeaseLost
+
+    def succeed(self, connection: Connection, job: Job, result: dict[str, Any]) -> None:
+        if not self._end(connection, _held(job), "succeeded", result=result, progress=1):
+            raise LeaseLost
+
+    def fail(self, connection: Connection, job: Job, error: str) -> None:
+        self._end(connection, _held(job), "failed", error=error)
+
+    def release(self, connection: Connection, job: Job, losses: int = 0) -> None:
+        """Puts the job back for any worker to start again."""
+        connection.execute(
+            update(jobs)
+            .where(_held(job))
+            .values(state="queued", lease_expires=None, progress=0, losses=job.losses + losses)
+        )
+
+    def lose(self, connection: Connection, job: Job, reason: str) -> None:
+        """An attempt ended without a verdict. The job gets another, up to a limit."""
+        if job.losses + 1 < MOST_LOSSES:
+            self.release(connection, job, losses=1)
+        else:
+            self.fail(connection, job, f"gave up after {MOST_LOSSES} attempts: {reason}")
+
+    def forget_old(self, connection: Connection) -> None:
+        age = self._database.now - jobs.c.finished_at
+        is_routine = jobs.c.automatic & (jobs.c.kind != "train") & (jobs.c.state == "succeeded")
+        connection.execute(delete(jobs).where((age > 30 * 86400) | (is_routine & (age > 600))))
+
+    def _end(
+        self, connection: Connection, which: ColumnElement[bool], state: State, **columns: Any
+    ) -> bool:
+        ending = update(jobs).where(which).values(state=state, finished_at=self._database.now)
+        return connection.execute(ending.values(lease_expires=None, **columns)).rowcount > 0
+
+
+def _held(job: Job) -> ColumnElement[bool]:
+    return (jobs.c.id == job.id) & (jobs.c.state == "running") & (jobs.c.fence == job.fence)

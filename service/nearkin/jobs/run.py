@@ -1,0 +1,45 @@
+"""One attempt at a job: what it needs, and the only ways in which it may write."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from nearkin.indexes.store import Store
+from nearkin.jobs.queue import Job, Queue
+from nearkin.search.snapshot import Snapshot
+from nearkin.storage.container import Contents
+from nearkin.storage.loose_files import write_loose
+
+Progress = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Run:
+    store: Store
+    queue: Queue
+    job: Job
+    progress: Progress
+
+    def snapshot(self) -> Snapshot:
+        return self.store.load(self.job.index_id)
+
+    def stage(self, start: float, stop: float) -> Progress:
+        return lambda done: self.progress(start + (stop - start) * done)
+
+    def write_files(self, contents: Mapping[str, Contents]) -> None:
+        write_loose(self.store.database, self.store.files, contents, self.job.id)
+
+    @contextmanager
+    def publishing(self) -> Iterator[tuple[Connection, Snapshot]]:
+        """The index's lock and its latest state, if the job is still this worker's."""
+        self.snapshot()  # catches up before writers are made to wait
+        with self.store.locked(self.job.index_id) as (connection, snapshot):
+            self.queue.renew(connection, self.job)
+            yield connection, snapshot
+
+    def succeed(self, result: dict[str, Any]) -> None:
+        with self.store.database.write() as connection:
+            self.queue.succeed(connection, self.job, result)

@@ -1,0 +1,59 @@
+"""Draws the vectors that a job trains on, from an index's samples or its rows."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from nearkin.arrays import Array, Positions
+from nearkin.indexes.samples import sample_keys
+from nearkin.jobs.run import Run
+from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.storage.draft import Draft, gather
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.section import Section
+from nearkin.storage.segment import big_endian
+from nearkin.storage.segment_files import open_file
+from nearkin.storage.texts import Texts
+
+Column = tuple[Section, Positions]
+
+
+def sample_columns(run: Run) -> list[Column]:
+    with run.store.database.read() as connection:
+        keys = sample_keys(connection, run.job.index_id)
+    sections = [open_file(run.store.files, key)["vectors"] for key in keys]
+    return [(section, np.arange(len(section), dtype=np.uint32)) for section in sections]
+
+
+def row_columns(snapshot: Snapshot) -> list[Column]:
+    """Each piece's rows in the order of their arrival, which no earlier model has shaped."""
+    columns = []
+    for piece in snapshot.pieces:
+        if (vectors := piece.segment.vectors) is not None:
+            positions = piece.live.positions()
+            columns.append((vectors, positions[np.argsort(piece.segment.numbers(positions))]))
+    return columns
+
+
+def draw(columns: Sequence[Column], wanted: int, seed: int) -> Array:
+    ends = list(accumulate(len(positions) for _, positions in columns))
+    drawn = np.random.default_rng(seed).choice(ends[-1], min(wanted, ends[-1]), replace=False)
+    drawn.sort()
+    parts = np.split(drawn, np.searchsorted(drawn, ends[:-1]))
+    return np.concatenate(
+        [
+            vectors.take(positions[part - (end - len(positions))])
+            for (vectors, positions), part, end in zip(columns, parts, ends, strict=True)
+        ]
+    )
+
+
+def as_piece(vectors: Array, stored: StoredModel) -> Piece:
+    numbers = np.arange(len(vectors))
+    ids = Texts.of_rows(big_endian(numbers, 4))
+    plain = Draft(vectors.shape[1], ids, Texts.of([b""] * len(vectors)), numbers, vectors)
+    everything = RowSet.full(len(vectors))
+    return Piece(
+        gather([Piece(plain.in_memory(), everything).source()], stored).in_memory(), everything
+    )

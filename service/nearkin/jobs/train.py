@@ -1,0 +1,103 @@
+"""Trains a model, encodes the stored rows with it, and calibrates it.
+
+All three are published in one transaction with the job's success. Until then searches use the old
+model, and a cancelled or failed training has changed nothing.
+"""
+
+import msgspec
+from sqlalchemy import insert
+
+from nearkin.errors import Invalid
+from nearkin.jobs.flush import flush_tail
+from nearkin.jobs.merging import batches
+from nearkin.jobs.rebuild import Rebuild
+from nearkin.jobs.run import Progress, Run
+from nearkin.jobs.sampling import as_piece, draw, row_columns, sample_columns
+from nearkin.quantize.archive import model_arrays
+from nearkin.quantize.options import TrainingOptions
+from nearkin.quantize.training import Trained, sample_size, train_model
+from nearkin.search.calibrate import calibrate_on_rows
+from nearkin.storage import tables
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.loose_files import adopt
+from nearkin.storage.model_file import StoredModel, model_key
+
+
+def check_trainable(index: IndexRecord, samples: int, options: TrainingOptions) -> None:
+    if not samples and index.keep_vectors == "none" and index.model_id:
+        raise Invalid(
+            "this index keeps only codes (keep_vectors is none), so it cannot train on its rows; "
+            "upload samples. The new model will encode the rows added from then on"
+        )
+    options.check(index.dimension, index.metric, samples or index.live_rows)
+
+
+def run_train(run: Run) -> None:
+    start = run.snapshot()
+    index, options = start.index, TrainingOptions(**run.job.options)
+    samples = [] if run.job.automatic else sample_columns(run)
+    sample_count = sum(len(positions) for _, positions in samples)
+    check_trainable(index, sample_count, options)
+    sized_for = max(sample_count, start.count)
+    wanted = sample_size(index.dimension, sized_for, options)
+    vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
+    del start
+    trained = train_model(vectors, index.metric, options, sized_for, run.stage(0.02, 0.6))
+    stored = StoredModel(tables.new_id(), trained.model)
+    run.write_files({model_key(index.id, stored.id): model_arrays(stored.model)})
+
+    flush_tail(run)
+    rebuild = _encode_rows(run, stored, run.stage(0.6, 0.8))
+    encoded = sum(piece.live.count for piece in rebuild.outputs)
+    # The rows themselves are the better evidence, unless most of them are still to come.
+    pieces = rebuild.outputs if 2 * encoded >= len(vectors) else [as_piece(vectors, stored)]
+    codes_only = index.keep_vectors == "none"
+    calibration = calibrate_on_rows(index.metric, pieces, run.stage(0.8, 1), codes_only)
+    covered = encoded if pieces is rebuild.outputs else 0
+    report = _report(trained, "samples" if samples else "rows")
+
+    with run.publishing() as (connection, now):
+        adopt(connection, run.store.files, [model_key(index.id, stored.id)])
+        connection.execute(
+            insert(tables.models).values(
+                id=stored.id,
+                index_id=index.id,
+                report=report | {"trained_at": run.store.database.clock(connection)},
+                calibration=msgspec.to_builtins(calibration, str_keys=True),
+                error=trained.distortion / stored.model.space.scale**2,
+                sized_for=sized_for,
+                new_rows=0,
+                new_error=0,
+                calibrated_at_changes=rebuild.base.index.changes - (rebuild.base.count - covered),
+            )
+        )
+        rebuild.publish(
+            connection, now, model_id=stored.id, training_options=run.job.options, live_recall=None
+        )
+        recall = calibration.expected_recall(index.target_recall)
+        summary = {key: report[key] for key in ("code_bytes", "distortion", "lists")}
+        run.queue.succeed(connection, run.job, summary | {"recall": recall, "rows": encoded})
+
+
+def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
+    rebuild = Rebuild(run, run.snapshot())
+    pieces = [p for p in rebuild.base.pieces if p.segment_id and p.segment.vectors is not None]
+    sizes = [p.segment.nbytes * p.live.count // len(p.segment) for p in pieces]
+    total = sum(piece.live.count for piece in pieces)
+    for batch in batches(pieces, sizes, run.store.settings.max_segment_bytes):
+        rebuild.rewrite(
+            batch, stored, with_vectors=True, progress=lambda rows: progress(rows / total)
+        )
+    return rebuild
+
+
+def _report(trained: Trained, source: str) -> dict[str, object]:
+    return trained.options.model_dump() | {
+        "code_bytes": trained.model.code_bytes,
+        "distortion": trained.distortion,
+        "losses": trained.losses,
+        "report": trained.report.model_dump(),
+        "trained_on": source,
+        "training_rows": trained.training_rows,
+        "held_out_rows": trained.held_out_rows,
+    }

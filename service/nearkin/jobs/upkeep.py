@@ -1,0 +1,81 @@
+"""What an index needs done. It is derived from the catalogue, so a lost job simply comes back."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from nearkin.jobs.drift import has_drifted
+from nearkin.jobs.merging import SegmentSummary, choose_merges, read_summaries
+from nearkin.jobs.queue import ACTIVE, Kind, read_jobs
+from nearkin.settings import Settings
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.tables import models
+
+# Below this, exact search is about as fast as an index.
+TRAIN_FROM_ROWS = 5000
+OUTGROWN_AT = 3
+# Calibration is repeated once this share of the rows has changed.
+CHANGED_SHARE = 0.05
+_CROWDED_SEGMENTS = 24
+
+
+@dataclass(frozen=True)
+class Need:
+    """Work waits for a lull of `lull` seconds in the writes, but for no more than `patience`."""
+
+    kind: Kind
+    lull: float
+    patience: float
+    not_before: float = 0  # set while backing off after a failure or a cancel
+
+
+def read_needs(connection: Connection, index: IndexRecord, settings: Settings) -> list[Need]:
+    summaries = read_summaries(connection, index.id)
+    columns = [
+        models.c[n]
+        for n in ("error", "sized_for", "new_rows", "new_error", "calibrated_at_changes")
+    ]
+    model = connection.execute(select(*columns).filter_by(id=index.model_id)).first()
+    wanted: list[tuple[Kind, float, float]] = []
+    if index.tail_bytes:
+        is_large = index.tail_bytes >= settings.max_tail_bytes // 4
+        wanted.append(("flush", 0.3, 0 if is_large else 5))
+    if index.auto_train and _needs_training(index, model):
+        wanted.append(("train", 1, 60))
+    if merges := choose_merges(summaries, index.model_id, settings.max_segment_bytes):
+        wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
+    if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
+        wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))
+    return [Need(*need, _backing_off_until(connection, index, need[0])) for need in wanted]
+
+
+def _needs_training(index: IndexRecord, model: Any) -> bool:
+    if index.live_rows < max(TRAIN_FROM_ROWS, index.training_options.get("lists", 0)):
+        return False
+    if model is None or index.live_rows >= OUTGROWN_AT * model.sized_for:
+        return True
+    return has_drifted(index, model)
+
+
+def _changed_share(index: IndexRecord, model: Any, summaries: list[SegmentSummary]) -> float:
+    """Of the rows that a calibration would see, since the last one."""
+    coded = min(
+        sum(s.live_rows for s in summaries if s.model_id == index.model_id), index.live_rows
+    )
+    # Rows that have no codes yet would teach a calibration nothing.
+    changed = index.changes - model.calibrated_at_changes - (index.live_rows - coded)
+    return float(changed / index.live_rows) if coded and index.keep_vectors != "none" else 0
+
+
+def _backing_off_until(connection: Connection, index: IndexRecord, kind: Kind) -> float:
+    """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
+    latest = read_jobs(connection, 7, index_id=index.id, kind=kind)
+    ended = [job for job in latest if job.state not in ACTIVE]
+    setbacks = list(takewhile(lambda job: job.state != "succeeded", ended))
+    if not setbacks:
+        return 0
+    # A write waits 20 s for room by default, so one sent after the cause has gone is taken.
+    wait = min(0.5 * 2.0 ** len(setbacks), 16) if kind == "flush" else 60 * 2.0 ** len(setbacks)
+    return (setbacks[0].finished_at or 0) + wait

@@ -1,0 +1,135 @@
+"""The worker: queues upkeep, claims jobs, and runs each in a child process of low priority.
+
+A child can be killed at any moment, which is how a job is cancelled, and its memory goes with it.
+"""
+
+import logging
+import multiprocessing
+import threading
+import time
+from multiprocessing.connection import wait
+
+from nearkin.errors import NearkinError
+from nearkin.indexes.store import Store
+from nearkin.jobs.attempt import attempt_as_child
+from nearkin.jobs.queue import Job, Kind, LeaseLost, active_jobs
+from nearkin.jobs.scheduler import Scheduler
+from nearkin.processes import offer_to_oom_killer
+from nearkin.settings import Settings
+from nearkin.storage.loose_files import sweep
+
+logger = logging.getLogger(__name__)
+
+# One child at a time in each, so that a long training delays neither flushes nor other indexes.
+LANES: tuple[tuple[Kind, ...], ...] = (
+    ("flush",),
+    ("compact", "calibrate"),
+    ("train", "compare"),
+    ("import",),
+)
+_TICK_SECONDS = 0.15
+_RENEW_SECONDS = 0.5
+_TIDY_SECONDS = 300
+
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload([attempt_as_child.__module__, "sqlalchemy.dialects.sqlite"])
+
+
+class _Child:
+    def __init__(self, settings: Settings, job: Job) -> None:
+        self.job, self.renewed_at, self._done = job, time.monotonic(), 0.0
+        self._reports, sender = _processes.Pipe(duplex=False)
+        self.process = _processes.Process(target=attempt_as_child, args=(settings, job, sender))
+        self.process.start()
+        sender.close()
+        offer_to_oom_killer(self.process.pid)
+
+    def progress(self) -> float:
+        try:
+            while self._reports.poll():
+                self._done = self._reports.recv()
+        except EOFError:  # the child has ended
+            pass
+        return self._done
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.process.close()
+        self._reports.close()
+
+
+class Worker:
+    def __init__(self, store: Store) -> None:
+        self._store, self._database = store, store.database
+        self._scheduler = Scheduler(store)
+        self._queue = self._scheduler.queue
+        self._children: dict[tuple[Kind, ...], _Child] = {}
+        self._tidied_at = time.monotonic()
+
+    def run(self, stopping: threading.Event) -> None:
+        try:
+            while not stopping.is_set():
+                if not self.tick():
+                    stopping.wait(1)
+                wait([child.process.sentinel for child in self._children.values()], _TICK_SECONDS)
+        finally:
+            self._hand_back()
+
+    def tick(self) -> bool:
+        """Whether all went well. A full disk, which stops jobs, must not stop the sweep too."""
+        went_well = True
+        for chore in (self._run_jobs, self._tidy):
+            try:
+                chore()
+            except (NearkinError, OSError) as error:
+                logger.warning("the worker will try again: %s", error)
+                went_well = False
+        return went_well
+
+    def _run_jobs(self) -> None:
+        for lane, child in list(self._children.items()):
+            if not self._goes_on(child):
+                self._children.pop(lane).stop()
+        self._scheduler.queue_upkeep()
+        with self._database.read() as connection:
+            active = active_jobs(connection)
+            now = self._database.clock(connection) if active else 0
+        for lane in LANES:
+            seen = None if lane in self._children else self._queue.claimable(active, lane, now)
+            if seen and (job := self._queue.claim(seen)):
+                level = logging.INFO if job.kind == "train" else logging.DEBUG
+                logger.log(level, "starting to %s %s (job %s)", job.kind, job.index_name, job.id)
+                self._children[lane] = _Child(self._store.settings, job)
+
+    def _tidy(self) -> None:
+        sweep(self._database, self._store.files)
+        if time.monotonic() - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = time.monotonic()
+            with self._database.write() as connection:
+                self._queue.forget_old(connection)
+
+    def _goes_on(self, child: _Child) -> bool:
+        if (status := child.process.exitcode) is not None:
+            if status:
+                cause = "was killed, perhaps for lack of memory" if status == -9 else "crashed"
+                with self._database.write() as connection:
+                    self._queue.lose(
+                        connection, child.job, f"its process {cause} (status {status})"
+                    )
+            return False
+        if time.monotonic() - child.renewed_at >= _RENEW_SECONDS:
+            try:
+                with self._database.write() as connection:
+                    self._queue.renew(connection, child.job, child.progress())
+            except LeaseLost:
+                return False
+            child.renewed_at = time.monotonic()
+        return True
+
+    def _hand_back(self) -> None:
+        for child in self._children.values():
+            child.stop()
+        for child in self._children.values():
+            with self._database.write() as connection:
+                self._queue.release(connection, child.job)

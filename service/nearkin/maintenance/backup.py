@@ -1,0 +1,148 @@
+"""Backs a store up, and restores it. A backup is a data folder with its catalogue in SQLite.
+
+One read transaction copies the tables and maps the files that they name. A map outlives its file,
+so the server goes on writing and compacting meanwhile. At the other end the files come first and
+the tables last, in one transaction, so a copy that was cut short is never taken for a store.
+"""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import SecretStr
+from sqlalchemy import Connection, insert, select, update
+
+from nearkin.arrays import Bytes
+from nearkin.errors import Conflict, Damaged, NotFound
+from nearkin.indexes.inventory import store_files
+from nearkin.indexes.store import Store
+from nearkin.maintenance.check import Report, check_store
+from nearkin.processes import raise_open_file_limit
+from nearkin.settings import Settings
+from nearkin.storage import tables
+from nearkin.storage.database import SQLITE_FILE, Database, Sqlite
+from nearkin.storage.files import Files
+from nearkin.storage.identity import has_indexes, read_identity
+from nearkin.storage.loose_files import IS_UPLOAD
+from nearkin.storage.migrate import migrate
+
+_WRITE_BYTES = 2**23
+# The only loose files worth keeping: those of imports that have been accepted and have yet to end.
+_AWAITED_UPLOADS = select(tables.loose_files).where(
+    IS_UPLOAD,
+    tables.loose_files.c.job_id.in_(select(tables.jobs.c.id).filter_by(finished_at=None)),
+)
+
+
+def back_up(store: Store, folder: Path) -> Report:
+    """Returns the check of the copy. One damaged index does not keep the rest from being saved."""
+    if folder.exists() and any(folder.iterdir()):
+        raise Conflict(f"{folder} is not empty; name a new folder for the backup")
+    store.database.verify()
+    Files(folder).path("files").mkdir()  # fails if another backup has just taken the folder
+    try:
+        place = {"data_dir": folder, "database_url": None}
+        return _copy(store, store.settings.model_copy(update=place))
+    except BaseException:
+        for path in folder.glob("*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise
+
+
+def restore(folder: Path, settings: Settings) -> Report:
+    """Returns the check of the restored store. The backup is only read."""
+    raise_open_file_limit()
+    with _opened_backup(folder, settings) as backup:
+        return _copy(backup, settings)
+
+
+@contextmanager
+def _opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
+    """Through a copy of its catalogue, which an older backup needs migrated."""
+    if not ((folder / SQLITE_FILE).is_file() and (folder / "files").is_dir()):
+        raise NotFound(f"there is no backup in {folder}")
+    if (folder / f"{SQLITE_FILE}-wal").exists():
+        raise Conflict(
+            f"{folder} is in use, or was not closed; make a copy of it with `nearkin backup`, and "
+            "restore that"
+        )
+    with TemporaryDirectory() as scratch:
+        catalogue = shutil.copyfile(folder / SQLITE_FILE, Path(scratch) / SQLITE_FILE)
+        place = {"data_dir": folder, "database_url": SecretStr(f"sqlite:///{catalogue}")}
+        with closing(Store(settings.model_copy(update=place))) as backup:
+            backup.database.verify()
+            migrate(backup.database)
+            with backup.database.read() as connection:
+                if read_identity(connection) is None:
+                    raise Damaged(f"the backup in {folder} was never finished")
+            yield backup
+
+
+def _copy(source: Store, settings: Settings) -> Report:
+    with closing(Store(settings)) as target:
+        migrate(target.database)
+        with target.database.write() as connection:
+            _require_no_indexes(connection)
+            if read_identity(connection):  # a server has started on it, perhaps in another folder
+                target.pair(connection)
+        if target.files.names():
+            raise Conflict(f"{settings.data_dir} already holds files; restore into an empty folder")
+        with (
+            TemporaryDirectory(dir=settings.data_dir) as scratch,
+            closing(Sqlite(Path(scratch) / SQLITE_FILE)) as frozen,
+        ):
+            migrate(frozen)
+            _install(frozen, _freeze(source, frozen), target)
+        return check_store(target)
+
+
+def _require_no_indexes(connection: Connection) -> None:
+    if has_indexes(connection):
+        raise Conflict("the store already has indexes; restore into an empty folder and database")
+
+
+def _freeze(source: Store, frozen: Database) -> dict[str, Bytes]:
+    """Copies one state of the catalogue, and returns its files, but for any that are lost."""
+    missing: set[str] = set()
+    while True:
+        with source.database.read() as connection:
+            keys, maps = [*store_files(connection), *connection.scalars(_AWAITED_UPLOADS)], {}
+            for key in keys:
+                with suppress(Damaged):
+                    maps[key] = source.files.map(key)
+            # A file that a job has just replaced is not listed the next time. A lost one is.
+            if not (now_missing := set(keys) - maps.keys()) <= missing:
+                missing = now_missing
+                continue
+            with frozen.write() as copy:
+                _copy_tables(connection, copy)
+                running = update(tables.jobs).filter_by(state="running")
+                copy.execute(running.values(state="queued", progress=0, lease_expires=None))
+            return maps
+
+
+def _install(frozen: Database, maps: Mapping[str, Bytes], target: Store) -> None:
+    try:
+        for key, data in maps.items():
+            starts = range(0, len(data), _WRITE_BYTES)
+            target.files.write(key, (data[at : at + _WRITE_BYTES].data for at in starts))
+    except BaseException:
+        target.files.remove(maps)
+        raise
+    with frozen.read() as connection, target.database.write() as copy:
+        target.database.lock_schema(copy)
+        _require_no_indexes(copy)
+        _copy_tables(connection, copy)
+        target.pair(copy)
+
+
+def _copy_tables(source: Connection, target: Connection) -> None:
+    for table in tables.metadata.sorted_tables:
+        if table is tables.identity:  # the copy goes its own way from here on
+            continue
+        rows = _AWAITED_UPLOADS if table is tables.loose_files else select(table)
+        step = 1 if table is tables.log else 1000  # an entry can be as large as a request
+        for some in source.execute(rows.execution_options(yield_per=step)).mappings().partitions():
+            target.execute(insert(table), list(map(dict, some)))

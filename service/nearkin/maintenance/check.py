@@ -1,0 +1,115 @@
+"""Reads everything that a store holds, and says what is wrong with it. Safe beside a server."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from sqlalchemy import select
+
+from nearkin.errors import Damaged, NotFound
+from nearkin.indexes.inventory import index_files, store_files
+from nearkin.indexes.loading import parse_logged
+from nearkin.indexes.store import Store
+from nearkin.maintenance.repair import repair_index
+from nearkin.search.snapshot import Snapshot
+from nearkin.storage.catalogue import IndexRecord, read_indexes
+from nearkin.storage.container import UnknownFormat, verify
+from nearkin.storage.files import RUN_CHECK
+from nearkin.storage.section import Section
+from nearkin.storage.segment_files import open_file
+from nearkin.storage.tables import log, loose_files
+from nearkin.storage.texts import Texts
+
+
+@dataclass
+class Verdict:
+    index: IndexRecord
+    problems: list[str] = field(default_factory=list)  # those that remain
+    repairs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    verdicts: list[Verdict]
+    strays: list[str]  # files that the catalogue does not know, which are left alone
+
+    @property
+    def is_sound(self) -> bool:
+        return not any(verdict.problems for verdict in self.verdicts)
+
+
+def check_store(store: Store, repair: bool = False) -> Report:
+    """Raises Damaged if the database itself is."""
+    store.database.verify()
+    present = store.files.names()  # first, since a file is listed before it is written
+    with store.database.read() as connection:
+        indexes = sorted(read_indexes(connection), key=lambda index: index.name)
+        known = {*store_files(connection), *connection.scalars(select(loose_files.c.key))}
+    unknown = (name for name in present if name.removesuffix(".partial") not in known)
+    strays = sorted(filter(store.files.exists, unknown))
+    verdicts = []
+    for index in indexes:
+        with suppress(NotFound):  # deleted meanwhile
+            verdicts.append(_check_index(store, index, repair))
+    return Report(verdicts, strays)
+
+
+def _check_index(store: Store, index: IndexRecord, repair: bool) -> Verdict:
+    verdict, damage = Verdict(index), _damaged_files(store, index)
+    if repair and damage and not any(isinstance(e, UnknownFormat) for e in damage.values()):
+        with suppress(Damaged):  # what it needs is among the problems
+            verdict.repairs = repair_index(store, index, damage.keys())
+            damage = _damaged_files(store, index)
+    verdict.problems = list(map(_problem, damage.values()))
+    try:
+        _check_log(store, index)
+        _check_rows(store.load_afresh(index.id))
+    except Damaged as error:
+        if _problem(error) not in verdict.problems:
+            verdict.problems.append(_problem(error))
+    return verdict
+
+
+def _problem(error: Damaged) -> str:
+    return str(error).removesuffix(RUN_CHECK)
+
+
+def _damaged_files(store: Store, index: IndexRecord) -> dict[str, Damaged]:
+    def listed() -> list[str]:
+        with store.database.read() as connection:
+            return index_files(connection, index.id)
+
+    damage = {}
+    for key in listed():
+        try:
+            verify(open_file(store.files, key))
+        except Damaged as error:
+            damage[key] = error
+    return {key: damage[key] for key in listed() if key in damage}  # jobs replace files meanwhile
+
+
+def _check_log(store: Store, index: IndexRecord) -> None:
+    with store.database.read() as connection:
+        for payload in connection.scalars(select(log.c.payload).filter_by(index_id=index.id)):
+            if payload:
+                verify(parse_logged(payload, index))
+
+
+def _check_rows(snapshot: Snapshot) -> None:
+    """What no checksum covers: that the catalogue's own columns agree with the rows."""
+    index, sources = snapshot.index, [piece.source() for piece in snapshot.pieces]
+    if not sources:
+        return
+    numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
+    ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
+    distinct_ids = len(ids.native.run_starts(Section(ids.native.order()).region))
+    vectors = [segment.vectors for segment, _ in sources if segment.vectors is not None]
+    rules = {
+        "an id is live twice": distinct_ids == len(ids),
+        "a row's number is used twice": len(np.unique(numbers)) == len(numbers),
+        "the next row's number is taken": numbers.max(initial=-1) < index.next_number,
+        "its count of unindexed rows is wrong": index.unindexed == snapshot.unindexed,
+        "its dimension is not its vectors'": all(v.shape[1] == index.dimension for v in vectors),
+    }
+    if broken := [rule for rule, holds in rules.items() if not holds]:
+        raise Damaged(f"the catalogue's entry for {index.name} is damaged: {', '.join(broken)}")
