@@ -1,0 +1,84 @@
+"""Who may call which route. Decided from a request's head, before its body is read."""
+
+import hmac
+import ipaddress
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+from nearkin.errors import Forbidden, Unauthorized
+from nearkin.settings import Settings
+
+Headers = dict[bytes, bytes]
+
+# By the name of the route's function. A route that is in neither needs the admin key.
+HEALTH_ROUTES = {"check_alive", "check_ready"}
+READING_ROUTES = {
+    "check_recall",
+    "count_vectors",
+    "describe_index",
+    "download_model",
+    "fetch_vectors",
+    "list_aliases",
+    "list_indexes",
+    "list_jobs",
+    "list_vectors",
+    "openapi",
+    "read_metrics",
+    "search",
+    "search_batch",
+    "watch_job",
+}
+
+
+class Access(IntEnum):
+    HEALTH = 0
+    CONSOLE = 1  # static files, which hold no data
+    READ = 2
+    ADMIN = 3
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(authority: bytes) -> bool:
+    return is_loopback(re.sub(r":\d+$", "", authority.decode("latin-1")).strip("[]"))
+
+
+class Doorkeeper:
+    def __init__(self, settings: Settings) -> None:
+        self._admin_key, self._reading_key = (
+            key.get_secret_value().encode() if key else b""
+            for key in (settings.api_key, settings.read_only_api_key)
+        )
+        self._origins = {origin.encode() for origin in settings.cors_origins}
+        self.admit = self._admit_by_key if self._admin_key else self._admit_if_local
+
+    def _admit_by_key(self, headers: Headers, needed: Access) -> None:
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        key = key.strip() if scheme.lower() == b"bearer" else b""
+        if hmac.compare_digest(key, self._admin_key) or needed < Access.READ:
+            return
+        if not (key and hmac.compare_digest(key, self._reading_key)):
+            raise Unauthorized("send this server's key as 'Authorization: Bearer KEY'")
+        if needed is Access.ADMIN:
+            raise Forbidden("this key is read-only, and this route needs the admin key")
+
+    def _admit_if_local(self, headers: Headers, needed: Access) -> None:
+        """With no key, a web page in the developer's browser must not get through."""
+        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
+        if origin is not None:
+            is_local = origin.partition(b"://")[2] == host or origin in self._origins
+        else:  # which a page's images, scripts and links do not send
+            site = headers.get(b"sec-fetch-site")
+            is_local = site in (None, b"same-origin", b"none") or needed is Access.CONSOLE
+        if not (is_local and _names_loopback(host)) and needed is not Access.HEALTH:
+            raise Forbidden(
+                "with no key, only requests addressed to localhost, and not sent by another "
+                "site's page, are served; set NEARKIN_API_KEY to accept others"
+            )

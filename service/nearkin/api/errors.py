@@ -1,0 +1,81 @@
+"""Turns every failure into {"error": {"code", "message"}}."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from nearkin.errors import Invalid, NearkinError, NotAllowed, Unavailable
+
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "2"},
+    503: {"Retry-After": "2"},
+}
+_LONGEST_MESSAGE = 1000
+
+
+class WrongMethod(NotAllowed):
+    def __init__(self, message: str, allowed: list[str]) -> None:
+        super().__init__(message)
+        self.allowed = allowed
+
+
+class _ClientGone(NearkinError):
+    """Only the log and the metrics see it."""
+
+    status = 499
+    code = "client_gone"
+
+
+def error_response(error: NearkinError) -> Response:
+    # Messages quote users' text, which no browser may take for a page.
+    headers = {"X-Content-Type-Options": "nosniff", **_HEADERS.get(error.status, {})}
+    if isinstance(error, WrongMethod):
+        headers["Allow"] = ", ".join(error.allowed)
+    body = json.dumps({"error": {"code": error.code, "message": str(error)[:_LONGEST_MESSAGE]}})
+    return Response(body, error.status, headers, "application/json")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "json_invalid":
+        return f"the body is not valid JSON: {problem['ctx']['error']} at byte {problem['loc'][-1]}"
+    where = ".".join(map(str, problem["loc"][1:])) or "the body"
+    if problem["type"] == "extra_forbidden":
+        return f"unknown field {where!r}; check its spelling"
+    return f"{where}: {problem['msg'].removeprefix('Value error, ')}"
+
+
+def as_refusal(error: BaseException) -> NearkinError:
+    match error:
+        case NearkinError():
+            return error
+        case RequestValidationError():
+            return Invalid("; ".join(map(_describe, error.errors()[:5])))
+        # FastAPI wraps whatever parsing a body raises.
+        case HTTPException(__cause__=RecursionError()):
+            return Invalid("the body is nested too deeply")
+        case HTTPException(__cause__=ValueError() as cause):
+            return Invalid(f"the body is not valid JSON in UTF-8: {cause}")
+        case HTTPException(status_code=status) if status < 500:
+            return Invalid(str(error.detail))
+        case ClientDisconnect():
+            return _ClientGone("the connection closed before the body had arrived")
+        case MemoryError():
+            return Unavailable("the server is out of memory; retry, or send or ask for less")
+        case asyncio.CancelledError():
+            return Unavailable("the server shut down before it could answer; retry")
+    return NearkinError("the server failed unexpectedly; its log has the details")
+
+
+def install_error_handlers(app: FastAPI) -> None:
+    async def handle(request: Request, error: Exception) -> Response:
+        return error_response(as_refusal(error))
+
+    for kind in (NearkinError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, handle)

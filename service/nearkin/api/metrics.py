@@ -1,0 +1,97 @@
+"""What a scrape reports. Whichever process answers, the figures are those of the whole server."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import version
+from itertools import product
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, func, select
+
+from nearkin.api.admission import LANES
+from nearkin.api.service import Service
+from nearkin.api.tallies import BUCKET_SECONDS
+from nearkin.errors import NearkinError
+from nearkin.jobs.queue import active_jobs
+from nearkin.storage.catalogue import read_indexes
+from nearkin.storage.tables import jobs
+
+_BOUNDS = [*(f"{seconds:g}" for seconds in BUCKET_SECONDS), "+Inf"]
+_OF_AN_INDEX = {
+    "rows": ("live_rows", "Rows in the index"),
+    "unindexed_rows": ("unindexed", "Rows that have no codes yet"),
+    "tail_bytes": ("tail_bytes", "Writes that have yet to be flushed"),
+    "target_recall": ("target_recall", "The recall that searches must reach"),
+}
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"nearkin_{name}", meaning, value)
+
+
+def _gauges(
+    name: str, meaning: str, labels: Sequence[str], samples: Iterable[tuple[Sequence[str], float]]
+) -> Metric:
+    family = GaugeMetricFamily(f"nearkin_{name}", meaning, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, value)
+    return family
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[Metric]:
+        yield InfoMetricFamily("nearkin_build", "The version", {"version": version("nearkin")})
+        yield from self._of_requests()
+        try:
+            with self._service.store.database.read() as connection:
+                stored = [*_of_indexes(connection), *self._of_jobs(connection)]
+            free = shutil.disk_usage(self._service.settings.data_dir).free
+            stored.append(_gauge("disk_free_bytes", "Left on the data folder's disk", free))
+        except (NearkinError, OSError):  # the counts above matter most at such a time
+            stored = []
+        yield _gauge("store_up", "1 if the database and the data folder answered", bool(stored))
+        yield from stored
+
+    def _of_requests(self) -> Iterator[Metric]:
+        requests = CounterMetricFamily(
+            "nearkin_requests", "Requests that have ended", labels=["route", "status"]
+        )
+        times = HistogramMetricFamily(
+            "nearkin_request_seconds", "From a request's head to its answer", labels=["route"]
+        )
+        for route, statuses, buckets, seconds in self._service.tallies.read():
+            for status, number in statuses.items():
+                requests.add_metric([route, str(status)], number)
+            times.add_metric([route], list(zip(_BOUNDS, buckets, strict=True)), seconds)
+        yield from (requests, times)
+        buffered, *in_lanes = self._service.tallies.read_gauges()
+        yield _gauge("buffered_bytes", "Large bodies and answers in memory", buffered)
+        lanes = zip(product(LANES, ("running", "waiting")), in_lanes, strict=False)
+        yield _gauges("lane_requests", "Requests that need a thread", ["lane", "state"], lanes)
+
+    def _of_jobs(self, connection: Connection) -> Iterator[Metric]:
+        kinds = select(jobs.c.kind, jobs.c.state, func.count()).group_by(jobs.c.kind, jobs.c.state)
+        counts = [((kind, state), number) for kind, state, number in connection.execute(kinds)]
+        yield _gauges("jobs", "Jobs that are still listed", ["kind", "state"], counts)
+        now = self._service.store.database.clock(connection)
+        waits = [now - job.created_at for job in active_jobs(connection, state="queued")]
+        yield _gauge("job_wait_seconds", "The age of the oldest queued job", max(waits, default=0))
+
+
+def _of_indexes(connection: Connection) -> Iterator[Metric]:
+    indexes = read_indexes(connection)
+    for name, (field, meaning) in _OF_AN_INDEX.items():
+        values = [([index.name], getattr(index, field)) for index in indexes]
+        yield _gauges(f"index_{name}", meaning, ["index"], values)
+    audited = [([i.name], i.live_recall["recall"]) for i in indexes if i.live_recall]
+    yield _gauges("index_live_recall", "The latest audit of real queries", ["index"], audited)

@@ -1,0 +1,138 @@
+"""The routes that take a file. It goes to disk as it arrives, and is never held whole."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
+
+from anyio import CapacityLimiter, from_thread, to_thread
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+
+from nearkin.api import schemas, wire
+from nearkin.api.decoding import as_stored, check_row_count, decode_vectors
+from nearkin.api.encoding import respond
+from nearkin.api.openapi import bodies
+from nearkin.api.parsing import decode_body
+from nearkin.api.service import Service, Using, read_body
+from nearkin.errors import Invalid
+from nearkin.formats import FORMATS, FileOptions
+from nearkin.indexes import samples, uploads
+from nearkin.indexes.replies import Retryable
+from nearkin.storage.catalogue import IndexRecord
+
+router = APIRouter(prefix="/v1/indexes/{name}", tags=["files"])
+
+T = TypeVar("T")
+
+_NPY = "application/x-npy"
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_CHUNK_BYTES = 2**20
+# Uploads have threads of their own, so that slow ones cannot keep other requests waiting.
+_uploading, _sampling = CapacityLimiter(32), CapacityLimiter(4)
+
+IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
+
+
+def _option(description: str) -> Any:
+    return Field(None, description=description, max_length=256)
+
+
+class FileQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: str | None = _option(f"{', '.join(FORMATS)}; add .gz to a gzipped text format")
+    id_column: str | None = _option("By default the column called id. Empty numbers the rows")
+    vector_column: str | None = _option("A name, a pattern such as dim_*, or a range such as x..z")
+    metadata_column: str | None = _option("A column of objects, whose fields become the row's own")
+    ignore: tuple[str, ...] = Field((), description="A column or a pattern to leave out")
+    header: bool | None = Field(None, description="Whether a CSV file names its columns")
+    delimiter: str | None = _option("Of a CSV file")
+    decimal: str | None = _option("A CSV file's decimal mark: a point or a comma")
+    encoding: str | None = _option("Of a text file; UTF-8 by default")
+
+    def options(self, request: Request) -> FileOptions:
+        is_npy = request.headers.get("content-type", "").lower().startswith(_NPY)
+        if not (self.format or is_npy):
+            raise Invalid(f"say what the file is with ?format=, one of {', '.join(FORMATS)}")
+        return FileOptions(self.format or "npy", **self.model_dump(exclude={"format"}))
+
+
+@router.post(
+    "/imports", status_code=202, openapi_extra={"requestBody": {"required": True, "content": _FILE}}
+)
+async def import_file(
+    name: str,
+    request: Request,
+    service: Using,
+    asked: Annotated[FileQuery, Query()],
+    idempotency_key: IdempotencyKey = None,
+) -> schemas.Job:
+    """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
+    index, options = await run_in_threadpool(service.store.record, name), asked.options(request)
+
+    def queue(chunks: Iterator[bytes]) -> schemas.Job:
+        with uploads.receive(service.store, index, options, chunks) as upload:
+            retry = Retryable.of(idempotency_key, "imports", upload.fingerprint())
+            job = service.scheduler.request_import(index.id, upload, retry)
+        return schemas.Job.model_validate(job, from_attributes=True)
+
+    return await _with_stream(request, queue, _uploading)
+
+
+@router.post("/samples", openapi_extra=bodies(wire.Samples, wire.SampleTotal, _NPY))
+async def add_samples(
+    name: str,
+    request: Request,
+    service: Using,
+    asked: Annotated[FileQuery, Query()],
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
+    index = await run_in_threadpool(service.store.record, name)
+
+    def add_file(chunks: Iterator[bytes]) -> int:
+        with (
+            uploads.receive(service.store, index, asked.options(request), chunks) as upload,
+            upload.read(service.store, index) as rows,
+        ):
+            retry = Retryable.of(idempotency_key, "samples", upload.fingerprint())
+            vectors = (batch.vectors for batch in rows.batches)
+            return samples.add_sample_batches(service.store, index, vectors, retry)
+
+    if request.query_params or request.headers.get("content-type", "").lower().startswith(_NPY):
+        total = await _with_stream(request, add_file, _sampling)
+    else:
+        body = await read_body(request)
+        total = await run_in_threadpool(_add_json, service, index, body, idempotency_key)
+    return respond(wire.SampleTotal(total))
+
+
+@router.delete("/samples", status_code=204)
+def delete_samples(name: str, service: Using) -> None:
+    samples.delete_samples(service.store, name)
+
+
+def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None) -> int:
+    if body.startswith(b"\x93NUMPY"):
+        raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {_NPY}'")
+    naming, raws = "vectors[{}]".format, decode_body(body, wire.Samples, service.settings).vectors
+    check_row_count(len(raws), service.settings)
+    vectors = as_stored(decode_vectors(raws, index, naming), index, naming)
+    return samples.add_samples(service.store, index, vectors, Retryable.of(key, "samples", body))
+
+
+async def _with_stream(
+    request: Request, work: Callable[[Iterator[bytes]], T], limiter: CapacityLimiter
+) -> T:
+    """Runs `work` on a thread, which draws the body from the event loop as it needs it."""
+    stream = request.stream()
+
+    async def next_chunk() -> bytes:
+        parts, size = [], 0
+        while size < _CHUNK_BYTES and (part := await anext(stream, b"")):
+            parts.append(part)
+            size += len(part)
+        return b"".join(parts)
+
+    chunks = iter(lambda: from_thread.run(next_chunk), b"")
+    return await to_thread.run_sync(work, chunks, limiter=limiter)

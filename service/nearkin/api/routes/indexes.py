@@ -1,0 +1,111 @@
+from dataclasses import asdict
+
+import msgspec
+from fastapi import APIRouter, Response
+from sqlalchemy import Connection, select
+
+from nearkin.api import schemas
+from nearkin.api.service import Service, Using
+from nearkin.indexes import lifecycle
+from nearkin.indexes.samples import count_samples
+from nearkin.jobs.merging import read_summaries
+from nearkin.search.effort import Calibration
+from nearkin.storage.catalogue import IndexRecord, read_index, read_indexes, resolve_name
+from nearkin.storage.tables import models
+
+router = APIRouter(tags=["indexes"])
+
+
+@router.post(
+    "/v1/indexes",
+    status_code=201,
+    responses={200: {"model": schemas.Index, "description": "It was there, and exist_ok was sent"}},
+)
+def create_index(body: schemas.NewIndex, service: Using, response: Response) -> schemas.Index:
+    index, is_new = lifecycle.create_index(service.store, **body.model_dump())
+    response.status_code = 201 if is_new else 200
+    return describe_index(index.name, service)
+
+
+@router.get("/v1/indexes")
+def list_indexes(service: Using) -> schemas.Indexes:
+    with service.store.database.read() as connection:
+        aliases = lifecycle.read_aliases(connection)
+        found = sorted(read_indexes(connection), key=lambda index: index.name)
+        return schemas.Indexes(indexes=[_describe(service, connection, i, aliases) for i in found])
+
+
+@router.get("/v1/indexes/{name}")
+def describe_index(name: str, service: Using) -> schemas.Index:
+    with service.store.database.read() as connection:
+        index = read_index(connection, resolve_name(connection, name))
+        return _describe(service, connection, index, lifecycle.read_aliases(connection))
+
+
+@router.patch("/v1/indexes/{name}")
+def change_index(name: str, body: schemas.IndexChanges, service: Using) -> schemas.Index:
+    index = lifecycle.change_index(service.store, name, body.model_dump(exclude_none=True))
+    return describe_index(index.name, service)
+
+
+@router.delete("/v1/indexes/{name}", status_code=204)
+def delete_index(name: str, service: Using) -> None:
+    """Also removes the index's aliases and cancels its jobs."""
+    lifecycle.delete_index(service.store, name)
+
+
+@router.get("/v1/aliases")
+def list_aliases(service: Using) -> schemas.Aliases:
+    with service.store.database.read() as connection:
+        aliases = lifecycle.read_aliases(connection)
+    return schemas.Aliases(aliases=[schemas.Alias(alias=a, index=i) for a, i in aliases.items()])
+
+
+@router.put("/v1/aliases/{alias}")
+def set_alias(alias: str, body: schemas.AliasTarget, service: Using) -> schemas.Alias:
+    """Creates the alias, or switches it to another index in one step."""
+    return schemas.Alias(
+        alias=alias, index=lifecycle.set_alias(service.store, alias, body.index).name
+    )
+
+
+@router.delete("/v1/aliases/{alias}", status_code=204)
+def delete_alias(alias: str, service: Using) -> None:
+    lifecycle.delete_alias(service.store, alias)
+
+
+def _describe(
+    service: Service, connection: Connection, index: IndexRecord, aliases: dict[str, str]
+) -> schemas.Index:
+    summaries = read_summaries(connection, index.id)
+    auditing = service.auditor.is_pending(index.id, index.model_id)
+    derived = {
+        "aliases": [alias for alias, name in aliases.items() if name == index.name],
+        "target_recall": None if index.keep_vectors == "none" else index.target_recall,
+        "count": index.live_rows,
+        "samples": count_samples(connection, index.id),
+        "pending_jobs": service.scheduler.pending(connection, index) + auditing,
+        "segments": len(summaries),
+        "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
+        "model": _describe_model(connection, index) if index.model_id else None,
+    }
+    return schemas.Index.model_validate(asdict(index) | derived)
+
+
+def _describe_model(connection: Connection, index: IndexRecord) -> schemas.Model:
+    """Where rows remain under older models, the recall is the lowest of them all."""
+    rows = connection.execute(select(models).filter_by(index_id=index.id)).all()
+    [report] = [row.report for row in rows if row.id == index.model_id]
+    calibrations = [msgspec.convert(row.calibration, Calibration, str_keys=True) for row in rows]
+    worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))
+    recall = worst.expected_recall(index.target_recall)
+    curve = [
+        schemas.RecallPoint(
+            recall=rung.recall,
+            rows_scanned=rung.effort.scanned * worst.rows,
+            rows_reranked=rung.reranked,
+        )
+        for rung in worst.curves[10]
+    ]
+    measured = {"recall": recall, "recall_queries": worst.queries, "recall_rows": worst.rows}
+    return schemas.Model(**report | measured, recall_curve=curve)

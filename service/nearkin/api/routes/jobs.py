@@ -1,0 +1,65 @@
+import asyncio
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from nearkin.api import schemas
+from nearkin.api.service import Using
+from nearkin.jobs.queue import ACTIVE, Job, read_job, read_jobs
+from nearkin.storage.catalogue import resolve_name
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+_LOOKS_PER_SECOND = 200  # for all who wait, together
+
+
+def _present(job: Job) -> schemas.Job:
+    return schemas.Job.model_validate(job, from_attributes=True)
+
+
+@router.get("")
+def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> schemas.Jobs:
+    """Newest first."""
+    with service.store.database.read() as connection:
+        wanted = {
+            "index_id": asked.index and resolve_name(connection, asked.index),
+            "kind": asked.kind,
+            "state": asked.state,
+        }
+        found = read_jobs(
+            connection, asked.limit, **{key: value for key, value in wanted.items() if value}
+        )
+    return schemas.Jobs(jobs=list(map(_present, found)))
+
+
+@router.get("/{id}")
+async def watch_job(
+    id: str, service: Using, request: Request, asked: Annotated[schemas.JobWatch, Query()]
+) -> schemas.Job:
+    """A server that is shutting down answers at once, with the job as it stands."""
+
+    def read() -> Job:
+        with service.store.database.read() as connection:
+            return read_job(connection, id)
+
+    deadline = time.monotonic() + asked.wait
+    service.watchers += 1
+    try:
+        while True:
+            async with service.lanes["read"]:
+                job = await run_in_threadpool(read)
+            left = deadline - time.monotonic() if job.state in ACTIVE else 0
+            if left <= 0 or service.readiness.is_stopping or await request.is_disconnected():
+                return _present(job)
+            await asyncio.sleep(min(left, max(0.1, service.watchers / _LOOKS_PER_SECOND)))
+    finally:
+        service.watchers -= 1
+
+
+@router.post("/{id}/cancel")
+def cancel_job(id: str, service: Using) -> schemas.Job:
+    """A cancelled training leaves the index as it was."""
+    with service.store.database.write() as connection:
+        return _present(service.scheduler.queue.cancel(connection, id))

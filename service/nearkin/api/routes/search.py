@@ -1,0 +1,47 @@
+from fastapi import APIRouter, Response
+
+from nearkin.api import wire
+from nearkin.api.decoding import check_row_count, decode_vectors
+from nearkin.api.encoding import respond
+from nearkin.api.openapi import bodies
+from nearkin.api.parsing import decode_body
+from nearkin.api.searching import PreparedSearch, answer_search, check_hit_count, search_options
+from nearkin.api.service import Body, Using
+from nearkin.errors import Invalid
+from nearkin.indexes.recall import measure_recall
+
+router = APIRouter(prefix="/v1/indexes/{name}", tags=["search"])
+
+_DRAWN_QUERIES = 1000
+
+
+@router.post("/search", openapi_extra=bodies(wire.Search, wire.Hits))
+async def search(name: str, body: Body, service: Using) -> Response:
+    """The k nearest rows, by distance and then id."""
+    return Response(await answer_search(service, name, body), media_type="application/json")
+
+
+@router.post("/search/batch", openapi_extra=bodies(wire.BatchSearch, wire.Results))
+def search_batch(name: str, body: Body, service: Using) -> Response:
+    """Many queries with the same options, against one state of the index."""
+    prepared = PreparedSearch.batch(service, service.store.snapshot(name), body)
+    return respond(wire.Results([]), prepared.run())
+
+
+@router.post("/recall", openapi_extra=bodies(wire.RecallCheck, wire.Recall))
+def check_recall(name: str, body: Body, service: Using) -> Response:
+    """Measures a search with these options against exact search.
+
+    With no queries, uses stored rows that the model was not trained on, each without itself.
+    """
+    snapshot, limits = service.store.snapshot(name), service.settings
+    asked, queries = decode_body(body, wire.RecallCheck, limits), None
+    options = search_options(asked, limits)
+    if asked.queries == []:
+        raise Invalid("queries is empty; leave it out to have stored rows drawn")
+    if asked.queries:
+        check_row_count(len(asked.queries), limits)
+        check_hit_count(len(asked.queries), asked.k, limits)
+        queries = decode_vectors(asked.queries, snapshot.index, "queries[{}]".format)
+    drawn = max(1, min(_DRAWN_QUERIES, limits.max_batch_hits // asked.k))
+    return respond(wire.Recall(*measure_recall(snapshot, options, queries, drawn), asked.k))

@@ -1,0 +1,111 @@
+import base64
+
+from fastapi import APIRouter, Response
+
+from nearkin.api import wire
+from nearkin.api.decoding import (
+    Patches,
+    as_stored,
+    decode_filter,
+    decode_ids,
+    decode_metadata,
+    decode_vectors,
+)
+from nearkin.api.encoding import Presenter, respond
+from nearkin.api.openapi import bodies
+from nearkin.api.parsing import decode_body
+from nearkin.api.service import Body, Using
+from nearkin.errors import Invalid
+from nearkin.indexes import changes, reading
+
+router = APIRouter(prefix="/v1/indexes/{name}/vectors", tags=["vectors"])
+
+_METADATA = "items[{}].metadata".format
+
+
+@router.post("", openapi_extra=bodies(wire.Upsert, wire.Upserted))
+def upsert_vectors(name: str, body: Body, service: Using) -> Response:
+    """Adds rows, replacing any with the same id. All are durable and searchable, or none is."""
+    snapshot, limits = service.store.snapshot(name), service.settings
+    items, naming = decode_body(body, wire.Upsert, limits).items, "items[{}].vector".format
+    ids = decode_ids([item.id for item in items], limits, "items[{}].id".format)
+    vectors = decode_vectors([item.vector for item in items], snapshot.index, naming)
+    metadata = decode_metadata([item.metadata for item in items], limits, _METADATA)
+    decide = changes.upsert(ids, as_stored(vectors, snapshot.index, naming), metadata)
+    return respond(wire.Upserted(sum(map(len, service.writer.write(snapshot, decide).drafts))))
+
+
+@router.post("/fetch", openapi_extra=bodies(wire.Fetch, wire.Items))
+def fetch_vectors(name: str, body: Body, service: Using) -> Response:
+    """Unknown ids are left out."""
+    snapshot, limits = service.store.snapshot(name), service.settings
+    asked = decode_body(body, wire.Fetch, limits)
+    rows = reading.find_rows(snapshot, decode_ids(asked.ids, limits, "ids[{}]".format))
+    presenter = Presenter(asked.include_metadata, asked.include_vector, limits)
+    return respond(wire.Items([]), presenter.items(rows.values()))
+
+
+@router.post("/update", openapi_extra=bodies(wire.Update, wire.Updated))
+def update_metadata(name: str, body: Body, service: Using) -> Response:
+    """Unknown ids are passed over, and not counted."""
+    snapshot, limits = service.store.snapshot(name), service.settings
+    items = decode_body(body, wire.Update, limits).items
+    ids = decode_ids([item.id for item in items], limits, "items[{}].id".format)
+    patches = Patches([item.metadata for item in items], limits, _METADATA)
+    decide = changes.update_metadata(ids, patches, limits)
+    return respond(wire.Updated(len(service.writer.write(snapshot, decide).kills)))
+
+
+@router.post("/delete", openapi_extra=bodies(wire.Delete, wire.Deleted))
+def delete_vectors(name: str, body: Body, service: Using) -> Response:
+    """Counts the rows that were really removed."""
+    snapshot, limits = service.store.snapshot(name), service.settings
+    asked = decode_body(body, wire.Delete, limits)
+    if (asked.ids is None) == (bytes(asked.filter) in (b"", b"null")):
+        raise Invalid("send either ids or filter, to say which rows to delete")
+    if asked.ids is not None:
+        decide = changes.delete_ids(decode_ids(asked.ids, limits, "ids[{}]".format))
+    elif condition := decode_filter(asked.filter, limits):
+        decide = changes.delete_matching(condition)
+    else:
+        raise Invalid("an empty filter would delete every row; to do that, delete the index")
+    return respond(wire.Deleted(len(service.writer.write(snapshot, decide).kills)))
+
+
+@router.post("/count", openapi_extra=bodies(wire.Matching, wire.Counted))
+def count_vectors(name: str, body: Body, service: Using) -> Response:
+    snapshot, limits = service.store.snapshot(name), service.settings
+    condition = decode_filter(decode_body(body, wire.Matching, limits).filter, limits)
+    return respond(wire.Counted(reading.count_rows(snapshot, condition)))
+
+
+@router.post("/list", openapi_extra=bodies(wire.Listing, wire.Page))
+def list_vectors(name: str, body: Body, service: Using) -> Response:
+    """Pages through the rows in the order of their ids."""
+    snapshot, limits = service.store.snapshot(name), service.settings
+    asked = decode_body(body, wire.Listing, limits)
+    if asked.limit > limits.max_batch_rows:
+        raise Invalid(f"limit is {asked.limit}, over the limit of {limits.max_batch_rows}")
+    condition, after = decode_filter(asked.filter, limits), _read_cursor(asked.cursor)
+    rows = reading.list_rows(snapshot, condition, after, asked.limit + 1)
+    page = rows[: asked.limit]
+    items = Presenter(asked.include_metadata, asked.include_vector, limits).items(page)
+    cursor = _make_cursor(page[-1].id()) if len(rows) > len(page) else None
+    return respond(wire.Page([], cursor), items)
+
+
+_CURSOR_MARK = b"after:"
+
+
+def _make_cursor(last_id: bytes) -> str:
+    return base64.urlsafe_b64encode(_CURSOR_MARK + last_id).decode()
+
+
+def _read_cursor(cursor: str | None) -> bytes:
+    try:
+        last_id = base64.urlsafe_b64decode(cursor or "").removeprefix(_CURSOR_MARK)
+        if not cursor or _make_cursor(last_id) == cursor:
+            return last_id
+    except ValueError:
+        pass
+    raise Invalid("cursor is not one that a page returned; leave it out to start from the top")

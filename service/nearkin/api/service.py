@@ -1,0 +1,89 @@
+"""What the routes work with, and the thread that looks after it."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from nearkin.api.admission import LANES, Budget, Lane
+from nearkin.api.readiness import Readiness
+from nearkin.api.tallies import Tallies
+from nearkin.errors import NearkinError
+from nearkin.indexes.audit import Auditor
+from nearkin.indexes.store import Store
+from nearkin.indexes.writer import Writer
+from nearkin.jobs.scheduler import Scheduler
+from nearkin.search.snapshot import Snapshot
+from nearkin.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, settings: Settings, routes: Sequence[str]) -> None:
+        self.settings = settings
+        self.store = Store(settings)
+        self.store.guard_files()
+        self.writer = Writer(self.store)
+        self.scheduler = Scheduler(self.store)
+        self.auditor = Auditor(self.store)
+        self.readiness = Readiness(self.store)
+        self.lanes = {name: Lane(name, settings) for name in LANES}
+        self.budget = Budget(settings.max_buffered_bytes)
+        self.tallies = Tallies(routes, gauges=1 + 2 * len(LANES))
+        self.arrivals = 0  # reads from any connection
+        self.watchers = 0  # requests that are waiting for a job to end
+        self._last_check: tuple[int, str, Snapshot | None] = 0, "", None
+        self._stopping = threading.Event()
+        self._housekeeper = threading.Thread(
+            target=self._keep_house, name="housekeeper", daemon=True
+        )
+        self._housekeeper.start()
+
+    def snapshot_if_current(self, name: str) -> Snapshot | None:
+        """For the event loop. If nothing has arrived since the last check, then this request came
+        before it, and that check saw every write that the request is entitled to see."""
+        arrivals, checked_name, snapshot = self._last_check
+        if not (snapshot and 0 < arrivals == self.arrivals and name == checked_name):
+            _, snapshot = self.store.snapshot_if_current(name)
+            self._last_check = self.arrivals, name, snapshot
+        return snapshot
+
+    async def publish_load(self) -> None:
+        """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""
+        while True:
+            in_lanes = (n for lane in self.lanes.values() for n in (lane.running, lane.waiting))
+            self.tallies.set_gauges([self.budget.used, *in_lanes])
+            await asyncio.sleep(0.25)
+
+    def _keep_house(self) -> None:
+        while not self._stopping.wait(0.5):
+            self._last_check = 0, "", None  # or it could keep replaced files mapped
+            try:
+                self.auditor.run_due(self.store.refresh())
+            except NearkinError as error:
+                logger.warning("housekeeping will try again: %s", error)
+            except Exception:
+                logger.exception("housekeeping failed, and will try again")
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._housekeeper.join()
+        self.store.close()
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.state.service
+    return service
+
+
+async def read_body(request: Request) -> bytes:
+    # The guard gives it in one piece, which this does not copy, and `request.body()` would.
+    return b"".join([piece async for piece in request.stream() if piece])
+
+
+Using = Annotated[Service, Depends(_service)]
+Body = Annotated[bytes, Depends(read_body)]
