@@ -1,0 +1,114 @@
+"""`nearkin indexes` and `nearkin aliases`."""
+
+from typing import Annotated
+
+import typer
+
+from nearkin.cli.options import (
+    AutoTrain,
+    IndexFlags,
+    IndexName,
+    TargetRecall,
+    Timeout,
+    Wait,
+    grouped,
+)
+from nearkin.cli.remote import Remote
+from nearkin.cli.views import counted, index_view, indexes_view, job_view
+
+indexes = typer.Typer(help="List, create, change and delete indexes.", no_args_is_help=True)
+aliases = typer.Typer(help="Give an index a second name that can be moved.", no_args_is_help=True)
+
+
+@indexes.command("list")
+@grouped
+def list_indexes(remote: Remote) -> None:
+    """List the indexes, with their aliases, size and measured recall."""
+    found = remote.client.indexes()
+    remote.answer({"indexes": found}, indexes_view(found))
+
+
+@indexes.command()
+@grouped
+def create(
+    name: str,
+    dimension: Annotated[int, typer.Option(help="The number of values in a vector.")],
+    flags: IndexFlags,
+    remote: Remote,
+    exist_ok: Annotated[
+        bool, typer.Option("--exist-ok", help="Accept an index of this name and shape.")
+    ] = False,
+) -> None:
+    """Create an empty index."""
+    new = remote.client.create_index(name, dimension, exist_ok=exist_ok, **flags.given())
+    index = new.describe()
+    remote.answer(index, index_view(index))
+
+
+@indexes.command()
+@grouped
+def show(name: IndexName, remote: Remote) -> None:
+    """Describe an index and its model."""
+    index = remote.client.index(name).describe()
+    remote.answer(index, index_view(index))
+
+
+@indexes.command("set")
+@grouped
+def configure(
+    name: IndexName,
+    remote: Remote,
+    target_recall: TargetRecall = None,
+    auto_train: AutoTrain = None,
+) -> None:
+    """Change an index's recall target, or whether it trains itself."""
+    index = remote.client.index(name).configure(target_recall=target_recall, auto_train=auto_train)
+    remote.answer(index, index_view(index))
+
+
+@indexes.command()
+@grouped
+def wait(name: IndexName, remote: Remote, timeout: Timeout = None) -> None:
+    """Wait until an index has no work queued, running or due."""
+    index = remote.follow_upkeep(name, lambda _: False, timeout)
+    remote.answer(index, index_view(index))
+
+
+@indexes.command()
+@grouped
+def compact(name: IndexName, remote: Remote, wait: Wait = True) -> None:
+    """Remove every deleted row from the files now."""
+    job = remote.client.index(name).compact(wait=False)
+    job = remote.follow(job) if wait else job
+    remote.answer(job, job_view(job))
+
+
+@indexes.command()
+@grouped
+def delete(
+    name: Annotated[str, typer.Argument(metavar="INDEX")],
+    remote: Remote,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Delete an index, with its rows, samples and aliases."""
+    index = remote.client.index(name).describe()
+    if not yes and index.name == name:  # the server refuses an alias
+        typer.confirm(f"Delete {name} and its {counted(index.count, 'row')}?", abort=True, err=True)
+    remote.client.delete_index(name)
+    remote.answer({"deleted": name}, f"Deleted {name}.")
+
+
+@aliases.command("set")
+@grouped
+def set_alias(alias: str, name: IndexName, remote: Remote) -> None:
+    """Create an alias, or switch it to another index in one step."""
+    remote.client.set_alias(alias, name)
+    remote.answer({"alias": alias, "index": name}, f"{alias} now stands for {name}.")
+
+
+@aliases.command("delete")
+@grouped
+def delete_alias(alias: str, remote: Remote) -> None:
+    """Delete an alias. Its index stays."""
+    remote.client.delete_alias(alias)
+    remote.answer({"deleted": alias}, f"Deleted the alias {alias}.")

@@ -1,0 +1,52 @@
+"""`nearkin jobs`."""
+
+from typing import Annotated
+
+import typer
+
+from nearkin.cli.options import Timeout, grouped
+from nearkin.cli.remote import Remote
+from nearkin.cli.views import job_view, jobs_view
+from nearkin.client.answers import State
+
+jobs = typer.Typer(help="Watch and cancel background work.", no_args_is_help=True)
+
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="Its id.")]
+
+
+@jobs.command("list")
+@grouped
+def list_jobs(
+    remote: Remote,
+    index: Annotated[str | None, typer.Argument(help="Only this index's.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as train or import.")] = None,
+    state: State | None = None,
+    limit: int = 20,
+) -> None:
+    """List jobs, newest first."""
+    found = remote.client.jobs(index, kind=kind, state=state, limit=limit)
+    remote.answer({"jobs": found}, jobs_view(found))
+
+
+@jobs.command()
+@grouped
+def show(id: JobId, remote: Remote) -> None:
+    """Show a job's progress, result or error."""
+    job = remote.client.job(id)
+    remote.answer(job, job_view(job))
+
+
+@jobs.command()
+@grouped
+def wait(id: JobId, remote: Remote, timeout: Timeout = None) -> None:
+    """Follow a job to its end, and fail if it does."""
+    job = remote.follow(remote.client.job(id), timeout)
+    remote.answer(job, job_view(job))
+
+
+@jobs.command()
+@grouped
+def cancel(id: JobId, remote: Remote) -> None:
+    """Cancel a job. Its index stays as it was."""
+    job = remote.client.cancel(id)
+    remote.answer(job, job_view(job))

@@ -1,0 +1,140 @@
+"""The options that several commands share."""
+
+import inspect
+import json
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nearkin.client.answers import Metric
+from nearkin.client.options import KeepVectors, Partition, Rotation
+from nearkin.errors import Invalid
+
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where the files are kept.", show_default="./nearkin-data")
+]
+IndexName = Annotated[str, typer.Argument(metavar="INDEX", help="An index or an alias.")]
+InputFile = Annotated[Path, typer.Argument(metavar="FILE", help="Its extension gives the format.")]
+FilterText = Annotated[
+    str | None,
+    typer.Option("--filter", metavar="JSON", help="""Only rows like '{"pos": "noun"}'."""),
+]
+Wait = Annotated[bool, typer.Option(help="Follow the job to its end, or only print it.")]
+Timeout = Annotated[float | None, typer.Option(min=0, help="Give up waiting after these seconds.")]
+TargetRecall = Annotated[
+    float | None, typer.Option(help="The recall that searches must reach; 0.95 in a new index.")
+]
+AutoTrain = Annotated[bool | None, typer.Option(help="Train whenever the rows call for it.")]
+
+
+def export_settings(**flags: object) -> None:
+    """Child processes read their settings from the environment, so flags go there."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    os.environ.update({f"NEARKIN_{name.upper()}": str(value) for name, value in given.items()})
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a parameter whose type is a dataclass stand for its fields, each a flag."""
+    flags: list[inspect.Parameter] = []
+    groups: dict[str, type] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[name] = group
+        else:
+            flags.append(parameter)
+    for group in groups.values():
+        flags += inspect.signature(group).parameters.values()
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        with ExitStack() as stack:
+            for name, group in groups.items():
+                fields = inspect.signature(group).parameters
+                values[name] = group(**{field: values.pop(field) for field in fields})
+                if hasattr(group, "close"):
+                    stack.callback(values[name].close)
+            command(**values)
+
+    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags]
+    run.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run
+
+
+@dataclass
+class Flags:
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def _in_panel(panel: str) -> Callable[..., Any]:
+    return lambda help, *names: typer.Option(*names, help=help, rich_help_panel=panel)
+
+
+_new, _file, _training, _effort = map(_in_panel, ["A new index", "The file", "Training", "Effort"])
+
+
+@dataclass
+class IndexFlags(Flags):
+    metric: Annotated[Metric | None, _new("cosine, unless a file says otherwise.")] = None
+    target_recall: Annotated[float | None, _new("What searches must reach; 0.95.")] = None
+    keep_vectors: Annotated[KeepVectors | None, _new("Kept beside the codes; float32.")] = None
+    auto_train: Annotated[bool | None, _new("Train whenever the rows call for it; on.")] = None
+
+
+@dataclass
+class FileFlags(Flags):
+    format: Annotated[str | None, _file("Such as parquet or csv, if the extension is not.")] = None
+    id_column: Annotated[str | None, _file("By default id or _id; '' numbers the rows.")] = None
+    vector_column: Annotated[str | None, _file("A name, a pattern (dim_*) or a range (x..z).")] = (
+        None
+    )
+    metadata_column: Annotated[str | None, _file("A column of objects: the rows' fields.")] = None
+    ignore: Annotated[list[str] | None, _file("A column to leave out; may be repeated.")] = None
+    header: Annotated[bool | None, _file("CSV: whether the first row names the columns.")] = None
+    delimiter: Annotated[str | None, _file("CSV: what separates the fields.")] = None
+    decimal: Annotated[str | None, _file("CSV: the decimal mark, '.' or ','.")] = None
+    encoding: Annotated[str | None, _file("CSV: the encoding, if it is not UTF-8.")] = None
+
+
+@dataclass
+class TrainingFlags(Flags):
+    quantizer: Annotated[str | None, _training("Such as opq, pq, additive or binary.")] = None
+    rotation: Annotated[Rotation | None, _training("What is applied before slicing.")] = None
+    subquantizers: Annotated[int | None, _training("Slices, up to the dimension.")] = None
+    bits: Annotated[int | None, _training("Bits for each slice, 1 to 8.")] = None
+    code_bytes: Annotated[int | None, _training("A budget per row, in place of those two.")] = None
+    partition: Annotated[Partition | None, _training("How rows are put into cells.")] = None
+    lists: Annotated[int | None, _training("The number of cells.")] = None
+    seed: Annotated[int | None, _training("The same seed and data give the same model.")] = None
+
+
+@dataclass
+class EffortFlags(Flags):
+    target_recall: Annotated[float | None, _effort("In place of the index's target.")] = None
+    exact: Annotated[bool, _effort("Score every row on its stored vector.", "--exact")] = False
+    nprobe: Annotated[int | None, _effort("Probe at least this many lists.")] = None
+    rerank: Annotated[int | None, _effort("Rescore this many rows; 0 for none.")] = None
+
+
+def parse_filter(text: str | None) -> dict[str, Any] | None:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            raise Invalid("--filter repeats a key; join the conditions with $and")
+        return fields
+
+    if text is None:
+        return None
+    try:
+        parsed = json.loads(text, object_pairs_hook=without_repeats)
+    except (ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise Invalid(f"""--filter takes a JSON object, such as '{{"pos": "noun"}}', not: {text}""")
+    return parsed

@@ -1,0 +1,161 @@
+"""`nearkin import` and `nearkin export`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from nearkin.cli.options import (
+    FileFlags,
+    FilterText,
+    IndexFlags,
+    IndexName,
+    InputFile,
+    Wait,
+    grouped,
+    parse_filter,
+)
+from nearkin.cli.remote import Remote
+from nearkin.cli.terminal import note, progress_bar
+from nearkin.cli.views import counted, index_view, job_view
+from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, TooLarge
+from nearkin.formats import FileOptions, describe, format_of, write_rows
+
+# With the largest metadata and vectors, a page is still within the server's limit on an answer.
+_PAGE_ROWS = 400
+
+
+def file_options(file: Path, flags: FileFlags) -> FileOptions:
+    if not file.is_file():
+        problem = "is not a plain file" if file.exists() else "does not exist"
+        raise Invalid(f"{file} {problem}")
+    given = flags.given()
+    given |= {"format": flags.format or format_of(file), "ignore": tuple(flags.ignore or ())}
+    return FileOptions(**given)
+
+
+@contextmanager
+def index_for_file(
+    remote: Remote, name: str, file: Path, new: IndexFlags, reading: FileFlags
+) -> Iterator[Index]:
+    """Creates the index if need be, and takes it away again if the file is then refused."""
+    client, options = remote.client, file_options(file, reading)
+    index = client.index(name)
+    try:
+        existing = index.describe()
+    except NotFound:
+        existing = None
+    for setting, value in new.given().items():
+        if existing and (actual := getattr(existing, setting)) != value:
+            raise Conflict(f"{name} exists with {setting} {actual}, not {value}")
+
+    layout = describe(file, options, existing.dimension if existing else None)
+    sources = {"vectors": layout.vector_column, "ids": layout.id_column}
+    if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
+        note(f"Reading {' and '.join(chosen)}.")
+    if existing:
+        yield index
+        return
+
+    settings: dict[str, Any] = {"metric": layout.metric or "cosine"} | new.given()
+    client.create_index(name, layout.dimension, exist_ok=True, **settings)
+    try:
+        yield index
+    except (Invalid, TooLarge, JobFailed):
+        left = index.describe()
+        if not (left.count or left.samples or left.pending_jobs or left.aliases):
+            client.delete_index(name)
+        raise
+
+
+@grouped
+def import_file(
+    name: IndexName,
+    file: InputFile,
+    new: IndexFlags,
+    reading: FileFlags,
+    remote: Remote,
+    wait: Wait = True,
+) -> None:
+    """Add a file's rows, all or none. Creates the index if need be.
+
+    Reads Parquet, CSV, TSV, JSON Lines, JSON, .npy, .fvecs, .bvecs and ann-benchmarks HDF5.
+    """
+    with index_for_file(remote, name, file, new, reading) as index:
+        with progress_bar("Sending") as bar:
+            job = index.import_file(file, wait=False, progress=bar.move, **reading.given())
+        job = remote.follow(job) if wait else job
+    if not job.result:
+        remote.answer(job, job_view(job))
+        return
+
+    note(_summary(job.result), style="")
+    now = remote.follow_upkeep(name, enough=lambda now: now.model or not now.auto_train)
+    remote.answer(job, index_view(now))
+    note(f"Search it at {remote.client.url}/#/indexes/{now.name}/search")
+
+
+def _summary(result: dict[str, Any]) -> str:
+    remarks = {
+        "first_id": "numbered from {}",
+        "replaced": "{:,} replacing a row with the same id",
+        "repeated": "dropping {:,} whose id came again later",
+    }
+    made = [
+        text.format(result[key]) for key, text in remarks.items() if result[key] not in (None, 0)
+    ]
+    return f"Imported {', '.join([counted(result['rows'], 'row'), *made])}."
+
+
+@grouped
+def export_file(
+    name: IndexName,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Ends in .parquet or .jsonl.")],
+    remote: Remote,
+    filter: FilterText = None,
+    format: Annotated[
+        Literal["parquet", "jsonl"] | None, typer.Option(help="If the extension does not say.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write the rows to a file that `nearkin import` reads back."""
+    by_extension: dict[str, Literal["parquet", "jsonl"]] = {
+        ".parquet": "parquet",
+        ".jsonl": "jsonl",
+        ".ndjson": "jsonl",
+    }
+    if not (format := format or by_extension.get(file.suffix.lower())):
+        raise Invalid(f"{file} must end in .parquet or .jsonl, or come with --format")
+    if file.exists() and not file.is_file():
+        raise Invalid(f"{file} is not a plain file")
+    if file.exists() and not force:
+        raise Conflict(f"{file} exists; choose another name, or pass --force to replace it")
+    if not file.parent.is_dir():
+        raise Invalid(f"the folder {file.parent} does not exist")
+
+    about, matching = remote.client.index(name).describe(), parse_filter(filter)
+    index = remote.client.index(about.name)  # an alias could be switched between two pages
+    expected, read, approximate = index.count(matching), 0, 0
+
+    def pages() -> Iterator[tuple[list[str], Any, list[dict[str, Any]]]]:
+        nonlocal read, approximate
+        for page in index.pages(matching, _PAGE_ROWS, include_vector=True):
+            read += len(page)
+            approximate += sum(row.approximate for row in page)
+            bar.move(read / max(read, expected))
+            yield page.ids, page.vectors, [row.metadata for row in page]
+
+    with progress_bar("Exporting") as bar:
+        rows = write_rows(file, format, pages(), about.dimension, about.metric)
+    if approximate:
+        note(
+            f"{counted(approximate, 'vector')} not exactly as sent, since keep_vectors is "
+            f"{about.keep_vectors}.",
+            "yellow",
+        )
+    if format == "jsonl" and about.metric != "cosine":
+        note(f"JSON Lines does not record the metric: import it with --metric {about.metric}.")
+    result = {"file": str(file), "rows": rows, "approximate": approximate}
+    remote.answer(result, f"Wrote {counted(rows, 'row')} to {file}.")

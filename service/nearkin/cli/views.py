@@ -1,0 +1,163 @@
+"""How indexes, jobs and hits look to a person."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.filesize import decimal
+from rich.table import Table
+
+from nearkin.cli.terminal import facts, plain, table
+from nearkin.client import Hits, IndexInfo, Job
+
+_MOST_FIELDS = 6
+_LONGEST_VALUE = 200
+_STATE_STYLES = {"running": "cyan", "succeeded": "green", "failed": "red", "cancelled": "yellow"}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
+    if not indexes:
+        return "There are no indexes. `nearkin import INDEX FILE` makes one."
+    rows = (
+        [
+            i.name + (f" ({', '.join(i.aliases)})" if i.aliases else ""),
+            f"{i.count:,}",
+            i.dimension,
+            i.metric,
+            decimal(i.bytes),
+            f"{i.model.quantizer}, {i.model.code_bytes} bytes" if i.model else "none yet",
+            f"{i.model.recall:.3f}" if i.model else "exact",
+            i.pending_jobs,
+        ]
+        for i in indexes
+    )
+    headings = ["index", "rows", "dimension", "metric", "size", "codes", "recall", "jobs"]
+    return table(headings, rows, " rr r rr")
+
+
+def index_view(index: IndexInfo) -> Table:
+    model, live = index.model, index.live_recall
+    waiting = f", {index.unindexed:,} with no code yet" if model and index.unindexed else ""
+    target = f", for a target of {index.target_recall:g}" if index.target_recall else ""
+    return facts(
+        {
+            "index": index.name,
+            "aliases": ", ".join(index.aliases),
+            "rows": f"{index.count:,}{waiting}",
+            "vectors": f"{index.dimension} wide, {index.metric}, kept as {index.keep_vectors}",
+            "size": decimal(index.bytes),
+            "samples": index.samples and f"{index.samples:,}",
+            "model": f"{model.quantizer}, in {counted(model.lists, 'list')}"
+            if model
+            else "none yet, so searches are exact",
+            "codes": model
+            and f"{counted(model.code_bytes, 'byte')} a row, "
+            f"{4 * index.dimension / model.code_bytes:.3g} times smaller than float32",
+            "recall": model and f"{model.recall:.3f} measured at k = 10{target}",
+            "live recall": live and f"{live.recall:.3f} on the last {live.queries:,} queries",
+            "training": not index.auto_train and "only on request",
+            "pending": index.pending_jobs and counted(index.pending_jobs, "job"),
+        }
+    )
+
+
+def jobs_view(jobs: Sequence[Job]) -> RenderableType:
+    rows = (
+        [
+            job.id,
+            job.index,
+            job.kind,
+            plain(_state(job), _STATE_STYLES.get(job.state, "")),
+            f"{job.created_at.astimezone():%b %d %H:%M}",
+        ]
+        for job in jobs
+    )
+    return table(["job", "index", "kind", "state", "created"], rows) if jobs else "No jobs."
+
+
+def job_view(job: Job) -> RenderableType:
+    result = dict(job.result or {})
+    candidates = result.pop("candidates", None)
+    took = job.started_at and job.finished_at and job.finished_at - job.started_at
+    summary = facts(
+        {
+            "job": job.id,
+            "kind": f"{job.kind} of {job.index}" + (", automatic" if job.automatic else ""),
+            "state": plain(_state(job), _STATE_STYLES.get(job.state, "")),
+            "took": took and f"{took.total_seconds():.1f} s",
+            "error": job.error,
+        }
+        | {name.replace("_", " "): _figure(value) for name, value in result.items()}
+    )
+    return Group(summary, "", comparison_view(candidates)) if candidates else summary
+
+
+def comparison_view(candidates: Sequence[Mapping[str, Any]]) -> RenderableType:
+    """The options that differ are columns, and those that do not stand once below."""
+    figures = {
+        "code_bytes": "bytes",
+        "distortion": "distortion",
+        "codes_recall": "on codes",
+        "recall": "recall",
+        "queries_per_second": "per s",
+        "training_seconds": "trained",
+    }
+    options = [candidate["options"] for candidate in candidates]
+    names = dict.fromkeys(name for chosen in options for name in chosen)
+    differing = [name for name in names if len({chosen.get(name) for chosen in options}) > 1]
+    rows = (
+        [chosen.get(name, "") for name in differing]
+        + [_figure(found[name]) + " s" * name.endswith("seconds") for name in figures]
+        for chosen, found in zip(options, candidates, strict=True)
+    )
+    alike = " ".join(f"--{name} {options[0][name]}" for name in names if name not in differing)
+    return Group(
+        table([*differing, *figures.values()], rows, " " * len(differing) + "r" * len(figures)),
+        plain("Recall@10 on the codes alone, then reranked, at so many queries per second.", "dim"),
+        plain(f"All with {alike}", "dim"),
+    )
+
+
+def hits_view(hits: Hits) -> RenderableType:
+    fields = list(dict.fromkeys(name for hit in hits for name in hit.metadata))
+    shown = fields[:_MOST_FIELDS]
+    rows = (
+        [hit.id, f"{hit.distance:.4f}"]
+        + [_value(hit.metadata[name]) if name in hit.metadata else "" for name in shown]
+        for hit in hits
+    )
+    parts: list[RenderableType] = [table(["id", "distance", *shown], rows, " r")] if hits else []
+    if not hits:
+        parts.append(plain("No row matches."))
+    if more := len(fields) - len(shown):
+        parts.append(plain(f"{counted(more, 'more field')}: use --field or --json", "dim"))
+    if work := hits.explain:
+        parts.append(
+            plain(
+                f"{work.plan} plan, {work.milliseconds:.2f} ms: of {work.rows_matching:,} rows, "
+                f"scanned {work.rows_scanned:,} in {counted(work.lists_probed, 'list')}, reranked "
+                f"{work.rows_reranked:,} and scored {work.rows_scored_exactly:,} exactly",
+                "dim",
+            )
+        )
+    return Group(*parts)
+
+
+def _state(job: Job) -> str:
+    return f"running {job.progress:.0%}" if job.state == "running" else job.state
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else _value(value)
+
+
+def _value(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -1,0 +1,47 @@
+"""The Python client. It speaks HTTP, and imports none of the server."""
+
+from nearkin.client.answers import Hit, Hits, IndexInfo, Job, Recall, Row, Rows
+from nearkin.client.errors import JobFailed, TimedOut, Unreachable
+from nearkin.client.index import AsyncIndex, Index
+from nearkin.client.service import AsyncClient, Client
+from nearkin.errors import (
+    Conflict,
+    Damaged,
+    DiskFull,
+    Forbidden,
+    Invalid,
+    NearkinError,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+
+__all__ = [
+    "AsyncClient",
+    "AsyncIndex",
+    "Client",
+    "Conflict",
+    "Damaged",
+    "DiskFull",
+    "Forbidden",
+    "Hit",
+    "Hits",
+    "Index",
+    "IndexInfo",
+    "Invalid",
+    "Job",
+    "JobFailed",
+    "NearkinError",
+    "NotFound",
+    "Overloaded",
+    "Recall",
+    "Row",
+    "Rows",
+    "TimedOut",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "Unreachable",
+]

@@ -1,0 +1,169 @@
+"""What the server answers. A field that a newer server adds is passed over."""
+
+import base64
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from nearkin.errors import NearkinError
+
+T = TypeVar("T")
+Metric = Literal["cosine", "l2", "dot"]
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+def _decode_vector(_: type, text: str) -> NDArray[np.float32]:
+    return np.frombuffer(base64.b64decode(text), "<f4").astype(np.float32)
+
+
+def decode(body: bytes, kind: type[T], field: str | None = None) -> T:
+    """The whole answer, or one field of it."""
+    try:
+        part = msgspec.json.decode(body, type=dict[str, msgspec.Raw])[field] if field else body
+        return msgspec.json.decode(part, type=kind, dec_hook=_decode_vector)
+    except (msgspec.DecodeError, KeyError) as error:
+        raise NearkinError(f"the answer is not Nearkin's; check the URL ({error})") from None
+
+
+class Model(Struct):
+    quantizer: str
+    rotation: str
+    subquantizers: int
+    bits: int
+    partition: str
+    lists: int
+    seed: int
+    code_bytes: int
+    distortion: float
+    recall: float
+    recall_queries: int
+    recall_rows: int
+    recall_curve: list[dict[str, float]]
+    losses: list[float]
+    report: dict[str, Any]
+    trained_on: str
+    training_rows: int
+    held_out_rows: int
+    trained_at: datetime
+
+
+class LiveRecall(Struct):
+    recall: float
+    k: int
+    queries: int
+    measured_at: datetime
+
+
+class IndexInfo(Struct):
+    name: str
+    aliases: list[str]
+    dimension: int
+    metric: Metric
+    keep_vectors: str
+    target_recall: float | None
+    auto_train: bool
+    count: int
+    samples: int
+    pending_jobs: int
+    unindexed: int
+    segments: int
+    bytes: int
+    model: Model | None
+    live_recall: LiveRecall | None
+    created_at: datetime
+
+
+class Job(Struct):
+    id: str
+    index: str
+    kind: str
+    automatic: bool
+    state: State
+    progress: float
+    error: str | None
+    result: dict[str, Any] | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class Recall(Struct):
+    recall: float
+    standard_error: float
+    queries: int
+    k: int
+
+
+class Explanation(Struct):
+    plan: str
+    rows_matching: int
+    lists_probed: int
+    rows_scanned: int
+    rows_reranked: int
+    rows_scored_exactly: int
+    milliseconds: float
+
+
+class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
+    id: str
+    metadata: dict[str, Any] = {}
+    vector: NDArray[np.float32] | None = None
+    approximate: bool = False
+
+
+class Hit(Struct, omit_defaults=True, repr_omit_defaults=True):
+    id: str
+    distance: float
+    metadata: dict[str, Any] = {}
+    vector: NDArray[np.float32] | None = None
+    approximate: bool = False
+
+
+Found = TypeVar("Found", Row, Hit)
+
+
+class _Columns(list[Found]):
+    @property
+    def ids(self) -> list[str]:
+        return [found.id for found in self]
+
+    @property
+    def vectors(self) -> NDArray[np.float32]:
+        if any(found.vector is None for found in self):
+            raise AttributeError("these have no vectors; ask with include_vector=True")
+        return np.array([found.vector for found in self], np.float32)
+
+
+class Rows(_Columns[Row]):
+    """A list of rows, which also gives their `ids` and `vectors`."""
+
+
+class Hits(_Columns[Hit]):
+    """A list of hits, nearest first, which also gives their `ids`, `distances` and `vectors`."""
+
+    def __init__(self, hits: Iterable[Hit], explain: Explanation | None = None) -> None:
+        super().__init__(hits)
+        self.explain = explain
+
+    @property
+    def distances(self) -> NDArray[np.float64]:
+        return np.array([hit.distance for hit in self])
+
+
+class Result(Struct):
+    hits: list[Hit]
+    explain: Explanation | None = None
+
+
+class Page(Struct):
+    items: list[Row]
+    cursor: str | None = None

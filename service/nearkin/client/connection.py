@@ -1,0 +1,194 @@
+"""Sends requests, and sends them again where that is safe."""
+
+import os
+import random
+import stat
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import anyio
+import httpx
+
+from nearkin.client.errors import Unreachable, error_of
+from nearkin.errors import Invalid, Misconfigured
+
+# What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
+Repeat = Literal["safe", "keyed", "unsafe"]
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_CUT_OFF = (httpx.NetworkError, httpx.RemoteProtocolError)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
+_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file as a body, read afresh for each attempt. `progress` hears the share that is sent."""
+
+    path: Path
+    progress: Callable[[float], object] | None
+
+    def size(self) -> int:
+        found = self.path.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise Invalid(f"{self.path} is not a plain file; save the data to one first")
+        return found.st_size
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            while (chunk := file.read(_CHUNK_BYTES)) and file.tell() <= size:
+                yield chunk
+                if self.progress:
+                    self.progress(file.tell() / size)
+            if file.tell() != size:
+                raise Invalid(f"{self.path} changed while it was being sent; nothing was stored")
+
+
+def _address(url: str | None) -> httpx.URL:
+    local = f"http://127.0.0.1:{os.environ.get('NEARKIN_PORT') or 8000}"
+    try:
+        address = httpx.URL(url or os.environ.get("NEARKIN_URL") or local)
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise Invalid(f"the server's URL is not valid: {error}") from None
+    if address.scheme not in ("http", "https") or not address.host:
+        raise Invalid("the server's URL must start with http:// or https://, and name a host")
+    if not 0 <= (address.port or 0) < 2**16:  # the resolver would wrap it round to another
+        raise Invalid(f"the server's port is {address.port}, but ports end at 65535")
+    return address
+
+
+def _authorization(api_key: str | None) -> dict[bytes, bytes]:
+    key = (os.environ.get("NEARKIN_API_KEY", "") if api_key is None else api_key).strip()
+    if not key.isprintable():  # httpx would refuse it too, but with the key in its message
+        raise Invalid("the API key has a line break or another control character in it")
+    return {b"Authorization": f"Bearer {key}".encode()} if key else {}
+
+
+class Connection(ABC):
+    def __init__(
+        self, url: str | None, api_key: str | None, timeout: float, retries: int, batch_bytes: int
+    ) -> None:
+        address = _address(url)
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self.timeout, self.retries, self.batch_bytes = timeout, retries, batch_bytes
+        headers, patience = (
+            _authorization(api_key),
+            httpx.Timeout(timeout, connect=min(timeout, 10)),
+        )
+        # A proxy's loopback is not ours, and it has no business seeing the key.
+        is_local = address.scheme == "http" and address.host in ("localhost", "127.0.0.1", "::1")
+        try:
+            self._open(base_url=address, headers=headers, timeout=patience, trust_env=not is_local)
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            raise Misconfigured(f"check the *_PROXY and SSL_CERT_* variables: {error}") from error
+
+    @abstractmethod
+    def _open(self, **settings: Any) -> None: ...
+
+    @abstractmethod
+    async def _send(
+        self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
+    ) -> httpx.Response: ...
+
+    @abstractmethod
+    async def sleep(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: bytes | Upload = b"",
+        query: Mapping[str, Any] | None = None,
+        repeat: Repeat = "safe",
+    ) -> bytes:
+        """An unsafe request is tried again only if the server cannot have acted on it.
+
+        No request is tried again after a timeout, when the server is likely still at work on it.
+        """
+        headers = {"Content-Type": "application/json"}
+        if isinstance(body, Upload):
+            size = body.size()
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
+        if repeat == "keyed":
+            headers["Idempotency-Key"] = uuid.uuid4().hex
+        params = {name: value for name, value in (query or {}).items() if value is not None}
+        statuses = (408, 429) if repeat == "unsafe" else (408, 429, 502, 503, 504)
+        faults = _NEVER_SENT if repeat == "unsafe" else _NEVER_SENT + _CUT_OFF
+
+        for attempt in count():
+            content = body.chunks(size) if isinstance(body, Upload) else body
+            pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1)
+            try:
+                response = await self._send(method, path, content, params=params, headers=headers)
+            except UnicodeEncodeError as error:
+                raise Invalid(f"{error.object!r} is not text that UTF-8 can hold") from None
+            except httpx.HTTPError as fault:
+                if attempt >= self.retries or not isinstance(fault, faults):
+                    raise self._unreachable(fault) from fault
+            else:
+                if response.is_success:
+                    break
+                if attempt >= self.retries or response.status_code not in statuses:
+                    raise error_of(response)
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause += int(asked)
+            await self.sleep(min(pause, _LONGEST_PAUSE))
+        return response.content
+
+    def _unreachable(self, fault: httpx.HTTPError) -> Unreachable:
+        cause = str(fault) or type(fault).__name__
+        if isinstance(fault, _NEVER_SENT):
+            return Unreachable(
+                f"could not connect to {self.url} ({cause}); start `nearkin serve`, or set "
+                "NEARKIN_URL to a server's address"
+            )
+        if isinstance(fault, httpx.TimeoutException):
+            cause = f"silent for {self.timeout:g} s"
+        return Unreachable(f"{self.url} gave no answer ({cause}); the request may still have run")
+
+
+class BlockingConnection(Connection):
+    def _open(self, **settings: Any) -> None:
+        self._http = httpx.Client(**settings)
+
+    async def _send(
+        self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
+    ) -> httpx.Response:
+        return self._http.request(method, path, content=content, **request)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def close(self) -> None:
+        self._http.close()
+
+
+class AsyncConnection(Connection):
+    def _open(self, **settings: Any) -> None:
+        self._http = httpx.AsyncClient(**settings)
+
+    async def _send(
+        self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
+    ) -> httpx.Response:
+        body = content if isinstance(content, bytes) else _read_in_thread(iter(content))
+        return await self._http.request(method, path, content=body, **request)
+
+    async def sleep(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+async def _read_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while chunk := await anyio.to_thread.run_sync(next, chunks, b""):
+        yield chunk

@@ -1,0 +1,101 @@
+"""From Python's and numpy's values to the bytes of a request."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.errors import Invalid
+
+Id = str | int
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUO":
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date):
+        return value.isoformat() if value == value else None  # pandas' NaT is a missing value
+    if isinstance(value, UUID | PurePath):
+        return str(value)
+    raise TypeError(f"JSON has no {type(value).__name__}; convert it to text, a number or a list")
+
+
+# Not msgspec, which writes NaN as null: in a filter, that would match every row without the field.
+_encoder = json.JSONEncoder(separators=(",", ":"), default=_plain)
+
+
+def to_json(value: object, where: str = "the request") -> bytes:
+    try:
+        return _encoder.encode(value).encode()
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"{where} cannot be sent: {error}") from None
+
+
+def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
+    return [to_json(value, f"{name}[{row}]") for row, value in enumerate(values)]
+
+
+def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
+    """Checked whole, so that a bad row stops a large upload before its first batch."""
+    try:
+        given = np.asarray(values)
+        if given.dtype == object:  # such as a pandas column of lists
+            given = np.array(given.tolist())
+    except ValueError:
+        raise Invalid(f"{name} has rows of different lengths") from None
+    if given.shape == (0,) and axes == 2:
+        given = given.reshape(0, 0)
+    if given.dtype.kind not in "biuf" or given.ndim != axes:
+        wanted = "one row of numbers" if axes == 1 else "a matrix of numbers, a row per vector"
+        raise Invalid(f"{name} must be {wanted}; it holds {given.dtype} in the shape {given.shape}")
+    with np.errstate(over="ignore"):
+        floats = np.ascontiguousarray(given, "<f4")
+    if not np.isfinite(floats).all():
+        at = np.unravel_index(np.isfinite(floats).argmin(), floats.shape)
+        place = "".join(f"[{position}]" for position in at)
+        raise Invalid(f"{name}{place} is {floats[at]} as a float32; values must be finite")
+    return floats
+
+
+def to_base64(vector: NDArray[np.float32]) -> bytes:
+    return b'"%s"' % base64.b64encode(vector.data)
+
+
+def to_body(field: str, value: bytes, options: Mapping[str, object]) -> bytes:
+    """An object of the options, and of one field that is JSON already."""
+    rest = b"," + to_json(options)[1:] if options else b"}"
+    return b'{"%s":%s%s' % (field.encode(), value, rest)
+
+
+def batches(items: Iterable[bytes], most_items: int, most_bytes: int) -> Iterator[list[bytes]]:
+    """At least one, so that even an empty request is checked by the server."""
+    batch: list[bytes] = []
+    size = 0
+    for item in items:
+        if batch and (len(batch) == most_items or size + len(item) > most_bytes):
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += len(item) + 1
+    yield batch
+
+
+def path_part(name: str) -> str:
+    """Escaping would not do: the server reads %2F as a slash, and so as another route."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+        raise Invalid(
+            f"{name!r} is not a name: one has only the letters A to Z in either case, digits, "
+            "'_', '-' and '.', and starts with a letter or digit"
+        )
+    return name

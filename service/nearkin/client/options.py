@@ -1,0 +1,50 @@
+"""The keyword options of requests. They reach the server as they are, and it checks them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+Filter = Mapping[str, Any]
+KeepVectors = Literal["float32", "float16", "none"]
+Rotation = Literal["identity", "random", "parametric", "learned", "itq"]
+Partition = Literal["ivf", "multi_index", "none"]
+
+
+class Effort(TypedDict, total=False):
+    filter: Filter | None
+    exact: bool
+    target_recall: float | None
+    nprobe: int | None
+    rerank: int | None
+
+
+class Fields(TypedDict, total=False):
+    include_metadata: bool | Sequence[str]
+    include_vector: bool
+
+
+class SearchOptions(Effort, Fields, total=False):
+    max_distance: float | None
+    explain: bool
+
+
+class TrainingOptions(TypedDict, total=False):
+    quantizer: str | None
+    rotation: Rotation | None
+    subquantizers: int | None
+    bits: int | None
+    code_bytes: int | None
+    partition: Partition | None
+    lists: int | None
+    seed: int | None
+
+
+class FileOptions(TypedDict, total=False):
+    format: str | None
+    id_column: str | None
+    vector_column: str | None
+    metadata_column: str | None
+    ignore: Sequence[str]
+    header: bool | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None

@@ -1,0 +1,143 @@
+"""The clients: what concerns a whole server."""
+
+from collections.abc import Callable
+from typing import Generic, Self, TypeVar
+
+from nearkin.client.answers import IndexInfo, Job, Metric, State, decode
+from nearkin.client.connection import AsyncConnection, BlockingConnection, Connection
+from nearkin.client.encoding import path_part, to_json
+from nearkin.client.index import AsyncIndex, Index
+from nearkin.client.modes import Blocking, finish, operation
+from nearkin.client.options import KeepVectors
+from nearkin.client.waiting import job_path, wait_for_job
+
+Handle = TypeVar("Handle", bound=Index | AsyncIndex)
+
+
+class _Client(Generic[Handle]):
+    _connection_type: type[BlockingConnection | AsyncConnection]
+    _index_type: Callable[[Connection, str], Handle]
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 120,
+        retries: int = 4,
+        batch_bytes: int = 8 * 2**20,
+    ) -> None:
+        """`url` defaults to NEARKIN_URL or the local server, and `api_key` to NEARKIN_API_KEY."""
+        self._connection = self._connection_type(url, api_key, timeout, retries, batch_bytes)
+        self._request, self.url = self._connection.request, self._connection.url
+
+    def index(self, name: str) -> Handle:
+        """An index or alias by name. Nothing is sent until it is used."""
+        return self._index_type(self._connection, name)
+
+    @operation
+    async def create_index(
+        self,
+        name: str,
+        dimension: int,
+        metric: Metric = "cosine",
+        *,
+        target_recall: float | None = None,
+        keep_vectors: KeepVectors = "float32",
+        auto_train: bool | None = None,
+        exist_ok: bool = False,
+    ) -> Handle:
+        """With `exist_ok`, an index of this name and shape is accepted as it is."""
+        body = {
+            "name": name,
+            "dimension": dimension,
+            "metric": metric,
+            "target_recall": target_recall,
+            "keep_vectors": keep_vectors,
+            "auto_train": auto_train,
+            "exist_ok": exist_ok,
+        }
+        await self._request(
+            "POST", "/v1/indexes", to_json(body), repeat="safe" if exist_ok else "unsafe"
+        )
+        return self.index(name)
+
+    @operation
+    async def indexes(self) -> list[IndexInfo]:
+        return decode(await self._request("GET", "/v1/indexes"), list[IndexInfo], "indexes")
+
+    @operation
+    async def delete_index(self, name: str) -> None:
+        await self._request("DELETE", f"/v1/indexes/{path_part(name)}", repeat="unsafe")
+
+    @operation
+    async def set_alias(self, alias: str, index: str) -> None:
+        """Creates the alias, or switches it to another index in one step."""
+        await self._request("PUT", f"/v1/aliases/{path_part(alias)}", to_json({"index": index}))
+
+    @operation
+    async def delete_alias(self, alias: str) -> None:
+        await self._request("DELETE", f"/v1/aliases/{path_part(alias)}", repeat="unsafe")
+
+    @operation
+    async def jobs(
+        self,
+        index: str | None = None,
+        *,
+        kind: str | None = None,
+        state: State | None = None,
+        limit: int | None = None,
+    ) -> list[Job]:
+        """Newest first."""
+        query = {"index": index, "kind": kind, "state": state, "limit": limit}
+        return decode(await self._request("GET", "/v1/jobs", query=query), list[Job], "jobs")
+
+    @operation
+    async def job(self, job: Job | str) -> Job:
+        """The job as it is now."""
+        return decode(await self._request("GET", job_path(job)), Job)
+
+    @operation
+    async def wait(
+        self,
+        job: Job | str,
+        timeout: float | None = None,
+        watch: Callable[[Job], object] | None = None,
+    ) -> Job:
+        """Returns the job once it has succeeded, or raises JobFailed or TimedOut.
+
+        `watch` is given the job as it stands, several times a second.
+        """
+        return await wait_for_job(self._connection, job, timeout, watch)
+
+    @operation
+    async def cancel(self, job: Job | str) -> Job:
+        return decode(await self._request("POST", f"{job_path(job)}/cancel"), Job)
+
+    @operation
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+class Client(_Client[Index], Blocking):
+    """A Nearkin server. One client may be shared by many threads."""
+
+    _connection_type, _index_type = BlockingConnection, Index
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        finish(self._connection.close())
+
+
+class AsyncClient(_Client[AsyncIndex]):
+    """The same as Client, with each method awaited."""
+
+    _connection_type, _index_type = AsyncConnection, AsyncIndex
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connection.close()
