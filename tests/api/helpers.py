@@ -1,0 +1,50 @@
+import io
+import json
+import uuid
+
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+# Quick to train, for tests that need codes but not good ones.
+SMALL_MODEL = {"quantizer": "pq", "subquantizers": 8, "bits": 4, "lists": 8, "seed": 0}
+ADMIN_KEY, READING_KEY, PAGE = "an-admin-secret", "a-reading-secret", "https://app.example"
+NPY = {"Content-Type": "application/x-npy"}
+
+
+def refusal(response, status=422):
+    """The error's message, once its status and shape have been checked."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/json"
+    body = response.json()
+    assert body.keys() == {"error"}
+    assert body["error"].keys() == {"code", "message"}
+    return body["error"]["message"]
+
+
+def ids_of(rows):
+    return [row["id"] for row in rows]
+
+
+def new_name():
+    return f"name-{uuid.uuid4().hex[:12]}"
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def scrape(server):
+    """Each sample of /metrics, by its name followed by its labels' values."""
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    return {
+        (sample.name.removeprefix("nearkin_"), *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
+
+
+def log_lines(server, **wanted):
+    lines = map(json.loads, server.log.read_text().split("\n")[:-1])
+    return [line for line in lines if wanted.items() <= line.items()]

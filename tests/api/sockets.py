@@ -1,0 +1,30 @@
+"""For requests that an HTTP client would not send, or would not leave half done."""
+
+import http.client
+import socket
+
+import httpx
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), 60)
+
+
+def head(method, path, **headers):
+    lines = [f"{method} {path} HTTP/1.1", "Host: localhost"]
+    lines += [f"{name.replace('_', '-')}: {value}" for name, value in headers.items()]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def send(server, method, path, body=b"", declared=None):
+    """Returns the connection, without waiting for the answer."""
+    connection = connect(server)
+    connection.sendall(head(method, path, content_length=declared or len(body)))
+    connection.sendall(body)
+    return connection
+
+
+def read_answer(connection):
+    with http.client.HTTPResponse(connection) as answer:
+        answer.begin()
+        return httpx.Response(answer.status, headers=answer.getheaders(), content=answer.read())

@@ -1,0 +1,81 @@
+"""A body that is parsed a row at a time means what it would mean if it were parsed whole."""
+
+import json
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nearkin.api import outline, parsing, wire
+from nearkin.errors import Invalid
+from nearkin.settings import Settings
+
+TEXT = st.text(st.sampled_from('"\\[]{},: é\n|'), max_size=6) | st.just('"items": [')
+VALUES = st.recursive(
+    TEXT | st.integers(0, 9),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(TEXT | st.just("ids"), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+LIMITS = Settings(max_batch_rows=3)
+
+
+def decode_long(body, kind):
+    return parsing._decode_long(body, kind, LIMITS)
+
+
+@settings(max_examples=150)
+@given(
+    fields=st.tuples(
+        st.tuples(st.just("vectors"), st.lists(VALUES, max_size=3)),
+        st.tuples(st.just("filter"), VALUES),
+        st.tuples(st.just("include_metadata"), st.lists(TEXT, max_size=5)),
+    ).flatmap(st.permutations),
+    indent=st.sampled_from([None, 1]),
+    stretch=st.integers(1, 20),
+)
+def test_rows_are_found_among_any_text(fields, indent, stretch):
+    body = json.dumps(dict(fields), indent=indent).encode()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(outline, "_STRETCH", stretch)
+        assert len(outline.outline_rows(body, 3, 10**6).cuts) == 1 + max(
+            1, len(dict(fields)["vectors"])
+        )
+        assert decode_long(body, wire.BatchSearch) == msgspec.json.decode(
+            body, type=wire.BatchSearch
+        )
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        b'{"id": null, "vector": []}]}',
+        b'{"id": 1}]}',
+        b'{"id": 1, "vector": [], "payload": 1}]}',
+        b'{"id": 1, "vector": [0, NaN]}]}',
+        b'{"id": "caf\xe9", "vector": []}]}',
+        b"5]}",
+        b'{"id": 1, "vector": []}], "itmes": 1}',
+    ],
+)
+def test_a_mistake_gets_the_same_message(second):
+    body, messages = b'{"items": [{"id": 0, "vector": []}, ' + second, []
+    for decode in (decode_long, lambda *arguments: parsing.decode_body(*arguments, LIMITS)):
+        with pytest.raises(Invalid, match=r"items\[1\]|itmes") as raised:
+            decode(body, wire.Upsert)
+        messages.append(str(raised.value))
+    assert messages[0] == messages[1]
+
+
+def test_no_damaged_body_is_taken_for_a_whole_one():
+    body = b'{"ids": ["a", "b,\\"", 3], "include_vector": false}'
+    damaged = [body[:end] for end in range(1, len(body))]
+    damaged += [body.replace(*change) for change in [(b"]", b"}"), (b"]", b",]"), (b"[", b"[,")]]
+    for text in [*damaged, body + body, b"[" + body + b"]"]:
+        with pytest.raises(Invalid):
+            decode_long(text, wire.Fetch)
+    assert decode_long(body, wire.Fetch).ids == ["a", 'b,"', 3]
+    with pytest.raises(Invalid, match="limit of 3"):
+        decode_long(body.replace(b"3", b"3, 4"), wire.Fetch)

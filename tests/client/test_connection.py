@@ -1,0 +1,181 @@
+"""Retries and errors, through a proxy that misbehaves on cue in front of a real server."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from nearkin import Client
+from nearkin.client import (
+    Invalid,
+    NearkinError,
+    Overloaded,
+    Unauthorized,
+    Unavailable,
+    Unreachable,
+    connection,
+)
+from tests.client.conftest import KEY
+from tests.support.server import free_port
+
+
+class Flaky(BaseHTTPRequestHandler):
+    """Takes a fault for each request: "lose" the answer, "stall", or a status to give instead."""
+
+    def relay(self):
+        proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        proxy.requests += 1
+        fault = proxy.faults.pop(0) if proxy.faults else None
+        if fault == "stall":
+            self.rfile.read(1)  # until the client hangs up
+            return
+        status, content = fault, b"<html>Not from Nearkin</html>"
+        if not isinstance(fault, int):
+            answer = proxy.behind.request(
+                self.command, self.path, content=body, headers=self.headers.items()
+            )
+            status, content = answer.status_code, answer.content
+        if fault != "lose":
+            self.send_response_only(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.send_header("Retry-After", "3" if fault == 429 else "")
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_GET = do_POST = do_DELETE = relay
+
+
+@pytest.fixture
+def proxy(server):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:
+        proxy.behind, proxy.faults, proxy.requests = server.http, [], 0
+        proxy.url = f"http://127.0.0.1:{proxy.server_port}"
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """Noted, and not slept."""
+    noted = []
+
+    async def sleep(_, seconds):
+        noted.append(seconds)
+
+    for kind in (connection.BlockingConnection, connection.AsyncConnection):
+        monkeypatch.setattr(kind, "sleep", sleep)
+    return noted
+
+
+@pytest.fixture
+def index(connect, proxy, name):
+    index = connect(proxy.url).create_index(name, 4)
+    index.upsert(["a", "b"], np.ones((2, 4)), [{"n": 1}, {"n": 2}])
+    proxy.requests = 0
+    return index
+
+
+def test_a_lost_answer_repeats_no_work(index, proxy, client, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    np.save(tmp_path / "rows.npy", rows)
+    for call, expected in [
+        (lambda: index.add_samples(rows), 300),
+        (lambda: index.import_samples(tmp_path / "rows.npy"), 600),
+        (lambda: index.import_file(tmp_path / "rows.npy").result["rows"], 300),
+        (lambda: index.upsert(["c"], rows[:1]), 1),
+        (lambda: index.train(wait=False).kind, "train"),
+        (lambda: index.count(), 303),
+    ]:
+        proxy.faults = ["lose", 503, "lose"]
+        assert call() == expected
+        assert not proxy.faults
+    assert [len(client.jobs(index.name, kind=kind)) for kind in ("import", "train")] == [1, 1]
+
+
+def test_a_delete_is_repeated_only_if_it_cannot_have_run(index, proxy):
+    proxy.faults = [429]
+    assert index.delete(["a"]) == 1
+    proxy.faults, proxy.requests = ["lose"], 0
+    with pytest.raises(Unreachable, match="may still have run"):
+        index.delete(filter={"n": 2})
+    proxy.faults = [504]
+    with pytest.raises(Unavailable):
+        index.delete(filter={"n": 2})
+    assert proxy.requests == 2
+
+
+def test_pauses_grow_heed_the_server_and_run_out(index, proxy, pauses):
+    proxy.faults = [502, 502, 502, 429, 429]
+    with pytest.raises(Overloaded, match="429 Too Many Requests") as raised:
+        index.count()
+    assert (raised.value.status, proxy.requests) == (429, 5)
+    assert 0.125 <= pauses[0] <= pauses[1] <= pauses[2] <= 1
+    assert pauses[3] >= 4
+
+
+def test_a_refusal_and_a_timeout_are_not_repeated(connect, index, proxy, pauses):
+    with pytest.raises(Invalid, match="dimension 4") as raised:
+        index.search([1, 2])
+    assert (raised.value.status, raised.value.code) == (422, "invalid")
+    proxy.faults = ["stall"]
+    with pytest.raises(Unreachable, match=r"silent for 0\.3 s"):
+        connect(proxy.url, timeout=0.3).indexes()
+    assert pauses == []
+
+
+def test_another_kind_of_server_is_told_apart(connect, proxy):
+    for status in (200, 301, 404):
+        proxy.faults = [status]
+        with pytest.raises(NearkinError, match="check the URL"):
+            connect(proxy.url).indexes()
+
+
+def test_no_server_is_an_error_that_shows_no_secret(connect, pauses):
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(Unreachable, match=f"could not connect to http://{address} ") as raised:
+        connect(f"http://user:hunter2@{address}", retries=2).delete_index("any")
+    assert len(pauses) == 2
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_address_and_key_come_from_the_environment(server, proxy, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", "")
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.setenv("NEARKIN_URL", f"{server.url}/")
+    with Client() as client, pytest.raises(Unauthorized):
+        client.indexes()
+    monkeypatch.setenv("NEARKIN_API_KEY", f"{KEY}\n")
+    with Client() as client:
+        client.indexes()
+    assert proxy.requests == 0
+
+    monkeypatch.setenv("ALL_PROXY", proxy.url.replace("http", "gopher"))
+    monkeypatch.delenv("all_proxy", raising=False)
+    Client().close()
+    with pytest.raises(NearkinError, match="_PROXY"):
+        Client(server.url.replace("http", "https"))
+    with pytest.raises(Invalid, match="must start with http://"):
+        Client("localhost:8000")
+    with pytest.raises(Invalid, match="ports end at 65535"):
+        Client("http://localhost:80000")
+    with pytest.raises(Invalid, match="line break") as raised:
+        Client(api_key="hunter2\nmore")
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("wrong", ["", "..", "docs/samples", "docs?x", "docs\n"])
+def test_a_name_cannot_become_another_route(proxy, wrong):
+    with Client(proxy.url, KEY) as client, pytest.raises(Invalid, match="is not a name"):
+        client.delete_index(wrong)
+    assert proxy.requests == 0
+
+
+def test_a_file_that_changes_while_it_is_sent_is_refused(client, name, tmp_path):
+    index, file = client.create_index(name, 4), tmp_path / "rows.npy"
+    np.save(file, np.ones((100_000, 4), "f4"))
+    with pytest.raises(Invalid, match="changed while it was being sent"):
+        index.import_file(file, progress=lambda _: file.write_bytes(b""))
+    assert client.jobs(name) == []

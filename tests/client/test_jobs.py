@@ -1,0 +1,71 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from nearkin import Client
+from nearkin.client import Conflict, JobFailed, NotFound, TimedOut
+
+
+def test_samples_training_and_recall(connect, name, embeddings):
+    client, rows = connect(batch_bytes=50_000), embeddings.rows[:600, :32]
+    index = client.create_index(name, 32, "l2", target_recall=0.9)
+    assert index.add_samples(rows) == 600
+    index.upsert(range(600), rows)
+
+    seen = []
+    job = client.wait(index.train(wait=False, quantizer="pq", code_bytes=8), watch=seen.append)
+    assert (job.state, job.result["code_bytes"]) == ("succeeded", 8)
+    assert seen[-1] == job == client.job(job.id) == client.jobs(name, kind="train")[0]
+
+    about = index.settle()
+    assert (about.model.trained_on, about.unindexed, about.target_recall) == ("samples", 0, 0.9)
+    assert index.model()["rotation"].shape == (32, 32)
+    measured = index.recall(embeddings.queries[:100, :32], k=5)
+    assert (measured.queries, measured.k) == (100, 5)
+    assert measured.recall >= 0.85
+    index.delete_samples()
+    assert index.configure(target_recall=0.99).samples == 0
+    assert index.describe().target_recall == 0.99
+
+
+def test_files_are_streamed_and_a_bad_one_fails_its_job(client, name, tmp_path, embeddings):
+    index, shares = client.create_index(name, 384), []
+    np.save(tmp_path / "rows.npy", embeddings.rows[:1500])
+    assert index.import_file(tmp_path / "rows.npy", progress=shares.append).result["rows"] == 1500
+    assert len(shares) == 3 and shares == sorted(shares) and shares[-1] == 1
+    assert index.fetch([1499]).vectors.tobytes() == embeddings.rows[1499].tobytes()
+    assert index.import_samples(str(tmp_path / "rows.npy")) == 1500
+
+    (tmp_path / "short").write_text('{"id": "a", "vector": [1, 2]}\n')
+    with pytest.raises(JobFailed, match=r"the import job failed: .*384") as raised:
+        index.import_file(tmp_path / "short", format="jsonl")
+    assert pickle.loads(pickle.dumps(raised.value)).job.state == "failed"
+
+
+def test_indexes_and_aliases(client, name):
+    client.create_index(name, 2)
+    with pytest.raises(Conflict):
+        client.create_index(name, 2)
+    client.create_index(name, 2, exist_ok=True)
+    client.set_alias(f"{name}.live", name)
+    assert client.index(f"{name}.live").describe().name == name
+    client.delete_alias(f"{name}.live")
+    assert [index.aliases for index in client.indexes() if index.name == name] == [[]]
+    client.delete_index(name)
+    with pytest.raises(NotFound, match=name):
+        client.index(name).count()
+
+
+def test_waiting_ends_at_the_timeout_or_the_cancel(start_server, embeddings):
+    with Client(start_server(background_worker=False).url) as client:
+        index = client.create_index("idle", 384)
+        index.add_samples(embeddings.rows[:300])
+        job = index.train(wait=False)
+        with pytest.raises(TimedOut, match="still queued"):
+            client.wait(job, timeout=0.1)
+        with pytest.raises(TimedOut, match="pending"):
+            index.settle(timeout=0)
+        assert client.cancel(job).has_ended
+        with pytest.raises(JobFailed, match="the train job was cancelled"):
+            client.wait(job)

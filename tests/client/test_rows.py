@@ -1,0 +1,144 @@
+import datetime
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nearkin import AsyncClient, Client
+from nearkin.client import Invalid, Row
+from tests.client.conftest import KEY
+from tests.support.embeddings import exact_distances
+
+AXES = np.eye(3)
+
+
+@pytest.fixture
+def index(client, name):
+    index = client.create_index(name, 3)
+    index.upsert(["x", "y", "z"], AXES, [{"n": 0}, {"n": 1, "tag": "é"}, None])
+    return index
+
+
+def test_vectors_come_back_bit_for_bit_through_many_batches(connect, name, embeddings):
+    index = connect(batch_bytes=20_000).create_index(name, 384)
+    rows = embeddings.rows[:100]
+    assert index.upsert(np.arange(100), rows, ({"n": n} for n in np.arange(100))) == 100
+
+    fetched = index.fetch([*range(99, -1, -1), "unknown"])
+    assert fetched.ids == [str(n) for n in range(99, -1, -1)]
+    assert fetched.vectors.dtype == np.float32
+    assert fetched.vectors.tobytes() == rows[::-1].tobytes()
+    assert fetched[0].metadata == {"n": 99}
+
+    queries = embeddings.queries[:30]
+    for hits, distances in zip(
+        index.search_many(queries, k=5), exact_distances(rows, queries, "cosine"), strict=True
+    ):
+        assert hits.ids == [str(n) for n in distances.argsort()[:5]]
+        assert hits.distances == pytest.approx(np.sort(distances)[:5], abs=1e-5)
+
+
+def test_any_layout_of_numbers_is_the_same_vector(client, name):
+    index, matrix = client.create_index(name, 3), np.arange(1, 7).reshape(2, 3)
+    column_of_lists = np.empty(2, object)
+    column_of_lists[:] = matrix.tolist()
+    strided = np.repeat(matrix, 2, axis=1).astype("f4")[:, ::2]
+    layouts = [matrix.astype(">f8"), np.asfortranarray(matrix, "f4"), matrix.tolist(), strided]
+    for layout in [*layouts, column_of_lists]:
+        index.upsert(["a", "b"], layout)
+        assert index.fetch(["a", "b"]).vectors.tolist() == matrix.tolist()
+        assert index.search(layout[1], k=1).ids == ["b"]
+        assert index.delete(["a", "b"]) == 2
+
+
+def test_search_takes_the_servers_options(index):
+    hits = index.search([1, 2, 0], filter={"n": {"$gte": 0}}, include_vector=True, explain=True)
+    assert hits.ids == ["y", "x"]
+    assert hits.vectors.tolist() == AXES[[1, 0]].tolist()
+    assert hits.explain.rows_matching == 2
+    (hit,) = index.search(id="y", max_distance=0.5, include_metadata=["tag"])
+    assert (hit.id, hit.metadata, hit.vector) == ("y", {"tag": "é"}, None)
+    with pytest.raises(AttributeError, match="include_vector=True"):
+        _ = index.search(id="y").vectors
+    with pytest.raises(Invalid, match="fliter"):
+        index.search(id="y", fliter={"n": 0})
+
+
+def test_update_delete_count_and_pages(index):
+    assert index.update(["y", "unknown"], [{"tag": None, "new": True}, {"n": 9}]) == 1
+    assert [page.ids for page in index.pages(size=2)] == [["x", "y"], ["z"]]
+    assert list(index.pages({"n": 1})) == [[Row("y", {"n": 1, "new": True})]]
+    assert list(index.pages({"n": 5})) == []
+    assert index.delete([]) == 0
+    assert index.delete(filter={"n": 0}) == 1
+    assert index.delete(["x", "z"]) == 1
+    assert (index.count(), index.count({"n": 0})) == (1, 0)
+
+
+def test_nothing_in_gives_nothing_out(index):
+    assert index.upsert([], []) == 0
+    assert index.search_many(np.empty((0, 3))) == []
+    assert index.fetch([]) == []
+
+
+def test_everyday_python_values_become_json(index):
+    key = uuid.uuid4()
+    metadata = {"day": datetime.date(2024, 2, 29), "path": Path("a/b"), "a": np.arange(2)}
+    index.upsert([key, 2**70], AXES[:2], [metadata | {"yes": np.True_}, {}])
+    first, second = index.fetch([str(key), str(2**70)])
+    assert first.metadata == {"day": "2024-02-29", "path": "a/b", "a": [0, 1], "yes": True}
+    assert second.id == "1180591620717411303424"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda i: i.delete("xyz"), "ids must be a list"),
+        (lambda i: i.delete(), "either ids or filter"),
+        (lambda i: i.delete(filter={}), "empty filter"),
+        (lambda i: i.delete(filter={"n": float("nan")}), "NaN"),
+        (lambda i: i.upsert(["a", "b"], AXES), "2 ids, but vectors has 3 rows"),
+        (lambda i: i.upsert(["a"], AXES[:1], {"n": 1}), "metadata must be a list"),
+        (lambda i: i.upsert(["a"], AXES[:1], [{"n": b"1"}]), r"metadata\[0\].*no bytes"),
+        (lambda i: i.upsert(["a"], [1, 2, 3]), r"a row per vector.*\(3,\)"),
+        (lambda i: i.upsert(["a", "b"], [[1, 2, 3], [1]]), "different lengths"),
+        (lambda i: i.upsert(["a"], [["1", "2", "3"]]), "numbers"),
+        (lambda i: i.upsert(["a"], [[1j, 2, 3]]), "complex"),
+        (lambda i: i.upsert(["a", "b"], [[1, 2, 3], [1, 1e39, 3]]), r"vectors\[1\]\[1\] is inf"),
+        (lambda i: i.search(AXES), "one row of numbers"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(server, name, call, message):
+    with Client(server.url, KEY, batch_bytes=1) as client:
+        index = client.create_index(name, 3)
+        index.upsert(["x", "y", "z"], AXES)
+        with pytest.raises(Invalid, match=message):
+            call(index)
+        assert next(index.pages()).ids == ["x", "y", "z"]
+
+
+def test_an_error_in_a_later_batch_names_the_callers_row(connect, name):
+    index, vectors = connect(batch_bytes=200).create_index(name, 3), np.ones((20, 3))
+    vectors[13] = 0
+    with pytest.raises(Invalid, match=r"items\[13\].vector is a zero vector") as raised:
+        index.upsert(range(20), vectors)
+    assert 0 < index.count() <= 13
+    assert str(raised.value).endswith(f"the first {index.count()} were done")
+
+
+def test_one_client_serves_many_threads(server, name):
+    with Client(server.url, KEY) as client, ThreadPoolExecutor(8) as pool:
+        index = client.create_index(name, 2, "l2")
+        list(pool.map(lambda n: index.upsert([n], [[n, 0]]), range(24)))
+        found = pool.map(lambda n: index.search([n, 0], k=1).ids, range(24))
+        assert list(found) == [[str(n)] for n in range(24)]
+
+
+async def test_both_clients_work_inside_a_running_event_loop(server, name):
+    """As in a notebook."""
+    with Client(server.url, KEY) as client:
+        client.create_index(name, 3).upsert(["x"], AXES[:1])
+    async with AsyncClient(server.url, KEY) as client:
+        assert await client.index(name).count() == 1

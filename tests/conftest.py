@@ -1,0 +1,60 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.embeddings import load_embeddings
+from tests.support.postgres import Cluster, find_programs
+from tests.support.server import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def embeddings():
+    return load_embeddings()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if find_programs() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres is not installed")
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def new_database(request):
+    """Gives the URL of an empty database, or None for SQLite in the data folder."""
+    if request.param == "sqlite":
+        return lambda: None
+    return request.getfixturevalue("postgres").new_database
+
+
+@pytest.fixture(scope="session")
+def server(new_database, tmp_path_factory):
+    """Shared by many tests, each with indexes of its own. Once on each database."""
+    with Server(tmp_path_factory.mktemp("shared") / "data", new_database()) as running:
+        yield running
+    assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts servers of the test's own, on one data folder, with the settings given."""
+    started = []
+
+    def start(database_url=None, **settings):
+        started.append(Server(tmp_path / "data", database_url, **settings))
+        return started[-1].start()
+
+    yield start
+    for running in started:
+        running.stop()

@@ -1,0 +1,133 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.embeddings import exact_neighbours
+from tests.support.server import b64, ok
+
+
+@pytest.mark.parametrize("extension", ["parquet", "csv"])
+def test_a_file_goes_from_the_command_line_to_a_filtered_search(
+    console, embeddings, tmp_path, extension
+):
+    vectors, topics = embeddings.rows[:500], embeddings.topics[:500]
+    ids, path = np.array([f"{row:03}" for row in range(500)]), tmp_path / f"wordnet.{extension}"
+    if extension == "parquet":
+        pa.parquet.write_table(
+            pa.table({"id": ids, "vector": list(vectors), "topic": topics}), path
+        )
+    else:
+        rows = zip(ids, vectors.tolist(), topics, strict=True)
+        path.write_text("id,vector,topic\n" + "".join('{},"{}",{}\n'.format(*row) for row in rows))
+    command = [sys.executable, "-m", "nearkin", "import", f"from-{extension}", path]
+    environment = console.server.environment | {"NEARKIN_URL": console.server.url}
+    said = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
+
+    page = console.page
+    page.goto(re.search(r"http://\S+", said.stderr).group())
+    page.get_by_role("link", name="007").click()
+    expect(console.ids("Hits").first).to_have_text("007")
+    console.fill(filter='{"topic": {"$gte": 29}}')
+    page.keyboard.press("Enter")
+    matching = topics >= 29
+    [nearest] = exact_neighbours(vectors[matching], vectors[7:8], "cosine")
+    expect(console.ids("Hits")).to_have_text(ids[matching][nearest].tolist())
+
+
+def test_browsing_narrowing_and_going_back(console, trained):
+    def listed(**asked):
+        return [item["id"] for item in trained.call("vectors/list", **asked)["items"]]
+
+    page = console.open(f"indexes/{trained.name}/search")
+    expect(console.ids("Rows")).to_have_text(listed(limit=25))
+    console.press("Next")
+    expect(console.ids("Rows")).to_have_text(listed(limit=50)[25:])
+    chip = page.locator(".chip").first
+    condition = {"topic": int(chip.inner_text())}
+    chip.click()
+    narrowed = listed(limit=25, filter=condition)
+    expect(console.ids("Rows")).to_have_text(narrowed)
+
+    console.ids("Rows").first.click()
+    hits = trained.call("search", id=narrowed[0], filter=condition)["hits"]
+    expect(console.ids("Hits")).to_have_text([hit["id"] for hit in hits])
+    page.reload()
+    expect(console.ids("Hits")).to_have_text([hit["id"] for hit in hits])
+    page.go_back()
+    expect(console.ids("Rows")).to_have_text(narrowed)
+    expect(page.get_by_label("Query")).to_have_value("")
+
+
+def test_the_check_counts_the_true_neighbours_among_the_hits(console, trained):
+    def ids(row, **options):
+        return {hit["id"] for hit in trained.call("search", id=row, **options)["hits"]}
+
+    found = ((row, ids(row, target_recall=0.5) & ids(row, exact=True)) for row in range(500))
+    row, shared = next((row, shared) for row, shared in found if len(shared) < 10)
+    page = console.open(f"indexes/{trained.name}/search")
+    page.get_by_label("Check against exact search").check()
+    console.fill(query=row, recall=0.5)
+    console.press("Search")
+    expect(page.locator(".results .badge")).to_have_text(f"{len(shared)} of the true 10")
+
+
+def test_a_vector_may_be_pasted_as_any_tool_prints_it(console):
+    index = console.server.create(3, metric="l2")
+    index.add([[1, 0, 0], [0, 1, 0]])
+    page = console.open(f"indexes/{index.name}/search")
+    page.get_by_label("Vector", exact=True).check()
+    forms = ["[{}, 0, 0]", "[ {}.\n  0.0e+00 -0. ]", "{}\t0\t0\n", '"({},0,0)"']
+    texts = [form.format(x) for x, form in enumerate(forms, 2)] + [b64([6, 0, 0])]
+    for distance, text in enumerate(texts, 1):
+        console.fill(query=text)
+        console.press("Search")
+        expect(page.get_by_role("cell").first).to_have_text(f"{distance}.0000")
+
+    console.expected_statuses.add(422)
+    mistakes = [
+        ({"query": "[1, ..., 0]"}, 'Value 2 of the vector is "..."'),
+        ({"query": "1,,0"}, 'Value 2 of the vector is ""'),
+        ({"query": "1 0"}, "dimension"),
+        ({"query": "1 0 0", "filter": "{a: 1}"}, "The filter is not valid JSON"),
+        ({"filter": '{"a": {"$like": 1}}'}, "$like"),
+        ({"filter": '{"twice": 1, "twice": 2}'}, "twice"),
+    ]
+    for typed, message in mistakes:
+        console.fill(**typed)
+        console.press("Search")
+        expect(console.alert).to_contain_text(message)
+
+
+def test_text_stays_text_and_numbers_keep_their_digits(console):
+    markup, awkward = "<img src=x onerror=alert(1)>", " it's $(a) #b?c=&d%\n</td>"
+    big, index = 2**63 - 1, console.server.create(2)
+    metadata = [
+        {markup: markup, "n": big, "nested": {"a": markup}, "__proto__": "it's"},
+        {markup: markup, "n": big - 1, "constructor": 0},
+    ]
+    index.add([[1, 0], [1, 1]], [awkward, markup], metadata)
+    page = console.open(f"indexes/{index.name}/search")
+    expect(page.get_by_role("columnheader", name=markup)).to_be_visible()
+    expect(page.get_by_text(json.dumps({"a": markup}, separators=",:"))).to_be_visible()
+    assert console.ids("Rows").all_text_contents() == [awkward, markup]
+    assert page.locator("main img").count() == 0
+
+    console.ids("Rows").first.click()
+    expect(console.ids("Hits")).to_have_count(2)
+    console.press(str(big - 1))
+    expect(console.ids("Hits")).to_have_text([markup])
+    command = page.locator(".results footer pre").text_content()
+    answer = subprocess.run(["sh", "-c", f"{command} --noproxy '*'"], capture_output=True).stdout
+    expected = ok(index.post("search", {"id": awkward, "filter": {"n": big - 1}}))
+    assert json.loads(answer) == expected
+
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>'")
+    console.faults = [fault for fault in console.faults if "TrustedHTML" not in fault]

@@ -1,0 +1,108 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import httpx
+import numpy as np
+from playwright.sync_api import expect
+
+from tests.console.conftest import KEY, READ_ONLY_KEY
+from tests.support.server import ok
+
+
+def test_only_the_files_are_open(locked_server):
+    with httpx.Client(base_url=locked_server.url, trust_env=False) as stranger:
+        for path in ("/", "/console/main.js"):
+            response = stranger.get(path)
+            assert response.status_code == 200
+            assert "default-src 'none'" in response.headers["content-security-policy"]
+            assert "unsafe" not in response.headers["content-security-policy"]
+        for path in ("/openapi.json", "/console/routes.py", "/console/%2e%2e/routes.py"):
+            assert stranger.get(path).status_code == 401
+    assert locked_server.http.get("/console/%2e%2e/routes.py").status_code == 404
+
+
+def test_it_asks_for_the_key_until_it_has_one(locked, tmp_path):
+    index = locked.server.create(2)
+    page = locked.open(f"indexes/{index.name}")
+    expect(page.get_by_label("API key")).to_be_focused()
+    page.keyboard.press("Escape")
+    locked.enter_key("a guess")
+    expect(locked.alert).to_contain_text("did not accept")
+    locked.enter_key(f" {READ_ONLY_KEY} ")
+    expect(page.get_by_role("heading", name=index.name)).to_be_visible()
+    page.reload()
+
+    locked.expected_statuses.add(403)
+    np.save(tmp_path / "large.npy", np.ones((4_000_000, 2), np.float32))
+    locked.press("Upload")
+    page.get_by_label("File", exact=True).set_input_files(tmp_path / "large.npy")
+    locked.submit("Upload")
+    expect(locked.alert).to_contain_text("read")
+    locked.submit("Close")
+
+    assert READ_ONLY_KEY not in page.content() + json.dumps(page.context.storage_state())
+    locked.press("Forget key", ".bar")
+    expect(page.get_by_label("API key")).to_be_visible()
+    expect(locked.alert).to_have_count(0)
+
+
+def test_a_job_is_followed_and_cancelled_from_the_keyboard(locked, embeddings):
+    index = locked.server.create(8)
+    index.add(embeddings.rows[:300, :8])
+    job = ok(index.post("train", {}), 202)
+    page = locked.open("jobs")
+    locked.enter_key(KEY)
+    row = page.get_by_role("row").filter(has_text=index.name).filter(has_text="train")
+    expect(row).to_contain_text("queued")
+    row.get_by_role("link").focus()
+    page.keyboard.press("Tab")
+
+    # A row appears above it, and its progress moves, without taking the focus away.
+    ok(index.post("compact"), 202)
+    with closing(sqlite3.connect(locked.server.data_dir / "catalogue.sqlite")) as db, db:
+        db.execute("update jobs set progress = 0.425 where id = ?", [job["id"]])
+    expect(row).to_contain_text("42%")
+    expect(page.get_by_role("cell", name="compact", exact=True)).to_be_visible()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(row).to_contain_text("cancelled")
+    assert ok(locked.server.http.get(f"/v1/jobs/{job['id']}"))["state"] == "cancelled"
+
+
+def test_a_page_says_when_the_server_is_away_and_then_recovers(locked):
+    index = locked.server.create(2)
+    page = locked.open()
+    locked.enter_key(KEY)
+    expect(page.get_by_role("link", name=index.name)).to_be_visible()
+    page.context.set_offline(True)
+    expect(locked.alert).to_contain_text("cannot be reached")
+    expect(page.get_by_role("link", name=index.name)).to_be_visible()
+    page.context.set_offline(False)
+    expect(locked.alert).to_have_count(0)
+    locked.faults = [fault for fault in locked.faults if "DISCONNECTED" not in fault]
+
+
+def test_the_reference_describes_every_route_and_can_call_one(locked):
+    index, schema = locked.server.create(2), ok(locked.server.http.get("/openapi.json"))
+    index.add([[1, 0], [0, 1]], ["east", "north"])
+    page = locked.page
+    page.goto(f"{locked.server.url}/docs")
+    locked.enter_key(READ_ONLY_KEY)
+    routes = [f"{m.upper()}{path}" for path, methods in schema["paths"].items() for m in methods]
+    expect(page.locator(".route")).to_have_count(len(routes))
+    names = page.locator(".route > summary > :is(.method, code)").all_text_contents()
+    assert sorted(map("".join, zip(names[::2], names[1::2], strict=True))) == sorted(routes)
+    assert "undefined" not in page.locator("main").text_content()
+
+    path = page.get_by_text("/v1/indexes/{name}/search", exact=True)
+    path.click()
+    route = page.locator(".route", has=path)
+    shapes = schema["components"]["schemas"]
+    fields = {field for name in ("Search", "Hit") for field in shapes[name]["properties"]}
+    assert fields <= set(route.locator("code.name").all_text_contents())
+    locked.fill(name=index.name)
+    route.get_by_label("Body").fill('{"vector": [0, 2], "k": 1}')
+    locked.press("Send POST")
+    assert json.loads(route.locator("pre").inner_text())["hits"][0]["id"] == "north"

@@ -1,0 +1,84 @@
+"""Ends a server's processes at random moments, while a ledger's load runs."""
+
+import os
+import random
+import signal
+import time
+from contextlib import closing, suppress
+
+from nearkin.indexes.store import Store
+from nearkin.maintenance.check import check_store
+from tests.jobs.watching import descendants, jobs_of, still_running
+from tests.support.server import wait_until
+
+# A short lease and a small log keep jobs running, and starting again, most of the time.
+BUSY = {"lease_seconds": 1, "max_tail_bytes": 2**22}
+EXCUSED = ("no answer", "overloaded", "unavailable")  # a flush can lose all of its attempts
+
+
+def send_signal(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def worker_of(server):
+    """The worker, followed by all that it has started."""
+    return wait_until(lambda: descendants(server.process.pid), what="a worker")
+
+
+def job_processes(server):
+    """The server starts the worker, which starts a helper, which starts them."""
+    return descendants(server.process.pid, generations=[3])
+
+
+class Killer:
+    def __init__(self, server, load, seed=0):
+        self.server, self.load, self.random = server, load, random.Random(seed)
+        self.slowest_exit = 0
+
+    def strike(self, target):
+        """Waits for some writes and, more often than not, for a job to be under way."""
+        load = self.load
+        load.wait_for("writes acknowledged", self.random.randint(1, 8))
+        if target == "job" or self.random.random() < 0.6:
+            wait_until(lambda: load.raise_failures() or job_processes(self.server), pause=0.1)
+        load.keep_up_for(self.random.uniform(0, 0.15))
+        load.count("kills during a job", bool(jobs_of(load.index, state="running")))
+        getattr(self, f"kill_{target}")()
+        load.count(f"kills of {target}")
+        load.troubles += 1
+
+    def kill_job(self):
+        send_signal(wait_until(lambda: job_processes(self.server)), signal.SIGKILL)
+
+    def kill_worker(self):
+        started = worker_of(self.server)
+        send_signal(started[:1], signal.SIGKILL)
+        self._await_exit(started)
+
+    def kill_server(self, with_children=False):
+        started = worker_of(self.server)
+        send_signal([self.server.process.pid, *started * with_children], signal.SIGKILL)
+        self.server.kill()
+        self._await_exit(started)
+        self.server.start()
+
+    def kill_all(self):
+        self.kill_server(with_children=True)
+
+    def _await_exit(self, pids):
+        began = time.monotonic()
+        wait_until(lambda: not still_running(pids), 60, "orphans to end")
+        self.slowest_exit = max(self.slowest_exit, time.monotonic() - began)
+
+
+def check_after(server):
+    """Nothing is damaged or stray, and no error went unexplained."""
+    with closing(Store(server.settings())) as store:
+        report = check_store(store)
+    assert (report.is_sound, report.strays) == (True, [])
+    # Python's own helpers may print one, outside the log's format, when a parent is killed.
+    logged = [line for line in server.log.read_text().splitlines() if line.startswith("{")]
+    assert logged
+    assert [line for line in logged if "Traceback" in line] == []

@@ -1,0 +1,51 @@
+import signal
+import subprocess
+
+import h5py
+import pytest
+
+from nearkin.errors import Invalid, Unavailable
+from nearkin.formats import FileOptions, format_of
+from nearkin.formats.isolation import open_upload
+
+
+def batches(path, dimension=2, expansion=100):
+    with open_upload(path, FileOptions(format_of(path)), dimension, expansion) as rows:
+        yield from rows.batches
+
+
+@pytest.mark.parametrize(
+    ("death", "error", "cause"),
+    [(signal.SIGSEGV, Invalid, "crashed"), (signal.SIGKILL, Unavailable, "ended early")],
+)
+def test_a_reader_that_dies_is_not_taken_for_the_end(read, monkeypatch, death, error, cause):
+    children = []
+
+    class Watched(subprocess.Popen):
+        def __enter__(self):
+            children.append(self)
+            return self
+
+    monkeypatch.setattr(subprocess, "Popen", Watched)
+    reading = batches(read.save("a.jsonl", "[1, 2]\n" * 30_000))
+    next(reading)
+    children[0].send_signal(death)
+    with pytest.raises(error, match=cause):
+        list(reading)
+
+
+def test_a_file_that_needs_too_much_memory_is_refused(read):
+    with h5py.File(read.save("a.h5"), "w") as file:
+        file.create_dataset("train", (1, 10**9), "f4")
+    with pytest.raises(Invalid, match="2 GiB of memory"):
+        list(batches(read.save("a.h5"), 10**9, expansion=10**9))
+
+
+def test_rows_with_much_metadata_come_a_few_at_a_time(read):
+    name = "n" * 2**18
+    table = f"id,x,y,{name}\n" + "".join(f"{row},{row},1,t{row}\n" for row in range(100))
+    parts = list(batches(read.save("a.csv", table)))
+    assert len(parts) == 2
+    for batch, row in [(parts[0], 0), (parts[1], len(parts[0].ids))]:
+        assert (batch.ids[0], batch.vectors[0, 0]) == (str(row), row)
+        assert (batch.metadata[0], batch.places.row(0)) == ({name: f"t{row}"}, f"row {row + 2}")

@@ -1,0 +1,85 @@
+import h5py
+import numpy as np
+import pytest
+
+from nearkin.errors import Invalid
+from nearkin.formats import FileOptions, describe
+from tests.files.helpers import npy, vecs
+
+VALUES = np.arange(1, 13).reshape(4, 3)
+
+
+@pytest.mark.parametrize("layout", "CF")
+@pytest.mark.parametrize("byte_order", "<>")
+def test_npy_of_any_type_and_layout(read, byte_order, layout):
+    for kind in ("f2", "f4", "f8", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"):
+        content = npy(np.array(VALUES, byte_order + kind, order=layout))
+        assert read.vectors("a.npy", content) == VALUES.tolist()
+
+
+def test_fvecs_and_bvecs(read):
+    assert read.vectors("a.fvecs", vecs(VALUES / 2)) == (VALUES / 2).tolist()
+    assert read.vectors("a.bvecs", vecs(VALUES + 200, "u1")) == (VALUES + 200).tolist()
+    assert "row 3 of the .fvecs file is cut short" in read.refusal("a.fvecs", vecs(VALUES)[:-1])
+    assert "row 2 of the .fvecs file claims 4" in read.refusal(
+        "a.fvecs", vecs([*VALUES[:2], [1] * 4])
+    )
+    assert "not a .fvecs file" in read.refusal("a.fvecs", b"id,vector\n")
+    assert "row 1 of the .bvecs file claims" in read.refusal("a.bvecs", vecs(VALUES / 7))
+
+
+def test_options_that_do_not_apply_are_refused():
+    for options, cause in [
+        ({"format": "xlsx"}, "not a known format"),
+        ({"format": "npy.gz"}, "not a known format"),
+        ({"format": "npy", "id_column": "id"}, "id_column applies only to"),
+        ({"format": "parquet", "header": False}, "header applies only to"),
+        ({"format": "csv", "delimiter": '"'}, "delimiter is"),
+        ({"format": "csv", "encoding": "zlib"}, "encoding is"),
+    ]:
+        with pytest.raises(Invalid, match=cause):
+            FileOptions(**options)
+
+
+@pytest.mark.parametrize("storage", [{}, {"chunks": (3, 1), "compression": "gzip"}])
+def test_ann_benchmarks_hdf5(read, storage):
+    with h5py.File(read.save("a.hdf5"), "w") as file:
+        file.attrs["distance"] = "euclidean"
+        file.create_dataset("train", data=VALUES.astype(">f8"), **storage)
+        file["test"], file["neighbors"] = -VALUES[:2], [[0], [1]]
+    assert read.vectors("a.hdf5") == VALUES.tolist()
+    assert read.vectors("a.hdf5", vector_column="test") == (-VALUES[:2]).tolist()
+    layout = describe(read.save("a.hdf5"), FileOptions("h5"))
+    assert (layout.dimension, layout.metric) == (3, "l2")
+
+
+def test_other_hdf5(read):
+    with h5py.File(read.save("a.h5"), "w") as file:
+        file["ids"], file["set/vectors"], file["other"] = ["007", "b", "c", "é"], VALUES, [1]
+    assert "vector_column=NAME" in read.refusal("a.h5")
+    rows = read("a.h5", vector_column="set/vectors", id_column="ids")
+    assert [row[0] for row in rows] == ["007", "b", "c", "é"]
+    assert "not an id for each" in read.refusal(
+        "a.h5", vector_column="set/vectors", id_column="other"
+    )
+
+
+def test_hdf5_never_reads_another_file(read):
+    other, raw = str(read.save("other.h5")), str(read.save("raw", VALUES.tobytes()))
+    with h5py.File(other, "w") as file:
+        file["data"] = VALUES
+    layout = h5py.VirtualLayout(VALUES.shape, VALUES.dtype)
+    layout[:] = h5py.VirtualSource(other, "data", VALUES.shape)
+    with h5py.File(read.save("a.h5"), "w") as file:
+        file["link"], file["group"] = (
+            h5py.ExternalLink(other, "data"),
+            h5py.ExternalLink(other, "/"),
+        )
+        file["soft"], file["train"] = h5py.SoftLink("/link"), VALUES
+        file.create_dataset("stored", VALUES.shape, VALUES.dtype, external=raw)
+        file.create_virtual_dataset("virtual", layout)
+    for name in ("link", "group/data", "soft", "stored", "virtual"):
+        with h5py.File(read.save("a.h5")) as file:
+            assert file[name][:].tolist() == VALUES.tolist()
+        for option in ("vector_column", "id_column"):
+            assert "not stored in the file itself" in read.refusal("a.h5", **{option: name})

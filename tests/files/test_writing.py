@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from nearkin.formats import FileOptions, describe, write_rows
+
+NAMES = st.text(max_size=4) | st.sampled_from(["id", "vector", "metadata"])
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text(max_size=8)
+VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(NAMES, v), max_leaves=5)
+ROWS = st.tuples(
+    st.text(min_size=1, max_size=8) | st.sampled_from(["007", " a ", "1e5", "[1,2]", "NaN"]),
+    arrays(np.float32, 3, elements=st.floats(width=32, allow_nan=False, allow_infinity=False)),
+    st.dictionaries(NAMES, VALUES, max_size=3),
+)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@settings(max_examples=25)
+@given(pages=st.lists(st.lists(ROWS, min_size=1, max_size=4), min_size=1, max_size=3))
+def test_what_is_written_reads_back_the_same(read, kind, pages):
+    columns = [tuple(zip(*page, strict=True)) for page in pages]
+    count = write_rows(
+        read.save(f"a.{kind}"), kind, [(i, np.array(v), m) for i, v, m in columns], 3
+    )
+    rows = [(i, vector.tolist(), metadata) for page in pages for i, vector, metadata in page]
+    assert count == len(rows)
+    assert repr(read(f"a.{kind}")) == repr(rows)  # which tells 1 from 1.0 and True
+
+
+def test_an_empty_export_keeps_the_dimension_and_metric(read):
+    assert write_rows(read.save("a.parquet"), "parquet", [], 5, "dot") == 0
+    layout = describe(read.save("a.parquet"), FileOptions("parquet"))
+    assert (layout.dimension, layout.metric, read("a.parquet")) == (5, "dot", [])
+
+
+def test_a_failed_export_leaves_the_earlier_file(read):
+    def pages():
+        yield ["a"], np.ones((1, 2)), [None]
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        write_rows(read.save("a.parquet", "earlier"), "parquet", pages(), 2)
+    assert [path.read_text() for path in read.folder.iterdir()] == ["earlier"]
+
+
+def test_the_package_loads_neither_the_server_nor_the_slow_readers():
+    code = "import sys, nearkin.formats; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sqlalchemy", "fastapi", "nearkin._native", "pyarrow", "h5py"} & set(loaded)

@@ -1,0 +1,84 @@
+"""Random documents and filters, from alphabets small enough that they often meet."""
+
+PREFIX = "forty bytes is all that a posting keeps "
+NUMBERS = [0, -0.0, 1, 1.0, 2, -1, 1.5, -1e-300, 1e300, 2**53, 2**53 + 1, 2.0**53, -(2**53) - 1]
+NUMBERS += [2**63 - 1, 2**63 - 2, 2.0**63, -(2**63), -(2**63) + 1]
+STRINGS = ["", "1", "a", "a\0", "b", "é", "\uffff", "😀", PREFIX, PREFIX[:-1], PREFIX[:-1] + "é"]
+STRINGS += [PREFIX + ending for ending in ("a", "b", "c", "aa", "日本語", "a" * 300)]
+NAMES = ["a"] * 5 + ["b"] * 3 + ["0", "1", "ключ", "a.b"]
+STEPS = ["a"] * 4 + ["b"] * 2 + ["0"] * 4 + ["1"] * 2 + ["00", "ключ"]
+COMPARISONS = ["$gt", "$gte", "$lt", "$lte"]
+
+
+def several(random, make, *arguments, least=0):
+    return [make(random, *arguments) for _ in range(random.randint(least, 3))]
+
+
+def comparable(random):
+    return random.choice(random.choice([NUMBERS, STRINGS, [True, False, 1, 1.0, 0]]))
+
+
+def value(random, depth):
+    shape = random.choice(["scalar", "null", "scalar"] + ["list", "list", "object"] * depth)
+    if shape == "list":
+        return several(random, value, depth - 1)
+    if shape == "object":
+        return document(random, depth - 1)
+    return comparable(random) if shape == "scalar" else None
+
+
+def document(random, depth=3):
+    return {random.choice(NAMES): field for field in several(random, value, depth)}
+
+
+def parts_of(whole):
+    yield whole
+    if isinstance(whole, dict | list):
+        for part in whole.values() if isinstance(whole, dict) else whole:
+            yield from parts_of(part)
+
+
+class Filters:
+    """Operands are often taken from the documents, since nested values rarely meet by chance."""
+
+    def __init__(self, documents):
+        self.parts = [part for whole in documents for part in parts_of(whole)]
+
+    def operand(self, random):
+        return random.choice(self.parts) if random.random() < 0.5 else value(random, 1)
+
+    def operators(self, random):
+        chosen = {}
+        for _ in range(random.choice([1, 1, 1, 2])):
+            name = random.choice(["$eq", "$ne", "$in", "$nin", "$exists", "$not", *COMPARISONS])
+            if name in COMPARISONS:
+                chosen[name] = comparable(random)
+            elif name == "$exists":
+                chosen[name] = random.choice([True, False])
+            elif name == "$not":
+                chosen[name] = {random.choice(COMPARISONS): comparable(random)}
+                chosen[name] |= {"$nin": several(random, self.operand)}
+            elif name in ("$in", "$nin"):
+                chosen[name] = several(random, self.operand)
+            else:
+                chosen[name] = self.operand(random)
+        return chosen
+
+    def draw(self, random, depth=2):
+        shapes = ["operators"] * 7 + ["value"] * 2 + ["$and", "$or", "$not", "two"] * bool(depth)
+        shape = random.choice(shapes)
+        if shape in ("$and", "$or"):
+            return {shape: several(random, self.draw, depth - 1, least=1)}
+        if shape == "$not":
+            return {shape: self.draw(random, depth - 1)}
+        if shape == "two":
+            return self.draw(random, depth - 1) | self.draw(random, depth - 1)
+        steps = [random.choice(STEPS) for _ in range(random.choice([0, 0, 1, 1, 1, 2, 2, 3]))]
+        path = ".".join([random.choice(NAMES), *steps])
+        return {path: self.operand(random) if shape == "value" else self.operators(random)}
+
+
+def draw_case(random, document_count, filter_count):
+    documents = [document(random) for _ in range(document_count)]
+    filters = Filters(documents)
+    return documents, [filters.draw(random) for _ in range(filter_count)]

@@ -1,0 +1,87 @@
+"""MongoDB's matching rules, written plainly, with no code in common with the service.
+
+`python -m tests.filters.mongodb_check` holds this against a real MongoDB.
+"""
+
+ABSENT = object()
+
+
+def matches(document, query):
+    return all(clause_holds(document, key, operand) for key, operand in query.items())
+
+
+def clause_holds(document, key, operand):
+    if key == "$and":
+        return all(matches(document, part) for part in operand)
+    if key == "$or":
+        return any(matches(document, part) for part in operand)
+    if key == "$not":
+        return not matches(document, operand)
+    has_operators = isinstance(operand, dict) and any(name[:1] == "$" for name in operand)
+    found = values_at(document, key.split("."))
+    return operators_hold(found, operand if has_operators else {"$eq": operand})
+
+
+def operators_hold(found, operators):
+    return all(operator_holds(found, name, operand) for name, operand in operators.items())
+
+
+def operator_holds(found, name, operand):
+    if name == "$eq":
+        return any(equal(None if value is ABSENT else value, operand) for value in found)
+    if name == "$in":
+        return any(operator_holds(found, "$eq", choice) for choice in operand)
+    if name in ("$ne", "$nin"):
+        return not operator_holds(found, {"$ne": "$eq", "$nin": "$in"}[name], operand)
+    if name == "$exists":
+        return any(value is not ABSENT for value in found) == operand
+    if name == "$not":
+        return not operators_hold(found, operand)
+    signs = {"$gt": [1], "$gte": [0, 1], "$lt": [-1], "$lte": [-1, 0]}[name]
+    return any(order(value, operand) in signs for value in found)
+
+
+def is_number(value):
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def order(left, right):
+    """-1, 0 or 1; None for values of different types, which never compare."""
+    if type(left) is not type(right) and not (is_number(left) and is_number(right)):
+        return None
+    if isinstance(left, str):
+        left, right = left.encode(), right.encode()
+    return (left > right) - (left < right)
+
+
+def equal(left, right):
+    if isinstance(left, dict) and isinstance(right, dict):
+        return list(left) == list(right) and equal(list(left.values()), list(right.values()))
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(equal, left, right))
+    if left is None or right is None:
+        return left is right
+    return order(left, right) == 0
+
+
+def values_at(fields, steps):
+    """The values that a condition on this path is tried on."""
+    value, rest = fields.get(steps[0], ABSENT), steps[1:]
+    if not rest:
+        return [value, *value] if isinstance(value, list) else [value]
+    if isinstance(value, dict):
+        return values_at(value, rest)
+    return values_within(value, rest) if isinstance(value, list) else [ABSENT]
+
+
+def values_within(elements, steps):
+    """In a list, a step names a field of each object, and also a position."""
+    found = [v for one in elements if isinstance(one, dict) for v in values_at(one, steps)]
+    chosen = {str(position): one for position, one in enumerate(elements)}.get(steps[0], ABSENT)
+    if chosen is not ABSENT and len(steps) == 1:
+        found.append(chosen)
+    elif isinstance(chosen, dict):
+        found += values_at(chosen, steps[1:])
+    elif isinstance(chosen, list):
+        found += values_within(chosen, steps[1:])
+    return found

@@ -1,0 +1,3 @@
+from tests.engine.conftest import simd
+
+__all__ = ["simd"]

@@ -1,0 +1,171 @@
+"""The store and its jobs in the test's own process, with jobs run only when the test says so."""
+
+import msgspec
+import numpy as np
+from sqlalchemy import select
+
+from nearkin.errors import Misconfigured
+from nearkin.formats import FileOptions
+from nearkin.indexes import changes, lifecycle, reading, uploads
+from nearkin.indexes.samples import sample_keys
+from nearkin.indexes.store import Store
+from nearkin.indexes.writer import Writer
+from nearkin.jobs.attempt import attempt
+from nearkin.jobs.queue import active_jobs, read_job
+from nearkin.jobs.scheduler import Scheduler
+from nearkin.quantize.options import TrainingOptions
+from nearkin.settings import Settings
+from nearkin.storage import tables
+from nearkin.storage.catalogue import read_index
+from nearkin.storage.files import Files
+from nearkin.storage.loose_files import sweep
+from nearkin.storage.migrate import migrate
+from nearkin.storage.model_file import model_key
+from nearkin.storage.segment_files import segment_keys
+
+NAME = "rows"
+DIMENSION = 8
+CHEAP_TRAINING = {"quantizer": "pq", "subquantizers": DIMENSION, "bits": 4, "lists": 4}
+
+
+class WatchedFiles(Files):
+    """Calls `after_write` with each key: the gap between a job's build and its publish."""
+
+    def __init__(self, folder, after_write):
+        super().__init__(folder)
+        self._after_write = after_write
+
+    def write(self, key, chunks, **options):
+        size = super().write(key, chunks, **options)
+        self._after_write(key)
+        return size
+
+
+class Local:
+    """Stands for one server. Each job gets snapshots of its own, as its child process would."""
+
+    def __init__(self, data_dir, database_url, **settings):
+        self.settings = Settings(
+            data_dir=data_dir, database_url=database_url, **{"lease_seconds": 3600} | settings
+        )
+        self.folder = data_dir / "files"
+        self._open()
+        try:
+            migrate(self.store.database)
+            with self.store.database.write() as connection:
+                self.store.pair(connection)
+        except Misconfigured:
+            self.close()
+            raise
+
+    def _open(self):
+        self.store = Store(self.settings)
+        self.writer, self.scheduler = Writer(self.store), Scheduler(self.store)
+
+    def close(self):
+        self.store.close()
+
+    def restart(self):
+        self.close()
+        self._open()
+
+    def forget(self):
+        """As good as a restart, but for keeping the connections."""
+        self.store._snapshots.clear()
+
+    def create(self, name=NAME, **options):
+        lifecycle.create_index(self.store, name, DIMENSION, "l2", auto_train=False, **options)
+
+    def snapshot(self, name=NAME):
+        return self.store.snapshot(name)
+
+    def write(self, decide, name=NAME):
+        return self.writer.write(self.snapshot(name), decide)
+
+    def upsert(self, ids, vectors, metadata=None, name=NAME):
+        stored = np.asarray(vectors, self.snapshot(name).index.vector_type)
+        documents = list(map(msgspec.json.encode, metadata)) if metadata else [b""] * len(ids)
+        return self.write(changes.upsert([str(i).encode() for i in ids], stored, documents), name)
+
+    def delete(self, ids, name=NAME):
+        return len(self.write(changes.delete_ids([str(i).encode() for i in ids]), name).kills)
+
+    def ids(self, name=NAME):
+        return [
+            row.id().decode() for row in reading.list_rows(self.snapshot(name), None, b"", 10**6)
+        ]
+
+    def request(self, kind, name=NAME, **options):
+        """Queues a job as a user would or, for a flush, as upkeep would."""
+        if kind == "train":
+            options = TrainingOptions(**CHEAP_TRAINING | options)
+            return self.scheduler.request_training(name, options, None)
+        if kind == "compact":
+            return self.scheduler.request_compaction(name)
+        index_id = self.store.record(name).id
+        with self.store.database.write() as connection:
+            index = read_index(connection, index_id, lock=True)
+            return self.scheduler.queue.add(connection, index, kind, {}, automatic=True)
+
+    def request_import(self, ids, vectors, metadata, name=NAME):
+        rows = zip(ids, np.asarray(vectors, np.float32).tolist(), metadata, strict=True)
+        lines = [msgspec.json.encode({"id": str(i), "vector": v, **m}) + b"\n" for i, v, m in rows]
+        index = self.store.record(name)
+        with uploads.receive(self.store, index, FileOptions("jsonl"), lines) as upload:
+            return self.scheduler.request_import(index.id, upload, None)
+
+    def attempt(self, claimed, after_write=lambda key: None, progress=lambda done: None):
+        """Returns the job as it ended."""
+        store = Store(self.settings)
+        store.database.close()  # sharing connections saves most of a small job's time
+        store.database, store.files = self.store.database, WatchedFiles(self.folder, after_write)
+        attempt(store, claimed, progress)
+        return self.job(claimed)
+
+    def claim(self, job):
+        claimed = self.scheduler.queue.claim(job)
+        assert claimed, f"{job} could not be claimed"
+        return claimed
+
+    def run(self, kind, after_write=lambda key: None, name=NAME, **options):
+        job = self.attempt(self.claim(self.request(kind, name, **options)), after_write)
+        assert job.state == "succeeded", job
+        return job
+
+    def job(self, job):
+        with self.store.database.read() as connection:
+            return read_job(connection, job.id)
+
+    def cancel(self, job):
+        with self.store.database.write() as connection:
+            return self.scheduler.queue.cancel(connection, job.id)
+
+    def due(self):
+        self.scheduler.queue_upkeep(at_once=True)
+        with self.store.database.read() as connection:
+            return active_jobs(connection)
+
+    def settle(self, after_write=lambda key: None, most_jobs=12):
+        """Runs upkeep until there is none, and returns the jobs."""
+        ended = []
+        while due := self.due():
+            assert len(ended) < most_jobs, f"upkeep loops: {[job.kind for job in ended]}"
+            ended.append(self.attempt(self.claim(due[0]), after_write))
+        return ended
+
+    def sweep(self):
+        sweep(self.store.database, self.store.files)
+
+    def files(self):
+        return {path.name for path in self.folder.iterdir()}
+
+    def catalogued_files(self):
+        with self.store.database.read() as connection:
+            keys = []
+            for index_id in connection.scalars(select(tables.indexes.c.id)).all():
+                keys += sample_keys(connection, index_id)
+            for row in connection.execute(select(tables.models)):
+                keys.append(model_key(row.index_id, row.id))
+            for row in connection.execute(select(tables.segments)):
+                keys += segment_keys(row.index_id, row.id, row.has_vectors, bool(row.model_id))
+        return set(keys)

@@ -1,0 +1,86 @@
+from collections import Counter
+
+import pytest
+
+from tests.store.machine import IDS, StoreMachine, explore
+
+
+def on(*pairs):
+    """`make soak` runs every pair of a database and a way to keep vectors."""
+    return pytest.mark.parametrize(
+        ("new_database", "keep_vectors"), pairs, indirect=["new_database"]
+    )
+
+
+COMMON_STATES = {
+    "several segments",
+    "dead rows in a segment",
+    "joined log entries",
+    "codes and a tail",
+    "training again",
+    "write during train",
+    "write during flush",
+    "write during compact",
+}
+RARE_STATES = {
+    "restart with a tail",
+    "drop with files",
+    "two models",
+    "codes in the log",
+    "write during upkeep",
+    "flush during train",
+    "flush during compact",
+    "train during flush",
+    *(f"import_file during {kind}" for kind in ("flush", "compact", "train")),
+    *(f"{kind} during import_file" for kind in ("write", "flush", "compact", "train")),
+    *(f"cancelled {kind}" for kind in ("flush", "compact", "train", "import")),
+}
+
+
+@on(("sqlite", "float16"), ("sqlite", "none"), ("postgres", "float32"))
+def test_random_histories(local, vectors, keep_vectors):
+    reached = explore(local, vectors, keep_vectors, histories=4)
+    # Which ones depends on the draw; the history below is sure to reach them all.
+    assert len(COMMON_STATES & set(reached)) >= len(COMMON_STATES) / 2, reached
+
+
+@on(("sqlite", "float32"), ("postgres", "none"))
+def test_a_history_through_every_state(local, vectors, keep_vectors):
+    reached = Counter()
+    machine = StoreMachine(local, vectors, keep_vectors, reached)
+    patch = {"group": 1, "note": "b"}
+    churn = [("upsert", [1, 2, 2]), ("update", [2, 3, 9], patch), ("delete", [1, 4])]
+    churn.append(("import_file", [4, 9, 9]))
+    derived = [] if keep_vectors == "none" else ["codes", "model"]
+    history = [
+        (machine.fill, IDS, False),
+        (machine.add_and_flush, [11], churn),
+        (machine.restart, []),
+        (machine.train, [*churn, ("flush",), ("delete", [5])]),
+        (machine.write, [("update", [6], patch), ("update", [6, 7], patch), ("upsert", [7])]),
+        (machine.add_and_flush, [11], [("update", [8], patch), ("train",), ("delete", [6])]),
+        (machine.train, [("upsert", range(100, 200)), ("flush",), ("update", [10, 150], patch)]),
+        (machine.restart, []),
+        (machine.upkeep, churn),
+        (machine.import_file, [1, 2, 3], [*churn, ("flush",), ("compact",), ("train",)]),
+        (machine.change_what_is_not_rows, True, 0.8),
+        *((machine.cancel, kind, churn[2]) for kind in ("flush", "compact", "train", "import")),
+        (machine.back_up,),
+        *((machine.lose_a_file_and_repair, kind) for kind in derived),
+        (machine.change_what_is_not_rows, False, 0.99),
+        (machine.write, [("delete_group", 0)]),
+        (machine.add_and_flush, [11], []),
+        (machine.compact, [("delete_group", 1), ("flush",), *churn]),
+        (machine.compact, [("delete", range(IDS))]),
+        (machine.upkeep, []),
+        (machine.drop_and_recreate,),
+        (machine.write, churn),
+    ]
+    try:
+        for step, *arguments in history:
+            step(*arguments)
+            machine.every_process_sees_the_rows()
+    finally:
+        machine.teardown()
+    missed = (COMMON_STATES | RARE_STATES) - set(+reached)
+    assert missed == (set() if keep_vectors == "none" else {"codes in the log"})

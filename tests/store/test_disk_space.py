@@ -1,0 +1,134 @@
+"""What is no longer wanted leaves the data folder, and nothing else does."""
+
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from nearkin.errors import DiskFull, Invalid
+from nearkin.indexes import lifecycle
+from nearkin.indexes.samples import add_samples, delete_samples
+from nearkin.jobs.scheduler import Scheduler
+from nearkin.jobs.worker import Worker
+from tests.store.local import NAME
+
+
+def holders(local, marker):
+    """SQLite's files are read by another process: closing them here would drop its locks."""
+    script = (
+        "import pathlib, sys;"
+        "print(*(p.name for p in pathlib.Path(sys.argv[1]).rglob('*')"
+        " if p.is_file() and bytes.fromhex(sys.argv[2]) in p.read_bytes()))"
+    )
+    command = [sys.executable, "-c", script, local.settings.data_dir, marker.hex()]
+    return subprocess.check_output(command, text=True).split()
+
+
+@pytest.mark.parametrize("flushed", [False, True])
+def test_deleted_rows_leave_the_disk_once_compacted(local, vectors, flushed):
+    local.create()
+    local.upsert(range(300), vectors[:300], [{"text": "kept-text"}] * 300)
+    local.upsert(["secret-id"], vectors[300:301], [{"text": "secret-text"}])
+    markers = [b"secret", vectors[300].tobytes()]
+    if flushed:
+        local.run("train")
+        assert all(holders(local, marker) for marker in markers)
+    local.delete(["secret-id"])
+    local.run("compact")
+    local.sweep()
+    assert [holders(local, marker) for marker in markers] == [[], []]
+    assert holders(local, b"kept-text")
+
+
+def test_a_deleted_index_leaves_nothing(local, vectors):
+    local.create()
+    add_samples(local.store, local.store.record(NAME), vectors[:300], None)
+    local.upsert(range(300), vectors[:300], [{"text": "secret"}] * 300)
+    local.run("train")
+    local.upsert(["secret-in-the-log"], vectors[:1])
+    assert holders(local, b"secret")
+    lifecycle.delete_index(local.store, NAME)
+    local.sweep()
+    assert local.files() == set()
+    assert holders(local, b"secret") == []
+
+
+def test_an_index_of_codes_alone_keeps_no_vector(local, vectors):
+    local.create(keep_vectors="none")
+    local.upsert(range(2000), vectors[:2000])
+    local.run("flush")
+    assert holders(local, vectors[5].tobytes())
+    local.run("train")
+    local.upsert(["late"], vectors[5:6])
+    local.settle()
+    local.sweep()
+    assert holders(local, vectors[5].tobytes()) == []
+
+
+def test_samples_that_are_refused_or_deleted_leave_no_file(open_local, vectors):
+    local = open_local(max_samples=10)
+    local.create()
+    add_samples(local.store, local.store.record(NAME), vectors[:10], None)
+    with pytest.raises(Invalid):
+        add_samples(local.store, local.store.record(NAME), vectors[:1], None)
+    local.sweep()
+    assert len(local.files()) == 1
+    delete_samples(local.store, NAME)
+    local.sweep()
+    assert local.files() == set()
+
+
+def test_a_file_that_the_catalogue_never_listed_is_left_alone(local):
+    (local.folder / "from-another-database.rows").write_bytes(b"rows")
+    local.sweep()
+    assert local.files() == {"from-another-database.rows"}
+
+
+@pytest.mark.parametrize("ending", ["cancel", "drop"])
+@pytest.mark.parametrize("kind", ["flush", "train"])
+def test_a_job_that_runs_on_after_its_end_leaves_no_file(local, vectors, kind, ending):
+    local.create()
+    local.upsert(range(300), vectors[:300])
+    job = local.claim(local.request(kind))
+
+    def end_and_sweep(key):
+        if key.endswith(".rows") and local.job(job).state == "running":
+            local.cancel(job) if ending == "cancel" else lifecycle.delete_index(local.store, NAME)
+            local.sweep()
+
+    assert local.attempt(job, end_and_sweep).state == "cancelled"
+    local.sweep()
+    assert local.files() == set()
+
+
+def test_a_full_disk_fails_a_flush_and_loses_nothing(local, vectors, monkeypatch):
+    local.create()
+    local.upsert("abc", vectors[:3])
+
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", no_space)
+        job = local.attempt(local.claim(local.request("flush")))
+    assert (job.state, "disk is full" in job.error) == ("failed", True)
+    local.sweep()
+    assert local.files() == set()
+    assert local.run("flush").result == {"rows": 3}
+    assert local.ids() == ["a", "b", "c"]
+
+
+def test_the_worker_frees_space_even_when_it_cannot_queue_jobs(local, vectors, monkeypatch):
+    local.create()
+    add_samples(local.store, local.store.record(NAME), vectors[:10], None)
+    delete_samples(local.store, NAME)
+
+    def no_space(scheduler):
+        raise DiskFull("full")
+
+    monkeypatch.setattr(Scheduler, "queue_upkeep", no_space)
+    assert local.files()
+    assert not Worker(local.store).tick()
+    assert local.files() == set()

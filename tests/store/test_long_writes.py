@@ -1,0 +1,30 @@
+"""A write that is cut into several log entries is still one write."""
+
+import pytest
+
+from nearkin.documents import decode_metadata
+from nearkin.indexes import changes, reading
+
+
+def read_all(local):
+    rows = reading.list_rows(local.snapshot(), None, b"", 10**6)
+    return {int(r.id()): (r.vector().tolist(), decode_metadata(r.metadata())) for r in rows}
+
+
+@pytest.mark.parametrize("keep_vectors", ["float32", "none"])
+def test_each_row_keeps_its_own_vector_and_metadata(local, vectors, monkeypatch, keep_vectors):
+    monkeypatch.setattr(changes, "_ENTRY_BYTES", 2000)
+    local.create(keep_vectors=keep_vectors)
+    version = local.snapshot().index.version
+    local.upsert([*range(400), 0], vectors[:401], [{"n": n} for n in range(401)])
+    assert local.snapshot().index.version > version + 1
+    sent = {n % 400: (vectors[n].tolist(), {"n": n}) for n in range(401)}
+    assert read_all(local) == sent
+
+    local.run("train")
+    before, version = read_all(local), local.snapshot().index.version
+    ids, patches = [b"%d" % n for n in range(400)], [{"m": n} for n in range(400)]
+    local.write(changes.update_metadata(ids, patches, local.settings))
+    assert local.snapshot().index.version > version + 1
+    local.restart()
+    assert read_all(local) == {n: (v, fields | {"m": n}) for n, (v, fields) in before.items()}

@@ -1,0 +1,61 @@
+import math
+from itertools import count
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentSummary, choose_merges
+
+ROW_BYTES, CAP = 100, 100_000
+_ids = map(str, count())
+
+
+def segment(rows, live_rows, model_id="new", has_vectors=True):
+    return SegmentSummary(next(_ids), model_id, has_vectors, rows, live_rows, rows * ROW_BYTES)
+
+
+@st.composite
+def segments(draw):
+    rows, has_vectors = draw(st.integers(1, CAP // ROW_BYTES)), draw(st.booleans())
+    model_id = draw(st.sampled_from(["new", "old", None][: 2 + has_vectors]))
+    return segment(rows, draw(st.just(rows) | st.integers(0, rows)), model_id, has_vectors)
+
+
+def merge_until_done(summaries, thorough=False, cap=CAP):
+    """Also returns how many rows were written."""
+    written = 0
+    for _ in range(len(summaries) + 2):
+        if not (merges := choose_merges(summaries, "new", cap, thorough)):
+            return summaries, written
+        chosen = [summary for merge in merges for summary in merge]
+        assert len(chosen) == len(set(chosen))
+        summaries = [summary for summary in summaries if summary not in chosen]
+        for merge in merges:
+            (model_id,) = {"new" if s.has_vectors else s.model_id for s in merge}
+            if rows := sum(summary.live_rows for summary in merge):
+                summaries.append(segment(rows, rows, model_id, all(s.has_vectors for s in merge)))
+                written += rows
+    raise AssertionError("merging does not end")
+
+
+@given(st.lists(segments(), max_size=30), st.booleans())
+def test_merging_ends_under_the_cap_with_nothing_outdated(before, thorough):
+    after, _ = merge_until_done(before, thorough)
+    assert sum(s.live_rows for s in after) == sum(s.live_rows for s in before)
+    for summary in after:
+        assert summary.bytes <= CAP
+        assert summary.model_id == "new" or not summary.has_vectors
+        assert summary.rows - summary.live_rows <= (not thorough) * MOST_DEAD_SHARE * summary.rows
+
+
+def test_a_segment_over_the_cap_is_left_alone():
+    assert choose_merges([segment(5000, 5000), segment(5000, 5000)], "new", CAP, True) == []
+
+
+def test_steady_flushes_leave_few_segments_and_rewrite_each_row_a_few_times():
+    summaries, written, flushes = [], 0, 2000
+    for _ in range(flushes):
+        summaries, rows = merge_until_done([*summaries, segment(1, 1)], cap=10**9)
+        written += rows
+        assert len(summaries) <= math.log2(flushes)
+    assert written / flushes <= 3 * math.log2(flushes)

@@ -1,0 +1,49 @@
+from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE, Popen
+from sys import executable
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import text
+
+from nearkin.errors import Misconfigured
+from nearkin.storage import tables
+from nearkin.storage.migrate import migrate
+from tests.support.server import Server
+
+
+def test_the_migrations_build_the_declared_tables(local):
+    with local.store.database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_migrating_again_keeps_the_rows(local, vectors):
+    local.create()
+    local.upsert("ab", vectors[:2])
+    migrate(local.store.database)
+    local.restart()
+    assert local.ids() == ["a", "b"]
+
+
+def test_a_newer_schema_is_refused(local):
+    with local.store.database.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = 'future'"))
+    with pytest.raises(Misconfigured, match=r"revision future.*upgrade Nearkin"):
+        migrate(local.store.database)
+
+
+def test_two_processes_can_start_on_one_empty_database(new_database, tmp_path):
+    environment = Server(tmp_path / "data", new_database()).environment
+    script = (
+        "from nearkin.cli.startup import open_migrated_store, Settings;"
+        "print('ready', flush=True); input();"
+        "open_migrated_store(Settings()).close()"
+    )
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True}
+    starting = [Popen([executable, "-c", script], env=environment, **pipes) for _ in range(2)]
+    assert [process.stdout.readline() for process in starting] == ["ready\n"] * 2
+    with ThreadPoolExecutor() as pool:
+        errors = list(pool.map(lambda process: process.communicate("\n", 120)[1], starting))
+    assert [process.returncode for process in starting] == [0, 0], errors

@@ -1,0 +1,106 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nearkin.documents import decode_metadata
+from nearkin.errors import DiskFull, Invalid, Overloaded
+from nearkin.indexes import changes, reading, writer
+from tests.store.local import NAME
+from tests.support.server import wait_until
+
+
+def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
+    servers, threads, rounds = [open_local(), open_local()], 6, 12
+    servers[0].create()
+    servers[0].upsert(["shared"], vectors[:1])
+
+    def write(thread):
+        mine, other = servers[thread % 2], servers[1 - thread % 2]
+        for turn in range(rounds):
+            key = f"{thread}-{turn}"
+            mine.upsert([key, "contested"], vectors[turn : turn + 2])
+            mine.write(changes.update_metadata([b"shared"], [{key: 1}], mine.settings))
+            assert reading.find_rows(other.snapshot(), [key.encode()])
+            assert turn % 3 or other.delete([key]) == 1
+
+    with ThreadPoolExecutor(threads) as pool:
+        writing = [pool.submit(write, thread) for thread in range(threads)]
+        while not all(future.done() for future in writing):
+            servers[0].run("compact")
+        for future in writing:
+            future.result()
+
+    keys = {
+        (thread, turn): f"{thread}-{turn}" for thread in range(threads) for turn in range(rounds)
+    }
+    kept = [key for (_, turn), key in keys.items() if turn % 3]
+    for local in [*servers, open_local()]:
+        assert local.ids() == sorted([*kept, "contested", "shared"])
+        shared = reading.find_rows(local.snapshot(), [b"shared"])[b"shared"]
+        assert decode_metadata(shared.metadata()) == dict.fromkeys(keys.values(), 1)
+
+
+def write_together(local, decisions):
+    """Holds a first write in its transaction until these wait behind it. Returns their futures."""
+    known, entered, released = local.snapshot(), threading.Event(), threading.Event()
+
+    def hold(snapshot):
+        entered.set()
+        released.wait(120)
+        return changes.delete_ids([])(snapshot)
+
+    with ThreadPoolExecutor(1 + len(decisions)) as pool:
+        pool.submit(local.writer.write, known, hold)
+        entered.wait(120)
+        line, futures = local.writer._lines[known.index.id], []
+        for decide in decisions:
+            futures.append(pool.submit(local.writer.write, known, decide))
+            wait_until(lambda: len(line.waiting) == len(futures))
+        released.set()
+    return futures
+
+
+def test_waiting_writes_share_a_commit_that_a_refusal_does_not_spoil(local, vectors, monkeypatch):
+    local.create()
+    commits, update_index = [], writer.update_index
+    monkeypatch.setattr(
+        writer, "update_index", lambda *a, **k: commits.append(update_index(*a, **k))
+    )
+
+    def refuse(snapshot):
+        raise Invalid("refused")
+
+    add = changes.upsert([b"a", b"b"], vectors[:2], [b"", b""])
+    added, refused, deleted = write_together(local, [add, refuse, changes.delete_ids([b"a"])])
+    assert len(commits) == len(added.result().drafts) == len(deleted.result().kills) == 1
+    assert isinstance(refused.exception(), Invalid)
+    local.restart()
+    assert local.ids() == ["b"]
+
+
+def test_a_failed_commit_fails_its_whole_group_and_leaves_no_trace(local, vectors, monkeypatch):
+    local.create()
+
+    def fail(*_, **__):
+        raise DiskFull("full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "update_index", fail)
+        adds = [changes.upsert([key], vectors[:1], [b""]) for key in (b"a", b"b")]
+        assert [type(f.exception()) for f in write_together(local, adds)] == [DiskFull] * 2
+    assert local.ids() == []
+    local.upsert("c", vectors[:1])
+    local.restart()
+    assert local.ids() == ["c"]
+
+
+def test_a_full_tail_refuses_writes_until_it_is_flushed(open_local, vectors):
+    local = open_local(max_tail_bytes=1, write_wait_seconds=0)
+    local.create()
+    local.upsert("a", vectors[:1])
+    with pytest.raises(Overloaded):
+        local.upsert("b", vectors[:1])
+    local.settle()
+    local.upsert("c", vectors[:1])
+    assert local.ids(NAME) == ["a", "c"]
