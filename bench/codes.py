@@ -1,0 +1,90 @@
+"""Against FAISS: recall from codes alone at equal bytes per row, and the time to train."""
+
+import time
+from importlib.metadata import version
+
+import faiss
+
+from bench.contenders import nearkin_engine
+from bench.contenders.base import K, cached_path, peer_rows
+from bench.contenders.faiss_peer import faiss_metric
+from bench.report import Report, machine, table
+from bench.sets import DataSet, load_set
+from nearkin.arrays import Array
+from nearkin.cores import usable_cores
+from nearkin.quantize.options import TrainingOptions
+from nearkin.quantize.terms import TERM_BYTES
+from nearkin.quantize.training import sample_size, train_model
+
+_PROBED_SHARE = 0.25
+
+
+def _recall(found: Array, data: DataSet) -> float:
+    return float((found[:, :, None] == data.neighbours[:, None, :K]).any(1).mean())
+
+
+def _sample(data: DataSet) -> Array:
+    """As many rows as Nearkin reads."""
+    return peer_rows(data)[: sample_size(data.dimension, len(data.rows), TrainingOptions())]
+
+
+def _opq_bytes(data: DataSet) -> int:
+    """FAISS needs a code size that divides the dimension."""
+    return max(m for m in range(1, 65) if data.dimension % m == 0 and m <= data.dimension / 4)
+
+
+def _ours(data: DataSet, row_bytes: int) -> tuple[float, int]:
+    """Recall, and the number of lists."""
+    with nearkin_engine.open_engine(data) as engine:
+        nearkin_engine.load_at_once(engine, TrainingOptions(code_bytes=row_bytes - TERM_BYTES))
+        lists = engine.snapshot().model.model.lists
+        searcher = nearkin_engine.from_codes(engine.snapshot(), round(_PROBED_SHARE * lists))
+        return _recall(searcher.labels(searcher.many(data.queries)), data), lists
+
+
+def _theirs(data: DataSet, recipe: str) -> float:
+    """It takes minutes and depends on nothing of ours, so it is kept beside the peers' indexes."""
+    path = cached_path(data, f"{recipe}-{version('faiss-cpu')}.recall")
+    if not path.exists():
+        index = faiss.index_factory(data.dimension, recipe, faiss_metric(data))
+        index.train(_sample(data))
+        index.add(peer_rows(data))
+        inverted = faiss.extract_index_ivf(index)
+        inverted.nprobe = round(_PROBED_SHARE * inverted.nlist)
+        path.write_text(str(_recall(index.search(data.queries, K)[1], data)))
+    return float(path.read_text())
+
+
+def compare_recall(names: list[str], report: Report) -> None:
+    faiss.omp_set_num_threads(usable_cores())
+    rows = []
+    for data in map(load_set, names):
+        size = _opq_bytes(data)
+        recipes = {f"OPQ{size},IVF{{}},PQ{size}np": size}
+        for recipe in ("RR,IVF{},RaBitQ1", "RR,IVF{},RaBitQ2"):
+            index = faiss.index_factory(data.dimension, recipe.format(1))
+            recipes[recipe] = faiss.extract_index_ivf(index).code_size
+        for recipe, size in recipes.items():
+            ours, lists = _ours(data, size)
+            theirs = _theirs(data, recipe.format(lists))
+            rows.append([data.name, size, f"{ours:.3f}", f"{theirs:.3f}"])
+            rows[-1].append(f"`{recipe.format(lists)}`")
+            print(*rows[-1], flush=True)
+    report.show("codes", table(["Set", "Bytes per row", "Nearkin", "FAISS", "Its index"], rows))
+
+
+def compare_training(names: list[str], report: Report) -> None:
+    faiss.omp_set_num_threads(usable_cores())
+    rows = []
+    for data in map(load_set, names):
+        size, sample = _opq_bytes(data), _sample(data)
+        options, started = TrainingOptions(code_bytes=size - TERM_BYTES), time.perf_counter()
+        lists = train_model(sample, data.metric, options, len(data.rows)).model.lists
+        ours, recipe = time.perf_counter() - started, f"OPQ{size},IVF{lists},PQ{size}np"
+        index = faiss.index_factory(data.dimension, recipe, faiss_metric(data))
+        started = time.perf_counter()
+        index.train(sample)
+        theirs = time.perf_counter() - started
+        rows.append([data.name, f"{ours:.1f} s", f"{theirs:.0f} s", f"**{theirs / ours:.1f}×**"])
+    timed = table(["Set", "Nearkin", "FAISS OPQ + IVFPQ", "Ratio"], rows)
+    report.show("training", f"{timed}\n\nOn {machine()}.")

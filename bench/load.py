@@ -1,0 +1,45 @@
+"""HTTP load from wrk, which leaves nearly all of the processor to the server."""
+
+import json
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_SCRIPT = """
+local requests, turn = {}, 0
+function init(arguments)
+  for body in io.lines(arguments[1]) do
+    requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  end
+end
+function request()
+  turn = turn % #requests + 1
+  return requests[turn]
+end
+function done(summary, latency)
+  local e = summary.errors
+  io.write(string.format("RESULT %f %f %d\\n", summary.requests / summary.duration * 1e6,
+    latency:percentile(99) / 1e3, e.connect + e.read + e.write + e.status + e.timeout))
+end
+"""
+
+
+class Load(NamedTuple):
+    per_second: float
+    p99_milliseconds: float
+
+
+def apply_load(url: str, bodies: Sequence[Any], seconds: int, connections: int = 8) -> Load:
+    with tempfile.TemporaryDirectory() as folder:
+        script, lines = Path(folder) / "load.lua", Path(folder) / "bodies"
+        script.write_text(_SCRIPT)
+        lines.write_text("".join(json.dumps(body) + "\n" for body in bodies))
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
+        command += ["-s", str(script), url, "--", str(lines)]
+        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    per_second, p99, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
+    assert not errors, output
+    return Load(per_second, p99)

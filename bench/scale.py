@@ -1,0 +1,94 @@
+"""One million rows against ten million, through a real server.
+
+The ten million are not real: they are sift, then nine copies of it with Gaussian noise added.
+"""
+
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import numpy as np
+
+from bench.report import Report, machine, table
+from bench.servers import private_bytes, scratch_server
+from bench.sets import DataSet, load_set
+from nearkin.arrays import stretches
+from tests.support.server import Index, Server, b64, ok
+
+# Moves a copy about as far as a row's nearest neighbours are.
+JITTER = 16
+
+
+@contextmanager
+def _peak_memory(server: Server) -> Iterator[list[int]]:
+    """Of the server, its worker and their children together."""
+    samples, done = [0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.2):
+            samples.append(private_bytes(server.process.pid, with_children=True))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
+def _add_copies(index: Index, data: DataSet, copies: int) -> None:
+    rng = np.random.default_rng(0)
+    for copy in range(copies):
+        for part in stretches(len(data.rows), 10_000):
+            rows = data.rows[part]
+            rows = rows + JITTER * rng.standard_normal(rows.shape, np.float32) if copy else rows
+            numbered = enumerate(rows, copy * len(data.rows) + part.start)
+            items = [{"id": number, "vector": row.data} for number, row in numbered]
+            ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
+
+
+def _measure(data: DataSet, copies: int) -> dict[str, float]:
+    with scratch_server(audit_queries=False, write_wait_seconds=600) as server:
+        started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
+        with _peak_memory(server) as memory:
+            _add_copies(index, data, copies)
+            described = index.settle(7200)
+        build_seconds = time.perf_counter() - started
+        assert described["unindexed"] == 0
+
+        server.kill()
+        started = time.perf_counter()
+        server.start()
+        index.search(data.queries[0])
+        restart_seconds = time.perf_counter() - started
+
+        queries = list(map(b64, data.queries))
+        for _ in range(2):  # the first pass maps and verifies the pages
+            explained = [index.call("search", vector=q, explain=True)["explain"] for q in queries]
+        serving = private_bytes(server.process.pid)
+        return {
+            "Build, µs per row": 1e6 * build_seconds / described["count"],
+            "Peak private memory of all processes while building, MB": max(memory) / 1e6,
+            "Query, mean µs in the engine": 1000
+            * statistics.mean(e["milliseconds"] for e in explained),
+            "Recall@10, %": 100 * index.call("recall", queries=queries)["recall"],
+            "Private memory of the serving process, MB": serving / 1e6,
+            "From `kill -9` to the first answer, s": restart_seconds,
+        }
+
+
+def compare(report: Report) -> None:
+    data = load_set("sift")
+    small = _measure(data, 1)
+    print(small, flush=True)
+    large = _measure(data, 10)
+    rows = [
+        [k, f"{small[k]:,.1f}", f"{large[k]:,.1f}", f"{large[k] / small[k]:.2f}×"] for k in small
+    ]
+    report.show(
+        "scale", table(["", "One million", "Ten million", "Ratio"], rows) + f"\n\nOn {machine()}."
+    )

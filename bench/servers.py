@@ -1,0 +1,67 @@
+"""Real servers for the benchmarks that go over HTTP."""
+
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.sets import DataSet
+from nearkin.storage.loose_files import GRACE_SECONDS
+from tests.support.server import Index, Server, wait_until
+
+
+@contextmanager
+def scratch_server(**settings: object) -> Iterator[Server]:
+    with (
+        tempfile.TemporaryDirectory(prefix="nearkin-bench-") as folder,
+        Server(Path(folder) / "data", **settings) as server,
+    ):
+        yield server
+
+
+def load(server: Server, data: DataSet, **options: object) -> Index:
+    """Only creates and adds; the service does the rest."""
+    index = server.create(data.dimension, metric=data.metric, **options)
+    index.add(data.rows, metadata=data.metadata)
+    index.settle(3600)
+    return index
+
+
+def folder_bytes(server: Server) -> int:
+    """Once replaced files have been swept."""
+    time.sleep(GRACE_SECONDS + 2)
+    return sum(file.stat().st_size for file in server.data_dir.rglob("*") if file.is_file())
+
+
+@contextmanager
+def listening(command: list[str], port: int, environment: Mapping[str, str]) -> Iterator[str]:
+    """Runs another server on loopback, and gives its URL."""
+
+    def accepts() -> bool:
+        assert process.poll() is None, f"{command[0]} ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_until(accepts)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+
+
+def private_bytes(pid: int, with_children: bool = False) -> int:
+    """Anonymous memory: all but the mapped files, which the kernel can drop and read again."""
+    process = Path(f"/proc/{pid}")
+    try:
+        found = re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())
+        listed = process.glob("task/*/children") if with_children else ()
+        children = [int(child) for path in listed for child in path.read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):  # a job's process has just ended
+        return 0
+    own = 1024 * int(found[1]) if found else 0
+    return own + sum(private_bytes(child, True) for child in children)
