@@ -1,4 +1,4 @@
-# make run | test | test-slow | soak | bench, which take ARGS="..."; make lint | format | lock.
+# make run | test | test-slow | test-ray | soak | bench, which take ARGS="..."; make lint | format | lock.
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -9,21 +9,29 @@ NATIVE := $(shell find service/native -name '*.cpp' -o -name '*.h')
 # $(call need,command,message) stops with the message unless the command succeeds. No commas.
 need = $(if $(shell ($(1)) >/dev/null 2>&1 && echo found),,$(error Nearkin needs $(strip $(2))))
 
+# Runs a command in a network namespace that has only loopback, since Ray is given to calling out.
+CUT_OFF := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
+	sh -c 'ip link set lo up && exec "$$@"' -
+
 # The tests that mostly wait on trainings, restarts or a browser. CI runs them too.
-SLOW := tests/cli tests/console tests/docs tests/faults tests/fuzz tests/quantize/test_over_http.py \
+SLOW := tests/cli tests/console tests/docs tests/faults tests/fuzz tests/replicas \
+	tests/quantize/test_over_http.py \
 	tests/jobs/test_auto_train.py tests/jobs/test_default_recall.py tests/recall/test_upkeep.py
 
-.PHONY: run test test-slow soak lint format bench lock
+.PHONY: run test test-slow test-ray soak lint format bench lock
 .NOTPARALLEL:
 
 run: .venv/.built
 	exec $(BIN)/nearkin serve $(ARGS)
 
 test: .venv/.built .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadfile $(SLOW:%=--ignore=%) $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --ignore=tests/shards $(SLOW:%=--ignore=%) $(ARGS)
 
 test-slow: .venv/.built .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadfile $(SLOW) $(ARGS)
+
+test-ray: .venv/.built .venv/.dev
+	$(CUT_OFF) $(BIN)/pytest tests/shards $(ARGS)
 
 soak: .venv/.built .venv/.dev
 	$(BIN)/pytest --verbose --capture no tests/faults/soak.py $(ARGS)

@@ -165,7 +165,7 @@ def require_password(cluster, address, password):
         connection.execute("CREATE DATABASE nearkin")
         connection.execute(sql.SQL("ALTER ROLE nearkin PASSWORD {}").format(password))
     (cluster.folder / "data/pg_hba.conf").write_text("host all all 127.0.0.1/32 scram-sha-256\n")
-    cluster.stop()
+    cluster.kill()
     cluster.start()
     with pytest.raises(psycopg.OperationalError, match="no password supplied"):
         psycopg.connect(url)

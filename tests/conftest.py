@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.embeddings import load_embeddings
 from tests.support.postgres import Cluster, find_programs
+from tests.support.s3 import ObjectStore, find_weed
 from tests.support.server import Server
 
 settings.register_profile(
@@ -28,6 +29,14 @@ def postgres():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres is not installed")
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def s3():
+    if find_weed() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS is not installed")
+    with ObjectStore() as running:
+        yield running
 
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])

@@ -20,7 +20,8 @@ from nearkin.jobs.attempt import attempt
 from nearkin.jobs.queue import active_jobs, read_job
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.quantize.options import TrainingOptions
-from nearkin.search.plan import Chosen, SearchOptions, assemble, plan_search
+from nearkin.search.assembly import Chosen, assemble
+from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.loose_files import GRACE_SECONDS, sweep
@@ -107,12 +108,12 @@ def _searcher(plan_of: Callable[[], _native.Plan]) -> Searcher:
 
 def calibrated(snapshot: Snapshot, target: float) -> Searcher:
     options = SearchOptions(K, target_recall=target)
-    return _searcher(lambda: plan_search(snapshot, options).native)
+    return _searcher(lambda: plan_search(snapshot, options).searcher)
 
 
 def from_codes(snapshot: Snapshot, lists: int) -> Searcher:
     options = SearchOptions(K, nprobe=lists, rerank=0)
-    return _searcher(lambda: plan_search(snapshot, options).native)
+    return _searcher(lambda: plan_search(snapshot, options).searcher)
 
 
 def plan_at(snapshot: Snapshot, reach: float, doubt: float, rerank: int = -1) -> _native.Plan:

@@ -279,7 +279,13 @@ void bind_search(nb::module_& m) {
   nb::class_<Selection>(m, "Selection")
       .def(nb::init<std::shared_ptr<const Part>, RegionPtr, size_t>(), "part"_a, "mask"_a.none(),
            "count"_a);
-  nb::class_<Effort>(m, "Effort").def(nb::init<float, float, size_t, int64_t>());
+  nb::class_<Effort>(m, "Effort")
+      .def(nb::init<float, float, size_t, int64_t>())
+      .def("__reduce__", [](const Effort& self) {
+        const auto& [reach, doubt, least_lists, rerank] = self;
+        return nb::make_tuple(nb::type<Effort>(),
+                              nb::make_tuple(reach, doubt, least_lists, rerank));
+      });
   nb::class_<Probe>(m, "Probe")
       .def(nb::init<std::shared_ptr<const Model>, Bounds, Effort, float>());
 

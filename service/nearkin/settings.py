@@ -13,6 +13,8 @@ from nearkin.errors import Misconfigured
 Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(ge=0)]
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[][a-z0-9_.:-]+/?")
+_BUCKET = re.compile(r"s3://[a-z0-9][a-z0-9.-]+(/\w[\w.-]*)*/?", re.ASCII)
+_HOST_AND_PORT = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+]):\d{1,5}", re.ASCII)
 
 
 class Settings(BaseSettings):
@@ -22,6 +24,8 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     data_dir: Path = Path("nearkin-data")
     database_url: SecretStr | None = None
+    storage_url: str | None = None
+    ray_address: str | None = None
     api_key: SecretStr | None = None
     read_only_api_key: SecretStr | None = None
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
@@ -61,6 +65,7 @@ class Settings(BaseSettings):
     max_tail_bytes: Positive = 64 * 2**20
     write_wait_seconds: Seconds = 20
     max_segment_bytes: Positive = 2**30
+    max_cache_bytes: Positive = 32 * 2**30
     lease_seconds: float = Field(default=6, gt=0)
 
     @field_validator("api_key", "read_only_api_key")
@@ -81,6 +86,24 @@ class Settings(BaseSettings):
             if not _ORIGIN.fullmatch(origin):
                 raise ValueError(f"{origin!r} is not an origin such as https://app.example:8443")
         return [origin.removesuffix("/") for origin in origins]
+
+    @field_validator("storage_url")
+    @classmethod
+    def _check_bucket(cls, url: str | None) -> str | None:
+        if url is not None and not _BUCKET.fullmatch(url):
+            raise ValueError(
+                "it must look like s3://bucket or s3://bucket/prefix; the keys go in "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL"
+            )
+        return url and url.removesuffix("/")
+
+    @field_validator("ray_address")
+    @classmethod
+    def _check_cluster(cls, address: str | None) -> str | None:
+        """Ray takes other addresses, such as `local`, as leave to start a cluster."""
+        if address is not None and not _HOST_AND_PORT.fullmatch(address):
+            raise ValueError("it must be the host:port of a running Ray cluster's head")
+        return address
 
     @model_validator(mode="after")
     def _check_access(self) -> Self:

@@ -181,6 +181,11 @@ class Writer(Client):
         assert self.persist(self.read) == self.rows, "the store differs from the ledger"
         self.load.count("comparisons")
 
+    def compare_again(self):
+        """After the load has ended."""
+        with httpx.Client(timeout=120, trust_env=False) as self.http:
+            self.finish()
+
 
 class Manager(Client):
     """Keeps trainings and compactions running among the writes."""

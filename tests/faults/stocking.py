@@ -39,5 +39,5 @@ def contents(local, name=NAME):
     wanted = {key.decode() for key, (_, metadata) in rows.items() if b'"group":1' in metadata}
     query = np.ones((1, snapshot.index.dimension), np.float32)
     plan = plan_search(snapshot, SearchOptions(len(rows) + 1, in_group(1), rerank=0))
-    assert set(plan.native.search(query).ids(0)) == wanted
+    assert set(plan.searcher.search(query).ids(0)) == wanted
     return rows

@@ -16,7 +16,7 @@ import pytest
 
 from nearkin.errors import Unavailable
 from nearkin.storage import tampering
-from nearkin.storage.files import Files
+from nearkin.storage.folder import Folder
 from tests.faults.killing import check_after, job_processes, send_signal, worker_of
 from tests.jobs.watching import answers, descendants, jobs_of, read_job, still_running
 from tests.support.server import Server, b64, ok, wait_until
@@ -144,7 +144,7 @@ def test_a_refused_lease_means_a_writer_unless_the_folder_is_remote(tmp_path, mo
 
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(fcntl, "fcntl", refuse)
-    files = Files(tmp_path)
+    files = Folder(tmp_path)
     files.guard = tampering.TamperGuard()
     files.write("key", [memoryview(b"data")])
     with pytest.raises(Unavailable, match="another program is writing"):

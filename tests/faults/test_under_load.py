@@ -47,7 +47,7 @@ def test_postgres_crashes_in_the_middle_of_requests(postgres, start_server, embe
         server = start_server(url, **BUSY)
         with Load([server], embeddings.rows, ["unavailable"], pause=0.04).running() as load:
             load.wait_for("writes acknowledged", 30)
-            cluster.stop()
+            cluster.kill()
             load.troubles += 1
             load.wait_for("unavailable", 3)
             assert server.http.get("/readyz").status_code == 503

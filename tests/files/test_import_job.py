@@ -41,7 +41,9 @@ def table(ids, vectors):
 def stored(local):
     found = reading.list_rows(local.snapshot(), None, b"", 10**6)
     assert local.store.record(NAME).live_rows == len(found)
-    return {row.id().decode(): row.vector().tolist() for row in found}
+    return {
+        r.id().decode(): v.tolist() for r, v in zip(found, reading.vectors_of(found), strict=True)
+    }
 
 
 def check_settles(local, expected):

@@ -10,7 +10,7 @@ from nearkin.search.matching import match_rows
 from nearkin.settings import Settings
 from nearkin.storage.container import serialize
 from nearkin.storage.draft import Draft
-from nearkin.storage.files import Files
+from nearkin.storage.folder import Folder
 from nearkin.storage.segment_files import open_segment, segment_contents
 from nearkin.storage.texts import Texts
 
@@ -29,7 +29,7 @@ def in_memory(documents):
 
 
 def from_files(documents, folder):
-    files, contents = Files(folder), segment_contents("index", "segment", draft_of(documents))
+    files, contents = Folder(folder), segment_contents("index", "segment", draft_of(documents))
     for key, sections in contents.items():
         files.write(key, serialize(sections))
     return open_segment(files, list(contents), 1, None)

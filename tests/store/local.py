@@ -17,7 +17,6 @@ from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage import tables
 from nearkin.storage.catalogue import read_index
-from nearkin.storage.files import Files
 from nearkin.storage.loose_files import sweep
 from nearkin.storage.migrate import migrate
 from nearkin.storage.model_file import model_key
@@ -28,17 +27,16 @@ DIMENSION = 8
 CHEAP_TRAINING = {"quantizer": "pq", "subquantizers": DIMENSION, "bits": 4, "lists": 4}
 
 
-class WatchedFiles(Files):
+def watch_writes(files, after_write):
     """Calls `after_write` with each key: the gap between a job's build and its publish."""
+    write = files.write
 
-    def __init__(self, folder, after_write):
-        super().__init__(folder)
-        self._after_write = after_write
-
-    def write(self, key, chunks, **options):
-        size = super().write(key, chunks, **options)
-        self._after_write(key)
+    def watched(key, chunks, **options):
+        size = write(key, chunks, **options)
+        after_write(key)
         return size
+
+    files.write = watched
 
 
 class Local:
@@ -118,7 +116,8 @@ class Local:
         """Returns the job as it ended."""
         store = Store(self.settings)
         store.database.close()  # sharing connections saves most of a small job's time
-        store.database, store.files = self.store.database, WatchedFiles(self.folder, after_write)
+        store.database = self.store.database
+        watch_writes(store.files, after_write)
         attempt(store, claimed, progress)
         return self.job(claimed)
 
@@ -157,7 +156,7 @@ class Local:
         sweep(self.store.database, self.store.files)
 
     def files(self):
-        return {path.name for path in self.folder.iterdir()}
+        return self.store.files.names()
 
     def catalogued_files(self):
         with self.store.database.read() as connection:

@@ -202,8 +202,8 @@ class StoreMachine(RuleBasedStateMachine):
     @precondition(lambda self: self.keep_vectors != "none")
     @rule(suffix=st.sampled_from(["codes", "model"]))
     def lose_a_file_and_repair(self, suffix):
-        for path in sorted(self.local.folder.glob(f"*.{suffix}"))[:1]:
-            path.unlink()
+        for key in sorted(key for key in self.local.files() if key.endswith(suffix))[:1]:
+            self.local.store.files.remove([key])
             self.reached[f"repaired {suffix}"] += 1
         assert check_store(self.local.store, repair=True).is_sound
         self.upkeep([])

@@ -69,7 +69,7 @@ class Oracle(dict[bytes, Expected]):
         efforts = [{}] if codes_only else [{"exact": True}, {"rerank": 1}]
         for effort in efforts:
             plan = plan_search(snapshot, SearchOptions(len(ids) + 3, condition, **effort))
-            answers = plan.native.search(query[None])
+            answers = plan.searcher.search(query[None])
             found, distances = [key.encode() for key in answers.ids(0)], answers.distances(0)
             assert sorted(found) == ids
             assert distances == sorted(distances)

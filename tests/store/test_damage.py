@@ -19,7 +19,7 @@ def cut_short(path):
 
 def search(local, name, query):
     plan = plan_search(local.snapshot(name), SearchOptions(300, rerank=300))
-    return plan.native.search(query[None]).ids(0)
+    return plan.searcher.search(query[None]).ids(0)
 
 
 def test_a_damaged_index_says_so_and_the_others_serve(local, vectors):

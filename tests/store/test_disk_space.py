@@ -4,6 +4,8 @@ import errno
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +15,7 @@ from nearkin.indexes.samples import add_samples, delete_samples
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.jobs.worker import Worker
 from tests.store.local import NAME
+from tests.support.server import wait_until
 
 
 def holders(local, marker):
@@ -130,5 +133,11 @@ def test_the_worker_frees_space_even_when_it_cannot_queue_jobs(local, vectors, m
 
     monkeypatch.setattr(Scheduler, "queue_upkeep", no_space)
     assert local.files()
-    assert not Worker(local.store).tick()
-    assert local.files() == set()
+    stopping = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(Worker(local.store).run, stopping)
+        try:
+            wait_until(lambda: not local.files(), 30, "the sweep")
+        finally:
+            stopping.set()
+    running.result()

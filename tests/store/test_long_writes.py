@@ -8,7 +8,8 @@ from nearkin.indexes import changes, reading
 
 def read_all(local):
     rows = reading.list_rows(local.snapshot(), None, b"", 10**6)
-    return {int(r.id()): (r.vector().tolist(), decode_metadata(r.metadata())) for r in rows}
+    pairs = zip(rows, reading.vectors_of(rows), strict=True)
+    return {int(r.id()): (v.tolist(), decode_metadata(r.metadata())) for r, v in pairs}
 
 
 @pytest.mark.parametrize("keep_vectors", ["float32", "none"])

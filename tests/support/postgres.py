@@ -40,7 +40,7 @@ class Cluster:
         options = f"-h 127.0.0.1 -p {self.port} -k '' {self.options}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "-o", options, "start")
 
-    def stop(self):
+    def kill(self):
         self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop")
 
     def __enter__(self):
@@ -48,7 +48,7 @@ class Cluster:
         return self
 
     def __exit__(self, *_):
-        self.stop()
+        self.kill()
         shutil.rmtree(self.folder)
 
     def new_database(self):

@@ -56,8 +56,8 @@ class Server:
 
     def settings(self):
         """Those that lead to its store."""
-        url = self.environment["NEARKIN_DATABASE_URL"]
-        return Settings(data_dir=self.data_dir, database_url=url or None)
+        url, bucket = (self.environment.get(f"NEARKIN_{k}_URL") for k in ("DATABASE", "STORAGE"))
+        return Settings(data_dir=self.data_dir, database_url=url or None, storage_url=bucket)
 
     def run(self, *arguments):
         """Runs another `nearkin` command on its store."""

@@ -4,7 +4,7 @@ Each row or list of hits is encoded as soon as it is made. So little is held as 
 single call keeps the GIL for long.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from fastapi import Response
@@ -14,7 +14,7 @@ from nearkin.api import wire
 from nearkin.api.admission import current_share
 from nearkin.documents import choose_fields, decode_metadata
 from nearkin.errors import Invalid
-from nearkin.indexes.reading import Row
+from nearkin.indexes.reading import Row, vectors_of
 from nearkin.settings import Settings
 
 _MOST_FIELDS = 256
@@ -64,15 +64,18 @@ class Presenter:
             stored = list(map(msgspec.json.encode, chosen))
         return [Raw(text or b"{}") for text in stored]
 
-    def complete(self, item: wire.Item | wire.Hit, row: Row) -> bytes:
-        if self.with_metadata:
-            [item.metadata] = self.metadata([row.metadata()])
-        if self.with_vectors:
-            vector, as_base64 = row.vector(), self.with_vectors == "base64"
-            item.vector = vector.astype("<f4").tobytes() if as_base64 else vector.tolist()
-            if not row.segment.is_lossless:
-                item.approximate = True
-        return self.encode(item)
+    def complete(self, items: Iterable[wire.Item | wire.Hit], rows: Sequence[Row]) -> list[bytes]:
+        encoded, vectors = [], vectors_of(rows)
+        for item, row in zip(items, rows, strict=True):
+            if self.with_metadata:
+                [item.metadata] = self.metadata([row.metadata()])
+            if self.with_vectors:
+                vector, as_base64 = next(vectors), self.with_vectors == "base64"
+                item.vector = vector.astype("<f4").tobytes() if as_base64 else vector.tolist()
+                if not row.segment.is_lossless:
+                    item.approximate = True
+            encoded.append(self.encode(item))
+        return encoded
 
-    def items(self, rows: Iterable[Row]) -> list[bytes]:
-        return [self.complete(wire.Item(row.id().decode()), row) for row in rows]
+    def items(self, rows: Sequence[Row]) -> list[bytes]:
+        return self.complete((wire.Item(row.id().decode()) for row in rows), rows)

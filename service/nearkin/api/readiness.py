@@ -35,6 +35,6 @@ class Readiness:
         except NearkinError as error:  # whose message may name hosts and users
             logger.warning("not ready: %s", error)
             return "the database is unavailable; the server's log says why"
-        if not (self._store.settings.data_dir / "files").is_dir():
+        if not self._store.files.is_there():
             return "the data folder is missing"
         return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from starlette.concurrency import run_in_threadpool
 
-from nearkin import _native
 from nearkin.api import wire
 from nearkin.api.admission import current_share
 from nearkin.api.decoding import (
@@ -23,6 +22,7 @@ from nearkin.cores import map_stretches
 from nearkin.errors import Invalid
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
+from nearkin.search.assembly import Answers
 from nearkin.search.plan import Plan, SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -136,10 +136,10 @@ class PreparedSearch:
         started = time.perf_counter()
         plan = plan_search(self.snapshot, options)
         if len(queries) == 1:
-            batches = [plan.native.search(queries)]
+            batches = [plan.searcher.search(queries)]
         else:
             batches = map_stretches(
-                lambda part: plan.native.search(queries[part]), len(queries), 16, 256
+                lambda part: plan.searcher.search(queries[part]), len(queries), 16, 256
             )
         milliseconds = 1000 * (time.perf_counter() - started) / max(len(queries), 1)
         if self.is_new:
@@ -160,16 +160,16 @@ class PreparedSearch:
                 if stored is None and must_be_cheap:
                     raise _NotCheap
                 if stored is None or presenter.with_vectors:
-                    rows = rows_at(plan.segments, answers.places()[query])
-                    hits = map(presenter.complete, map(wire.Hit, ids, distances), rows)
-                    results.append(filled(result, list(hits)))
+                    rows = rows_at(plan.segments, answers.places()[query, : len(distances)])
+                    hits = presenter.complete(map(wire.Hit, ids, distances), rows)
+                    results.append(filled(result, hits))
                 else:
                     metadata = [presenter.metadata(stored)] if stored else []
                     result.hits = list(map(wire.Hit, ids, distances, *metadata))
                     results.append(presenter.encode(result))
         return results
 
-    def _distances(self, answers: _native.Answers, query: int) -> list[float]:
+    def _distances(self, answers: Answers, query: int) -> list[float]:
         distances = answers.distances(query)
         if self.asked.max_distance is not None:
             del distances[bisect_right(distances, self.asked.max_distance) :]

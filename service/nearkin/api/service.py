@@ -64,6 +64,7 @@ class Service:
             self._last_check = 0, "", None  # or it could keep replaced files mapped
             try:
                 self.auditor.run_due(self.store.refresh())
+                self.store.files.tidy()
             except NearkinError as error:
                 logger.warning("housekeeping will try again: %s", error)
             except Exception:

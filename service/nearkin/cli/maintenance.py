@@ -3,6 +3,7 @@
 Each finds them as `nearkin serve` would, and exits with 1 if any damage remains.
 """
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +42,9 @@ def backup(
     from nearkin.maintenance.backup import back_up
     from nearkin.maintenance.opening import existing_store
 
-    with existing_store(_settings(data_dir)) as store:
+    # A bucket's files all wait in the cache, each until it has been copied.
+    settings = _settings(data_dir).model_copy(update={"max_cache_bytes": sys.maxsize})
+    with existing_store(settings) as store:
         report = back_up(store, folder)
     _conclude(report, f"Backed up to {folder}.", f"the rest is in {folder}; run `nearkin check`")
 
@@ -50,13 +53,15 @@ def restore(
     folder: Annotated[Path, typer.Argument(help="What `nearkin backup` wrote.")],
     data_dir: DataDir = None,
 ) -> None:
-    """Bring a backup back into an empty data folder and database, SQLite or Postgres."""
+    """Bring a backup back into an empty database, and an empty data folder or bucket."""
     from nearkin.maintenance import backup
 
     settings = _settings(data_dir)
     report = backup.restore(folder, settings)
     _conclude(
-        report, f"Restored to {settings.data_dir}.", "the rest is restored; run `nearkin check`"
+        report,
+        f"Restored to {settings.storage_url or settings.data_dir}.",
+        "the rest is restored; run `nearkin check`",
     )
 
 

@@ -27,7 +27,7 @@ SAMPLE_QUERIES = 1000
 AUDIT_EVERY = 250
 # Across all indexes. Past it, the fullest samples lose their oldest queries.
 _MOST_BYTES = 48 * 2**20
-# Once an index's first sample has been audited, audits take at most these shares of a core: while
+# Once an index's first sample has been audited, audits take at most these shares of the time: while
 # queries keep coming, and once they have paused.
 _BUSY_DUTY, _IDLE_DUTY, _PAUSE_SECONDS = 0.02, 0.25, 0.25
 # A live calibration this old is measured again, so that effort can fall as well as rise.
@@ -79,7 +79,7 @@ class Auditor:
             index, sample = snapshot.index, self._samples.get(snapshot.index.id)
             if sample is None or not sample.is_due(index.model_id):
                 continue
-            started, seen = time.thread_time(), sample.seen
+            started, seen = time.monotonic(), sample.seen
             queries = np.frombuffer(b"".join(sample.queries), np.float32).reshape(
                 -1, index.dimension
             )
@@ -87,7 +87,7 @@ class Auditor:
                 self._audit(snapshot, queries, seen - sample.audited_through)
             finally:
                 sample.audited_at = time.monotonic()
-                sample.audit_seconds = time.thread_time() - started
+                sample.audit_seconds = sample.audited_at - started
                 sample.audited_through, sample.model_id = seen, index.model_id
 
     def _forget_excess(self, dimensions: dict[str, int]) -> None:

@@ -16,18 +16,17 @@ from nearkin.storage import tables
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.container import parse, serialize
 from nearkin.storage.draft import Source, gather
-from nearkin.storage.files import Files
+from nearkin.storage.host import Outline, SegmentHost
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.section import Section
 from nearkin.storage.segment import Segment
-from nearkin.storage.segment_files import open_file, open_segment, segment_keys
 
 # Small writes are joined up to this size, so that a search meets few pieces in the tail.
 _JOINED_BYTES = 2**20
 
 
 def catch_up(
-    connection: Connection, files: Files, index: IndexRecord, known: Snapshot | None
+    connection: Connection, host: SegmentHost, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
     """The connection must see the state in which `index` was read."""
     if known and known.index.version >= index.version:
@@ -36,7 +35,7 @@ def catch_up(
     if known and known.index.layout == index.layout:
         base, after = replace(known, index=index), known.index.version
     else:
-        base, after = _read_layout(connection, files, index, known), index.flushed_through
+        base, after = _read_layout(connection, host, index, known), index.flushed_through
 
     log, parsed = tables.log.c, {p.entry: p.segment for p in held if p.entry and p.entry > after}
     payload = case((log.version.in_(parsed), b""), else_=log.payload)
@@ -90,26 +89,29 @@ def _join(pieces: list[Piece]) -> Piece:
 
 
 def _read_layout(
-    connection: Connection, files: Files, index: IndexRecord, known: Snapshot | None
+    connection: Connection, host: SegmentHost, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
     models, calibrations = {}, {}
     for row in connection.execute(select(tables.models).filter_by(index_id=index.id)):
         calibrations[row.id] = msgspec.convert(row.calibration, Calibration, str_keys=True)
         models[row.id] = (known and known.models.get(row.id)) or StoredModel(
-            row.id, read_model(open_file(files, model_key(index.id, row.id)))
+            row.id, read_model(host.files.open(model_key(index.id, row.id)))
         )
 
     held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
     listed = select(tables.segments).filter_by(index_id=index.id)
+    rows = connection.execute(listed.order_by(tables.segments.c.created_at, "id")).all()
+    host.require_room(index, sum(row.bytes for row in rows))
     pieces = []
-    for row in connection.execute(listed.order_by(tables.segments.c.created_at, "id")):
+    for row in rows:
         live = unpack_live(row.rows, row.live)
         if row.id in held:
             pieces.append(replace(held[row.id], live=live))
             continue
-        keys = segment_keys(index.id, row.id, row.has_vectors, row.model_id is not None)
         model = models[row.model_id] if row.model_id else None
-        pieces.append(Piece(open_segment(files, keys, index.dimension, model), live, row.id))
+        segment = host.open(Outline(index, row.id, row.has_vectors, model), row.bytes)
+        pieces.append(Piece(segment, live, row.id))
+    host.keep_together([piece.segment for piece in pieces])
     return Snapshot(index, tuple(pieces), models, calibrations)
 
 

@@ -1,13 +1,14 @@
 """Reads rows from a snapshot: by id, by place, or page by page."""
 
 import heapq
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Integers, Positions
+from nearkin.arrays import Floats, Integers, Positions, stretches
 from nearkin.errors import NotFound
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import RowSet, Snapshot
@@ -28,9 +29,18 @@ class Row(NamedTuple):
     def metadata(self) -> bytes:
         return self.segment.metadata.get(self._at())[0]
 
-    def vector(self) -> Floats:
-        vector: Floats = self.segment.best_vectors(self._at())[0]
-        return vector
+
+def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
+    """Reads many from a segment at once, since it may be on another machine."""
+    for part in stretches(len(rows), 256):
+        places: defaultdict[Segment, list[int]] = defaultdict(list)
+        for place in range(part.start, part.stop):
+            places[rows[place].segment].append(place)
+        found: dict[int, Floats] = {}
+        for segment, some in places.items():
+            positions = np.array([rows[place].position for place in some], np.uint32)
+            found.update(zip(some, segment.best_vectors(positions), strict=True))
+        yield from (found[place] for place in sorted(found))
 
 
 def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
@@ -44,12 +54,11 @@ def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
 
 def stored_queries(snapshot: Snapshot, ids: Sequence[bytes]) -> Floats:
     rows = find_rows(snapshot, ids)
-    queries = np.empty((len(ids), snapshot.index.dimension), np.float32)
-    for place, row_id in enumerate(ids):
+    for row_id in ids:
         if row_id not in rows:
             raise NotFound(f"there is no row with the id {row_id.decode()!r} to search by")
-        queries[place] = rows[row_id].vector()
-    return queries
+    vector = np.dtype((np.float32, (snapshot.index.dimension,)))
+    return np.fromiter(vectors_of([rows[row_id] for row_id in ids]), vector, len(ids))
 
 
 def rows_at(segments: Sequence[Segment], places: Integers) -> list[Row]:

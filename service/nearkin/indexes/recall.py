@@ -53,13 +53,13 @@ def _stored_exam(
         queries, places = draw_stored_queries(pieces, count, np.random.default_rng())
         if len(queries):
             plan = plan_search(snapshot, exact._replace(k=max(exact.k, 100) + MOST_COPIES))
-            left_out, truth = true_neighbours(plan.native, queries, places, snapshot.index.metric)
+            left_out, truth = true_neighbours(plan.searcher, queries, places, snapshot.index.metric)
             return queries, left_out, truth[:, : exact.k]
     raise Invalid("the index has too few rows to draw queries from; send queries, or add rows")
 
 
 def _places(plan: Plan, queries: Floats, left_out: Integers) -> Integers:
     def search(part: slice) -> Integers:
-        return plan.native.search(queries[part], left_out[part]).places()
+        return plan.searcher.search(queries[part], left_out[part]).places()
 
     return np.concatenate(map_stretches(search, len(queries), 32, 512))

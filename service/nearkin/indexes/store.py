@@ -3,36 +3,64 @@
 import gc
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 
 from sqlalchemy import Connection, select
 
-from nearkin.errors import Damaged, NotFound
+from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.indexes.loading import catch_up
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage import tables
+from nearkin.storage.cache import CacheFull
 from nearkin.storage.catalogue import NAME, IndexRecord, no_such_index, read_index, resolve_name
 from nearkin.storage.database import open_database
 from nearkin.storage.files import Files, MissingFile
-from nearkin.storage.identity import pair
+from nearkin.storage.folder import Folder
+from nearkin.storage.host import SegmentHost
+from nearkin.storage.identity import check_pair, pair
 from nearkin.storage.tampering import TamperGuard
+
+
+def _open_host(settings: Settings) -> SegmentHost:
+    """obstore and Ray are loaded only where they are used."""
+    url = settings.database_url.get_secret_value() if settings.database_url else ""
+    if not settings.storage_url:
+        if settings.ray_address:
+            raise Misconfigured("NEARKIN_RAY_ADDRESS needs NEARKIN_STORAGE_URL, to share the files")
+        return SegmentHost(Folder(settings.data_dir))
+    if not url.startswith("postgres"):
+        raise Misconfigured("NEARKIN_STORAGE_URL needs a Postgres database in NEARKIN_DATABASE_URL")
+    from nearkin.storage.bucket import Bucket
+
+    bucket = Bucket(settings.storage_url, settings.data_dir, settings.max_cache_bytes)
+    if not settings.ray_address:
+        return SegmentHost(bucket)
+    if not find_spec("ray"):
+        raise Misconfigured("NEARKIN_RAY_ADDRESS needs Ray; install Nearkin with its extra, [ray]")
+    from nearkin.shards.host import RayHost
+
+    return RayHost(bucket, settings.ray_address)
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.files = Files(settings.data_dir / "files")
+        self.settings, self.host = settings, _open_host(settings)
         url = settings.database_url
         self.database = open_database(url.get_secret_value() if url else None, settings.data_dir)
         self._snapshots: dict[str, Snapshot] = {}
         self._loading: dict[str, threading.Lock] = {}
         self._remembering = threading.Lock()
 
-    def pair(self, connection: Connection) -> None:
-        """Refuses a database and a data folder that do not belong together."""
+    @property
+    def files(self) -> Files:
+        return self.host.files
+
+    def pair(self, connection: Connection, only_check: bool = False) -> None:
+        """Refuses a database and files that do not belong together."""
         self.database.lock_schema(connection)
-        pair(connection, self.settings.data_dir, self.files, not self.settings.database_url)
+        (check_pair if only_check else pair)(connection, self.files, not self.settings.database_url)
 
     def guard_files(self) -> None:
         """For the main thread of a process that calls `refresh` often, and must not crash."""
@@ -63,10 +91,13 @@ class Store:
 
     def load(self, index_id: str) -> Snapshot:
         with self._loading.setdefault(index_id, threading.Lock()):
-            try:
-                return self._load(index_id)
-            except MissingFile:  # a job may have replaced it since the catalogue was read
-                return self._load(index_id)
+            with suppress(MissingFile):  # a job may have replaced it since the catalogue was read
+                try:
+                    return self._load(index_id)
+                except CacheFull:  # the older snapshot may be what is in the way
+                    if not self._snapshots.pop(index_id, None):
+                        raise
+            return self._load(index_id)
 
     def load_afresh(self, index_id: str) -> Snapshot:
         self._forget(index_id)
@@ -96,7 +127,7 @@ class Store:
     def _catch_up(
         self, connection: Connection, index: IndexRecord, known: Snapshot | None
     ) -> Snapshot:
-        snapshot = catch_up(connection, self.files, index, known)
+        snapshot = catch_up(connection, self.host, index, known)
         if snapshot.count != snapshot.index.live_rows:
             raise Damaged(
                 f"the catalogue's entry for {index.name} is damaged: it counts {index.live_rows} "
@@ -112,26 +143,25 @@ class Store:
 
     def refresh(self) -> list[Snapshot]:
         """Follows the open indexes, so that replaced files are unmapped and their space freed."""
-        if self.files.guard and self.files.guard.keeps_a_writer_waiting():
+        if self.files.must_let_go():
             self._snapshots.clear()
             gc.collect()  # a traceback may still refer to a snapshot
-        held = dict(self._snapshots)
+        held = {key: known.index.version for key, known in self._snapshots.copy().items()}
         if not held:
             return []
         with self.database.read() as connection:
             listed = connection.execute(select(tables.indexes.c.id, tables.indexes.c.version))
             versions = {row.id: row.version for row in listed}
-        current = []
         for index_id, known in held.items():
             version = versions.get(index_id, -1)
-            if version < known.index.version:  # it was deleted, or the database rolled back
+            if version < known:  # it was deleted, or the database rolled back
                 self._forget(index_id)
-                continue
-            try:
-                current.append(known if version == known.index.version else self.load(index_id))
-            except (NotFound, Damaged):  # the next request for it is told which
-                self._forget(index_id)
-        return current
+            elif version > known:
+                try:
+                    self.load(index_id)
+                except (NotFound, Damaged, CacheFull):  # the next request for it is told which
+                    self._forget(index_id)
+        return list(self._snapshots.copy().values())
 
     def _forget(self, index_id: str) -> None:
         self._snapshots.pop(index_id, None)

@@ -1,4 +1,4 @@
-"""A user's file, kept in the data folder as it was sent until its rows have been read.
+"""A user's file, kept among the store's as it was sent until its rows have been read.
 
 It is a loose file throughout, so it is swept once its request or its job has ended, in any way.
 """
@@ -18,7 +18,7 @@ from nearkin.formats.rows import Rows
 from nearkin.indexes.store import Store
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.files import SweptAway
-from nearkin.storage.loose_files import abandon, reserve_loose
+from nearkin.storage.loose_files import abandon, writing_loose
 from nearkin.storage.tables import loose_files, new_id
 from nearkin.vectors import check_vectors, to_halves
 
@@ -55,9 +55,11 @@ class Upload:
             halves = to_halves(batch.vectors, index.metric, batch.places.vector)
             return replace(batch, vectors=halves)
 
-        path, expansion = store.files.path(self.key), store.settings.max_expansion
-        with open_upload(path, self.options, index.dimension, expansion) as (layout, batches):
-            yield Rows(layout, map(as_stored, batches))
+        with (
+            store.files.on_disk(self.key) as path,
+            open_upload(path, self.options, index.dimension, store.settings.max_expansion) as rows,
+        ):
+            yield Rows(rows.layout, map(as_stored, rows.batches))
 
 
 @contextmanager
@@ -79,9 +81,10 @@ def receive(
                 with database.write() as connection:
                     connection.execute(update(loose_files).filter_by(key=key).values(later))
 
-    reserve_loose(database, store.files, [key], job_id=None)
     try:
-        if not store.files.write(key, arriving(), reserved=True):
+        with writing_loose(database, store.files, [key], job_id=None):
+            size = store.files.write(key, arriving(), reserved=True)
+        if not size:
             raise Invalid(
                 "the body is empty; send the file's bytes, as curl --data-binary @FILE does"
             )

@@ -4,6 +4,7 @@ The files are durable before one transaction replaces the inputs with the output
 deleted meanwhile are carried over by their numbers.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,17 +12,17 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
-from nearkin.arrays import Floats, Integers
+from nearkin.arrays import Integers
 from nearkin.indexes.loading import catch_up, pack_live
 from nearkin.jobs.drift import note_new_rows
 from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.storage import tables
 from nearkin.storage.catalogue import change_layout, read_index, update_index
-from nearkin.storage.draft import gather
-from nearkin.storage.loose_files import adopt, retire
+from nearkin.storage.host import Outline
+from nearkin.storage.loose_files import adopt, retire, writing_loose
 from nearkin.storage.model_file import StoredModel, model_key
-from nearkin.storage.segment_files import open_segment, segment_contents, segment_keys
+from nearkin.storage.segment_files import segment_keys
 
 
 class Superseded(Exception):
@@ -41,6 +42,7 @@ class Rebuild:
     outputs: list[Piece] = field(default_factory=list)
     _encoded_rows: int = 0
     _encoded_error: float = 0
+    _counting: threading.Lock = field(default_factory=threading.Lock)
 
     def rewrite(
         self,
@@ -50,23 +52,23 @@ class Rebuild:
         progress: Callable[[int], None] = lambda encoded_rows: None,
     ) -> None:
         """Writes the live rows as one segment. `with_vectors` writes even those that will go."""
-        index = self.base.index
+        store = self.run.store
         self.inputs += pieces
         if not (sources := [piece.source() for piece in pieces if piece.live.count]):
             return
 
-        def note_errors(errors: Floats) -> None:
-            self._encoded_rows += len(errors)
-            self._encoded_error += float(errors.sum(dtype=np.float64))
-            progress(self._encoded_rows)
+        def note_encoded(rows: int, error: float) -> None:
+            with self._counting:
+                self._encoded_rows += rows
+                self._encoded_error += error
+                progress(self._encoded_rows)
 
-        draft, segment_id = gather(sources, model, note_errors), tables.new_id()
-        if not (with_vectors or self._keeps_vectors(model)):
-            draft = draft.without_vectors()
-        contents = segment_contents(index.id, segment_id, draft)
-        self.run.write_files(contents)
-        segment = open_segment(self.run.store.files, list(contents), index.dimension, model)
-        self.outputs.append(Piece(segment, RowSet.full(len(segment)), segment_id))
+        can_have_vectors = all(source.segment.vectors is not None for source in sources)
+        has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
+        outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
+        with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
+            segment = store.host.build(outline, sources, note_encoded)
+        self.outputs.append(Piece(segment, RowSet.full(len(segment)), outline.id))
 
     def _keeps_vectors(self, model: StoredModel | None) -> bool:
         return model is None or self.base.index.keep_vectors != "none"
@@ -104,7 +106,7 @@ class Rebuild:
         self._drop_unused_models(connection, columns.get("model_id", index.model_id))
 
         # Reads back what every process is about to see; a swap must never change the rows.
-        after = catch_up(connection, store.files, read_index(connection, index.id), now)
+        after = catch_up(connection, store.host, read_index(connection, index.id), now)
         if after.count != index.live_rows:
             raise RuntimeError(f"the swap would turn {index.live_rows} rows into {after.count}")
         update_index(connection, index.id, unindexed=after.unindexed)

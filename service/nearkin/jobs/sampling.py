@@ -11,18 +11,16 @@ from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.storage.draft import Draft, gather
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.section import Section
-from nearkin.storage.segment import big_endian
-from nearkin.storage.segment_files import open_file
+from nearkin.storage.segment import Vectors, big_endian
 from nearkin.storage.texts import Texts
 
-Column = tuple[Section, Positions]
+Column = tuple[Vectors, Positions]
 
 
 def sample_columns(run: Run) -> list[Column]:
     with run.store.database.read() as connection:
         keys = sample_keys(connection, run.job.index_id)
-    sections = [open_file(run.store.files, key)["vectors"] for key in keys]
+    sections = [run.store.files.open(key)["vectors"] for key in keys]
     return [(section, np.arange(len(section), dtype=np.uint32)) for section in sections]
 
 

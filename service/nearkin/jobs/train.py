@@ -4,6 +4,8 @@ All three are published in one transaction with the job's success. Until then se
 model, and a cancelled or failed training has changed nothing.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import msgspec
 from sqlalchemy import insert
 
@@ -17,6 +19,7 @@ from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
 from nearkin.search.calibrate import calibrate_on_rows
+from nearkin.search.snapshot import Piece
 from nearkin.storage import tables
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.loose_files import adopt
@@ -84,10 +87,13 @@ def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     pieces = [p for p in rebuild.base.pieces if p.segment_id and p.segment.vectors is not None]
     sizes = [p.segment.nbytes * p.live.count // len(p.segment) for p in pieces]
     total = sum(piece.live.count for piece in pieces)
-    for batch in batches(pieces, sizes, run.store.settings.max_segment_bytes):
-        rebuild.rewrite(
-            batch, stored, with_vectors=True, progress=lambda rows: progress(rows / total)
-        )
+
+    def encode(batch: list[Piece]) -> None:
+        rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
+
+    with ThreadPoolExecutor(run.store.host.builds_at_once(), "build") as pool:
+        list(pool.map(encode, batches(pieces, sizes, run.store.settings.max_segment_bytes)))
+    run.store.host.keep_together([piece.segment for piece in rebuild.outputs])
     return rebuild
 
 

@@ -7,6 +7,8 @@ import logging
 import multiprocessing
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 
 from nearkin.errors import NearkinError
@@ -29,6 +31,7 @@ LANES: tuple[tuple[Kind, ...], ...] = (
 )
 _TICK_SECONDS = 0.15
 _RENEW_SECONDS = 0.5
+_SWEEP_SECONDS = 0.25
 _TIDY_SECONDS = 300
 
 _processes = multiprocessing.get_context("forkserver")
@@ -59,6 +62,15 @@ class _Child:
         self._reports.close()
 
 
+def _repeat(chore: Callable[[], None], stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        try:
+            chore()
+        except (NearkinError, OSError) as error:
+            logger.warning("the worker will try again: %s", error)
+            stopping.wait(1)
+
+
 class Worker:
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
@@ -68,24 +80,17 @@ class Worker:
         self._tidied_at = time.monotonic()
 
     def run(self, stopping: threading.Event) -> None:
-        try:
-            while not stopping.is_set():
-                if not self.tick():
-                    stopping.wait(1)
-                wait([child.process.sentinel for child in self._children.values()], _TICK_SECONDS)
-        finally:
-            self._hand_back()
-
-    def tick(self) -> bool:
-        """Whether all went well. A full disk, which stops jobs, must not stop the sweep too."""
-        went_well = True
-        for chore in (self._run_jobs, self._tidy):
+        """Tidies on a thread of its own: a full disk, which stops jobs, must not stop the sweep,
+        and a sweep that waits for a bucket must not let leases lapse."""
+        with ThreadPoolExecutor(1, "tidy") as pool:
+            tidying = pool.submit(_repeat, self._tidy, stopping)
+            tidying.add_done_callback(lambda _: stopping.set())
             try:
-                chore()
-            except (NearkinError, OSError) as error:
-                logger.warning("the worker will try again: %s", error)
-                went_well = False
-        return went_well
+                _repeat(self._run_jobs, stopping)
+            finally:
+                stopping.set()
+                self._hand_back()
+        tidying.result()
 
     def _run_jobs(self) -> None:
         for lane, child in list(self._children.items()):
@@ -101,9 +106,12 @@ class Worker:
                 level = logging.INFO if job.kind == "train" else logging.DEBUG
                 logger.log(level, "starting to %s %s (job %s)", job.kind, job.index_name, job.id)
                 self._children[lane] = _Child(self._store.settings, job)
+        wait([child.process.sentinel for child in self._children.values()], _TICK_SECONDS)
 
     def _tidy(self) -> None:
+        time.sleep(_SWEEP_SECONDS)
         sweep(self._database, self._store.files)
+        self._store.files.tidy()
         if time.monotonic() - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = time.monotonic()
             with self._database.write() as connection:

@@ -14,21 +14,22 @@ from tempfile import TemporaryDirectory
 from pydantic import SecretStr
 from sqlalchemy import Connection, insert, select, update
 
-from nearkin.arrays import Bytes
+from nearkin.arrays import Bytes, stretches
 from nearkin.errors import Conflict, Damaged, NotFound
 from nearkin.indexes.inventory import store_files
 from nearkin.indexes.store import Store
 from nearkin.maintenance.check import Report, check_store
-from nearkin.processes import raise_open_file_limit
+from nearkin.maintenance.opening import uncached_store
 from nearkin.settings import Settings
 from nearkin.storage import tables
 from nearkin.storage.database import SQLITE_FILE, Database, Sqlite
-from nearkin.storage.files import Files
+from nearkin.storage.folder import make_folder
 from nearkin.storage.identity import has_indexes, read_identity
 from nearkin.storage.loose_files import IS_UPLOAD
 from nearkin.storage.migrate import migrate
 
 _WRITE_BYTES = 2**23
+_ONE_MACHINE = {"storage_url": None, "ray_address": None}
 # The only loose files worth keeping: those of imports that have been accepted and have yet to end.
 _AWAITED_UPLOADS = select(tables.loose_files).where(
     IS_UPLOAD,
@@ -41,9 +42,10 @@ def back_up(store: Store, folder: Path) -> Report:
     if folder.exists() and any(folder.iterdir()):
         raise Conflict(f"{folder} is not empty; name a new folder for the backup")
     store.database.verify()
-    Files(folder).path("files").mkdir()  # fails if another backup has just taken the folder
+    make_folder(folder)
+    (folder / "files").mkdir()  # fails if another backup has just taken the folder
     try:
-        place = {"data_dir": folder, "database_url": None}
+        place = {"data_dir": folder, "database_url": None} | _ONE_MACHINE
         return _copy(store, store.settings.model_copy(update=place))
     except BaseException:
         for path in folder.glob("*"):
@@ -53,7 +55,6 @@ def back_up(store: Store, folder: Path) -> Report:
 
 def restore(folder: Path, settings: Settings) -> Report:
     """Returns the check of the restored store. The backup is only read."""
-    raise_open_file_limit()
     with _opened_backup(folder, settings) as backup:
         return _copy(backup, settings)
 
@@ -71,7 +72,7 @@ def _opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
     with TemporaryDirectory() as scratch:
         catalogue = shutil.copyfile(folder / SQLITE_FILE, Path(scratch) / SQLITE_FILE)
         place = {"data_dir": folder, "database_url": SecretStr(f"sqlite:///{catalogue}")}
-        with closing(Store(settings.model_copy(update=place))) as backup:
+        with closing(Store(settings.model_copy(update=place | _ONE_MACHINE))) as backup:
             backup.database.verify()
             migrate(backup.database)
             with backup.database.read() as connection:
@@ -81,20 +82,21 @@ def _opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
 
 
 def _copy(source: Store, settings: Settings) -> Report:
-    with closing(Store(settings)) as target:
+    with uncached_store(settings) as target:
         migrate(target.database)
         with target.database.write() as connection:
             _require_no_indexes(connection)
-            if read_identity(connection):  # a server has started on it, perhaps in another folder
-                target.pair(connection)
-        if target.files.names():
-            raise Conflict(f"{settings.data_dir} already holds files; restore into an empty folder")
+            if target.files.names():
+                raise Conflict(
+                    f"{target.files.place} already holds files; restore into an empty folder"
+                )
+            target.pair(connection, only_check=True)
         with (
             TemporaryDirectory(dir=settings.data_dir) as scratch,
             closing(Sqlite(Path(scratch) / SQLITE_FILE)) as frozen,
         ):
             migrate(frozen)
-            _install(frozen, _freeze(source, frozen), target)
+            _install(frozen, _freeze(source, frozen), source, target)
         return check_store(target)
 
 
@@ -105,13 +107,14 @@ def _require_no_indexes(connection: Connection) -> None:
 
 def _freeze(source: Store, frozen: Database) -> dict[str, Bytes]:
     """Copies one state of the catalogue, and returns its files, but for any that are lost."""
-    missing: set[str] = set()
+    with source.database.read() as connection:
+        keys = _files_to_copy(connection)
+    # Fetching a bucket's files can take longer than a transaction may last.
+    maps, missing = _mapped(source, keys, {}), set[str]()
     while True:
         with source.database.read() as connection:
-            keys, maps = [*store_files(connection), *connection.scalars(_AWAITED_UPLOADS)], {}
-            for key in keys:
-                with suppress(Damaged):
-                    maps[key] = source.files.map(key)
+            keys = _files_to_copy(connection)
+            maps = _mapped(source, keys, maps)
             # A file that a job has just replaced is not listed the next time. A lost one is.
             if not (now_missing := set(keys) - maps.keys()) <= missing:
                 missing = now_missing
@@ -123,19 +126,37 @@ def _freeze(source: Store, frozen: Database) -> dict[str, Bytes]:
             return maps
 
 
-def _install(frozen: Database, maps: Mapping[str, Bytes], target: Store) -> None:
+def _files_to_copy(connection: Connection) -> list[str]:
+    return [*store_files(connection), *connection.scalars(_AWAITED_UPLOADS)]
+
+
+def _mapped(source: Store, keys: list[str], held: Mapping[str, Bytes]) -> dict[str, Bytes]:
+    maps = {}
+    for key in keys:
+        with suppress(Damaged):
+            maps[key] = held[key] if key in held else source.files.map(key)
+    return maps
+
+
+def _install(frozen: Database, maps: dict[str, Bytes], source: Store, target: Store) -> None:
+    keys = list(maps)
     try:
-        for key, data in maps.items():
-            starts = range(0, len(data), _WRITE_BYTES)
-            target.files.write(key, (data[at : at + _WRITE_BYTES].data for at in starts))
+        for key in keys:
+            target.files.write(key, _in_chunks(maps.pop(key)))
+            for store in (source, target):
+                store.files.release([key])
     except BaseException:
-        target.files.remove(maps)
+        target.files.remove(keys)
         raise
     with frozen.read() as connection, target.database.write() as copy:
         target.database.lock_schema(copy)
         _require_no_indexes(copy)
         _copy_tables(connection, copy)
         target.pair(copy)
+
+
+def _in_chunks(data: Bytes) -> Iterator[memoryview]:
+    return (data[part].data for part in stretches(len(data), _WRITE_BYTES))
 
 
 def _copy_tables(source: Connection, target: Connection) -> None:

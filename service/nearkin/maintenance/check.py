@@ -13,10 +13,8 @@ from nearkin.indexes.store import Store
 from nearkin.maintenance.repair import repair_index
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.catalogue import IndexRecord, read_indexes
-from nearkin.storage.container import UnknownFormat, verify
-from nearkin.storage.files import RUN_CHECK
+from nearkin.storage.container import RUN_CHECK, UnknownFormat, verify
 from nearkin.storage.section import Section
-from nearkin.storage.segment_files import open_file
 from nearkin.storage.tables import log, loose_files
 from nearkin.storage.texts import Texts
 
@@ -82,7 +80,7 @@ def _damaged_files(store: Store, index: IndexRecord) -> dict[str, Damaged]:
     damage = {}
     for key in listed():
         try:
-            verify(open_file(store.files, key))
+            verify(store.files.open(key))
         except Damaged as error:
             damage[key] = error
     return {key: damage[key] for key in listed() if key in damage}  # jobs replace files meanwhile

@@ -1,7 +1,9 @@
 """Opens a store that is already there, without creating or migrating anything."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
@@ -12,14 +14,26 @@ from nearkin.storage.migrate import require_migrated
 
 
 @contextmanager
+def uncached_store(settings: Settings) -> Iterator[Store]:
+    """With a cache of its own, so that what is read is what the bucket holds."""
+    raise_open_file_limit()
+    with ExitStack() as stack:
+        if settings.storage_url:
+            settings.data_dir.mkdir(parents=True, exist_ok=True)
+            scratch = stack.enter_context(TemporaryDirectory(dir=settings.data_dir))
+            settings = settings.model_copy(update={"data_dir": Path(scratch)})
+        yield stack.enter_context(closing(Store(settings)))
+
+
+@contextmanager
 def existing_store(settings: Settings) -> Iterator[Store]:
-    if not (settings.data_dir / ("files" if settings.database_url else SQLITE_FILE)).exists():
+    landmark = settings.data_dir / ("files" if settings.database_url else SQLITE_FILE)
+    if not (settings.storage_url or landmark.exists()):
         raise NotFound(
             f"there is no store in {settings.data_dir}; give the server's --data-dir and, if it "
-            "has one, its NEARKIN_DATABASE_URL"
+            "has them, its NEARKIN_DATABASE_URL and NEARKIN_STORAGE_URL"
         )
-    raise_open_file_limit()
-    with closing(Store(settings)) as store:
+    with uncached_store(settings) as store:
         require_migrated(store.database)
         with store.database.write() as connection:
             store.pair(connection)

@@ -22,7 +22,7 @@ from nearkin.storage.draft import gather
 from nearkin.storage.loose_files import adopt, retire, write_loose
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segment import Segment
-from nearkin.storage.segment_files import open_file, open_segment, segment_contents, segment_keys
+from nearkin.storage.segment_files import open_segment, segment_contents, segment_keys
 
 
 class _Rewritten(NamedTuple):
@@ -59,7 +59,7 @@ def repair_index(store: Store, index: IndexRecord, damaged: Collection[str]) -> 
         retire(store.database, connection, [model_key(index.id, model_id) for model_id in lost])
         untrained = ["model_id", "live_calibration", "live_recall"] * (index.model_id in lost)
         change_layout(connection, index, **dict.fromkeys(untrained))
-        after = catch_up(connection, store.files, read_index(connection, index.id), None)
+        after = catch_up(connection, store.host, read_index(connection, index.id), None)
         update_index(connection, index.id, unindexed=after.unindexed)
 
     done = [f"rebuilt a segment of {segment.row.rows:,} rows" for segment in rewritten]
@@ -80,7 +80,7 @@ def _rewrite(store: Store, index: IndexRecord, row: Row[Any], model_id: str | No
     """Reads only what is not derived, so any damage that it meets is beyond repair."""
     files, model = store.files, None
     if model_id:
-        sections = open_file(files, model_key(index.id, model_id))
+        sections = files.open(model_key(index.id, model_id))
         model = StoredModel(model_id, read_model(sections))
     sources = segment_keys(index.id, row.id, row.has_vectors, has_codes=not row.has_vectors)
     old = open_segment(files, sources, index.dimension, None if row.has_vectors else model)

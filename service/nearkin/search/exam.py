@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin import _native
 from nearkin.arrays import Array, Floats, Integers, Metric, stretches
 from nearkin.cores import map_stretches
 from nearkin.quantize.holdout import is_held_out
+from nearkin.search.assembly import Chosen, Searcher, assemble
 from nearkin.search.effort import CALIBRATED_KS, Effort
-from nearkin.search.plan import Chosen, assemble
 from nearkin.search.snapshot import Piece
 
 MOST_COPIES = 100
@@ -74,7 +73,7 @@ def _in_parts(
 
 
 def true_neighbours(
-    exact: _native.Plan, queries: Floats, own_places: Integers, metric: Metric
+    exact: Searcher, queries: Floats, own_places: Integers, metric: Metric
 ) -> tuple[Integers, Integers]:
     """For queries that are stored rows: the places to leave out, and the nearest of the others.
 

@@ -2,15 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from nearkin import _native
-from nearkin.arrays import Metric
 from nearkin.errors import Invalid
+from nearkin.search.assembly import Chosen, Searcher, assemble
 from nearkin.search.effort import EXHAUSTIVE, Effort
 from nearkin.search.filters import Filter
-from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segment import Segment
 
@@ -24,43 +23,12 @@ class SearchOptions(NamedTuple):
     rerank: int | None = None
 
 
-class Chosen(NamedTuple):
-    piece: Piece
-    rows: RowSet
-
-
 class Plan(NamedTuple):
-    native: _native.Plan
+    searcher: Searcher
     segments: list[Segment]  # by the selection's number in a place
     method: Literal["exact", "index", "mixed"]
     matching: int
     cost: float  # about how many bytes a query reads
-
-
-def assemble(
-    metric: Metric,
-    dimension: int,
-    k: int,
-    chosen: Sequence[Chosen],
-    efforts: dict[StoredModel, _native.Effort],
-) -> _native.Plan:
-    """Probes the pieces whose model has an effort, and scores the rest exactly."""
-    selections = [
-        _native.Selection(
-            piece.segment.native,
-            None if rows.bits is None else _native.Region(rows.bits),
-            rows.count,
-        )
-        for piece, rows in chosen
-    ]
-    probes = []
-    for stored, effort in efforts.items():
-        numbers = [n for n, (piece, _) in enumerate(chosen) if piece.segment.model is stored]
-        live = sum(chosen[number].piece.live.count for number in numbers)
-        probes.append(
-            _native.Probe(stored.model.native, numbers, effort, live / stored.model.lists)
-        )
-    return _native.Plan(_native.Metric[metric], dimension, k, selections, probes)
 
 
 def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:

@@ -43,6 +43,12 @@ class RowSet:
         packed = np.packbits(flags, bitorder="little")
         return cls.of_bits(len(flags), np.append(packed, np.zeros(MASK_SLACK_BYTES, np.uint8)))
 
+    @classmethod
+    def at(cls, size: int, positions: Positions) -> "RowSet":
+        flags = np.zeros(size, bool)
+        flags[positions] = True
+        return cls.of(flags)
+
     def __and__(self, other: "RowSet") -> "RowSet":
         if self.bits is None or other.bits is None:
             return other if self.bits is None else self

@@ -19,10 +19,10 @@ from xxhash import xxh3_64_intdigest
 from nearkin._native import PAGE_BYTES
 from nearkin.arrays import Array, Bytes
 from nearkin.errors import Damaged
-from nearkin.storage.files import RUN_CHECK
 from nearkin.storage.section import Section
 
 FORMAT_VERSION = 1
+RUN_CHECK = "; run `nearkin check`"
 _MAGIC = b"NKIN"
 _TRAILER = struct.Struct("<QQI4s")
 _ALIGNMENT = 64
@@ -88,31 +88,40 @@ def _whole_pages(chunks: Iterable[Array]) -> Iterator[memoryview]:
     yield waiting.data
 
 
-def parse(data: Bytes, name: str) -> dict[str, Section]:
-    """`name` says where the bytes came from, for errors."""
+def parse(
+    data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None
+) -> dict[str, Section]:
+    """`name` says where the bytes came from. `on_damage` may raise an error of its own."""
+
+    def damaged(reason: str) -> Damaged:
+        on_damage()
+        return Damaged(f"{name} is damaged: {reason}{RUN_CHECK}")
+
     if len(data) < _TRAILER.size:
-        raise _damaged(name, "it is cut short")
+        raise damaged("it is cut short")
     end = len(data) - _TRAILER.size
     length, checksum, version, magic = _TRAILER.unpack(data[end:].tobytes())
     if magic != _MAGIC or length > end:
-        raise _damaged(name, "it is cut short or overwritten")
+        raise damaged("it is cut short or overwritten")
     if version != FORMAT_VERSION:
+        on_damage()
         raise UnknownFormat(
             f"{name} has format version {version} and this Nearkin reads {FORMAT_VERSION}; "
             "upgrade Nearkin"
         )
     listing = data[end - length : end].tobytes()
     if xxh3_64_intdigest(listing) != checksum:
-        raise _damaged(name, "its directory fails its checksum")
+        raise damaged("its directory fails its checksum")
 
     sections = {}
     for key, entry in msgspec.json.decode(listing, type=dict[str, _Entry]).items():
         size = math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
         checksums_end = entry.checksums + 8 * -(-size // PAGE_BYTES)
         if checksums_end > end - length:
-            raise _damaged(name, "part of it is missing")
+            raise damaged("part of it is missing")
         stored = data[entry.start : entry.start + size]
-        verifier = _page_verifier(stored, data[entry.checksums : checksums_end].view("<u8"), name)
+        checksums = data[entry.checksums : checksums_end].view("<u8")
+        verifier = _page_verifier(stored, checksums, damaged)
         sections[key] = Section(stored.view(entry.dtype).reshape(entry.shape), verifier)
     return sections
 
@@ -122,14 +131,12 @@ def verify(sections: Mapping[str, Section]) -> None:
         section.whole()
 
 
-def _page_verifier(stored: Bytes, checksums: Array, name: str) -> Callable[[int], None]:
+def _page_verifier(
+    stored: Bytes, checksums: Array, damaged: Callable[[str], Damaged]
+) -> Callable[[int], None]:
     def verify_page(page: int) -> None:
         found = xxh3_64_intdigest(stored[page * PAGE_BYTES : (page + 1) * PAGE_BYTES].data)
         if found != int(checksums[page]):
-            raise _damaged(name, "a page fails its checksum")
+            raise damaged("a page fails its checksum")
 
     return verify_page
-
-
-def _damaged(name: str, reason: str) -> Damaged:
-    return Damaged(f"{name} is damaged: {reason}{RUN_CHECK}")

@@ -5,110 +5,108 @@ A file is written once, under a name that the server chose, and is durable when 
 
 import errno
 import mmap
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import BinaryIO, ClassVar
 
 import numpy as np
 
 from nearkin.arrays import Bytes
-from nearkin.errors import Damaged, DiskFull, Unavailable
+from nearkin.errors import Damaged, DiskFull, NearkinError, Unavailable
+from nearkin.storage.container import RUN_CHECK, parse
+from nearkin.storage.section import Section
 from nearkin.storage.tampering import TamperGuard
 
-RUN_CHECK = "; run `nearkin check`"
+# Starts the name of the empty file, beside the others' folder, that says whose store this is.
+MARK = "store-"
 
 
 class MissingFile(Damaged):
     """Also raised to a reader whose list of files has just gone out of date."""
 
+    @classmethod
+    def named(cls, key: str) -> "MissingFile":
+        return cls(f"the file {key} is missing{RUN_CHECK}")
+
 
 class SweptAway(Unavailable):
-    def __init__(self) -> None:
-        super().__init__("new files were swept away before they could be used; retry")
+    def __init__(self, message: str = "new files were swept away before they could be used; retry"):
+        super().__init__(message)
 
 
-class Files:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.guard: TamperGuard | None = None
-        _make_folder(folder)
+class Files(ABC):
+    place: str  # where they are, and
+    setting: ClassVar[str]  # the variable that says so
+    is_remote: ClassVar[bool]
+    guard: TamperGuard | None = None
 
-    def reserve(self, key: str) -> None:
-        """From here on `remove` is final: a `reserved` write cannot bring the file back."""
-        with self._filling(key) as partial:
-            partial.touch()
-
+    @abstractmethod
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
         """Returns the size. Never writes through a map, where a full disk would be a SIGBUS."""
-        with self._filling(key) as partial:
-            try:
-                with partial.open("r+b" if reserved else "wb") as file:
-                    size = sum(file.write(chunk) for chunk in chunks)
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.rename(self.path(key))
-            except FileNotFoundError:
-                raise SweptAway from None
-            _sync_folder(self._folder)
-        return size
 
-    @contextmanager
-    def _filling(self, key: str) -> Iterator[Path]:
-        try:
-            yield self._partial(key)
-        except OSError as error:
-            self._partial(key).unlink(missing_ok=True)
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise DiskFull("the data folder's disk is full; free some space") from error
-            raise Unavailable(f"the file {key} cannot be written: {error.strerror}") from error
+    @abstractmethod
+    def reserve(self, key: str) -> None:
+        """Unless the files are remote, a `reserved` write cannot now outlive a `remove`."""
 
+    @abstractmethod
     def map(self, key: str) -> Bytes:
         """The bytes stay readable after the file is removed."""
-        try:
-            with self.path(key).open("rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                if self.guard:
-                    self.guard.hold(key, file.fileno(), mapped)
-        except FileNotFoundError:
-            raise MissingFile(f"the file {key} is missing{RUN_CHECK}") from None
-        except ValueError:
-            raise Damaged(f"the file {key} is empty{RUN_CHECK}") from None
-        except OSError as error:
-            raise Unavailable(f"the file {key} cannot be opened: {error.strerror}") from error
-        return np.frombuffer(mapped, np.uint8)
 
-    def path(self, key: str) -> Path:
-        return self._folder / key
+    @abstractmethod
+    def on_disk(self, key: str) -> AbstractContextManager[Path]:
+        """For readers that need a path."""
 
-    def exists(self, key: str) -> bool:
-        return self.path(key).exists()
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
 
+    @abstractmethod
     def names(self) -> set[str]:
-        """Of everything in the folder, half-written files included."""
-        return {path.name for path in self._folder.iterdir()}
+        """Of everything there, half-written files included."""
 
+    @abstractmethod
     def remove(self, keys: Iterable[str]) -> None:
         """The removal is durable too, or a power cut could bring back files that nothing lists."""
-        for key in keys:
-            self._partial(key).unlink(missing_ok=True)  # first, since a writer may be renaming it
-            self.path(key).unlink(missing_ok=True)
-        _sync_folder(self._folder)
 
-    def _partial(self, key: str) -> Path:
-        return self._folder / f"{key}.partial"
+    @abstractmethod
+    def marks(self) -> list[str]:
+        """The ids of the stores that have claimed this place."""
+
+    @abstractmethod
+    def mark(self, store_id: str) -> None: ...
+
+    @abstractmethod
+    def is_there(self) -> bool:
+        """Whether what is needed of this machine's disk is in place."""
+
+    def open(self, key: str) -> dict[str, Section]:
+        return parse(self.map(key), f"the file {key}")
+
+    def must_let_go(self) -> bool:
+        """Whether someone is waiting for this process to unmap its files."""
+        return self.guard is not None and self.guard.keeps_a_writer_waiting()
+
+    def require_room(self, size: int, purpose: str) -> None:  # noqa: B027
+        """Refuses if files of this size could never be mapped at once."""
+
+    def release(self, keys: Iterable[str]) -> None:  # noqa: B027
+        """Says that this machine's copies of the files will not be read again."""
+
+    def tidy(self) -> None:  # noqa: B027
+        """Drops this machine's copies of files that have been removed. Call it often."""
+
+    def _map_open(self, key: str, file: BinaryIO) -> Bytes:
+        try:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except ValueError:
+            raise Damaged(f"the file {key} is empty{RUN_CHECK}") from None
+        if self.guard:
+            self.guard.hold(key, file.fileno(), mapped)
+        return np.frombuffer(mapped, np.uint8)
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        _sync_folder(folder.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def disk_trouble(error: OSError, key: str, verb: str) -> NearkinError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull("the data folder's disk is full; free some space")
+    return Unavailable(f"the file {key} cannot be {verb}: {error.strerror}")

@@ -1,18 +1,14 @@
-"""Ties a database to its data folder, since neither is of use with another's.
+"""Ties a database to its files, since neither is of use with another's.
 
-A worker that was given the right database and the wrong folder would move rows out of the log into
-files that no server can see. So the database holds an id, and the folder a file of that name.
+A worker that was given the right database and the wrong folder or bucket would move rows out of the
+log into files that no server can see. So the database holds an id, and the files a mark with it.
 """
-
-from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
 
 from nearkin.errors import Misconfigured
-from nearkin.storage.files import Files
+from nearkin.storage.files import MARK, Files
 from nearkin.storage.tables import identity, indexes, new_id
-
-_PREFIX = "store-"
 
 
 def read_identity(connection: Connection) -> str | None:
@@ -24,22 +20,31 @@ def has_indexes(connection: Connection) -> bool:
     return connection.scalar(select(indexes.c.id).limit(1)) is not None
 
 
-def pair(connection: Connection, data_dir: Path, files: Files, is_inside: bool) -> None:
-    """Call under the schema's lock. `is_inside` says that the database lies in the folder."""
-    marks = [mark.name.removeprefix(_PREFIX) for mark in data_dir.glob(_PREFIX + "?" * 32)]
-    store_id = read_identity(connection)
+def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[str]:
+    """Returns the files' marks. `is_inside` says that the database lies in their folder."""
+    store_id, marks = read_identity(connection), files.marks()
     if store_id is None:
-        if files.names() and not has_indexes(connection):
+        # A folder's mark may be left by a database that was tried there; a bucket's is in use.
+        if (files.is_remote and marks) or (files.names() and not has_indexes(connection)):
             raise Misconfigured(
-                f"{data_dir} holds the files of a store, and the database is empty; set "
-                "NEARKIN_DATABASE_URL to that store's database, or use an empty folder"
+                f"{files.place} holds the files of a store, and the database is empty; set "
+                f"NEARKIN_DATABASE_URL to that store's database, or {files.setting} to an empty "
+                "place"
             )
-        store_id = min(marks, default=new_id())
-        connection.execute(insert(identity).values(id=store_id))
     elif store_id not in marks and not is_inside:
         raise Misconfigured(
-            f"{data_dir} is not this database's data folder, which holds a file named "
-            f"{_PREFIX}{store_id}; set NEARKIN_DATA_DIR to that folder, or use an empty database"
+            f"{files.place} is not this database's data folder or bucket, which holds a file named "
+            f"{MARK}{store_id}; set NEARKIN_DATA_DIR or NEARKIN_STORAGE_URL to that, or use an "
+            "empty database. `nearkin backup` and `nearkin restore` move a store"
         )
+    return marks
+
+
+def pair(connection: Connection, files: Files, is_inside: bool) -> None:
+    """Call under the schema's lock."""
+    marks, store_id = check_pair(connection, files, is_inside), read_identity(connection)
+    if store_id is None:
+        store_id = min(marks, default=new_id())
+        connection.execute(insert(identity).values(id=store_id))
     if store_id not in marks:
-        Files(data_dir).write(_PREFIX + store_id, [])
+        files.mark(store_id)

@@ -4,7 +4,8 @@ A file is listed before it is written, so a crash at any point leaves nothing be
 only listed files are removed, so a folder opened with the wrong database loses nothing.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 from sqlalchemy import Connection, delete, exists, insert, select, update
 
@@ -15,6 +16,8 @@ from nearkin.storage.tables import jobs, loose_files
 
 # Time for a process that has just read the catalogue to map the files that it names.
 GRACE_SECONDS = 1.0
+# And more, if it has to fetch them first.
+FETCH_SECONDS = 30.0
 _UPLOAD_SECONDS = 3600.0
 IS_UPLOAD = loose_files.c.key.endswith(".upload")
 
@@ -22,26 +25,37 @@ IS_UPLOAD = loose_files.c.key.endswith(".upload")
 def write_loose(
     database: Database, files: Files, contents: Mapping[str, Contents], job_id: str | None
 ) -> None:
-    reserve_loose(database, files, contents.keys(), job_id)
-    for key, content in contents.items():
-        files.write(key, serialize(content), reserved=True)
+    with writing_loose(database, files, contents.keys(), job_id):
+        for key, content in contents.items():
+            files.write(key, serialize(content), reserved=True)
 
 
-def reserve_loose(
+@contextmanager
+def writing_loose(
     database: Database, files: Files, keys: Collection[str], job_id: str | None
-) -> None:
-    """The files are kept while the job runs or, with no job, for an hour."""
+) -> Iterator[None]:
+    """The files written within are kept while the job runs or, with no job, for an hour."""
     with database.write() as connection:
         deadline = database.clock(connection) + (0 if job_id else _UPLOAD_SECONDS)
         listed = [{"key": key, "job_id": job_id, "remove_after": deadline} for key in keys]
         connection.execute(insert(loose_files), listed)
     # A job that was cancelled runs on for a moment, and its files may be swept at any point.
     with database.write() as connection:
-        still_listed = select(loose_files.c.key).where(loose_files.c.key.in_(list(keys)))
-        if len(connection.execute(still_listed.with_for_update()).all()) != len(keys):
+        if not _are_listed(connection, keys):
             raise SweptAway
         for key in keys:
             files.reserve(key)
+    yield
+    if files.is_remote:  # an upload that ends after a sweep has brought its file back
+        with database.write() as connection:
+            if not _are_listed(connection, keys):
+                files.remove(keys)
+                raise SweptAway
+
+
+def _are_listed(connection: Connection, keys: Collection[str]) -> bool:
+    listed = select(loose_files.c.key).where(loose_files.c.key.in_(list(keys)))
+    return len(connection.execute(listed.order_by("key").with_for_update()).all()) == len(keys)
 
 
 def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
@@ -70,7 +84,8 @@ def sweep(database: Database, files: Files) -> None:
         jobs.c.id == loose_files.c.job_id,
         (jobs.c.state == "running") | ((jobs.c.state == "queued") & IS_UPLOAD),
     )
-    is_due = (loose_files.c.remove_after <= database.now) & ~is_wanted
+    cutoff = database.now - FETCH_SECONDS * files.is_remote
+    is_due = (loose_files.c.remove_after <= cutoff) & ~is_wanted
     with database.read() as connection:
         due = connection.execute(select(loose_files.c.key).where(is_due).limit(256)).scalars().all()
     if not due:

@@ -7,7 +7,7 @@ moved to. Where a segment holds an id more than once, only the last can be live.
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,14 @@ class Coded(NamedTuple):
     records: Bytes
 
 
+class Vectors(Protocol):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    nbytes: int
+
+    def take(self, positions: Positions) -> Array: ...
+
+
 def big_endian(numbers: Integers, width: int) -> Array:
     """Row numbers as strings that sort as the numbers do."""
     return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - width :]
@@ -37,7 +45,7 @@ class Segment:
         self.ids = Texts.read(sections, "ids")
         self.metadata = Texts.read(sections, "metadata")
         self.by_id = sections["by_id"]
-        self.vectors = sections.get("vectors")
+        self.vectors: Vectors | None = sections.get("vectors")
         self.nbytes = sum(section.nbytes for section in sections.values())
 
     def __len__(self) -> int:
@@ -100,7 +108,7 @@ class Segment:
 
     @cached_property
     def native(self) -> _native.Part:
-        vectors = self.vectors
+        vectors = self._sections.get("vectors")
         return _native.Part(
             self.ids.native,
             self.metadata.native,

@@ -1,11 +1,10 @@
 """A segment on disk: a file of rows, one of vectors and one of codes. The last two are optional."""
 
-from nearkin.storage.container import Contents, parse
+from nearkin.storage.container import Contents
 from nearkin.storage.draft import Draft
 from nearkin.storage.files import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.postings import Postings
-from nearkin.storage.section import Section
 from nearkin.storage.segment import Segment
 
 
@@ -25,12 +24,8 @@ def segment_contents(index_id: str, segment_id: str, draft: Draft) -> dict[str, 
     return dict(zip(keys, contents, strict=True))
 
 
-def open_file(files: Files, key: str) -> dict[str, Section]:
-    return parse(files.map(key), f"the file {key}")
-
-
 def open_segment(
     files: Files, keys: list[str], dimension: int, model: StoredModel | None
 ) -> Segment:
-    sections = {name: part for key in keys for name, part in open_file(files, key).items()}
+    sections = {name: part for key in keys for name, part in files.open(key).items()}
     return Segment(sections, dimension, model)

@@ -42,7 +42,7 @@ def fetch_vectors(name: str, body: Body, service: Using) -> Response:
     asked = decode_body(body, wire.Fetch, limits)
     rows = reading.find_rows(snapshot, decode_ids(asked.ids, limits, "ids[{}]".format))
     presenter = Presenter(asked.include_metadata, asked.include_vector, limits)
-    return respond(wire.Items([]), presenter.items(rows.values()))
+    return respond(wire.Items([]), presenter.items(list(rows.values())))
 
 
 @router.post("/update", openapi_extra=bodies(wire.Update, wire.Updated))

@@ -1,0 +1,124 @@
+"""A Ray cluster that someone else has started, with an actor of ours on each node that has CPUs."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import ray
+from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from nearkin.errors import NearkinError, Unavailable
+from nearkin.shards import node
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_MEMBERSHIP_SECONDS = 2
+# A node that has failed a call is passed over until Ray has had time to notice.
+_SHUNNED_SECONDS = 20
+_ATTEMPTS = 4
+
+
+class NodeLost(Unavailable):
+    pass
+
+
+class Cluster:
+    """Joins on first use, which many jobs never make."""
+
+    def __init__(self, address: str, storage_url: str) -> None:
+        self._address, self._storage_url = address, storage_url
+        self._lock = threading.Lock()
+        self._cpus: dict[str, int] = {}
+        self._listed_at = -float("inf")
+        self._shunned_until: dict[str, float] = {}
+        self._shards: dict[str, Any] = {}
+
+    def nodes(self) -> frozenset[str]:
+        with self._lock:
+            if time.monotonic() - self._listed_at > _MEMBERSHIP_SECONDS:
+                self._list_nodes()
+            now, alive = time.monotonic(), frozenset(self._cpus)
+        if not alive:
+            raise Unavailable("the Ray cluster has no node with a CPU; start one")
+        return frozenset(n for n in alive if self._shunned_until.get(n, 0) < now) or alive
+
+    def _list_nodes(self) -> None:
+        if not ray.is_initialized():
+            self._join()
+        with _translated():
+            listed = [entry for entry in ray.nodes() if entry["Alive"]]  # type: ignore[no-untyped-call]
+        cpus = {entry["NodeID"]: int(entry["Resources"].get("CPU", 0)) for entry in listed}
+        self._cpus = {name: count for name, count in cpus.items() if count}
+        self._shards = {name: shard for name, shard in self._shards.items() if name in self._cpus}
+        self._listed_at = time.monotonic()
+
+    def _join(self) -> None:
+        host, _, port = self._address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), 3).close()  # Ray tries for long
+            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, RuntimeError, RayError) as error:
+            logger.warning("the Ray cluster at %s cannot be joined: %s", self._address, error)
+            raise Unavailable(
+                "the Ray cluster cannot be joined; the server's log says why"
+            ) from None
+
+    def shard(self, name: str) -> Any:
+        with self._lock:
+            if name not in self._shards:
+                self._shards[name] = _SHARD.options(
+                    scheduling_strategy=NodeAffinitySchedulingStrategy(name, soft=False),
+                    max_concurrency=max(4, 2 * self._cpus.get(name, 0)),
+                ).remote(self._storage_url)
+            return self._shards[name]
+
+    def result(self, name: str, pending: Any) -> Any:
+        """Of a call to the node's shard."""
+        try:
+            with _translated():
+                return ray.get(pending)
+        except NodeLost as loss:
+            self._shunned_until[name] = time.monotonic() + _SHUNNED_SECONDS
+            if not isinstance(loss.__cause__, ActorUnavailableError):  # Ray will not restart it
+                with self._lock:
+                    self._shards.pop(name, None)
+            raise
+
+    def retrying(self, attempt: Callable[[frozenset[str]], T]) -> T:
+        """Tries again among the nodes that are left. The result is whole, or there is none."""
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(NodeLost):
+                return attempt(self.nodes())
+        return attempt(self.nodes())
+
+    def build(self, near: str, *arguments: Any) -> node.Built:
+        task = _BUILD.options(scheduling_strategy=NodeAffinitySchedulingStrategy(near, soft=True))
+        with _translated():
+            built: node.Built = ray.get(task.remote(self._storage_url, *arguments))
+        return built
+
+
+_SHARD = ray.remote(num_cpus=0, max_restarts=-1)(node.Shard)
+# A task that Ray has given up on may still be writing, so the job tries again under new names.
+_BUILD = ray.remote(max_retries=0)(node.build)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        if isinstance(cause, NearkinError | MemoryError):
+            raise cause from None
+        if not isinstance(cause, RayError):
+            raise
+        logger.warning("a Ray node failed: %s", str(cause).strip().partition("\n")[0])
+        raise NodeLost("a node of the Ray cluster was lost; retry") from cause

@@ -1,0 +1,100 @@
+"""Files that live in the data folder."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from nearkin.arrays import Bytes
+from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
+
+
+class Folder(Files):
+    setting = "NEARKIN_DATA_DIR"
+    is_remote = False
+
+    def __init__(self, data_dir: Path) -> None:
+        self.place, self._folder = str(data_dir), data_dir / "files"
+        make_folder(self._folder)
+
+    def reserve(self, key: str) -> None:
+        with _filling(self._folder / key) as partial:
+            partial.touch()
+
+    def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
+        return _write(self._folder / key, chunks, reserved)
+
+    def map(self, key: str) -> Bytes:
+        try:
+            with (self._folder / key).open("rb") as file:
+                return self._map_open(key, file)
+        except FileNotFoundError:
+            raise MissingFile.named(key) from None
+        except OSError as error:
+            raise disk_trouble(error, key, "opened") from error
+
+    def on_disk(self, key: str) -> AbstractContextManager[Path]:
+        return nullcontext(self._folder / key)
+
+    def exists(self, key: str) -> bool:
+        return (self._folder / key).exists()
+
+    def names(self) -> set[str]:
+        return {path.name for path in self._folder.iterdir()}
+
+    def remove(self, keys: Iterable[str]) -> None:
+        for path in map(self._folder.joinpath, keys):
+            _partial(path).unlink(missing_ok=True)  # first, since a writer may be renaming it
+            path.unlink(missing_ok=True)
+        _sync_folder(self._folder)
+
+    def marks(self) -> list[str]:
+        return [mark.name.removeprefix(MARK) for mark in self._folder.parent.glob(MARK + "?" * 32)]
+
+    def mark(self, store_id: str) -> None:
+        _write(self._folder.parent / (MARK + store_id), [], reserved=False)
+
+    def is_there(self) -> bool:
+        return self._folder.is_dir()
+
+
+def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
+    with _filling(path) as partial:
+        try:
+            with partial.open("r+b" if reserved else "wb") as file:
+                size = sum(file.write(chunk) for chunk in chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.rename(path)
+        except FileNotFoundError:
+            raise SweptAway from None
+        _sync_folder(path.parent)
+    return size
+
+
+@contextmanager
+def _filling(path: Path) -> Iterator[Path]:
+    try:
+        yield _partial(path)
+    except OSError as error:
+        _partial(path).unlink(missing_ok=True)
+        raise disk_trouble(error, path.name, "written") from error
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,114 @@
+import os
+
+import pytest
+
+from nearkin.errors import Conflict, Misconfigured, Unavailable
+from nearkin.indexes.store import Store
+from nearkin.maintenance.backup import back_up, restore
+from nearkin.maintenance.opening import existing_store
+from nearkin.settings import Settings
+from nearkin.storage import s3 as s3_client
+from nearkin.storage.files import SweptAway
+from nearkin.storage.loose_files import abandon, writing_loose
+from tests.faults.stocking import contents, stock
+from tests.store.local import Local
+from tests.store.machine import explore
+from tests.support.server import free_port
+
+
+def test_random_histories(open_replica, vectors):
+    assert explore(open_replica(), vectors, "float32", histories=2)["steps"] > 20
+
+
+def test_a_store_moves_from_sqlite_to_a_bucket_and_back(postgres, s3, tmp_path, vectors):
+    small = Local(tmp_path / "small", None)
+    stock(small, vectors)
+    rows = contents(small)
+    back_up(small.store, tmp_path / "backup")
+    small.close()
+
+    shared = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}
+    settings = Settings(data_dir=tmp_path / "operator", **shared)
+    assert restore(tmp_path / "backup", settings).is_sound
+    with pytest.raises(Conflict, match="already has indexes"):
+        restore(tmp_path / "backup", settings)
+    replica = Local(tmp_path / "replica", **shared)
+    assert contents(replica) == rows
+    replica.run("train")
+    replica.close()
+
+    with existing_store(settings) as store:
+        assert back_up(store, tmp_path / "again").is_sound
+    assert list(settings.data_dir.iterdir()) == []
+    back = Local(tmp_path / "again", None)
+    assert contents(back) == rows
+    back.close()
+
+
+def test_a_database_and_files_that_do_not_belong_together(open_replica, postgres, s3, tmp_path):
+    first = open_replica()
+    others = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}
+    open_replica(**others)
+    in_a_folder = postgres.new_database()
+    open_replica(database_url=in_a_folder, storage_url=None)
+    for wrong in (
+        {"storage_url": s3.new_url()},
+        {"storage_url": others["storage_url"]},
+        {"storage_url": None},
+        {"database_url": in_a_folder},
+    ):
+        with pytest.raises(Misconfigured, match="is not this database's"):
+            open_replica(**wrong)
+    with pytest.raises(Misconfigured, match="the database is empty"):
+        open_replica(database_url=postgres.new_database())
+
+    back_up(first.store, tmp_path / "backup")
+    taken = {"database_url": postgres.new_database(), "storage_url": others["storage_url"]}
+    with pytest.raises(Misconfigured, match="the database is empty"):
+        restore(tmp_path / "backup", Settings(data_dir=tmp_path / "operator", **taken))
+
+
+def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
+    replica = open_replica()
+    store = replica.store
+    with pytest.raises(SweptAway), writing_loose(store.database, store.files, ["late"], None):
+        with store.database.write() as connection:
+            abandon(connection, "late")
+        replica.sweep()
+        store.files.write("late", [memoryview(b"data")], reserved=True)
+        assert replica.files() == {"late"}
+    assert replica.files() == set()
+
+
+@pytest.mark.parametrize(
+    ("variables", "error", "cause"),
+    [
+        ({"AWS_SECRET_ACCESS_KEY": "wrong"}, Unavailable, "SignatureDoesNotMatch"),
+        ({"AWS_ACCESS_KEY_ID": "unknown"}, Unavailable, "InvalidAccessKeyId"),
+        ({"AWS_ACCESS_KEY_ID": ""}, Misconfigured, "no keys"),
+        ({"AWS_ENDPOINT_URL": "127.0.0.1:1"}, Misconfigured, "must start with"),
+        ({"AWS_ENDPOINT_URL": "http://127.0.0.1:{}"}, Unavailable, "object store is unavailable"),
+        ({"NEARKIN_STORAGE_URL": "s3://absent"}, Unavailable, "NoSuchBucket"),
+        ({"NEARKIN_STORAGE_URL": "s3://key:secret@bucket"}, Misconfigured, "must look like s3://"),
+        ({"NEARKIN_STORAGE_URL": "/var/lib/nearkin"}, Misconfigured, "must look like s3://"),
+        ({"NEARKIN_DATABASE_URL": ""}, Misconfigured, "needs a Postgres database"),
+        ({"NEARKIN_RAY_ADDRESS": "local"}, Misconfigured, "host:port"),
+        (
+            {"NEARKIN_RAY_ADDRESS": "127.0.0.1:1", "NEARKIN_STORAGE_URL": ""},
+            Misconfigured,
+            "needs NEARKIN_STORAGE_URL",
+        ),
+    ],
+)
+def test_a_wrong_setting_is_named(s3, tmp_path, monkeypatch, variables, error, cause):
+    monkeypatch.setattr(s3_client, "_RETRY_SECONDS", 0)
+    right = {
+        "NEARKIN_DATA_DIR": str(tmp_path),
+        "NEARKIN_DATABASE_URL": "postgresql://127.0.0.1:1/unused",
+        "NEARKIN_STORAGE_URL": s3.new_url(),
+    }
+    for name, value in (right | variables).items():
+        monkeypatch.setenv(name, value.format(free_port()))
+    with pytest.raises(error, match=cause) as refusal:
+        Store(Settings.from_environment()).files.marks()
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in str(refusal.value)

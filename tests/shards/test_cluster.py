@@ -1,0 +1,142 @@
+"""One store, through a server that uses Ray and one that does not. The last test kills a node."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.jobs.watching import answers
+from tests.support.embeddings import exact_neighbours
+from tests.support.fleet import cached_files, seen_from
+from tests.support.server import b64, free_port, ok, wait_until
+
+# Every eleventh row is deleted, and these are added again under other ids, to make ties.
+TWINS = 40
+
+
+@pytest.fixture(scope="module")
+def store(fleet, embeddings):
+    worker, api = fleet.worker(), fleet.api(audit_queries=False)
+    index, rows = api.create(384, auto_train=False), embeddings.rows
+    metadata = [{"topic": int(topic)} for topic in embeddings.topics]
+    for start in range(0, len(rows), 1000):
+        part = slice(start, start + 1000)
+        index.add(rows[part], range(len(rows))[part], metadata[part])
+        index.settle()
+    index.train()
+    assert index.call("vectors/delete", ids=list(range(0, len(rows), 11)))["deleted"] == 1000
+    index.add(rows[1:TWINS], range(10**6 + 1, 10**6 + TWINS))
+    index.settle()
+    alone = seen_from(fleet.api(ray_address="", audit_queries=False), index)
+    live = np.flatnonzero(np.arange(len(rows)) % 11)
+    return SimpleNamespace(index=index, alone=alone, live=live, worker=worker)
+
+
+@pytest.mark.parametrize("condition", [None, {"topic": {"$gt": 10}}, {"topic": 5}, {"topic": 99}])
+def test_exact_answers_are_those_of_one_process(store, embeddings, condition):
+    queries = np.vstack([embeddings.queries[:40], embeddings.rows[:TWINS]])
+    for k in (1, 10, 700):
+        options = {"exact": True, "filter": condition, "k": k}
+        assert answers(store.index, queries, **options) == answers(store.alone, queries, **options)
+
+
+@pytest.mark.parametrize("least_topic", [0, 20])
+@pytest.mark.parametrize("k", [1, 10, 100])
+def test_the_recall_target_is_met(store, embeddings, k, least_topic):
+    kept = store.live[embeddings.topics[store.live] >= least_topic]
+    truth = kept[exact_neighbours(embeddings.rows[kept], embeddings.queries, "cosine", k)]
+    condition = {"topic": {"$gte": least_topic}}
+    assert store.index.recall(embeddings.queries, truth, k, filter=condition) >= 0.95
+    [result] = store.index.search_many(embeddings.queries[:1], explain=True, k=k)
+    assert result["explain"]["plan"] == "index"
+
+
+def test_recall_is_measured_across_the_nodes(store, embeddings):
+    assert 0.94 <= store.index.call("recall")["recall"] < 1
+    queries = list(map(b64, embeddings.queries[:200]))
+    assert store.index.call("recall", queries=queries, nprobe=1)["recall"] < 0.9
+
+
+def test_vectors_come_from_the_nodes(store, embeddings):
+    ids = store.live[::17].tolist()
+    items = store.index.call("vectors/fetch", ids=ids)["items"]
+    assert np.array_equal(np.float32([item["vector"] for item in items]), embeddings.rows[ids])
+    by_id = {"id": ids[7], "exact": True, "include_vector": True, "max_distance": 0.6}
+    assert store.index.call("search", **by_id) == store.alone.call("search", **by_id)
+
+    patches = [{"id": row, "metadata": {"seen": True}} for row in ids[:50]]
+    assert store.index.call("vectors/update", items=patches) == {"updated": 50}
+    [hit] = store.index.search(embeddings.rows[ids[9]], k=1)
+    assert (hit["id"], hit["metadata"]["seen"]) == (str(ids[9]), True)
+    store.index.settle()
+
+
+def test_only_the_nodes_hold_codes_and_vectors(store, fleet, s3, ray_cluster, embeddings):
+    store.index.search(embeddings.queries[0])
+    for member in (store.index.server, store.worker):
+        kinds = {name.rpartition(".")[2] for name in cached_files(member.data_dir)}
+        assert kinds <= {"rows", "model"}
+    current = {
+        name: size
+        for name, size in s3.files(fleet.storage_url).items()
+        if name.endswith(".codes") and name in cached_files(store.alone.server.data_dir)
+    }
+    for node in ray_cluster.nodes:
+        held = sum(current.get(name, 0) for name in node.cached())
+        assert 0 < held <= sum(current.values()) / 2
+
+
+def test_an_index_of_codes_alone(store, embeddings):
+    index = store.index.server.create(384, keep_vectors="none")
+    index.add(embeddings.rows[:3000])
+    index.train(bits=4)
+    index.call("vectors/update", items=[{"id": 3, "metadata": {"a": 1}}])
+    index.call("vectors/delete", ids=[4])
+    assert index.server.finish(ok(index.post("compact"), 202))["state"] == "succeeded"
+    index.settle()
+    alone, options = seen_from(store.alone.server, index), {"include_vector": True, "nprobe": 9999}
+    queries = embeddings.rows[:20]
+    assert answers(index, queries, **options) == answers(alone, queries, **options)
+    index.drop()
+
+
+def test_with_no_cluster_a_search_is_refused(store, fleet, embeddings):
+    lost = seen_from(fleet.api(ray_address=f"127.0.0.1:{free_port()}"), store.index)
+    refusal = lost.post("search", {"vector": b64(embeddings.queries[0])})
+    assert (refusal.status_code, "cannot be joined" in refusal.text) == (503, True)
+    assert lost.call("vectors/count") == store.alone.call("vectors/count")
+
+
+def test_a_node_is_killed_under_load(store, ray_cluster, embeddings):
+    queries, done, answered = embeddings.queries[:50], threading.Event(), []
+    right = answers(store.alone, queries, exact=True)
+
+    def search(number):
+        while not done.is_set():
+            number = (number + 1) % len(queries)
+            assert store.index.search(queries[number], exact=True) == right[number]
+            answered.append(number)
+
+    def await_answers():
+        wanted = len(answered) + 100
+        wait_until(lambda: len(answered) > wanted or any(c.done() for c in clients))
+
+    with ThreadPoolExecutor(4) as pool:
+        clients = [pool.submit(search, 10 * number) for number in range(4)]
+        try:
+            await_answers()
+            ray_cluster.nodes[-1].kill()
+            await_answers()
+            newcomer = ray_cluster.add()
+            wait_until(lambda: newcomer.cached() or any(c.done() for c in clients))
+            await_answers()
+        finally:
+            done.set()
+    for client in clients:
+        client.result()
+    assert newcomer.cached()
+
+    store.index.server.stop()
+    assert store.index.server.process.returncode == 0
