@@ -16,6 +16,15 @@ constexpr float kFatigue = 0.15f;
 // Inner products have no ratio; their gap, in lists' radii, is brought to the same scale.
 constexpr float kDotGapWeight = 3.75f;
 
+// How far ahead of the scan to prefetch. Codes that come from main memory need a longer start,
+// which only crowds the tables out of the first cache where they do not.
+size_t blocks_ahead(const Probe& probe) {
+  constexpr size_t kCachedBytes = 16 << 20, kStartBytes = 7000;
+  const size_t record_bytes = 4 + probe.model->code_bytes();
+  if (probe.rows_per_list * probe.model->lists() * record_bytes < kCachedBytes) return 1;
+  return std::max<size_t>(1, kStartBytes / (kBlockRows * record_bytes));
+}
+
 // Hands out lists nearest first. Most queries want a few, so nothing is sorted: a tournament keeps
 // the least key of every 64.
 class ListQueue {
@@ -116,7 +125,8 @@ class Prober {
         work_(work),
         s_(scratch),
         by_doubt_(effort_.rerank < 0),
-        by_count_(effort_.rerank > int64_t(nearest.k())) {}
+        by_count_(effort_.rerank > int64_t(nearest.k())),
+        blocks_ahead_(blocks_ahead(probe)) {}
 
   void run(const float* query) {
     model_.prepare(query, s_.lookup);
@@ -194,6 +204,13 @@ class Prober {
     return by_doubt_ && kth < kInfinity ? benefit_of_doubt(kth, radius) : kth;
   }
 
+  // Counts on into the next list.
+  const Block& block_at(size_t number) const {
+    if (number < s_.blocks.size()) return s_.blocks[number];
+    if (s_.next_blocks.empty()) return s_.blocks.back();
+    return s_.next_blocks[std::min(number - s_.blocks.size(), s_.next_blocks.size() - 1)];
+  }
+
   void scan_list(uint32_t list) {
     model_.open(list, s_.lookup);
     const Lookup& lookup = s_.lookup;
@@ -202,9 +219,8 @@ class Prober {
         model_.has_nibbles() ? kernels().scan_nibbles : kernels().scan_bytes;
     Scan scan{lookup.tables.bytes.data(), model_.code_bytes(), lookup.step, lookup.bias,
               lookup.bases[list],         bound(radius)};
-    const Block* after = s_.next_blocks.empty() ? &s_.blocks.back() : s_.next_blocks.data();
     for (const Block& block : s_.blocks) {
-      const uint8_t* ahead = (&block == &s_.blocks.back() ? after : &block + 1)->bytes;
+      const uint8_t* ahead = block_at(&block - s_.blocks.data() + blocks_ahead_).bytes;
       alignas(64) float estimates[kBlockRows];
       uint64_t passed =
           scan_block(scan, block.bytes, block.rows, ahead, estimates) & block.selected;
@@ -284,6 +300,7 @@ class Prober {
   Work& work_;
   Scratch& s_;
   const bool by_doubt_, by_count_;
+  const size_t blocks_ahead_;
   size_t popped_ = 0, visited_ = 0, selected_ = 0;
 };
 

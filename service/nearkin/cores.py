@@ -5,8 +5,11 @@ BLAS is held to one thread while the pool runs, so that the two never compete fo
 
 import math
 import os
-from collections.abc import Callable
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -29,13 +32,42 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 @cache
-def _pool() -> tuple[ThreadPoolExecutor, int]:
+def _pool() -> tuple[ThreadPoolExecutor, threading.Semaphore, int]:
     cores = usable_cores()
-    return ThreadPoolExecutor(cores, "compute"), cores
+    return ThreadPoolExecutor(cores, "compute"), threading.Semaphore(cores), cores
 
 
 def map_stretches(compute: Callable[[slice], T], count: int, least: int, most: int) -> list[T]:
-    """Calls `compute`, which must release the GIL, on stretches of `least` to `most` rows."""
-    pool, cores = _pool()
-    pieces = list(stretches(count, max(least, min(most, -(-count // cores)))))
-    return list(pool.map(compute, pieces)) if len(pieces) > 1 else [compute(slice(0, count))]
+    """Calls `compute`, which must release the GIL, on stretches of `least` to `most` rows.
+
+    The caller takes stretches too, since its core is awake and its cache warm. However many call,
+    no more stretches are computed at once than there are cores.
+    """
+    pool, turns, cores = _pool()
+    left = deque(enumerate(stretches(count, max(least, min(most, -(-count // cores))))))
+    if len(left) < 2:
+        return [compute(slice(0, count))]
+    results: dict[int, T] = {}
+
+    def work() -> None:
+        try:
+            for number, part in _drained(left):
+                with turns:
+                    results[number] = compute(part)
+        finally:
+            left.clear()
+
+    helpers = [pool.submit(work) for _ in range(min(cores, len(left)) - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[number] for number in range(len(results))]
+
+
+def _drained(queue: deque[T]) -> Iterator[T]:
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()

@@ -23,7 +23,7 @@ from nearkin.errors import Invalid
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
 from nearkin.search.assembly import Answers
-from nearkin.search.plan import Plan, SearchOptions, plan_search
+from nearkin.search.plan import STRETCH_QUERIES, Plan, SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -138,8 +138,9 @@ class PreparedSearch:
         if len(queries) == 1:
             batches = [plan.searcher.search(queries)]
         else:
+            most = STRETCH_QUERIES[plan.method]
             batches = map_stretches(
-                lambda part: plan.searcher.search(queries[part]), len(queries), 16, 256
+                lambda part: plan.searcher.search(queries[part]), len(queries), 16, most
             )
         milliseconds = 1000 * (time.perf_counter() - started) / max(len(queries), 1)
         if self.is_new:

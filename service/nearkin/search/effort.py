@@ -1,6 +1,8 @@
 """How hard to search for a recall, read off the curves that calibration measured."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +13,8 @@ from nearkin import _native
 CALIBRATED_KS = (1, 10, 100)
 DEFAULT_TARGET_RECALL = 0.95
 _DOUBT_OF_ROUNDING = 4
+# What a tenth of the k needs more, at the least.
+_REACH_PER_DECADE, _DOUBT_PER_DECADE = 0.1, 0.5
 
 
 class Effort(NamedTuple):
@@ -26,6 +30,11 @@ class Effort(NamedTuple):
 
     def at_least(self, other: "Effort") -> "Effort":
         return Effort(*map(max, self, other))
+
+    def for_a_tenth_of_the_k(self) -> "Effort":
+        return self._replace(
+            reach=self.reach + _REACH_PER_DECADE, doubt=self.doubt + _DOUBT_PER_DECADE
+        )
 
 
 EXHAUSTIVE = Effort(math.inf, math.inf)
@@ -68,17 +77,17 @@ class Calibration(msgspec.Struct, frozen=True):
     def effort(self, k: int, target: float, rows: int, or_most: bool = False) -> Effort | None:
         """`rows` is how many there are now. None means that only exact search is sure to do,
         unless `or_most` settles for the most effort that was measured."""
-        efforts = {
-            known: rung_for(curve, target) or (curve[-1] if or_most else None)
-            for known, curve in self.curves.items()
-        }
+        efforts = self._efforts(target, or_most)
+        for small, large in self._flattered():
+            own, other = efforts[small], efforts[large]
+            efforts[small] = own and other and own.at_least(other.for_a_tenth_of_the_k())
         low = max(known for known in CALIBRATED_KS if known <= k)
         high = min(known for known in CALIBRATED_KS if known >= min(k, CALIBRATED_KS[-1]))
         below, above = efforts[low], efforts[high]
         if below is None or above is None:
             return None
         share = float(np.interp(math.log(k), [math.log(low), math.log(high)], [0, 1]))
-        effort = _between(below.effort, above.effort, share)
+        effort = _between(below, above, share)
         return effort._replace(reach=effort.reach + self._allowance_for_growth(efforts, rows))
 
     def expected_recall(self, target: float) -> float:
@@ -88,8 +97,31 @@ class Calibration(msgspec.Struct, frozen=True):
         rung = rung_for(self.curves[10], target)
         return rung.recall if rung else 1.0
 
-    def _allowance_for_growth(self, efforts: dict[int, Rung | None], rows: int) -> float:
+    def _efforts(self, target: float, or_most: bool = False) -> dict[int, Effort | None]:
+        rungs = {
+            k: rung_for(curve, target) or (curve[-1] if or_most else None)
+            for k, curve in self.curves.items()
+        }
+        return {k: rung.effort if rung else None for k, rung in rungs.items()}
+
+    def _flattered(self) -> Iterator[tuple[int, int]]:
+        """Each k whose curve is too good to be true, with the next larger, from the top down.
+
+        Where rows come in families (crops of an image, chunks of a page), a stored row's nearest
+        are its relatives, which are easy to find and which a new query does not have. That shows
+        as a small k that needs less effort than a large one, where it would else need more.
+        """
+        efforts, is_flattered = self._efforts(DEFAULT_TARGET_RECALL), False
+        for large, small in pairwise(reversed(CALIBRATED_KS)):
+            if (own := efforts[small]) and (other := efforts[large]):
+                is_flattered |= (
+                    own.reach < other.reach - _REACH_PER_DECADE or own.doubt < other.doubt
+                )
+            if is_flattered:
+                yield small, large
+
+    def _allowance_for_growth(self, efforts: dict[int, Effort | None], rows: int) -> float:
         """Ten times the rows draw the k-th neighbour in as a tenth of the k would."""
         first, tenth = efforts[1], efforts[10]
-        slope = first.effort.reach - tenth.effort.reach if first and tenth else 0.3
-        return max(slope, 0.1) * math.log10(max(rows / self.rows, 1))
+        slope = first.reach - tenth.reach if first and tenth else 0.3
+        return max(slope, _REACH_PER_DECADE) * math.log10(max(rows / self.rows, 1))

@@ -13,6 +13,9 @@ from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segment import Segment
 
+# How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
+STRETCH_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
+
 
 class SearchOptions(NamedTuple):
     k: int = 10
