@@ -65,7 +65,7 @@ def as_refusal(error: BaseException) -> NearkinError:
         case HTTPException(status_code=status) if status < 500:
             return Invalid(str(error.detail))
         case ClientDisconnect():
-            return _ClientGone("the connection closed before the body had arrived")
+            return _ClientGone("the connection closed before the request had been answered")
         case MemoryError():
             return Unavailable("the server is out of memory; retry, or send or ask for less")
         case asyncio.CancelledError():

@@ -1,8 +1,9 @@
 """A search request, from its decoded body to its hits."""
 
-import time
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 
 from starlette.concurrency import run_in_threadpool
 
@@ -45,14 +46,14 @@ async def answer_search(service: Service, name: str, body: bytes) -> bytes:
     if store.database.is_local and len(body) <= _SMALL_BODY_BYTES:
         snapshot = service.snapshot_if_current(name)
         prepared = snapshot and PreparedSearch.single(service, snapshot, body)
-        if prepared and prepared.is_cheap():
+        if prepared and (plan := prepared.cheap_plan()):
             try:
-                return prepared.run(must_be_cheap=True)[0]
+                return prepared.run_single(plan)
             except _NotCheap:
                 prepared.is_new = False  # the auditor has seen it
 
     def answer() -> bytes:
-        return (prepared or PreparedSearch.single(service, store.snapshot(name), body)).run()[0]
+        return (prepared or PreparedSearch.single(service, store.snapshot(name), body)).run_single()
 
     async with service.lanes["search"]:
         return await run_in_threadpool(answer)
@@ -123,55 +124,79 @@ class PreparedSearch:
             queries = stored_queries(snapshot, decode_ids(asked.ids, limits, "ids[{}]".format))
         return cls(service, snapshot, asked, options, queries, asked.ids is None)
 
-    def is_cheap(self) -> bool:
+    def cheap_plan(self) -> Plan | None:
         """Known only once the same options have been planned on this snapshot."""
         plan: Plan | None = self.snapshot.plans.get(self.options)
         is_small = self.options.k <= _CHEAP_HITS and not self.asked.include_vector
-        return plan is not None and plan.cost <= _CHEAP_BYTES and is_small
+        return plan if is_small and plan and plan.cost <= _CHEAP_BYTES else None
 
-    def run(self, must_be_cheap: bool = False) -> list[bytes]:
-        """Each query's encoded hits."""
-        asked, options, queries = self.asked, self.options, self.queries
+    def run_single(self, cheap_plan: Plan | None = None) -> bytes:
+        """Given a plan, it is on the event loop, and may raise `_NotCheap`."""
+        asked, started = self.asked, perf_counter()
         presenter = Presenter(asked.include_metadata, asked.include_vector, self.service.settings)
-        started = time.perf_counter()
-        plan = plan_search(self.snapshot, options)
-        if len(queries) == 1:
-            batches = [plan.searcher.search(queries)]
-        else:
-            most = STRETCH_QUERIES[plan.method]
-            batches = map_stretches(
-                lambda part: plan.searcher.search(queries[part]), len(queries), 16, most
-            )
-        milliseconds = 1000 * (time.perf_counter() - started) / max(len(queries), 1)
+        plan = cheap_plan or plan_search(self.snapshot, self.options)
+        answers = plan.searcher.search(self.queries)
+        result = wire.Hits([])
+        if asked.explain:
+            result.explain = _explain(plan, answers.work()[0].tolist(), perf_counter() - started)
+        if self.is_new:
+            self.service.auditor.observe(self.snapshot, self.queries)
+        return self._encode(result, plan, answers, 0, presenter, cheap_plan is not None)
+
+    def run_batch(self, before_stretch: Callable[[], None]) -> list[bytes]:
+        """Each query's encoded hits. `before_stretch` may raise, to stop the work."""
+        asked, queries, started = self.asked, self.queries, perf_counter()
+        presenter = Presenter(asked.include_metadata, asked.include_vector, self.service.settings)
+        plan = plan_search(self.snapshot, self.options)
+
+        def search(part: slice) -> Answers:
+            before_stretch()
+            return plan.searcher.search(queries[part])
+
+        stretches = map_stretches(search, len(queries), 16, STRETCH_QUERIES[plan.method])
+        seconds_each = (perf_counter() - started) / max(len(queries), 1)
         if self.is_new:
             self.service.auditor.observe(self.snapshot, queries)
 
         results = []
-        for answers in batches:
+        for answers in stretches:
+            before_stretch()
             work = answers.work().tolist() if asked.explain else None
             for query in range(len(answers)):
                 result = wire.Hits([])
                 if work:
-                    lists, scanned, reranked, exactly = work[query]
-                    result.explain = wire.Explanation(
-                        plan.method, plan.matching, lists, scanned, reranked, exactly, milliseconds
-                    )
-                ids, distances = answers.ids(query), self._distances(answers, query)
-                stored = answers.metadata(query, _METADATA_BYTES) if presenter.with_metadata else []
-                if stored is None and must_be_cheap:
-                    raise _NotCheap
-                if stored is None or presenter.with_vectors:
-                    rows = rows_at(plan.segments, answers.places()[query, : len(distances)])
-                    hits = presenter.complete(map(wire.Hit, ids, distances), rows)
-                    results.append(filled(result, hits))
-                else:
-                    metadata = [presenter.metadata(stored)] if stored else []
-                    result.hits = list(map(wire.Hit, ids, distances, *metadata))
-                    results.append(presenter.encode(result))
+                    result.explain = _explain(plan, work[query], seconds_each)
+                results.append(self._encode(result, plan, answers, query, presenter))
         return results
 
-    def _distances(self, answers: Answers, query: int) -> list[float]:
-        distances = answers.distances(query)
+    def _encode(
+        self,
+        result: wire.Hits,
+        plan: Plan,
+        answers: Answers,
+        query: int,
+        presenter: Presenter,
+        must_be_cheap: bool = False,
+    ) -> bytes:
+        """The result, with one query's hits in it."""
+        ids, distances = answers.ids(query), answers.distances(query)
         if self.asked.max_distance is not None:
             del distances[bisect_right(distances, self.asked.max_distance) :]
-        return distances
+        stored = answers.metadata(query, _METADATA_BYTES) if presenter.with_metadata else []
+        if stored is None and must_be_cheap:
+            raise _NotCheap
+        if stored is None or presenter.with_vectors:
+            rows = rows_at(plan.segments, answers.places()[query, : len(distances)])
+            return filled(result, presenter.complete(map(wire.Hit, ids, distances), rows))
+        if stored:
+            result.hits = list(map(wire.Hit, ids, distances, presenter.metadata(stored)))
+        else:
+            result.hits = list(map(wire.Hit, ids, distances))
+        return presenter.encode(result)
+
+
+def _explain(plan: Plan, work: list[int], seconds: float) -> wire.Explanation:
+    lists, scanned, reranked, exactly = work
+    return wire.Explanation(
+        plan.method, plan.matching, lists, scanned, reranked, exactly, 1000 * seconds
+    )

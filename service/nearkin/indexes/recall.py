@@ -1,5 +1,6 @@
 """Measures a search's recall against exact search, on request."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_stretches
 from nearkin.errors import Invalid
+from nearkin.search.assembly import Answers, Searcher
 from nearkin.search.exam import (
     MOST_COPIES,
     draw_stored_queries,
@@ -14,7 +16,7 @@ from nearkin.search.exam import (
     standard_error,
     true_neighbours,
 )
-from nearkin.search.plan import Plan, SearchOptions, plan_search
+from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 
 
@@ -24,10 +26,30 @@ class Measured(NamedTuple):
     queries: int
 
 
+class _Stoppable(NamedTuple):
+    searcher: Searcher
+    before_stretch: Callable[[], None]
+
+    def search(self, queries: Floats, left_out: Integers | None = None) -> Answers:
+        self.before_stretch()
+        return self.searcher.search(queries, left_out)
+
+
 def measure_recall(
-    snapshot: Snapshot, options: SearchOptions, queries: Floats | None, most_queries: int
+    snapshot: Snapshot,
+    options: SearchOptions,
+    queries: Floats | None,
+    most_queries: int,
+    before_stretch: Callable[[], None],
 ) -> Measured:
-    """With no queries, uses stored rows that the model never saw, each searched without itself."""
+    """With no queries, uses stored rows that the model never saw, each searched without itself.
+
+    `before_stretch` may raise, to stop the work.
+    """
+
+    def searcher(options: SearchOptions) -> Searcher:
+        return _Stoppable(plan_search(snapshot, options).searcher, before_stretch)
+
     if snapshot.index.keep_vectors == "none" and snapshot.model:
         raise Invalid(
             "recall is measured against exact search, and this index keeps only codes "
@@ -38,28 +60,27 @@ def measure_recall(
         nothing = "no row matches the filter" if snapshot.count else "the index has no rows"
         raise Invalid(f"{nothing}, so there is no recall to measure")
     if queries is None:
-        queries, left_out, truth = _stored_exam(snapshot, exact, most_queries)
+        queries, places = _draw_queries(snapshot, most_queries)
+        wider = searcher(exact._replace(k=max(exact.k, 100) + MOST_COPIES))
+        left_out, nearest = true_neighbours(wider, queries, places, snapshot.index.metric)
+        truth = nearest[:, : exact.k]
     else:
         left_out = np.empty((len(queries), 0), np.int64)
-        truth = _places(plan_search(snapshot, exact), queries, left_out)
-    recalls = recalls_of(_places(plan_search(snapshot, options), queries, left_out), truth)
+        truth = _places(searcher(exact), queries, left_out)
+    recalls = recalls_of(_places(searcher(options), queries, left_out), truth)
     return Measured(float(recalls.mean()), standard_error(recalls, options.k), len(queries))
 
 
-def _stored_exam(
-    snapshot: Snapshot, exact: SearchOptions, count: int
-) -> tuple[Floats, Integers, Integers]:
+def _draw_queries(snapshot: Snapshot, count: int) -> tuple[Floats, Integers]:
     if pieces := [piece for piece in snapshot.pieces if piece.live.count]:
         queries, places = draw_stored_queries(pieces, count, np.random.default_rng())
         if len(queries):
-            plan = plan_search(snapshot, exact._replace(k=max(exact.k, 100) + MOST_COPIES))
-            left_out, truth = true_neighbours(plan.searcher, queries, places, snapshot.index.metric)
-            return queries, left_out, truth[:, : exact.k]
+            return queries, places
     raise Invalid("the index has too few rows to draw queries from; send queries, or add rows")
 
 
-def _places(plan: Plan, queries: Floats, left_out: Integers) -> Integers:
+def _places(searcher: Searcher, queries: Floats, left_out: Integers) -> Integers:
     def search(part: slice) -> Integers:
-        return plan.searcher.search(queries[part], left_out[part]).places()
+        return searcher.search(queries[part], left_out[part]).places()
 
     return np.concatenate(map_stretches(search, len(queries), 32, 512))

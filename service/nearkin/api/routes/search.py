@@ -2,6 +2,7 @@ from fastapi import APIRouter, Response
 
 from nearkin.api import wire
 from nearkin.api.decoding import check_row_count, decode_vectors
+from nearkin.api.departure import StopIfGone
 from nearkin.api.encoding import respond
 from nearkin.api.openapi import bodies
 from nearkin.api.parsing import decode_body
@@ -22,14 +23,14 @@ async def search(name: str, body: Body, service: Using) -> Response:
 
 
 @router.post("/search/batch", openapi_extra=bodies(wire.BatchSearch, wire.Results))
-def search_batch(name: str, body: Body, service: Using) -> Response:
+def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Many queries with the same options, against one state of the index."""
     prepared = PreparedSearch.batch(service, service.store.snapshot(name), body)
-    return respond(wire.Results([]), prepared.run())
+    return respond(wire.Results([]), prepared.run_batch(stop_if_gone))
 
 
 @router.post("/recall", openapi_extra=bodies(wire.RecallCheck, wire.Recall))
-def check_recall(name: str, body: Body, service: Using) -> Response:
+def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Measures a search with these options against exact search.
 
     With no queries, uses stored rows that the model was not trained on, each without itself.
@@ -44,4 +45,5 @@ def check_recall(name: str, body: Body, service: Using) -> Response:
         check_hit_count(len(asked.queries), asked.k, limits)
         queries = decode_vectors(asked.queries, snapshot.index, "queries[{}]".format)
     drawn = max(1, min(_DRAWN_QUERIES, limits.max_batch_hits // asked.k))
-    return respond(wire.Recall(*measure_recall(snapshot, options, queries, drawn), asked.k))
+    measured = measure_recall(snapshot, options, queries, drawn, stop_if_gone)
+    return respond(wire.Recall(*measured, asked.k))

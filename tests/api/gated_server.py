@@ -1,0 +1,29 @@
+"""`nearkin`, in which each stretch of a search is counted and can be held up.
+
+Its first argument is a folder. A stretch adds a byte to `started`, and waits while `shut` exists.
+"""
+
+import runpy
+import sys
+import time
+from pathlib import Path
+
+from nearkin.search import plan
+
+
+class Gated:
+    def __init__(self, searcher, folder):
+        self.searcher, self.folder = searcher, folder
+
+    def search(self, *arguments):
+        with (self.folder / "started").open("ab") as started:
+            started.write(b".")
+        while (self.folder / "shut").exists():
+            time.sleep(0.01)
+        return self.searcher.search(*arguments)
+
+
+if __name__ == "__main__":
+    folder, assemble = Path(sys.argv.pop(1)), plan.assemble
+    plan.assemble = lambda *arguments: Gated(assemble(*arguments), folder)
+    runpy.run_module("nearkin", run_name="__main__")
