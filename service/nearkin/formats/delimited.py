@@ -17,8 +17,8 @@ from pyarrow import csv
 from nearkin.arrays import Array, Integers
 from nearkin.errors import Invalid
 from nearkin.formats.cells import parse_nested
-from nearkin.formats.columns import Roles, choose_roles
 from nearkin.formats.dialect import Dialect, ragged, read_dialect
+from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import Batch, Places, Rows, Source, finite_floats, quoted
 from nearkin.formats.tables import assemble, not_a_number, records_of, stack_vectors
 from nearkin.formats.text import check_unpacked_size, too_long

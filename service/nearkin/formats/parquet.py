@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from nearkin.arrays import Array, Metric
 from nearkin.errors import Invalid
-from nearkin.formats.columns import Roles, check_distinct, choose_roles, matches
+from nearkin.formats.columns import check_distinct, matches
+from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import (
     ROW_BYTES,
     SAMPLE_ROWS,

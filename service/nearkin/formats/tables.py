@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.formats.cells import BadCell, parse_nested, to_id, to_json, to_vector
-from nearkin.formats.columns import Roles
+from nearkin.formats.roles import Roles
 from nearkin.formats.rows import Batch, Places, finite_floats, quoted
 
 Record = dict[str, Any]
