@@ -72,14 +72,16 @@ def test_a_query_is_one_vector_or_one_stored_id(exact_index, rows):
         assert "either" in refusal(exact_index.post(route, {}))
 
 
-def test_a_search_returns_k_hits_or_all_that_match(shared_indexes, rows):
-    farthest = exact_distances(rows, rows[:1], "cosine")[0].argsort()[-3:].tolist()
+def test_a_search_returns_k_hits_or_all_that_match_however_far(shared_indexes, rows):
+    far = exact_distances(rows, rows[:1], "cosine")[0].argsort()[-3:].tolist()
     for index in shared_indexes:
         for effort in ({}, {"nprobe": 1}, {"nprobe": 1, "rerank": 0}, {"rerank": 1}):
             assert len(set(ids_of(index.search(rows[0], k=300, **effort)))) == 300
             assert len(index.search(rows[0], k=10_000, **effort)) == 600
-            few = index.search(rows[0], filter={"n": {"$in": farthest}}, **effort)
-            assert set(ids_of(few)) == set(map(str, farthest))
+            few = index.search(rows[0], filter={"n": {"$in": far}}, **effort)
+            assert set(ids_of(few)) == set(map(str, far))
+            if effort.get("rerank") != 0:
+                assert ids_of(few) == list(map(str, far))
             assert index.search(rows[0], filter={"n": {"$in": []}}, **effort) == []
 
 
@@ -142,14 +144,6 @@ def test_options_out_of_range_are_refused_by_name(shared_indexes):
         too_many = {"ids": [0] * 101, "k": 10_000}
         assert "limit of 1000000" in refusal(index.post("search/batch", too_many))
         assert len(index.call("search", id=0, nprobe=10**30, rerank=10**6)["hits"]) == 10
-
-
-def test_three_matching_rows_far_from_the_query_are_found(shared_indexes, rows):
-    far = np.argsort(rows @ rows[0] / np.linalg.norm(rows, axis=1))[:3].tolist()
-    for index in shared_indexes:
-        for effort in ({}, {"nprobe": 1}):
-            hits = index.search(rows[0], filter={"n": {"$in": far}}, **effort)
-            assert ids_of(hits) == list(map(str, reversed(far)))
 
 
 def test_large_metadata_comes_back_whole_also_once_the_search_is_planned(server):

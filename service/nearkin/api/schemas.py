@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from fastapi import Header
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from nearkin.arrays import Metric
+from nearkin.jobs import queue
 from nearkin.jobs.compare import MOST_CANDIDATES
 from nearkin.jobs.queue import Kind, State
 from nearkin.quantize.options import TrainingOptions
@@ -17,6 +19,7 @@ Name = Annotated[str, Field(json_schema_extra={"pattern": f"^{NAME.pattern}$"})]
 Target = Annotated[
     float, Field(gt=0, le=1, description="The recall that searches must reach; 0.95 by default")
 ]
+IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
 
 
 class _Request(BaseModel):
@@ -135,6 +138,10 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+    @classmethod
+    def of(cls, job: queue.Job) -> "Job":
+        return cls.model_validate(job, from_attributes=True)
 
 
 class JobChoice(BaseModel):

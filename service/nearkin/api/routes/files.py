@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, from_thread, to_thread
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
@@ -27,10 +27,12 @@ T = TypeVar("T")
 _NPY = "application/x-npy"
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _CHUNK_BYTES = 2**20
-# Uploads have threads of their own, so that slow ones cannot keep other requests waiting.
-_uploading, _sampling = CapacityLimiter(32), CapacityLimiter(4)
+# A file of samples is parsed within its request, by a process of its own.
+_sampling = CapacityLimiter(4)
 
-IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
+
+def _is_npy(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith(_NPY)
 
 
 def _option(description: str) -> Any:
@@ -51,8 +53,7 @@ class FileQuery(BaseModel):
     encoding: str | None = _option("Of a text file; UTF-8 by default")
 
     def options(self, request: Request) -> FileOptions:
-        is_npy = request.headers.get("content-type", "").lower().startswith(_NPY)
-        if not (self.format or is_npy):
+        if not (self.format or _is_npy(request)):
             raise Invalid(f"say what the file is with ?format=, one of {', '.join(FORMATS)}")
         return FileOptions(self.format or "npy", **self.model_dump(exclude={"format"}))
 
@@ -65,7 +66,7 @@ async def import_file(
     request: Request,
     service: Using,
     asked: Annotated[FileQuery, Query()],
-    idempotency_key: IdempotencyKey = None,
+    idempotency_key: schemas.IdempotencyKey = None,
 ) -> schemas.Job:
     """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
     index, options = await run_in_threadpool(service.store.record, name), asked.options(request)
@@ -74,9 +75,9 @@ async def import_file(
         with uploads.receive(service.store, index, options, chunks) as upload:
             retry = Retryable.of(idempotency_key, "imports", upload.fingerprint())
             job = service.scheduler.request_import(index.id, upload, retry)
-        return schemas.Job.model_validate(job, from_attributes=True)
+        return schemas.Job.of(job)
 
-    return await _with_stream(request, queue, _uploading)
+    return await _with_stream(request, queue)
 
 
 @router.post("/samples", openapi_extra=bodies(wire.Samples, wire.SampleTotal, _NPY))
@@ -85,7 +86,7 @@ async def add_samples(
     request: Request,
     service: Using,
     asked: Annotated[FileQuery, Query()],
-    idempotency_key: IdempotencyKey = None,
+    idempotency_key: schemas.IdempotencyKey = None,
 ) -> Response:
     """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
     index = await run_in_threadpool(service.store.record, name)
@@ -99,7 +100,7 @@ async def add_samples(
             vectors = (batch.vectors for batch in rows.batches)
             return samples.add_sample_batches(service.store, index, vectors, retry)
 
-    if request.query_params or request.headers.get("content-type", "").lower().startswith(_NPY):
+    if request.query_params or _is_npy(request):
         total = await _with_stream(request, add_file, _sampling)
     else:
         body = await read_body(request)
@@ -122,7 +123,7 @@ def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None
 
 
 async def _with_stream(
-    request: Request, work: Callable[[Iterator[bytes]], T], limiter: CapacityLimiter
+    request: Request, work: Callable[[Iterator[bytes]], T], limiter: CapacityLimiter | None = None
 ) -> T:
     """Runs `work` on a thread, which draws the body from the event loop as it needs it."""
     stream = request.stream()

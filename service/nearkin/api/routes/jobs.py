@@ -15,10 +15,6 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 _LOOKS_PER_SECOND = 200  # for all who wait, together
 
 
-def _present(job: Job) -> schemas.Job:
-    return schemas.Job.model_validate(job, from_attributes=True)
-
-
 @router.get("")
 def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> schemas.Jobs:
     """Newest first."""
@@ -31,7 +27,7 @@ def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> s
         found = read_jobs(
             connection, asked.limit, **{key: value for key, value in wanted.items() if value}
         )
-    return schemas.Jobs(jobs=list(map(_present, found)))
+    return schemas.Jobs(jobs=list(map(schemas.Job.of, found)))
 
 
 @router.get("/{id}")
@@ -52,7 +48,7 @@ async def watch_job(
                 job = await run_in_threadpool(read)
             left = deadline - time.monotonic() if job.state in ACTIVE else 0
             if left <= 0 or service.readiness.is_stopping or await request.is_disconnected():
-                return _present(job)
+                return schemas.Job.of(job)
             await asyncio.sleep(min(left, max(0.1, service.watchers / _LOOKS_PER_SECOND)))
     finally:
         service.watchers -= 1
@@ -62,4 +58,4 @@ async def watch_job(
 def cancel_job(id: str, service: Using) -> schemas.Job:
     """A cancelled training leaves the index as it was."""
     with service.store.database.write() as connection:
-        return _present(service.scheduler.queue.cancel(connection, id))
+        return schemas.Job.of(service.scheduler.queue.cancel(connection, id))

@@ -1,7 +1,6 @@
 import io
-from typing import Annotated
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Response
 
 from nearkin.api import schemas
 from nearkin.api.admission import current_share
@@ -13,36 +12,32 @@ from nearkin.quantize.options import TrainingOptions
 
 router = APIRouter(prefix="/v1/indexes/{name}", tags=["training"])
 
-IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
-
 
 @router.post("/train", status_code=202)
 def train(
     name: str,
     service: Using,
     options: TrainingOptions | None = None,
-    idempotency_key: IdempotencyKey = None,
+    idempotency_key: schemas.IdempotencyKey = None,
 ) -> schemas.Job:
     """Trains on the samples or, if there are none, on the stored rows. Searches go on meanwhile."""
     options = options or TrainingOptions()
     retry = Retryable.of(idempotency_key, "train", options.model_dump_json().encode())
     job = service.scheduler.request_training(name, options, retry)
-    return schemas.Job.model_validate(job, from_attributes=True)
+    return schemas.Job.of(job)
 
 
 @router.post("/compare", status_code=202)
 def compare(name: str, service: Using, body: schemas.Comparison | None = None) -> schemas.Job:
     """Trains and measures several models on this index's data, and keeps none of them."""
     job = service.scheduler.request_comparison(name, body.candidates if body else None)
-    return schemas.Job.model_validate(job, from_attributes=True)
+    return schemas.Job.of(job)
 
 
 @router.post("/compact", status_code=202)
 def compact(name: str, service: Using) -> schemas.Job:
     """Removes every deleted row from the files now, without waiting for upkeep."""
-    return schemas.Job.model_validate(
-        service.scheduler.request_compaction(name), from_attributes=True
-    )
+    return schemas.Job.of(service.scheduler.request_compaction(name))
 
 
 @router.get(
