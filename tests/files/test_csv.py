@@ -28,6 +28,7 @@ SAVINGS = {
     "padded title": lambda text: "Report" + "," * text.split("\n")[0].count(",") + "\n" + text,
     "sep line": lambda text: "\ufeffsep=,\r\n" + text,
     "empty last column": lambda text: text.replace("\n", ",\n"),
+    "spaced quotes": lambda text: text.replace(',"', ',  "').replace('",', '" ,'),
     "spaced header": lambda text: text.replace(",text,", ", text ,").replace(",café", ", café"),
 }
 
@@ -190,9 +191,50 @@ def test_numbers_as_spreadsheets_format_them(read):
         assert [row[2] for row in read("a.csv", table)] == [{"n": 1234.5}, {"n": 12000}, {}]
 
 
-def test_a_row_of_totals_is_not_taken_for_a_vector(read):
-    assert "row 4 holds the totals" in read.refusal("a.csv", "id,x,y\na,1,2\nb,3,4\nTotal,4,6")
-    assert len(read("a.csv", "id,x,y\na,1,2\nb,3,4\ntotal,5,6")) == 3
+@pytest.mark.parametrize(
+    ("ending", "what"),
+    [
+        ("Total,5,6", "totals"),
+        ("Average,1.67,2", "averages"),
+        ("Total:,5,6\nAverage:,1.67,2\n", "totals"),
+        ("mean,1.667,2\nStdev,1.15,2\n,,\n", "averages"),
+    ],
+)
+def test_a_row_of_totals_or_averages_is_not_taken_for_a_vector(read, ending, what):
+    table = "id,x,y\na,1,2\nb,3,4\nc,1,0\n" + ending
+    assert f"row 5 holds the {what}" in read.refusal("a.csv", table)
+
+
+def test_an_average_is_of_the_whole_file(read):
+    rows = "".join(f"{'w' * 3200},{n},1\n" for n in range(701))
+    assert "row 703 holds the averages" in read.refusal("a.csv", f"text,x,y\n{rows}Avg,350,1")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "id,x,y\na,1,2\nb,3,4\ntotal,5,6",
+        "id,x,y\na,1,2\nb,3,4\nmiddle,2,3",
+        "id,x,y\na,0.001,0.002\nb,0.003,-0.004\naverage,-0.002,0.003",
+        "pooling,x,y\nmean,1,2\nmean,3,4\nmean,2,3",
+    ],
+)
+def test_a_row_that_only_resembles_a_summary_is_kept(read, table):
+    assert len(read("a.csv", table)) == 3
+
+
+@pytest.mark.parametrize("rows_above", [0, 1400])
+def test_spaces_around_a_quoted_cell_are_not_part_of_it(read, rows_above):
+    texts = {
+        ' "hello"': "hello",
+        ' "x, ""y""" ': 'x, "y"',
+        ' "so" it is': ' "so" it is',
+        '"a, ""b"",\nc, "","': 'a, "b",\nc, ",',
+    }
+    table = "x,y,text\n" + f"1,2,{'w' * 3200}\n" * rows_above
+    table += "".join(f"1,2,{cell}\n" for cell in texts)
+    assert [row[2]["text"] for row in read("a.csv", table)[rows_above:]] == list(texts.values())
+    assert f"row {rows_above + 7} has 2 columns" in read.refusal("a.csv", table + "\n1,2\n")
 
 
 def test_a_hash_is_not_taken_for_base64(read):

@@ -1,4 +1,4 @@
-"""CSV and TSV. pyarrow splits the cells, and leaves each as text until its column's role is known.
+"""CSV and TSV. Each cell stays text until its column's role is known.
 
 A column of metadata has one type, which all of its cells must fit, so the file is read twice: a
 postcode such as 01234 in the last row keeps those above it text too.
@@ -12,41 +12,28 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
-from nearkin.arrays import Array, Integers
+from nearkin.arrays import Array
 from nearkin.errors import Invalid
+from nearkin.formats.blocks import read_blocks
 from nearkin.formats.cells import parse_nested
-from nearkin.formats.dialect import Dialect, ragged, read_dialect
+from nearkin.formats.dialect import Dialect, read_dialect
 from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import Batch, Places, Rows, Source, finite_floats, quoted
+from nearkin.formats.summaries import SummaryCheck
 from nearkin.formats.tables import assemble, not_a_number, records_of, stack_vectors
-from nearkin.formats.text import check_unpacked_size, too_long
+from nearkin.formats.text import check_unpacked_size
 
 # In a column of text, only these are missing values: NA may be Namibia, and None an answer.
 _NO_TEXT = ("", "\\N")
-_NO_VALUE: tuple[str, ...] = (
-    *_NO_TEXT,
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "NaN",
-    "nan",
-    "NULL",
-    "null",
-    "None",
-    "<NA>",
-)
-_NO_VALUE += ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
+_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
+_NO_VALUE = (*_NO_TEXT, *_MISSING, *_SPREADSHEET_ERRORS)
 # With no leading zero or plus, which mark a code or a phone number, and within 64 bits.
 _WHOLE = "0|[1-9][0-9]{0,18}|[1-9][0-9]{0,2}([GROUP][0-9]{3}){1,5}"
 _NUMBER = f"-?(({_WHOLE})([MARK][0-9]*)?|[MARK][0-9]+)([eE][-+]?[0-9]{{1,3}})?|-?inf"
 _GROUP_MARKS = {".": ",\xa0\u202f", ",": ".\xa0\u202f"}
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum)\W*")
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
-# pyarrow reads up to 32 blocks ahead, and no row may span three.
-_BLOCK_BYTES = 2**21
 
 Convert = Callable[[str], Any]
 
@@ -84,60 +71,9 @@ def _to_number(dialect: Dialect) -> Convert:
     return to_number
 
 
-def _tables(
+def _survey_types(
     source: Source, dialect: Dialect, names: list[str]
-) -> Iterator[tuple[pa.RecordBatch, Integers]]:
-    """With each row's number."""
-    skipped, refusals = list[int](), list[Invalid]()
-
-    def handle_ragged(row: csv.InvalidRow) -> str:
-        number = row.number - dialect.lines_before
-        if not row.text.replace(dialect.delimiter, "").strip():
-            skipped.append(number - 1 - len(skipped))  # how many rows were kept before it
-            return "skip"
-        refusals.append(
-            ragged(dialect.rows_before + number, row.actual_columns, len(dialect.names))
-        )
-        return "error"
-
-    reading = csv.ReadOptions(
-        use_threads=False,
-        block_size=_BLOCK_BYTES,
-        skip_rows=dialect.lines_before,
-        column_names=dialect.names,
-        encoding=source.options.encoding or "utf8",
-    )
-    parsing = csv.ParseOptions(
-        delimiter=dialect.delimiter,
-        quote_char=dialect.is_quoted and '"',
-        newlines_in_values=dialect.is_quoted,
-        ignore_empty_lines=False,
-        invalid_row_handler=handle_ragged,
-    )
-    texts = csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), include_columns=names
-    )
-    start = 0
-    try:
-        with (
-            pa.input_stream(source.path, "gzip" if source.options.is_gzipped else None) as stream,
-            csv.open_csv(stream, reading, parsing, texts) as reader,
-        ):
-            for table in reader:
-                kept = np.arange(start, start := start + len(table))
-                yield (
-                    table,
-                    dialect.rows_before + 1 + kept + np.searchsorted(skipped, kept, "right"),
-                )
-                if source.only_start:
-                    return
-    except pa.ArrowInvalid as error:
-        if "straddl" in str(error):
-            raise too_long(f"a row after row {dialect.rows_before + start}", _BLOCK_BYTES) from None
-        raise refusals[0] if refusals else error from None
-
-
-def _survey(source: Source, dialect: Dialect, names: list[str]) -> tuple[dict[str, Convert], int]:
+) -> tuple[dict[str, Convert], int]:
     """How to convert each of these columns that is not text, and the number of the last row."""
     kinds: dict[str, Convert] = {
         _number_pattern(dialect): _to_number(dialect),
@@ -147,7 +83,7 @@ def _survey(source: Source, dialect: Dialect, names: list[str]) -> tuple[dict[st
     }
     fitting, last = {name: list(kinds) for name in names}, 0
     seen: set[str] = set()  # the columns that have had a value
-    for table, numbers in _tables(source, dialect, names or dialect.names[:1]):
+    for table, numbers in read_blocks(source, dialect, names or dialect.names[:1]):
         last = int(numbers.max(initial=last))
         for name in filter(fitting.get, names):
             cells = pc.utf8_trim_whitespace(table[name])
@@ -165,9 +101,11 @@ def _survey(source: Source, dialect: Dialect, names: list[str]) -> tuple[dict[st
 def _batches(source: Source, dialect: Dialect, roles: Roles) -> Generator[Batch, None, None]:
     skipped = roles.ignored.union(roles.vector)
     fields = [name for name in dialect.names if name not in skipped and name != roles.id]
-    converts, last = _survey(source, dialect, [name for name in fields if name != roles.metadata])
-    sums = np.zeros(roles.dimension)
-    for table, numbers in _tables(source, dialect, dialect.names):
+    converts, last = _survey_types(
+        source, dialect, [name for name in fields if name != roles.metadata]
+    )
+    summaries = SummaryCheck(roles.dimension)
+    for table, numbers in read_blocks(source, dialect, dialect.names):
         if (is_blank := _blank_rows(table, roles.vector[0])).any():
             table, numbers = table.filter(~is_blank), numbers[~is_blank]
         if not len(table):
@@ -177,8 +115,7 @@ def _batches(source: Source, dialect: Dialect, roles: Roles) -> Generator[Batch,
             vectors = stack_vectors(table[roles.vector[0]].to_pylist(), roles.dimension, places)
         else:
             vectors = _numbers(table, dialect.decimal, places)
-            sums += finite_floats(vectors, places).sum(0, np.float64)
-            _refuse_totals(table, vectors, sums, places)
+            summaries.check(table, finite_floats(vectors, places), places)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         if roles.id is not None:
             columns[roles.id] = _ids(table[roles.id], roles.id, places)
@@ -208,13 +145,6 @@ def _numbers(table: pa.RecordBatch, decimal: str, places: Places) -> Array:
         row, at = np.argwhere(~fits.to_numpy(zero_copy_only=False).reshape(len(names), -1).T)[0]
         raise not_a_number(table[names[at]][row].as_py(), places.cell(row, names[at])) from None
     return vectors
-
-
-def _refuse_totals(table: pa.RecordBatch, vectors: Array, sums: Array, places: Places) -> None:
-    """A spreadsheet's last row would pass for a vector. `sums` includes it."""
-    is_sum = np.allclose(sums, 2 * vectors[-1], rtol=1e-2, atol=1e-2)
-    if is_sum and any(_TOTAL.fullmatch(column[-1].as_py()) for column in table.columns):
-        raise Invalid(f"{places.row(len(table) - 1)} holds the totals of the others; remove it")
 
 
 def _values(column: pa.Array, convert: Convert | None, dialect: Dialect) -> list[Any]:

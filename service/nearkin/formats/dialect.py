@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import mode
 from string import digits
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nearkin.errors import Invalid
 from nearkin.formats.cells import is_bracketed, vector_length
 from nearkin.formats.columns import ID_NAMES, check_distinct
 from nearkin.formats.rows import SAMPLE_ROWS, Source, quoted
 from nearkin.formats.text import LONGEST_ROW, open_text
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
@@ -27,6 +30,7 @@ Row = list[str]
 class Dialect:
     delimiter: str
     is_quoted: bool
+    has_padded_quotes: bool  # as in `a, "b"`
     decimal: str
     is_padded: bool  # as in "id, text"
     names: list[str]
@@ -43,12 +47,38 @@ class _Line(NamedTuple):
     numbers: int  # how many it holds, in lists or in cells of their own
 
 
+class _QuotePadding:
+    """Takes the spaces from around quoted cells. Between tabs or spaces, they are left as text."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter, self.was_found, self._is_in_quotes = delimiter, False, False
+        by, text = re.escape(delimiter), '(?:[^"]++|"")*+'
+        self._quoted_cell = re.compile(
+            rf'{by}(?:"{text}(?:"|(?P<unclosed>\Z))| +(?P<padded>"{text}") *(?={by}|$))'
+        )
+
+    def strip(self, line: str) -> str:
+        """Must be given each line in turn."""
+        if self.delimiter in "\t " or '"' not in line:
+            return line
+        opening, self._is_in_quotes = self.delimiter + '"' * self._is_in_quotes, False
+        return self._quoted_cell.sub(self._strip_cell, opening + line)[len(opening) :]
+
+    def _strip_cell(self, cell: re.Match[str]) -> str:
+        self._is_in_quotes = cell["unclosed"] is not None
+        if cell["padded"] is None:
+            return cell[0]
+        self.was_found = True
+        return self.delimiter + cell["padded"]
+
+
 def read_dialect(source: Source) -> Dialect:
     options, start = source.options, _read_start(source)
     delimiter = options.delimiter or _choose_delimiter(
         start, "\t" if options.kind == "tsv" else ","
     )
-    is_quoted = _check_quotes(source, delimiter, len(start) if source.only_start else None)
+    padding = _QuotePadding(delimiter)
+    is_quoted = _check_quotes(source, padding, len(start) if source.only_start else None)
     lines = list(islice(_parse(start, delimiter, is_quoted), SAMPLE_ROWS + _TELLING_ROWS))
     if not lines:
         raise Invalid("the file holds no rows")
@@ -67,6 +97,7 @@ def read_dialect(source: Source) -> Dialect:
     return Dialect(
         delimiter,
         is_quoted,
+        padding.was_found,
         options.decimal or _choose_decimal(sample, delimiter),
         has_header and any(cell != cell.strip() for cell in top.cells[1:]),
         _names(top.cells if has_header else [""] * len(top.cells), has_header),
@@ -84,6 +115,15 @@ def ragged(row: int, cells: int, expected: int) -> Invalid:
     )
 
 
+def split_rows(lines: Iterable[str], delimiter: str, is_quoted: bool = True) -> "Reader":
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
+    return csv.reader(
+        map(_QuotePadding(delimiter).strip, lines),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
+    )
+
+
 def _read_start(source: Source) -> list[str]:
     """Enough lines for a sample, even where numpy has broken each vector over a hundred."""
     start, size = [], 0
@@ -97,11 +137,8 @@ def _read_start(source: Source) -> list[str]:
 
 def _parse(start: list[str], delimiter: str, is_quoted: bool = True) -> Iterator[_Line]:
     """The rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
     is_cut = sum(map(len, start)) > LONGEST_ROW
-    reader = csv.reader(
-        start, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    )
+    reader = split_rows(start, delimiter, is_quoted)
     for row, cells in enumerate(reader, 1):
         if any(map(str.strip, cells)) and not (is_cut and reader.line_num == len(start)):
             yield _Line(cells, row, reader.line_num, sum(map(_count_numbers, cells)))
@@ -125,12 +162,13 @@ def _choose_delimiter(start: list[str], usual: str) -> str:
     return max((best, " "), key=merit) if widths and mode(widths) == 1 else best
 
 
-def _check_quotes(source: Source, delimiter: str, most_lines: int | None) -> bool:
+def _check_quotes(source: Source, padding: _QuotePadding, most_lines: int | None) -> bool:
     """Whether quotes enclose cells. pyarrow would let a stray one swallow the rows after it.
 
     Between tabs, as Postgres and most scripts write them, a quote is just a character. That shows
     in one that is never closed, or in two that would make one cell of several whole rows.
     """
+    delimiter = padding.delimiter
     ends: list[str] = []  # the first and last lines of the row that is being read
 
     def skeleton(lines: Iterable[str]) -> Iterator[str]:
@@ -139,7 +177,8 @@ def _check_quotes(source: Source, delimiter: str, most_lines: int | None) -> boo
             yield '"'.join(part[0] + part[-1] if part[2:] else part for part in line.split('"'))
 
     with open_text(source) as text:
-        reader = csv.reader(skeleton(text.lines()), delimiter=delimiter, strict=True)
+        lines = map(padding.strip, text.lines())
+        reader = csv.reader(skeleton(lines), delimiter=delimiter, strict=True)
         line = 1
         try:
             for _ in reader:
