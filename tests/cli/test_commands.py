@@ -106,6 +106,26 @@ def test_a_vector_is_read_as_people_paste_it(nearkin, fruit, vector):
     assert ids(nearkin(line, stdin="[9e-1,\n 0.1]\n")) == ["apple", "007"]
 
 
+def test_a_flat_npy_is_one_query_but_not_a_row_to_import(nearkin, fruit):
+    np.save("one.npy", [0.1, 0.9])
+    (result,) = nearkin(f"search {fruit} --queries one.npy -k 1 --json")["results"]
+    assert ids(result) == ["lime"]
+    assert "a row per vector" in nearkin(f"import {fruit} one.npy", status=2).stderr
+    np.save("long.npy", [0.1, 0.9, 0.9, 0.1])
+    assert "has 4 values" in nearkin(f"search {fruit} --queries long.npy", status=2).stderr
+
+
+def test_an_empty_index_goes_through_parquet_and_says_why_not_json_lines(nearkin, name):
+    nearkin(f"indexes create {name} --dimension 2 --metric l2")
+    assert "cannot be imported" in nearkin(f"export {name} none.jsonl").stderr
+    nearkin(f"export {name} none.parquet")
+    nearkin(f"indexes delete {name} --yes")
+    assert "it has no rows" in nearkin(f"import {name} none.jsonl", status=2).stderr
+    imported = nearkin(f"import {name} none.parquet")
+    assert "Imported 0 rows." in imported.stderr
+    assert "2 wide, l2" in imported.stdout
+
+
 def test_hits_are_a_table(nearkin, fruit):
     lines = nearkin(f"search {fruit} --id 007 -k 2 --explain").stdout.splitlines()
     assert [line.split() for line in lines[:3]] == [

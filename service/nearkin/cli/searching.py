@@ -1,7 +1,6 @@
 """`nearkin search` and `nearkin recall`."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +16,7 @@ from nearkin.cli.terminal import note, plain
 from nearkin.cli.transfer import file_options
 from nearkin.cli.views import hits_view
 from nearkin.client import Hits, Index, Invalid
-from nearkin.formats import read_rows
+from nearkin.formats import read_queries
 
 K = Annotated[int, typer.Option("-k", "--k", help="How many nearest rows.")]
 Queries = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of query vectors.")]
@@ -59,7 +58,7 @@ def search(
         remote.answer(_as_sent(hits), hits_view(hits))
         return
 
-    labels, vectors = _read_queries(index, queries, reading)
+    labels, vectors = _labelled_queries(index, queries, reading)
     results = list(zip(labels, index.search_many(vectors, k, **options), strict=True))
     view: list[RenderableType] = []
     for label, hits in results:
@@ -83,7 +82,7 @@ def recall(
 ) -> None:
     """Measure recall against exact search, on your queries or else on stored rows."""
     index = remote.client.index(name)
-    vectors = None if queries is None else _read_queries(index, queries, reading)[1]
+    vectors = None if queries is None else _labelled_queries(index, queries, reading)[1]
     found = index.recall(vectors, k, filter=parse_filter(filter), **effort.given())
     remote.answer(
         found,
@@ -104,12 +103,10 @@ def _parse_vector(text: str) -> list[float]:
         raise Invalid(f"--vector takes numbers, as in '[0.1, 0.2]': {error}") from None
 
 
-def _read_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
+def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
     """Each has a label: its id, or else its place in the file."""
     options = file_options(file, flags)
-    if options.format == "hdf5" and not options.vector_column:
-        options = replace(options, vector_column="test")
-    batches = list(read_rows(file, options, index.describe().dimension))
+    batches = list(read_queries(file, options, index.describe().dimension))
     if not batches:
         raise Invalid(f"{file} has no vectors")
     vectors = np.concatenate([batch.vectors for batch in batches])

@@ -98,6 +98,8 @@ def import_file(
 
 
 def _summary(result: dict[str, Any]) -> str:
+    if not result["rows"]:
+        return "Imported 0 rows."
     remarks = {
         "first_id": "numbered from {}",
         "replaced": "{:,} replacing a row with the same id",
@@ -155,7 +157,9 @@ def export_file(
             f"{about.keep_vectors}.",
             "yellow",
         )
-    if format == "jsonl" and about.metric != "cosine":
+    if format == "jsonl" and not rows:
+        note("An empty JSON Lines file cannot be imported; an empty Parquet file can.", "yellow")
+    elif format == "jsonl" and about.metric != "cosine":
         note(f"JSON Lines does not record the metric: import it with --metric {about.metric}.")
     result = {"file": str(file), "rows": rows, "approximate": approximate}
     remote.answer(result, f"Wrote {counted(rows, 'row')} to {file}.")

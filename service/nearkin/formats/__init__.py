@@ -1,7 +1,7 @@
 """Reads and writes the files that embeddings are kept in. It needs none of the server."""
 
 from nearkin.formats.options import FORMATS, FileOptions, format_of
-from nearkin.formats.reading import describe, read_rows
+from nearkin.formats.reading import describe, read_queries, read_rows
 from nearkin.formats.rows import Batch, Layout
 from nearkin.formats.writing import write_rows
 
@@ -12,6 +12,7 @@ __all__ = [
     "Layout",
     "describe",
     "format_of",
+    "read_queries",
     "read_rows",
     "write_rows",
 ]

@@ -31,9 +31,10 @@ def _batches(matrix: Array, kind: str) -> Iterator[Batch]:
 
 
 def _npy(source: Source) -> Rows:
-    matrix = np.lib.format.open_memmap(source.path, "r")
+    array = np.lib.format.open_memmap(source.path, "r")
+    matrix = array[None] if source.holds_queries and array.ndim == 1 else array
     check_matrix(matrix.dtype, matrix.shape, "the .npy file")
-    if extra := source.path.stat().st_size - matrix.offset - matrix.nbytes:
+    if extra := source.path.stat().st_size - array.offset - array.nbytes:
         raise Invalid(
             f"the .npy file has {extra} more bytes after its array; send one array in each request"
         )

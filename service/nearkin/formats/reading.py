@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -44,6 +45,14 @@ def read_rows(path: Path, options: FileOptions, dimension: int | None = None) ->
         yield from rows.batches
 
 
+def read_queries(path: Path, options: FileOptions, dimension: int) -> Iterator[Batch]:
+    """Takes an ann-benchmarks file's `test` set, and a 1-D .npy as one query."""
+    if options.kind == "hdf5" and not options.vector_column:
+        options = replace(options, vector_column="test")
+    with open_rows(Source(path, options, dimension, holds_queries=True)) as rows:
+        yield from rows.batches
+
+
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
     _check_start(source)
@@ -74,7 +83,7 @@ def _check_start(source: Source) -> None:
     with source.path.open("rb") as file:
         start = file.read(32)
     if not start:
-        raise Invalid("the file is empty")
+        raise Invalid("the file is empty: it has no rows, and nothing that gives a dimension")
     for signature, ending, what in _SIGNATURES:
         if start.startswith(signature) and not (ending and source.options.format.endswith(ending)):
             raise Invalid(f"the file is not {source.options.format}: it is {what}")

@@ -25,6 +25,7 @@ class Source:
     dimension: int | None = None  # of the index that the rows are for
     most_bytes: int | None = None  # that the file may expand to
     only_start: bool = False  # whether no more than the first batch will be read
+    holds_queries: bool = False  # rather than rows to store
 
     def check_expansion(self, size: int) -> None:
         if self.most_bytes is not None and size > self.most_bytes:
