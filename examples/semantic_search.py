@@ -7,6 +7,7 @@ python examples/semantic_search.py ask "What if the power fails?"
 """
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import typer
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from nearkin import Client
+from nearkin.client import Client, NearkinError
 
 MODEL = "Xenova/all-MiniLM-L6-v2"  # as ONNX, which needs no PyTorch; 90 MB, downloaded once
 DIMENSION = 384
@@ -48,9 +49,9 @@ def paragraphs(path: Path) -> list[str]:
 @app.command()
 def add(folder: Path) -> None:
     """Index each paragraph. Run it again after editing the files."""
-    embed = Embedder()
     with Client() as client:
         index = client.create_index(INDEX, DIMENSION, exist_ok=True)
+        embed = Embedder()
         for path in sorted([*folder.rglob("*.txt"), *folder.rglob("*.md")]):
             texts = paragraphs(path)
             index.upsert(
@@ -66,10 +67,15 @@ def add(folder: Path) -> None:
 def ask(question: str, k: int = 3, file: str | None = None) -> None:
     """Print the nearest paragraphs, of all files or of one."""
     with Client() as client:
+        index = client.index(INDEX)
+        index.describe()  # so that a missing server or index shows before the model is downloaded
         only = {"file": file} if file else None
-        for hit in client.index(INDEX).search(Embedder()(question), k, filter=only):
+        for hit in index.search(Embedder()(question), k, filter=only):
             print(f"{hit.distance:.3f} {hit.id}\n{hit.metadata['text']}\n")
 
 
 if __name__ == "__main__":
-    app()
+    try:
+        app()
+    except NearkinError as error:
+        sys.exit(str(error))
