@@ -1,4 +1,5 @@
-# make run | test | test-slow | test-ray | soak | bench, which take ARGS="..."; make lint | format | lock.
+# make run | test | test-slow | test-ray | soak | bench | bench-ray, which take ARGS="...";
+# make lint | format | lock.
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -18,7 +19,7 @@ SLOW := tests/cli tests/console tests/docs tests/faults tests/fuzz tests/replica
 	tests/quantize/test_over_http.py \
 	tests/jobs/test_auto_train.py tests/jobs/test_default_recall.py tests/recall/test_upkeep.py
 
-.PHONY: run test test-slow test-ray soak lint format bench lock
+.PHONY: run test test-slow test-ray soak lint format bench bench-ray lock
 .NOTPARALLEL:
 
 run: .venv/.built
@@ -50,6 +51,10 @@ format: .venv/.dev
 
 bench: .venv/.built .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
+
+bench-ray: .venv/.built .venv/.dev .venv/.bench
+	$(BIN)/python -m bench.make_sets
+	$(CUT_OFF) $(BIN)/python -m bench shards $(ARGS)
 
 # Pins that still fit are kept; ARGS=--upgrade moves them all.
 lock: .venv/.created

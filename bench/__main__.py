@@ -1,8 +1,19 @@
-"""The benchmarks. docs/performance.md and docs/recall.md give their method and their figures."""
+"""The benchmarks. The pages under docs/ give their method and their figures."""
 
 import argparse
 
-from bench import anatomy, codes, engine, growth, methods, promise, published, scale, serving
+from bench import (
+    anatomy,
+    codes,
+    engine,
+    growth,
+    methods,
+    promise,
+    published,
+    scale,
+    serving,
+    shards,
+)
 from bench.report import Report
 
 SETS = ["wordnet", "sift", "fashion", "vocabulary"]
@@ -18,6 +29,7 @@ BENCHMARKS = {
     "serving": lambda asked, report: serving.measure(report, with_chroma=False),
     "chroma": lambda asked, report: serving.measure(report, with_chroma=True),
     "scale": lambda asked, report: scale.compare(report),
+    "shards": lambda asked, report: shards.compare(report),
     "growth": lambda asked, report: growth.measure(report),
     "targets": lambda asked, report: promise.targets(asked.sets, report),
     "unlike": lambda asked, report: promise.unlike_queries(report),

@@ -81,8 +81,8 @@ def filters(report: Report) -> None:
     }
     with scratch_server(audit_queries=False) as server:
         index, rows = load(server, data), []
-        latencies = _latencies(index, data.queries, [condition for condition, _ in cases.values()])
-        for (label, (condition, kept)), latency in zip(cases.items(), latencies, strict=True):
+        medians = latencies([(index, condition) for condition, _ in cases.values()], data.queries)
+        for (label, (condition, kept)), latency in zip(cases.items(), medians, strict=True):
             truth = truth_among(data, np.flatnonzero(kept))
             row = recall_row(
                 f"{label} ({kept.mean():.1%})", index, data.queries, truth, filter=condition
@@ -91,12 +91,12 @@ def filters(report: Report) -> None:
     report.show("filters", table([*_HEADER, "Median over HTTP"], rows))
 
 
-def _latencies(index: Index, queries: Array, conditions: list[Any]) -> list[float]:
-    """With the standard library's client, whose own overhead hides less than httpx's."""
-    connection = http.client.HTTPConnection("127.0.0.1", index.server.port)
-    timings: list[list[float]] = [[] for _ in conditions]
+def latencies(cases: list[tuple[Index, Any]], queries: Array) -> list[float]:
+    """For each index and filter, with a client whose own overhead hides less than httpx's."""
+    connections = [http.client.HTTPConnection("127.0.0.1", i.server.port) for i, _ in cases]
+    timings: list[list[float]] = [[] for _ in cases]
     for query in queries:
-        for condition, taken in zip(conditions, timings, strict=True):
+        for (index, condition), connection, taken in zip(cases, connections, timings, strict=True):
             body = json.dumps({"vector": b64(query), "filter": condition}).encode()
             started = time.perf_counter()
             connection.request("POST", f"{index.path}/search", body)
@@ -104,7 +104,8 @@ def _latencies(index: Index, queries: Array, conditions: list[Any]) -> list[floa
             response.read()
             taken.append(time.perf_counter() - started)
             assert response.status == 200
-    connection.close()
+    for connection in connections:
+        connection.close()
     return list(map(statistics.median, timings))
 
 

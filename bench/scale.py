@@ -75,6 +75,7 @@ def _measure(data: DataSet, copies: int) -> dict[str, float]:
             "Peak private memory of all processes while building, MB": max(memory) / 1e6,
             "Query, mean µs in the engine": 1000
             * statistics.mean(e["milliseconds"] for e in explained),
+            "Rows scanned, thousands": statistics.mean(e["rows_scanned"] for e in explained) / 1000,
             "Recall@10, %": 100 * index.call("recall", queries=queries)["recall"],
             "Private memory of the serving process, MB": serving / 1e6,
             "From `kill -9` to the first answer, s": restart_seconds,

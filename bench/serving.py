@@ -1,13 +1,16 @@
 """The server on wordnet: against a bare FastAPI route, against Chroma, and while it is busy."""
 
+import io
 import json
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import httpx
@@ -113,26 +116,39 @@ def _training(index: Index) -> Iterator[None]:
 
 
 @contextmanager
-def _loading(index: Index, bodies: list[bytes]) -> Iterator[None]:
-    """Into another index, as fast as one client can."""
+def _filling_another(index: Index, fill: Callable[[Index], None]) -> Iterator[None]:
+    """Again and again, as fast as one client can."""
     other, done = index.server.create(384), threading.Event()
-    endless = (bodies[n % len(bodies)] for n, _ in enumerate(iter(done.is_set, True)))
-    sender = threading.Thread(
-        target=_send_all, args=(f"{other.server.url}{other.path}/vectors", endless)
-    )
-    sender.start()
-    yield
-    done.set()
-    sender.join()
+    with ThreadPoolExecutor(1) as pool:
+        filling = pool.submit(lambda: [fill(other) for _ in iter(done.is_set, True)])
+        yield
+        done.set()
+    filling.result()
     other.drop()
+
+
+def _adding(index: Index, bodies: Iterator[bytes]) -> None:
+    ok(index.post("vectors", content=next(bodies)))
+
+
+def _importing(index: Index, file: bytes) -> None:
+    job = ok(index.post("imports?format=npy", content=file), 202)
+    assert index.server.finish(job)["state"] == "succeeded"
 
 
 def _while_busy(index: Index, data: DataSet) -> str:
     bodies = [{"vector": query.tolist()} for query in data.queries]
     search = partial(apply_load, _search_url(index), bodies, 15)
     idle, rows = search(), []
-    loading = partial(_loading, bodies=_encoded(_upsert_bodies(data, 1000)))
-    for label, busy in (("training", _training), ("loading another index", loading)):
+    adding = partial(_adding, bodies=cycle(_encoded(_upsert_bodies(data, 1000))))
+    np.save(file := io.BytesIO(), data.rows)
+    importing = partial(_importing, file=file.getvalue())
+    troubles = {
+        "training": _training,
+        "importing a file": partial(_filling_another, fill=importing),
+        "adding rows": partial(_filling_another, fill=adding),
+    }
+    for label, busy in troubles.items():
         with busy(index):
             rows.append((label, search()))
         index.settle()

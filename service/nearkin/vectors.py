@@ -21,9 +21,9 @@ def wrong_length(where: str, length: int, dimension: int) -> Invalid:
 
 def check_vectors(vectors: Floats, metric: Metric, name: Naming) -> None:
     shortest = SHORTEST_UNDER_COSINE if metric == "cosine" else 0
-    squares = squared_lengths(vectors)
-    if len(squares) == 1 and shortest**2 <= squares.item() <= LONGEST**2:
+    if len(vectors) == 1 and shortest**2 <= float(np.vdot(vectors, vectors)) <= LONGEST**2:
         return  # a single query, for which whole-array operations are slower
+    squares = squared_lengths(vectors)
     if not (is_fine := (squares >= shortest**2) & (squares <= LONGEST**2)).all():
         row = int(is_fine.argmin())
         raise _explain(vectors[row], squares[row], name(row))

@@ -1,4 +1,6 @@
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -31,3 +33,19 @@ def test_stretches_cover_every_row_once_and_in_order(count):
     parts = map_stretches(lambda part: range(count)[part], count, 4, 16)
     assert [row for part in parts for row in part] == list(range(count))
     assert max(map(len, parts)) <= 16
+
+
+def test_many_callers_together_use_no_more_than_the_cores():
+    running = set()
+
+    def compute(part):
+        running.add(mine := object())
+        time.sleep(0.001)
+        at_once = len(running)
+        running.remove(mine)
+        return at_once
+
+    callers = 4 * usable_cores()
+    with ThreadPoolExecutor(callers) as pool:
+        seen = pool.map(lambda _: max(map_stretches(compute, 20, 1, 1)), range(callers))
+    assert max(seen) <= usable_cores()

@@ -237,7 +237,9 @@ def test_the_scan_reads_what_the_model_encodes(metric, entries):
     centroid, radii = byte_matrix(rng, 1, dimension, 1), np.ones(1, np.float32)
     space = Space(metric, np.full(dimension, 0.2, np.float32), 2)
     codes = rng.integers(entries, size=(200, 5)).astype(np.uint32)
-    vectors = space.leave(centroid + quantizer.decode(codes, None) @ quantizer.axes)
+    vectors = space.leave(
+        centroid + quantizer.decode(codes, np.zeros(len(codes), np.uint32)) @ quantizer.axes
+    )
     model = Model(space, Partition(centroid), radii, quantizer, 0.1)
 
     lists, records, errors = model.encode(vectors)

@@ -15,6 +15,7 @@ from tests.faults.killing import BUSY, EXCUSED, Killer, check_after, job_process
 from tests.faults.ledger import Load
 from tests.faults.visitors import Reader, Tenant
 from tests.jobs.watching import read_job
+from tests.replicas.troubles import run_with_troubles
 from tests.store.machine import explore
 from tests.support.postgres import Cluster
 from tests.support.server import Server, ok, wait_until
@@ -49,6 +50,11 @@ def test_kills(serve, embeddings):
         check_after(server)
     report({**load.tally, "seconds for the last orphan to end": round(killer.slowest_exit, 2)})
     assert load.tally["kills during a job"] >= KILLS / 4
+
+
+def test_replicas(tmp_path, embeddings):
+    troubles = random.Random(0).sample(["api", "worker"] * 12 + ["postgres", "s3"] * 3, 30)
+    report(run_with_troubles(tmp_path, embeddings.rows, troubles))
 
 
 def test_jobs_resume(serve, embeddings):

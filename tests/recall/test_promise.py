@@ -43,6 +43,20 @@ def test_the_floor_holds_for_other_k(index, embeddings, truth, k, target):
     assert index.recall(embeddings.queries, truth, k, target_recall=target) >= target - 0.01
 
 
+def test_the_floor_holds_where_rows_come_in_families(start_server, embeddings):
+    """A stored row's nearest are then its relatives, and a new query has none."""
+    rng = np.random.default_rng(0)
+    rows, queries = (
+        (vectors + 0.035 * rng.standard_normal(vectors.shape)).astype(np.float32)
+        for vectors in (embeddings.rows[:1200].repeat(10, axis=0), embeddings.queries)
+    )
+    index = start_server(audit_queries=False).create(384)
+    index.add(rows)
+    assert index.settle()["unindexed"] == 0
+    assert explanations(index, queries[:1])[0]["plan"] == "index"
+    assert index.recall(queries, exact_neighbours(rows, queries, "cosine")) >= 0.95
+
+
 @pytest.mark.parametrize("topics", [range(30), range(29, 45), [5], [2], [43]])
 def test_the_floor_holds_under_filters(index, embeddings, topics):
     kept = np.flatnonzero(np.isin(embeddings.topics, topics))

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from sqlalchemy import update
 
 from nearkin.errors import Conflict, Misconfigured, Unavailable
 from nearkin.indexes.store import Store
@@ -10,6 +11,7 @@ from nearkin.settings import Settings
 from nearkin.storage import s3 as s3_client
 from nearkin.storage.files import SweptAway
 from nearkin.storage.loose_files import abandon, writing_loose
+from nearkin.storage.tables import jobs
 from tests.faults.stocking import contents, stock
 from tests.store.local import Local
 from tests.store.machine import explore
@@ -28,7 +30,7 @@ def test_a_store_moves_from_sqlite_to_a_bucket_and_back(postgres, s3, tmp_path, 
     small.close()
 
     shared = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}
-    settings = Settings(data_dir=tmp_path / "operator", **shared)
+    settings = Settings(data_dir=tmp_path / "operator", max_cache_bytes=1, **shared)
     assert restore(tmp_path / "backup", settings).is_sound
     with pytest.raises(Conflict, match="already has indexes"):
         restore(tmp_path / "backup", settings)
@@ -59,12 +61,12 @@ def test_a_database_and_files_that_do_not_belong_together(open_replica, postgres
     ):
         with pytest.raises(Misconfigured, match="is not this database's"):
             open_replica(**wrong)
-    with pytest.raises(Misconfigured, match="the database is empty"):
+    with pytest.raises(Misconfigured, match="belongs to another database"):
         open_replica(database_url=postgres.new_database())
 
     back_up(first.store, tmp_path / "backup")
     taken = {"database_url": postgres.new_database(), "storage_url": others["storage_url"]}
-    with pytest.raises(Misconfigured, match="the database is empty"):
+    with pytest.raises(Misconfigured, match="belongs to another database"):
         restore(tmp_path / "backup", Settings(data_dir=tmp_path / "operator", **taken))
 
 
@@ -78,6 +80,26 @@ def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
         store.files.write("late", [memoryview(b"data")], reserved=True)
         assert replica.files() == {"late"}
     assert replica.files() == set()
+
+
+def test_a_job_waits_out_an_outage_and_keeps_its_turn(open_replica, vectors, monkeypatch):
+    replica = open_replica()
+    replica.create()
+    first, second = (replica.request_import(["a"], vectors[:1], [{"turn": n}]) for n in (1, 2))
+    worker, queue = open_replica(), replica.scheduler.queue
+    with monkeypatch.context() as outage:
+        outage.setattr(s3_client, "_RETRY_SECONDS", 0)
+        outage.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+        for wait in (1, 2, 4, 8):
+            waiting = worker.attempt(worker.claim(first))
+            assert (waiting.state, waiting.lease_expires - waiting.started_at >= wait) == (
+                "queued",
+                True,
+            )
+            assert queue.claimable([waiting, second], ["import"], waiting.started_at) is None
+            with replica.store.database.write() as connection:
+                connection.execute(update(jobs).values(lease_expires=None))
+    assert worker.attempt(worker.claim(first)).state == "succeeded"
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,24 @@ def test_spoilt_copies_are_fetched_again(open_replica, vectors, spoil):
     assert contents(replica) == rows
 
 
+def test_a_spoilt_copy_of_an_upload_is_fetched_again(open_replica, vectors):
+    replica = open_replica()
+    replica.create()
+    job = replica.request_import(["a"], vectors[:1], [{}])
+    [path] = (replica.settings.data_dir / "cache" / "copies").iterdir()
+    path.write_bytes(flip(path.read_bytes(), 7))
+    assert (replica.attempt(replica.claim(job)).state, replica.ids()) == ("succeeded", ["a"])
+
+
+def test_a_training_that_cannot_fit_is_refused_before_it_starts(open_replica, vectors):
+    roomy = open_replica()
+    stock(roomy, vectors)
+    size = sum(piece.segment.nbytes for piece in roomy.snapshot().pieces)
+    cramped = open_replica(max_cache_bytes=3 * size // 2)
+    job = cramped.attempt(cramped.claim(roomy.request("train")))
+    assert (job.state, job.error.startswith("training rows")) == ("failed", True)
+
+
 def test_damage_in_the_bucket_is_named_and_a_sound_copy_does_not_hide_it(open_replica, s3, vectors):
     replica = open_replica()
     stock(replica, vectors)

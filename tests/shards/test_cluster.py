@@ -1,16 +1,22 @@
-"""One store, through a server that uses Ray and one that does not. The last test kills a node."""
+"""One store, through a server that uses Ray and one that does not. The last tests kill nodes."""
 
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from nearkin.indexes.inventory import store_files
+from nearkin.indexes.store import Store
+from tests.faults.killing import send_signal
+from tests.files.helpers import parquet
 from tests.jobs.watching import answers
 from tests.support.embeddings import exact_neighbours
 from tests.support.fleet import cached_files, seen_from
-from tests.support.server import b64, free_port, ok, wait_until
+from tests.support.server import b64, ok, wait_until
 
 # Every eleventh row is deleted, and these are added again under other ids, to make ties.
 TWINS = 40
@@ -20,11 +26,8 @@ TWINS = 40
 def store(fleet, embeddings):
     worker, api = fleet.worker(), fleet.api(audit_queries=False)
     index, rows = api.create(384, auto_train=False), embeddings.rows
-    metadata = [{"topic": int(topic)} for topic in embeddings.topics]
-    for start in range(0, len(rows), 1000):
-        part = slice(start, start + 1000)
-        index.add(rows[part], range(len(rows))[part], metadata[part])
-        index.settle()
+    file = parquet({"vector": list(rows), "topic": embeddings.topics}, row_group_size=1000)
+    assert api.finish(ok(index.post("imports?format=parquet", content=file), 202))["result"]
     index.train()
     assert index.call("vectors/delete", ids=list(range(0, len(rows), 11)))["deleted"] == 1000
     index.add(rows[1:TWINS], range(10**6 + 1, 10**6 + TWINS))
@@ -78,11 +81,9 @@ def test_only_the_nodes_hold_codes_and_vectors(store, fleet, s3, ray_cluster, em
     for member in (store.index.server, store.worker):
         kinds = {name.rpartition(".")[2] for name in cached_files(member.data_dir)}
         assert kinds <= {"rows", "model"}
-    current = {
-        name: size
-        for name, size in s3.files(fleet.storage_url).items()
-        if name.endswith(".codes") and name in cached_files(store.alone.server.data_dir)
-    }
+    with closing(Store(store.alone.server.settings())) as opened, opened.database.read() as reading:
+        keys = [key for key in store_files(reading) if key.endswith((".codes", ".vectors"))]
+    current = {key: size for key, size in s3.files(fleet.storage_url).items() if key in keys}
     for node in ray_cluster.nodes:
         held = sum(current.get(name, 0) for name in node.cached())
         assert 0 < held <= sum(current.values()) / 2
@@ -100,13 +101,6 @@ def test_an_index_of_codes_alone(store, embeddings):
     queries = embeddings.rows[:20]
     assert answers(index, queries, **options) == answers(alone, queries, **options)
     index.drop()
-
-
-def test_with_no_cluster_a_search_is_refused(store, fleet, embeddings):
-    lost = seen_from(fleet.api(ray_address=f"127.0.0.1:{free_port()}"), store.index)
-    refusal = lost.post("search", {"vector": b64(embeddings.queries[0])})
-    assert (refusal.status_code, "cannot be joined" in refusal.text) == (503, True)
-    assert lost.call("vectors/count") == store.alone.call("vectors/count")
 
 
 def test_a_node_is_killed_under_load(store, ray_cluster, embeddings):
@@ -138,5 +132,26 @@ def test_a_node_is_killed_under_load(store, ray_cluster, embeddings):
         client.result()
     assert newcomer.cached()
 
-    store.index.server.stop()
-    assert store.index.server.process.returncode == 0
+
+def test_a_node_that_hangs_is_passed_over(store, ray_cluster, embeddings):
+    queries, hung = embeddings.queries[:5], ray_cluster.nodes[1].pids("Shard")
+    assert hung
+    send_signal(hung, signal.SIGSTOP)
+    try:
+        assert answers(store.index, queries, exact=True) == answers(
+            store.alone, queries, exact=True
+        )
+    finally:
+        send_signal(hung, signal.SIGCONT)
+
+
+def test_a_server_stops_cleanly_and_without_the_head_refuses(store, ray_cluster, embeddings):
+    server, search = store.index.server, {"vector": b64(embeddings.queries[0])}
+    server.stop()
+    assert server.process.returncode == 0
+    ray_cluster.nodes[0].kill()
+    server.start()
+    refusal = store.index.post("search", search)
+    assert (refusal.status_code, "cannot be joined" in refusal.text) == (503, True)
+    store.index.add(embeddings.queries[:1], ["still taken"])
+    assert store.index.call("vectors/count") == store.alone.call("vectors/count")

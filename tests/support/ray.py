@@ -31,7 +31,7 @@ class Node:
         self.folder.mkdir()
         command = [
             *(Path(sys.executable).with_name("ray"), "start", "--block", *arguments),
-            *(f"--node-ip-address=127.0.0.{number + 1}", "--num-cpus=1", "--num-gpus=0"),
+            *(f"--node-ip-address=127.0.0.{number + 2}", "--num-cpus=1", "--num-gpus=0"),
             *(f"--min-worker-port={ports}", f"--max-worker-port={ports + 499}"),
             *("--object-store-memory=100000000", "--disable-usage-stats"),
         ]
@@ -47,8 +47,13 @@ class Node:
 
         wait_until(has_started, what="a Ray node to start")
 
-    def pids(self):
-        return [self.process.pid, *descendants(self.process.pid, generations=range(1, 6))]
+    def pids(self, title=""):
+        """Of its processes whose command line has this in it."""
+        found = []
+        for pid in [self.process.pid, *descendants(self.process.pid)]:
+            with suppress(OSError):
+                found += [pid] * (title in Path(f"/proc/{pid}/cmdline").read_text())
+        return found
 
     def kill(self):
         for pid in self.pids() if self.process.poll() is None else ():
@@ -69,7 +74,7 @@ class RayCluster:
     def __enter__(self):
         assert is_cut_off(), "Ray runs only in a network namespace of its own; see `make test-ray`"
         self.folder, port = Path(tempfile.mkdtemp(prefix="ray-")), free_port()
-        self.address = f"127.0.0.1:{port}"
+        self.address = f"127.0.0.2:{port}"  # Ray swaps 127.0.0.1 for an address with a route out
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         quiet = {
             "HOME": str(self.folder),

@@ -1,6 +1,5 @@
 """A private SeaweedFS, which speaks S3 on loopback to whoever has the test keys."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -15,7 +14,8 @@ from obstore.store import S3Store
 from tests.support.server import free_port, wait_until
 
 BUCKET = "nearkin"
-KEYS = {"accessKey": "test-key", "secretKey": "test-secret"}
+KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
+_COMMAND = ["server", "-s3", "-master.volumeSizeLimitMB=1024", "-volume.max=64"]
 
 
 def find_weed():
@@ -25,7 +25,8 @@ def find_weed():
 class ObjectStore:
     """While it is entered, the AWS_ variables lead to it and to nothing else."""
 
-    def __init__(self):
+    def __init__(self, command=_COMMAND, keys=KEYS):
+        self.command = command
         self.folder = Path(tempfile.mkdtemp(prefix="nearkin-s3-"))
         parts = [
             f"{part}.port{kind}"
@@ -36,30 +37,26 @@ class ObjectStore:
         while len(ports) < len(parts):
             ports.add(free_port())
         self.ports = dict(zip(parts, ports, strict=True))
-        identity = {"name": "test", "credentials": [KEYS], "actions": ["Admin", "Read", "Write"]}
-        (self.folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
         endpoint = f"http://127.0.0.1:{self.ports['s3.port']}"
         self.variables = {
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_METADATA_ENDPOINT": endpoint,  # should a test ever lose the keys
-            "AWS_ACCESS_KEY_ID": KEYS["accessKey"],
-            "AWS_SECRET_ACCESS_KEY": KEYS["secretKey"],
+            **keys,  # which SeaweedFS takes as its admin's
         }
 
     def start(self):
         command = [
-            *(find_weed(), "server", "-s3", "-dir=.", "-s3.config=keys.json"),
+            *(find_weed(), *self.command, "-dir=.", "-volume.minFreeSpace=0"),
             *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
             *("-master.telemetry=false", "-master.raftHashicorp", "-master.electionTimeout=1s"),
-            *("-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0"),
             *(f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("filer", "s3")),
             *(f"-{part}={port}" for part, port in self.ports.items()),
         ]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
-        wait_until(self._takes_writes, what="SeaweedFS to start", pause=0.2)
+        wait_until(self.is_ready, what="SeaweedFS to start", pause=0.2)
 
-    def _takes_writes(self):
+    def is_ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()[-3000:]
         try:  # an admin's first write makes the bucket
             self.client(f"s3://{BUCKET}", retry_config={"max_retries": 0}).put("ready", b"x" * 4096)

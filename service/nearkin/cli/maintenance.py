@@ -3,7 +3,6 @@
 Each finds them as `nearkin serve` would, and exits with 1 if any damage remains.
 """
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,9 +41,7 @@ def backup(
     from nearkin.maintenance.backup import back_up
     from nearkin.maintenance.opening import existing_store
 
-    # A bucket's files all wait in the cache, each until it has been copied.
-    settings = _settings(data_dir).model_copy(update={"max_cache_bytes": sys.maxsize})
-    with existing_store(settings) as store:
+    with existing_store(_settings(data_dir)) as store:
         report = back_up(store, folder)
     _conclude(report, f"Backed up to {folder}.", f"the rest is in {folder}; run `nearkin check`")
 

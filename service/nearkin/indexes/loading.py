@@ -101,7 +101,7 @@ def _read_layout(
     held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
     listed = select(tables.segments).filter_by(index_id=index.id)
     rows = connection.execute(listed.order_by(tables.segments.c.created_at, "id")).all()
-    host.require_room(index, sum(row.bytes for row in rows))
+    host.require_room(sum(row.bytes for row in rows), f"the index {index.name}")
     pieces = []
     for row in rows:
         live = unpack_live(row.rows, row.live)

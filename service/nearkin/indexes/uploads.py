@@ -41,8 +41,11 @@ class Upload:
             raise SweptAway
 
     def verify(self, store: Store) -> None:
-        if xxh3_128_hexdigest(store.files.map(self.key).data) != self.digest:
-            raise Damaged("the file was damaged on disk after it was uploaded; import it again")
+        for _ in range(2):  # the first may be a cached copy
+            if xxh3_128_hexdigest(store.files.map(self.key).data) == self.digest:
+                return
+            store.files.release([self.key])
+        raise Damaged("the file was damaged on disk after it was uploaded; import it again")
 
     @contextmanager
     def read(self, store: Store, index: IndexRecord) -> Iterator[Rows]:

@@ -24,6 +24,7 @@ from nearkin.jobs.train import run_train
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
+from nearkin.storage.files import SweptAway
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +44,13 @@ def attempt(store: Store, job: Job, progress: Progress) -> None:
         _RUNNERS[job.kind](Run(store, queue, job, progress))
     except (LeaseLost, NotFound):  # deleting an index cancels its jobs
         logger.info("the %s job %s is no longer this worker's", job.kind, job.id)
-    except (Superseded, Unavailable) as setback:
+    except (Superseded, SweptAway) as setback:
         with store.database.write() as connection:
             queue.lose(connection, job, str(setback) or "another job changed its segments")
+    except Unavailable as outage:
+        logger.warning("the %s job %s will be tried again: %s", job.kind, job.id, outage)
+        with store.database.write() as connection:
+            queue.postpone(connection, job, str(outage))
     except MemoryError:
         with store.database.write() as connection:
             queue.fail(

@@ -21,6 +21,8 @@ Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
 MOST_LOSSES = 3
+# With waits that double from a second, these sit out an outage of eight minutes.
+MOST_OUTAGES = 10
 
 
 class LeaseLost(Exception):
@@ -117,10 +119,11 @@ class Queue:
 
     @staticmethod
     def claimable(active: list[Job], kinds: Collection[Kind], now: float) -> Job | None:
-        running = [job for job in active if job.state == "running"]
+        # A job that is waiting out an outage keeps its turn.
+        busy = [job for job in active if job.state == "running" or (job.lease_expires or 0) >= now]
         for job in active:
             is_free = job.lease_expires is None or job.lease_expires < now
-            if job.kind in kinds and is_free and not any(map(job.excludes, running)):
+            if job.kind in kinds and is_free and not any(map(job.excludes, busy)):
                 return job
         return None
 
@@ -164,12 +167,15 @@ class Queue:
     def fail(self, connection: Connection, job: Job, error: str) -> None:
         self._end(connection, _held(job), "failed", error=error)
 
-    def release(self, connection: Connection, job: Job, losses: int = 0) -> None:
+    def release(self, connection: Connection, job: Job, losses: int = 0, wait: float = 0) -> None:
         """Puts the job back for any worker to start again."""
+        not_before = self._database.now + wait if wait else None
         connection.execute(
             update(jobs)
             .where(_held(job))
-            .values(state="queued", lease_expires=None, progress=0, losses=job.losses + losses)
+            .values(
+                state="queued", lease_expires=not_before, progress=0, losses=job.losses + losses
+            )
         )
 
     def lose(self, connection: Connection, job: Job, reason: str) -> None:
@@ -177,7 +183,16 @@ class Queue:
         if job.losses + 1 < MOST_LOSSES:
             self.release(connection, job, losses=1)
         else:
-            self.fail(connection, job, f"gave up after {MOST_LOSSES} attempts: {reason}")
+            self.fail(connection, job, f"gave up after {job.losses + 1} attempts: {reason}")
+
+    def postpone(self, connection: Connection, job: Job, reason: str) -> None:
+        """Something that the job needs is down. Upkeep has waits of its own."""
+        if job.automatic:
+            self.lose(connection, job, reason)
+        elif job.losses + 1 < MOST_OUTAGES:
+            self.release(connection, job, losses=1, wait=2**job.losses)
+        else:
+            self.fail(connection, job, f"gave up after {MOST_OUTAGES} attempts: {reason}")
 
     def forget_old(self, connection: Connection) -> None:
         age = self._database.now - jobs.c.finished_at

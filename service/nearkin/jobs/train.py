@@ -41,6 +41,8 @@ def run_train(run: Run) -> None:
     samples = [] if run.job.automatic else sample_columns(run)
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
+    size = sum(piece.segment.nbytes for piece in start.pieces)
+    run.store.host.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
     wanted = sample_size(index.dimension, sized_for, options)
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)

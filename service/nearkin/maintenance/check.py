@@ -83,6 +83,7 @@ def _damaged_files(store: Store, index: IndexRecord) -> dict[str, Damaged]:
             verify(store.files.open(key))
         except Damaged as error:
             damage[key] = error
+        store.files.release([key])
     return {key: damage[key] for key in listed() if key in damage}  # jobs replace files meanwhile
 
 

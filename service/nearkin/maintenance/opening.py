@@ -1,5 +1,6 @@
 """Opens a store that is already there, without creating or migrating anything."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -15,13 +16,15 @@ from nearkin.storage.migrate import require_migrated
 
 @contextmanager
 def uncached_store(settings: Settings) -> Iterator[Store]:
-    """With a cache of its own, so that what is read is what the bucket holds."""
+    """With a cache of its own, of any size, so that what is read is what the bucket holds."""
     raise_open_file_limit()
     with ExitStack() as stack:
         if settings.storage_url:
             settings.data_dir.mkdir(parents=True, exist_ok=True)
             scratch = stack.enter_context(TemporaryDirectory(dir=settings.data_dir))
-            settings = settings.model_copy(update={"data_dir": Path(scratch)})
+            settings = settings.model_copy(
+                update={"data_dir": Path(scratch), "max_cache_bytes": sys.maxsize}
+            )
         yield stack.enter_context(closing(Store(settings)))
 
 

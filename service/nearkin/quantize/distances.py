@@ -27,6 +27,7 @@ class Distances:
         by_slice = np.add.reduceat(np.square(errors[:, : bounds[-1]]), bounds[:-1], axis=1)
         self._model = model
         self._uncoded_error = products.errors().mean() - by_slice.sum(1).mean()
+        by_slice /= np.square(quantizer.gains_of(lists))[:, None]
         self._cell_errors = np.array(
             [
                 np.bincount(cells, lost, entries) / np.bincount(cells, minlength=entries).clip(1)
@@ -45,7 +46,8 @@ class Distances:
 
     def _decoded(self, rows: Encoded, corrected: bool) -> tuple[Floats, Array]:
         codes = self._model.codes(rows.records)
-        errors = np.take_along_axis(self._cell_errors, codes.T, 1).sum(0) + self._uncoded_error
+        errors = np.take_along_axis(self._cell_errors, codes.T, 1).sum(0)
+        errors = errors * self._model.quantizer.gains_of(rows.lists) ** 2 + self._uncoded_error
         return self._model.decode_points(rows.lists, rows.records), errors * corrected
 
     def _between(

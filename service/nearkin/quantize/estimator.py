@@ -43,14 +43,15 @@ class Estimator(NamedTuple):
     shift: float = 0
     gain: float = 1
 
-    def terms(self, products: Products, metric: Metric) -> tuple[Floats, Floats]:
-        """Each row's offset and scale."""
+    def terms(
+        self, products: Products, metric: Metric, gains: Floats | float = 1
+    ) -> tuple[Floats, Floats]:
+        """Each row's offset and scale. The scale times the list's gain fits a term exactly."""
         residual, rebuilt, overlap, along_residual, along_rebuilt = products
         # A reconstruction that points elsewhere says little, and must not be stretched to fit.
         least_overlap = np.maximum(np.sqrt(residual) * np.sqrt(rebuilt) / 4, 1e-12)
-        scales = round_scales(
-            1 + self.stretch * (residual / np.maximum(overlap, least_overlap) - 1)
-        )
+        wanted = 1 + self.stretch * (residual / np.maximum(overlap, least_overlap) - 1)
+        scales = round_scales(wanted * gains) / np.float32(gains)
         offsets: Array
         if metric == "dot":
             offsets = -self.weight * (along_residual - scales * along_rebuilt)

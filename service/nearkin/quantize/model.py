@@ -23,7 +23,7 @@ from nearkin.quantize.partition import Partition
 from nearkin.quantize.quantizer import Quantizer, Rows
 from nearkin.quantize.rotation import multiply
 from nearkin.quantize.space import Space
-from nearkin.quantize.terms import TERM_BYTES, pack_terms
+from nearkin.quantize.terms import TERM_BYTES, pack_terms, round_scales
 
 
 class Quantized(NamedTuple):
@@ -115,7 +115,9 @@ class Model:
 
     def encode(self, vectors: Array) -> Encoded:
         lists, codes, _, products = self.quantize(self.space.enter(vectors))
-        terms = pack_terms(*self.estimator.terms(products, self.space.metric))
+        gains = self.quantizer.gains_of(lists)
+        offsets, scales = self.estimator.terms(products, self.space.metric, gains)
+        terms = pack_terms(offsets, round_scales(scales * gains))
         packed = pack_codes(codes, self.quantizer.bits)
         records = np.hstack([terms.view(np.uint8).reshape(-1, TERM_BYTES), packed])
         return Encoded(lists, records, products.errors())
@@ -140,7 +142,10 @@ class Model:
         """[subquantizer][entry]: what each entry adds to the query's inner product with a decoded
         vector of this list."""
         quantizer = self.quantizer
-        [book] = quantizer.book_numbers(np.array([list_number], np.uint32))
-        rotated = quantizer.axes @ np.asarray(query, np.float32) * np.float32(self.space.scale)
+        query, lists = np.asarray(query, np.float32), np.array([list_number], np.uint32)
+        if query.shape != self.space.mean.shape:
+            raise Invalid(f"the query must be one vector of {len(self.space.mean)} numbers")
+        [book], [gain] = quantizer.book_numbers(lists), quantizer.gains_of(lists)
+        rotated = quantizer.axes @ query * np.float32(self.space.scale * gain)
         tables: Floats = quantizer.books()[book].tables(rotated)
         return tables

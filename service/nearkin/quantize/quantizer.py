@@ -7,7 +7,7 @@ or a list of integers.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -71,6 +71,9 @@ class Quantizer(ABC):
     rotation: Floats  # [dimension][dimension], orthogonal
     bounds: list[int]  # as in a Book
     codebooks: Floats
+    # What a list's entries are multiplied by, so that one codebook fits wide lists and narrow ones.
+    # There is one for each list, or one for all. It is folded into each row's scale.
+    gains: Floats = field(default_factory=lambda: np.ones(1, np.float32), kw_only=True)
 
     name: ClassVar[str]
     rotations: ClassVar[tuple[Rotation, ...]]  # those that make sense; the first is the default
@@ -99,13 +102,17 @@ class Quantizer(ABC):
 
     def encode(self, rotated: Rows) -> Positions:
         """[row][subquantizer]."""
-        coded = np.ascontiguousarray(rotated.residuals[:, : self.bounds[-1]])
+        coded = rotated.residuals[:, : self.bounds[-1]] / self.gains_of(rotated.lists)[:, None]
         return assign(coded, self.codebooks, self.bounds)
 
     def decode(self, codes: Positions, lists: Positions) -> Floats:
         rebuilt = _native.reconstruct(self.codebooks, codes, self.bounds)
+        rebuilt *= self.gains_of(lists)[:, None]
         missing = self.coded_axes - self.bounds[-1]
         return np.pad(rebuilt, ((0, 0), (0, missing))) if missing else rebuilt
+
+    def gains_of(self, lists: Positions) -> Floats:
+        return self.gains.take(lists, mode="clip")
 
     def books(self) -> list[Book]:
         """What a query's tables are made from."""

@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import ActorUnavailableError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.shards import node
+from nearkin.storage.files import MissingFile
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,9 @@ _MEMBERSHIP_SECONDS = 2
 # A node that has failed a call is passed over until Ray has had time to notice.
 _SHUNNED_SECONDS = 20
 _ATTEMPTS = 4
+# A call may rightly take minutes, so it has no deadline; but its actor must show that it is alive.
+_PULSE_EVERY_SECONDS, _PULSE_SECONDS = 2, 15
+_REJOIN_SECONDS = 5
 
 
 class NodeLost(Unavailable):
@@ -36,7 +40,7 @@ class Cluster:
         self._address, self._storage_url = address, storage_url
         self._lock = threading.Lock()
         self._cpus: dict[str, int] = {}
-        self._listed_at = -float("inf")
+        self._listed_at = self._failed_to_join_at = -float("inf")
         self._shunned_until: dict[str, float] = {}
         self._shards: dict[str, Any] = {}
 
@@ -60,15 +64,20 @@ class Cluster:
         self._listed_at = time.monotonic()
 
     def _join(self) -> None:
+        """From here on, Ray ends this process if the node on this machine goes, or the head."""
         host, _, port = self._address.rpartition(":")
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), 3).close()  # Ray tries for long
-            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
-        except (OSError, RuntimeError, RayError) as error:
-            logger.warning("the Ray cluster at %s cannot be joined: %s", self._address, error)
-            raise Unavailable(
-                "the Ray cluster cannot be joined; the server's log says why"
-            ) from None
+        if time.monotonic() - self._failed_to_join_at > _REJOIN_SECONDS:
+            try:
+                socket.create_connection((host.strip("[]"), int(port)), 3).close()  # Ray would wait
+                ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
+                return
+            except (OSError, RuntimeError, RayError) as error:
+                logger.warning("the Ray cluster at %s cannot be joined: %s", self._address, error)
+                self._failed_to_join_at = time.monotonic()
+        raise Unavailable(
+            "the Ray cluster cannot be joined; its head must be up, and `ray start` must have made "
+            "this machine one of its nodes. The server's log says more"
+        )
 
     def shard(self, name: str) -> Any:
         with self._lock:
@@ -83,10 +92,14 @@ class Cluster:
         """Of a call to the node's shard."""
         try:
             with _translated():
-                return ray.get(pending)
+                while True:
+                    with suppress(GetTimeoutError):
+                        return ray.get(pending, timeout=_PULSE_EVERY_SECONDS)
+                    ray.get(self.shard(name).pulse.remote(), timeout=_PULSE_SECONDS)
         except NodeLost as loss:
             self._shunned_until[name] = time.monotonic() + _SHUNNED_SECONDS
-            if not isinstance(loss.__cause__, ActorUnavailableError):  # Ray will not restart it
+            may_return = isinstance(loss.__cause__, ActorUnavailableError | GetTimeoutError)
+            if not may_return:
                 with self._lock:
                     self._shards.pop(name, None)
             raise
@@ -105,7 +118,8 @@ class Cluster:
         return built
 
 
-_SHARD = ray.remote(num_cpus=0, max_restarts=-1)(node.Shard)
+_SHARD_OPTIONS: dict[str, Any] = {"max_restarts": -1, "concurrency_groups": {"pulse": 1}}
+_SHARD = ray.remote(num_cpus=0, **_SHARD_OPTIONS)(node.Shard)
 # A task that Ray has given up on may still be writing, so the job tries again under new names.
 _BUILD = ray.remote(max_retries=0)(node.build)
 
@@ -116,6 +130,8 @@ def _translated() -> Iterator[None]:
         yield
     except RayError as error:
         cause = error.cause if isinstance(error, RayTaskError) else error
+        if isinstance(cause, MissingFile):  # nodes open files late, and a job may have replaced it
+            raise Unavailable(f"retry; if this goes on, then {cause}") from None
         if isinstance(cause, NearkinError | MemoryError):
             raise cause from None
         if not isinstance(cause, RayError):

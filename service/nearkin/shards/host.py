@@ -77,7 +77,7 @@ class RayHost(SegmentHost):
     def open(self, outline: Outline, size: int) -> Segment:
         return RemoteSegment(self.files, self._cluster, outline, size)
 
-    def require_room(self, index: IndexRecord, size: int) -> None:
+    def require_room(self, size: int, purpose: str) -> None:
         """No one machine needs room for it all."""
 
     def keep_together(self, segments: Sequence[Segment]) -> None:

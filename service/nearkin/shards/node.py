@@ -152,6 +152,10 @@ class Shard:
             with suppress(NearkinError):  # the bucket is down; calls that need it will say so
                 self._holdings.host.files.tidy()
 
+    @ray.method(concurrency_group="pulse")
+    def pulse(self) -> None:
+        """Is answered however busy the other threads are."""
+
     def search(self, name: str, order: list[Any], queries: Floats, left_out: Integers) -> Found:
         """`order` holds a reference, which is followed only if its name is new."""
         searcher = self._holdings.keep(name, _PLAN_SECONDS, lambda: self._plan(ray.get(order[0])))

@@ -63,7 +63,7 @@ class Cache:
                 claimed = self._claim(file, size) if size else 0
                 for chunk in chunks:
                     if (end := file.tell() + chunk.nbytes) > claimed:
-                        claimed = self._claim(file, end + -end % _CLAIM_BYTES)
+                        claimed = self._claim(file, max(end, min(end + _CLAIM_BYTES, 2 * end)))
                     file.write(chunk)
                 file.truncate()
             with self._locked("room"):  # or a count of the sizes could miss it

@@ -39,8 +39,9 @@ class SegmentHost:
     def open(self, outline: Outline, size: int) -> Segment:
         return open_segment(self.files, outline.keys, outline.index.dimension, outline.model)
 
-    def require_room(self, index: IndexRecord, size: int) -> None:
-        self.files.require_room(size, f"the index {index.name}")
+    def require_room(self, size: int, purpose: str) -> None:
+        """For segments of this size to be open at once."""
+        self.files.require_room(size, purpose)
 
     def keep_together(self, segments: Sequence[Segment]) -> None:
         """Says that these are searched as one index."""

@@ -24,12 +24,16 @@ def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[st
     """Returns the files' marks. `is_inside` says that the database lies in their folder."""
     store_id, marks = read_identity(connection), files.marks()
     if store_id is None:
-        # A folder's mark may be left by a database that was tried there; a bucket's is in use.
-        if (files.is_remote and marks) or (files.names() and not has_indexes(connection)):
+        if files.names() and not has_indexes(connection):
             raise Misconfigured(
                 f"{files.place} holds the files of a store, and the database is empty; set "
                 f"NEARKIN_DATABASE_URL to that store's database, or {files.setting} to an empty "
                 "place"
+            )
+        if files.is_remote and marks:  # a folder's is left by a database that was tried there
+            raise Misconfigured(
+                f"{files.place} belongs to another database; give each its own prefix. If none "
+                f"uses it, as when a first start was cut short, delete {MARK}{marks[0]} from it"
             )
     elif store_id not in marks and not is_inside:
         raise Misconfigured(

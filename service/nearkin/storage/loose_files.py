@@ -60,8 +60,11 @@ def _are_listed(connection: Connection, keys: Collection[str]) -> bool:
 
 def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
     """Call in the transaction that first refers to the files."""
-    adopted = connection.execute(delete(loose_files).where(loose_files.c.key.in_(keys)))
-    if adopted.rowcount != len(keys) or not all(map(files.exists, keys)):
+    adoption = delete(loose_files).where(loose_files.c.key.in_(keys)).returning(loose_files)
+    adopted = connection.execute(adoption).all()
+    # A sweep may have failed to commit. None takes a running job's files, and a bucket is slow.
+    in_doubt = [row.key for row in adopted if not (row.job_id and files.is_remote)]
+    if len(adopted) != len(keys) or not all(map(files.exists, in_doubt)):
         raise SweptAway
 
 

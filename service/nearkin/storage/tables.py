@@ -143,7 +143,7 @@ jobs = Table(
     _required("progress", Double),
     _required("fence", Integer),  # rises with each claim
     _required("losses", Integer),  # attempts that ended with no word from the worker
-    Column("lease_expires", Double),
+    Column("lease_expires", Double),  # or, while it is queued, when it may start
     Column("result", _JSON),
     Column("error", Text),
     _required("created_at", Double),

@@ -48,7 +48,9 @@ class Additive(Quantizer):
 
     @classmethod
     def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
-        start = Optimized.train(replace(lesson, rotation="learned", progress=lambda _: None))[0]
+        start = Optimized.train_without_gains(
+            replace(lesson, rotation="learned", progress=lambda _: None)
+        )[0]
         rows, dimension = lesson.rows.take(slice(CODEBOOK_ROWS)), len(start.rotation)
         words = [start.codebooks[:, a:b] @ start.axes[a:b] for a, b in pairwise(start.bounds)]
         bounds = [dimension * book for book in range(len(words) + 1)]

@@ -40,7 +40,9 @@ class Anisotropic(Quantizer):
 
     @classmethod
     def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
-        start = Optimized.train(replace(lesson, progress=lambda done: lesson.progress(done / 2)))[0]
+        start = Optimized.train_without_gains(
+            replace(lesson, progress=lambda done: lesson.progress(done / 2))
+        )[0]
         rows = lesson.rows.take(slice(CODEBOOK_ROWS))
         typical = float(np.median(np.sqrt(squared_lengths(rows.points - rows.origin))))
         others = len(start.rotation) - 1

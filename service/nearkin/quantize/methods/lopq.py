@@ -37,7 +37,7 @@ class Local(Quantizer):
 
     @classmethod
     def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
-        shared = Optimized.train(replace(lesson, progress=lambda _: None))[0]
+        shared = Optimized.train_without_gains(replace(lesson, progress=lambda _: None))[0]
         dimension, bounds = len(shared.rotation), shared.bounds
         shared_book = Book(shared.codebooks, bounds, np.eye(bounds[-1], dimension, dtype="f4"))
         # This also keeps the model smaller than the rows that it was trained on.

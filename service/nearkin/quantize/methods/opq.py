@@ -14,6 +14,7 @@ from nearkin.quantize.kmeans import (
     move_centres,
     train_codebooks,
 )
+from nearkin.quantize.partition import list_radii
 from nearkin.quantize.quantizer import CODEBOOK_ROWS, Lesson, Losses, Quantizer
 from nearkin.quantize.rotation import (
     ROTATION_ROWS,
@@ -22,6 +23,7 @@ from nearkin.quantize.rotation import (
     multiply,
     random_rotation,
 )
+from nearkin.quantize.terms import round_scales
 
 MOST_ROUNDS = 24
 
@@ -32,13 +34,32 @@ class Optimized(Quantizer):
 
     @classmethod
     def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+        if lesson.rotation != "learned":
+            return cls.train_without_gains(lesson)
+        best, losses = _learn(lesson)
+        radii = list_radii(lesson.rows, lesson.lists)
+        typical = np.sqrt(np.square(radii[lesson.rows.lists]).mean())
+        gained = cls._refined(best, lesson, round_scales((radii / typical).clip(1 / 4, 4)))
+        if gained.distortion(lesson.held_out) <= best.distortion(lesson.held_out):
+            return gained, losses
+        return cls._refined(best, lesson, best.gains), losses
+
+    @classmethod
+    def _refined(cls, start: Quantizer, lesson: Lesson, gains: Floats) -> Self:
+        # Narrow rows are cheap enough to refine on more of them.
+        rows = lesson.rows.take(slice(max(CODEBOOK_ROWS, 5 * 2**22 // len(start.rotation))))
+        rotated = start.rotate(rows.residuals)
+        rotated /= gains.take(rows.lists, mode="clip")[:, None]
+        codebooks = lloyd(rotated, start.codebooks, start.bounds, 8, lesson.rng)
+        return cls(start.rotation, start.bounds, codebooks, gains=gains)
+
+    @classmethod
+    def train_without_gains(cls, lesson: Lesson) -> tuple[Self, Losses]:
+        """The form that other methods start from."""
         rows, rng = lesson.rows.residuals[:CODEBOOK_ROWS], lesson.rng
         if lesson.rotation == "learned":
             best, losses = _learn(lesson)
-            # Narrow rows are cheap enough to refine on more of them.
-            rows = lesson.rows.residuals[: max(CODEBOOK_ROWS, 5 * 2**22 // rows.shape[1])]
-            codebooks = lloyd(best.rotate(rows), best.codebooks, best.bounds, 8, rng)
-            return cls(best.rotation, best.bounds, codebooks), losses
+            return cls._refined(best, lesson, best.gains), losses
         dimension = rows.shape[1]
         rotation, bounds = np.eye(dimension), even_bounds(dimension, lesson.subquantizers)
         if lesson.rotation == "parametric":
