@@ -17,7 +17,7 @@ MIB = 2**20
 
 
 def fill(copies, key, size=MIB):
-    return copies.fill(key, [memoryview(bytes(size))])
+    return copies.fill(key, [memoryview(bytes(size))], size)
 
 
 def test_the_longest_unopened_copy_goes_first_and_a_held_one_never(tmp_path, monkeypatch):
@@ -120,8 +120,8 @@ def test_a_spoilt_copy_of_an_upload_is_fetched_again(open_replica, vectors):
     replica = open_replica()
     replica.create()
     job = replica.request_import(["a"], vectors[:1], [{}])
-    [path] = (replica.settings.data_dir / "cache" / "copies").iterdir()
-    path.write_bytes(flip(path.read_bytes(), 7))
+    with replica.store.files.on_disk(job.options["upload"]) as path:
+        path.write_bytes(flip(path.read_bytes(), 7))
     assert (replica.attempt(replica.claim(job)).state, replica.ids()) == ("succeeded", ["a"])
 
 

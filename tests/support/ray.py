@@ -31,7 +31,7 @@ class Node:
         self.folder.mkdir()
         command = [
             *(Path(sys.executable).with_name("ray"), "start", "--block", *arguments),
-            *(f"--node-ip-address=127.0.0.{number + 2}", "--num-cpus=1", "--num-gpus=0"),
+            *(f"--node-ip-address=127.0.0.{number + 1}", "--num-cpus=1", "--num-gpus=0"),
             *(f"--min-worker-port={ports}", f"--max-worker-port={ports + 499}"),
             *("--object-store-memory=100000000", "--disable-usage-stats"),
         ]
@@ -74,7 +74,7 @@ class RayCluster:
     def __enter__(self):
         assert is_cut_off(), "Ray runs only in a network namespace of its own; see `make test-ray`"
         self.folder, port = Path(tempfile.mkdtemp(prefix="ray-")), free_port()
-        self.address = f"127.0.0.2:{port}"  # Ray swaps 127.0.0.1 for an address with a route out
+        self.address = f"127.0.0.1:{port}"
         (self.folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         quiet = {
             "HOME": str(self.folder),

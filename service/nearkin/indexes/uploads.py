@@ -93,5 +93,6 @@ def receive(
             )
         yield Upload(key, digest.hexdigest(), options)
     finally:
+        store.files.release([key])
         with suppress(NearkinError), database.write() as connection:  # else it goes in an hour
             abandon(connection, key)

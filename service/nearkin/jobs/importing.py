@@ -47,6 +47,7 @@ def run_import(run: Run) -> None:
         for held in _collect(run, batches, first_id):
             read += len(held.ids)
             _write(rebuild, held.drain(run))
+    run.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
     rows = sum(piece.live.count for piece in rebuild.outputs)
     result = {
