@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     def _check_bucket(cls, url: str | None) -> str | None:
         if url is not None and not _BUCKET.fullmatch(url):
             raise ValueError(
-                "it must look like s3://bucket or s3://bucket/prefix; the keys go in "
+                "it must look like s3://bucket/prefix, with the bucket in lower case; keys go in "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the server in AWS_ENDPOINT_URL"
             )
         return url and url.removesuffix("/")

@@ -82,6 +82,17 @@ def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
     assert replica.files() == set()
 
 
+def test_those_who_queued_behind_a_failed_call_do_not_call_again(s3, monkeypatch, caplog):
+    monkeypatch.setattr(s3_client, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(s3_client, "_SILENT_SECONDS", 600)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    client = s3_client.S3(s3.new_url())
+    for _ in range(3):
+        with pytest.raises(Unavailable, match="does not answer"):
+            client.size("file")
+    assert caplog.text.count("the object store failed") == 1
+
+
 def test_a_job_waits_out_an_outage_and_keeps_its_turn(open_replica, vectors, monkeypatch):
     replica = open_replica()
     replica.create()

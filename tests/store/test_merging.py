@@ -1,10 +1,12 @@
 import math
 from itertools import count
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentSummary, choose_merges
+from tests.faults.stocking import contents, stock
 
 ROW_BYTES, CAP = 100, 100_000
 _ids = map(str, count())
@@ -48,8 +50,11 @@ def test_merging_ends_under_the_cap_with_nothing_outdated(before, thorough):
         assert summary.rows - summary.live_rows <= (not thorough) * MOST_DEAD_SHARE * summary.rows
 
 
-def test_a_segment_over_the_cap_is_left_alone():
-    assert choose_merges([segment(5000, 5000), segment(5000, 5000)], "new", CAP, True) == []
+def test_a_segment_over_the_cap_is_left_alone_unless_far_over_and_asked():
+    rows = CAP // 100
+    over, far_over = segment(rows + 1, rows + 1), segment(2 * rows, 2 * rows)
+    assert choose_merges([over, far_over], "new", CAP) == []
+    assert choose_merges([over, far_over], "new", CAP, True) == [[far_over]]
 
 
 def test_steady_flushes_leave_few_segments_and_rewrite_each_row_a_few_times():
@@ -59,3 +64,15 @@ def test_steady_flushes_leave_few_segments_and_rewrite_each_row_a_few_times():
         written += rows
         assert len(summaries) <= math.log2(flushes)
     assert written / flushes <= 3 * math.log2(flushes)
+
+
+@pytest.mark.parametrize("job", ["compact", "train"])
+def test_a_lowered_limit_splits_a_segment(open_local, vectors, job):
+    before = open_local()
+    stock(before, vectors)
+    before.run("compact")
+    [whole], rows = before.snapshot().pieces, contents(before)
+    after = open_local(max_segment_bytes=whole.segment.nbytes // 4 + 1)
+    after.run(job)
+    after.settle()
+    assert (len(after.snapshot().pieces), contents(after)) == (4, rows)

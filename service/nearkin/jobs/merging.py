@@ -12,6 +12,8 @@ from nearkin.storage.tables import segments
 # geometrically, and a search, which pays for each list in each segment, meets few.
 _TIER_RATIO = 8
 MOST_DEAD_SHARE = 0.15
+# A segment of this many times the limit, as after the limit was lowered, is split when rewritten.
+OVERSIZED = 2
 
 T = TypeVar("T")
 
@@ -53,6 +55,7 @@ def choose_merges(
                 is_outdated = summary.model_id != destination or dead > (
                     0 if thorough else MOST_DEAD_SHARE * summary.rows
                 )
+                is_outdated |= thorough and summary.bytes >= OVERSIZED * most_bytes
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (place and is_caught_up):
                     merged = place + 1

@@ -15,10 +15,12 @@ from sqlalchemy import Connection, delete, insert, select, update
 from nearkin.arrays import Integers
 from nearkin.indexes.loading import catch_up, pack_live
 from nearkin.jobs.drift import note_new_rows
+from nearkin.jobs.merging import OVERSIZED
 from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.storage import tables
 from nearkin.storage.catalogue import change_layout, read_index, update_index
+from nearkin.storage.draft import Source
 from nearkin.storage.host import Outline
 from nearkin.storage.loose_files import adopt, retire, writing_loose
 from nearkin.storage.model_file import StoredModel, model_key
@@ -51,7 +53,7 @@ class Rebuild:
         with_vectors: bool = False,
         progress: Callable[[int], None] = lambda encoded_rows: None,
     ) -> None:
-        """Writes the live rows as one segment. `with_vectors` writes even those that will go."""
+        """Writes the live rows as a segment. `with_vectors` writes even those that will go."""
         store = self.run.store
         self.inputs += pieces
         if not (sources := [piece.source() for piece in pieces if piece.live.count]):
@@ -65,10 +67,11 @@ class Rebuild:
 
         can_have_vectors = all(source.segment.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
-        outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
-        with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
-            segment = store.host.build(outline, sources, note_encoded)
-        self.outputs.append(Piece(segment, RowSet.full(len(segment)), outline.id))
+        for part in _split(pieces, sources, store.settings.max_segment_bytes):
+            outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
+            with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
+                segment = store.host.build(outline, part, note_encoded)
+            self.outputs.append(Piece(segment, RowSet.full(len(segment)), outline.id))
 
     def _keeps_vectors(self, model: StoredModel | None) -> bool:
         return model is None or self.base.index.keep_vectors != "none"
@@ -155,6 +158,16 @@ class Rebuild:
             unused = unused.where(models.c.id.not_in(users.where(table.c.model_id.is_not(None))))
         dropped = connection.scalars(unused.returning(models.c.id)).all()
         retire(self.run.store.database, connection, [model_key(index_id, key) for key in dropped])
+
+
+def _split(pieces: Sequence[Piece], sources: list[Source], most_bytes: int) -> list[list[Source]]:
+    """Only a stored segment on its own can be far over the limit; see `merging.batches`."""
+    segment, positions = sources[0]
+    size = segment.nbytes * len(positions) // len(segment)
+    if len(sources) > 1 or not pieces[0].segment_id or size < OVERSIZED * most_bytes:
+        return [sources]
+    count = min(len(positions), -(-size // most_bytes))
+    return [[Source(segment, positions[first::count].copy())] for first in range(count)]
 
 
 def _died_between(before: Piece, after: Piece) -> Integers:

@@ -104,8 +104,8 @@ class Cache:
     def require_room(self, size: int, purpose: str) -> None:
         if size > self._limit:
             raise CacheFull(
-                f"{purpose} needs {size} bytes of the cache, which may hold {self._limit}; raise "
-                "NEARKIN_MAX_CACHE_BYTES"
+                f"{purpose} needs at least {size} bytes of a cache that may hold {self._limit}; "
+                "raise NEARKIN_MAX_CACHE_BYTES, which on a worker must hold the index twice"
             )
 
     def _last_rung(self) -> str:

@@ -38,8 +38,8 @@ def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[st
     elif store_id not in marks and not is_inside:
         raise Misconfigured(
             f"{files.place} is not this database's data folder or bucket, which holds a file named "
-            f"{MARK}{store_id}; set NEARKIN_DATA_DIR or NEARKIN_STORAGE_URL to that, or use an "
-            "empty database. `nearkin backup` and `nearkin restore` move a store"
+            f"{MARK}{store_id}; give the NEARKIN_DATA_DIR or NEARKIN_STORAGE_URL that its other "
+            "processes have, or an empty database. Backup and restore move a store"
         )
     return marks
 
