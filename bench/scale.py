@@ -18,8 +18,8 @@ from bench.sets import DataSet, load_set
 from nearkin.arrays import stretches
 from tests.support.server import Index, Server, b64, ok
 
-# Moves a copy about as far as a row's nearest neighbours are.
-JITTER = 16
+# The first moves a copy about as far as a row's nearest neighbours are; the second, hardly at all.
+JITTERS = 16, 2
 
 
 @contextmanager
@@ -40,22 +40,22 @@ def _peak_memory(server: Server) -> Iterator[list[int]]:
         sampler.join()
 
 
-def _add_copies(index: Index, data: DataSet, copies: int) -> None:
+def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
     rng = np.random.default_rng(0)
     for copy in range(copies):
         for part in stretches(len(data.rows), 10_000):
             rows = data.rows[part]
-            rows = rows + JITTER * rng.standard_normal(rows.shape, np.float32) if copy else rows
+            rows = rows + jitter * rng.standard_normal(rows.shape, np.float32) if copy else rows
             numbered = enumerate(rows, copy * len(data.rows) + part.start)
             items = [{"id": number, "vector": row.data} for number, row in numbered]
             ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
 
 
-def _measure(data: DataSet, copies: int) -> dict[str, float]:
+def _measure(data: DataSet, copies: int, jitter: float = 0) -> dict[str, float]:
     with scratch_server(audit_queries=False, write_wait_seconds=600) as server:
         started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
         with _peak_memory(server) as memory:
-            _add_copies(index, data, copies)
+            _add_copies(index, data, copies, jitter)
             described = index.settle(7200)
         build_seconds = time.perf_counter() - started
         assert described["unindexed"] == 0
@@ -86,10 +86,10 @@ def compare(report: Report) -> None:
     data = load_set("sift")
     small = _measure(data, 1)
     print(small, flush=True)
-    large = _measure(data, 10)
+    large = [_measure(data, 10, jitter) for jitter in JITTERS]
+    header = ["", "One million", *(f"Ten million, noise of {jitter}" for jitter in JITTERS)]
     rows = [
-        [k, f"{small[k]:,.1f}", f"{large[k]:,.1f}", f"{large[k] / small[k]:.2f}×"] for k in small
+        [key, f"{one:,.1f}", *(f"{ten[key]:,.1f} ({ten[key] / one:.2f}×)" for ten in large)]
+        for key, one in small.items()
     ]
-    report.show(
-        "scale", table(["", "One million", "Ten million", "Ratio"], rows) + f"\n\nOn {machine()}."
-    )
+    report.show("scale", f"{table(header, rows)}\n\nOn {machine()}.")
