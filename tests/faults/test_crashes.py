@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from nearkin.errors import Damaged
-from nearkin.storage import files
+from nearkin.storage import folder
 from tests.faults.crashes import OPERATIONS, Crashes
 
 
@@ -46,7 +46,7 @@ def test_a_forgotten_sync_would_be_noticed(on_sqlite, vectors, monkeypatch, forg
             if not forgotten(os.fstat(descriptor).st_mode):
                 os.fsync(descriptor)
 
-    monkeypatch.setattr(files, "os", Forgetful())
+    monkeypatch.setattr(folder, "os", Forgetful())
     crashes = Crashes(on_sqlite, vectors, "flush")
     with pytest.raises(Damaged):
         for wreck in reversed(crashes.wrecks):

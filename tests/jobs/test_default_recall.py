@@ -12,7 +12,7 @@ def recall_with_defaults(server, rows, queries, metric):
     index.train()
     assert index.describe()["unindexed"] == 0
     work = [result["explain"] for result in index.search_many(queries, explain=True)]
-    assert np.mean([query["rows_reranked"] for query in work]) < len(rows) / 5
+    assert np.mean([query["rows_reranked"] for query in work]) < len(rows) / 20
     recall = indexed_recall(index, rows, queries, metric)
     index.drop()
     return recall

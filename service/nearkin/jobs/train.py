@@ -93,8 +93,10 @@ def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     def encode(batch: list[Piece]) -> None:
         rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
 
-    with ThreadPoolExecutor(run.store.host.builds_at_once(), "build") as pool:
-        list(pool.map(encode, batches(pieces, sizes, run.store.settings.max_segment_bytes)))
+    at_once = run.store.host.builds_at_once()
+    with ThreadPoolExecutor(at_once, "build") as pool:
+        each = pool.map if at_once > 1 else map
+        list(each(encode, batches(pieces, sizes, run.store.settings.max_segment_bytes)))
     run.store.host.keep_together([piece.segment for piece in rebuild.outputs])
     return rebuild
 

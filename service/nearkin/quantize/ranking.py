@@ -10,7 +10,7 @@ from nearkin.quantize.model import Model, Quantized
 from nearkin.quantize.quantizer import CODEBOOK_ROWS
 from nearkin.quantize.rotation import multiply
 
-_QUERIES, _CANDIDATES = 600, 48
+_QUERIES, _CANDIDATES, _SHORT_LIST = 600, 48, 30
 _BIAS_QUERIES, _HITS, _TYPICAL_ROWS = 256, 10, 2048
 _COARSE = 0.35  # the share of a residual that its code loses
 
@@ -69,7 +69,9 @@ def _best_rankings(
     def merit(estimator: Estimator) -> float:
         offsets, scales = estimator.terms(products, metric)
         order = np.argsort(base + offsets - scales * lookup, axis=1, kind="stable")
-        return sum(float((order[:, :k] < k).mean()) for k in (5, 10, 15))
+        # Reranking needs the hits on a short list; the order alone can hide a few that fall far.
+        shortlisted = float((order[:, :_SHORT_LIST] < _HITS).sum(1).mean()) / _HITS
+        return shortlisted + sum(float((order[:, :k] < k).mean()) for k in (5, 10, 15))
 
     weights = np.arange(0, 1.01, 0.125) if metric == "dot" else np.arange(-1, 1.01, 0.25)
     bests = [
