@@ -88,8 +88,8 @@ class RayCluster:
         self._environment.start()
         try:
             self._start(["--head", f"--port={port}", "--include-dashboard=false"]).await_start()
-            for node in [self.add() for _ in range(self.size - 1)]:
-                node.await_start()
+            for _ in range(self.size - 1):  # nodes that start together can pick one socket's name
+                self.add().await_start()
         except BaseException:
             self.__exit__()
             raise
