@@ -51,7 +51,8 @@ def test_the_recall_target_is_met(store, embeddings, k, least_topic):
     kept = store.live[embeddings.topics[store.live] >= least_topic]
     truth = kept[exact_neighbours(embeddings.rows[kept], embeddings.queries, "cosine", k)]
     condition = {"topic": {"$gte": least_topic}}
-    assert store.index.recall(embeddings.queries, truth, k, filter=condition) >= 0.95
+    for index in (store.index, store.alone):  # the second is as if all nodes but one were lost
+        assert index.recall(embeddings.queries, truth, k, filter=condition) >= 0.95
     [result] = store.index.search_many(embeddings.queries[:1], explain=True, k=k)
     assert result["explain"]["plan"] == "index"
 

@@ -42,6 +42,10 @@ class HeldElsewhere(Segment, ABC):
     def scatter(self, k: int, chosen: Sequence[Chosen], efforts: Efforts) -> Searcher:
         """`assemble`, for pieces that include this one."""
 
+    @abstractmethod
+    def one_machines_share(self, pieces: Sequence[Piece]) -> list[Piece]:
+        """The most of these pieces that one machine has. They will be searched in one place."""
+
 
 def assemble(
     metric: Metric, dimension: int, k: int, chosen: Sequence[Chosen], efforts: Efforts

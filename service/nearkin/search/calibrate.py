@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from nearkin.arrays import Array, Metric
+from nearkin.search.assembly import HeldElsewhere
 from nearkin.search.effort import (
     CALIBRATED_KS,
     DEFAULT_TARGET_RECALL,
@@ -49,6 +50,10 @@ def calibrate_on_rows(
     codes_only: bool = False,
 ) -> Calibration:
     """`codes_only` also measures the recall that will be left once the vectors have gone."""
+    # Each machine of several finds k rows of its own, so together they need less effort than one.
+    # What is measured must still hold when machines are lost, down to the last.
+    if isinstance(first := pieces[0].segment, HeldElsewhere):
+        pieces = first.one_machines_share(pieces)
     queries, places = draw_stored_queries(pieces, max(QUERIES.values()), np.random.default_rng(0))
     exam = Exam(metric, pieces, queries, places)
     calibration = calibrate(exam, progress)

@@ -1,14 +1,16 @@
 """Segments of which this process maps only the file of rows, and leaves the rest to Ray."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nearkin.arrays import Array, Positions
 from nearkin.search.assembly import Chosen, Efforts, HeldElsewhere, Searcher
-from nearkin.search.snapshot import RowSet
+from nearkin.search.snapshot import Piece, RowSet
 from nearkin.shards.cluster import Cluster
 from nearkin.shards.node import Address
 from nearkin.shards.scatter import Scattered, Whereabouts
@@ -67,6 +69,21 @@ class RemoteSegment(HeldElsewhere):
             if isinstance(piece.segment, RemoteSegment)
         }
         return Scattered(self.holder.cluster, self.holder.index, k, chosen, elsewhere, efforts)
+
+    def one_machines_share(self, pieces: Sequence[Piece]) -> list[Piece]:
+        nodes, shares = self.holder.cluster.nodes(), defaultdict(list)
+        for piece in pieces:
+            if isinstance(segment := piece.segment, RemoteSegment):
+                shares[segment.holder.whereabouts.home(nodes)].append((piece, segment))
+        share = max(shares.values(), key=lambda some: sum(piece.live.count for piece, _ in some))
+        leader = share[0][1].holder.whereabouts
+        return [replace(piece, segment=segment.following(leader)) for piece, segment in share]
+
+    def following(self, leader: Whereabouts) -> "RemoteSegment":
+        follower, own = copy(self), self.holder.whereabouts
+        together = Whereabouts(own.address, leader.group, leader.address.segment_id)
+        follower.holder = replace(self.holder, whereabouts=together)
+        return follower
 
 
 class RayHost(SegmentHost):

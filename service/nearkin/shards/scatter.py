@@ -25,9 +25,10 @@ _sent: WeakKeyDictionary[RowSet, Any] = WeakKeyDictionary()
 class Whereabouts(NamedTuple):
     address: Address
     group: Group
+    follows: str | None = None  # the id of a segment whose node it shares, wherever that is
 
     def home(self, nodes: frozenset[str]) -> str:
-        return place(self.group, nodes)[self.address.segment_id]
+        return place(self.group, nodes)[self.follows or self.address.segment_id]
 
 
 class _Share(NamedTuple):
