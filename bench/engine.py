@@ -114,7 +114,7 @@ def compare(names: list[str], peers: list[str], report: Report, held: bool = Fal
                         partial(in_one_batch, s, data.queries)
                         for s in (_on_all_cores(alone), alone)
                     ]
-                    scaling[key] = np.divide(*interleaved(pair))
+                    scaling[key] = np.divide(*interleaved(pair, rounds=21))
             if not held:
                 tuned = {t: singles[data.name, t]["Nearkin"].setting for t in TARGETS}
                 as_met.append(_as_users_meet_it(data, tuned))

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from bench.contenders.base import Contender, K, Searcher
@@ -115,10 +116,13 @@ def best_settings(
     best = {}
     for target in targets:
         trials = [setting for reached, setting in rough if reached == target]
-        promising = fastest(trials, one_by_one, few[:100], 4)
-        promising += [s for s in fastest(trials, in_one_batch, few, 2) if s not in promising]
-        exact = (_exact_setting(setting, queries, truth, target) for setting in promising)
-        best[target] = [setting for setting in exact if setting]
+        best[target] = []
+        for timer, some, count in ((one_by_one, few[:100], 4), (in_one_batch, few, 2)):
+            # One that reached the target on the few may not on all; then the next gets its place.
+            ranked = fastest(trials, timer, some, len(trials))
+            exact = (_exact_setting(setting, queries, truth, target) for setting in ranked)
+            reaching = list(islice(filter(None, exact), count))
+            best[target] += [setting for setting in reaching if setting not in best[target]]
     return best
 
 
