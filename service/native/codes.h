@@ -30,6 +30,7 @@ class Codes {
   size_t rows() const { return starts_.back(); }
   size_t lists() const { return starts_.size() - 1; }
   size_t start(size_t list) const { return starts_[list]; }
+  void prefetch_start(size_t list) const { __builtin_prefetch(&starts_[list]); }
   size_t record_bytes() const { return record_bytes_; }
 
   const uint8_t* read(size_t first, size_t rows) const {

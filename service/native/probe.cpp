@@ -160,6 +160,9 @@ class Prober {
       const ListQueue::Entry entry = s_.queue.pop();
       popped_++;
       for (const uint32_t number : probe_.selections) {
+        selections_[number].part->codes->prefetch_start(entry.list);
+      }
+      for (const uint32_t number : probe_.selections) {
         const Selection& selection = selections_[number];
         const Codes& codes = *selection.part->codes;
         const size_t start = codes.start(entry.list), end = codes.start(entry.list + 1);

@@ -64,7 +64,7 @@ class Settings(BaseSettings):
 
     max_tail_bytes: Positive = 64 * 2**20
     write_wait_seconds: Seconds = 20
-    max_segment_bytes: Positive = 2**30
+    max_segment_bytes: Positive | None = None
     max_cache_bytes: Positive = 32 * 2**30
     lease_seconds: float = Field(default=6, gt=0)
 

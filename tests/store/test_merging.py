@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentSummary, choose_merges
+from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentLimit, SegmentSummary, choose_merges
+from nearkin.settings import Settings
+from nearkin.storage.catalogue import IndexRecord
 from tests.faults.stocking import contents, stock
 
-ROW_BYTES, CAP = 100, 100_000
+ROW_BYTES, VECTOR_BYTES, CAP = 100, 80, 100_000
+LIMIT = SegmentLimit(CAP, VECTOR_BYTES)
 _ids = map(str, count())
 
 
@@ -23,11 +26,11 @@ def segments(draw):
     return segment(rows, draw(st.just(rows) | st.integers(0, rows)), model_id, has_vectors)
 
 
-def merge_until_done(summaries, thorough=False, cap=CAP):
+def merge_until_done(summaries, thorough=False, limit=LIMIT):
     """Also returns how many rows were written."""
     written = 0
     for _ in range(len(summaries) + 2):
-        if not (merges := choose_merges(summaries, "new", cap, thorough)):
+        if not (merges := choose_merges(summaries, "new", limit, thorough)):
             return summaries, written
         chosen = [summary for merge in merges for summary in merge]
         assert len(chosen) == len(set(chosen))
@@ -53,14 +56,30 @@ def test_merging_ends_under_the_cap_with_nothing_outdated(before, thorough):
 def test_a_segment_over_the_cap_is_left_alone_unless_far_over_and_asked():
     rows = CAP // 100
     over, far_over = segment(rows + 1, rows + 1), segment(2 * rows, 2 * rows)
-    assert choose_merges([over, far_over], "new", CAP) == []
-    assert choose_merges([over, far_over], "new", CAP, True) == [[far_over]]
+    assert choose_merges([over, far_over], "new", LIMIT) == []
+    assert choose_merges([over, far_over], "new", LIMIT, True) == [[far_over]]
+
+
+@pytest.mark.parametrize(("has_vectors", "rows"), [(True, 160), (False, 32)])
+def test_what_a_merge_holds_in_memory_has_a_limit_of_its_own(has_vectors, rows):
+    limit = SegmentLimit(CAP, VECTOR_BYTES, most_beside_vectors=3300)
+    before = [segment(8, 8, has_vectors=has_vectors) for _ in range(40)]
+    after, _ = merge_until_done(before, True, limit)
+    assert {summary.rows for summary in after} == {rows}
+
+
+def test_segments_are_kept_smaller_in_a_bucket():
+    index = IndexRecord("id", "name", 128, "l2", "float16", 0.95, True, {}, 0)
+    bucket = {"storage_url": "s3://bucket"}
+    settings = [Settings(), Settings(**bucket), Settings(**bucket, max_segment_bytes=5)]
+    limits = [SegmentLimit.of(index, chosen) for chosen in settings]
+    assert limits == [SegmentLimit(size, 256) for size in (8 * 2**30, 2**30, 5)]
 
 
 def test_steady_flushes_leave_few_segments_and_rewrite_each_row_a_few_times():
-    summaries, written, flushes = [], 0, 2000
+    summaries, written, flushes, roomy = [], 0, 2000, SegmentLimit(10**9, VECTOR_BYTES)
     for _ in range(flushes):
-        summaries, rows = merge_until_done([*summaries, segment(1, 1)], cap=10**9)
+        summaries, rows = merge_until_done([*summaries, segment(1, 1)], limit=roomy)
         written += rows
         assert len(summaries) <= math.log2(flushes)
     assert written / flushes <= 3 * math.log2(flushes)

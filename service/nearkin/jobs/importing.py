@@ -111,7 +111,7 @@ def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterato
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
         held.add(batch, ids, limits)
         run.progress(0.95 * batch.done)
-        if held.size >= min(_HELD_BYTES, limits.max_segment_bytes):
+        if held.size >= min(_HELD_BYTES, limits.max_segment_bytes or _HELD_BYTES):
             yield held
     if held.ids:
         yield held

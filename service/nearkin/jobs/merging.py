@@ -1,11 +1,16 @@
 """Which segments to rewrite: to merge them, to drop deleted rows, or to bring codes up to date."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 from sqlalchemy import Connection, select
 
+from nearkin.search.snapshot import Piece
+from nearkin.settings import Settings
+from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.tables import segments
 
 # A segment absorbs the smaller ones once they add up to an eighth of it. Sizes then grow
@@ -14,6 +19,10 @@ _TIER_RATIO = 8
 MOST_DEAD_SHARE = 0.15
 # A segment of this many times the limit, as after the limit was lowered, is split when rewritten.
 OVERSIZED = 2
+# Larger segments are searched faster, but those in a bucket are waited for, and shared among nodes.
+_MOST_BYTES_IN_A_FOLDER, _MOST_BYTES_IN_A_BUCKET = 2**33, 2**30
+# Writing a segment streams its vectors, and holds the rest in memory a few times over.
+_MOST_BYTES_BESIDE_VECTORS = 2**29
 
 T = TypeVar("T")
 
@@ -32,6 +41,33 @@ class SegmentSummary:
         return self.bytes * self.live_rows // self.rows
 
 
+@dataclass(frozen=True)
+class SegmentLimit:
+    """Says what share of a full segment some rows are."""
+
+    most_bytes: int
+    vector_bytes: int  # of one row
+    most_beside_vectors: int = _MOST_BYTES_BESIDE_VECTORS
+
+    @classmethod
+    def of(cls, index: IndexRecord, settings: Settings) -> "SegmentLimit":
+        usual = _MOST_BYTES_IN_A_BUCKET if settings.storage_url else _MOST_BYTES_IN_A_FOLDER
+        vector_bytes = index.dimension * np.dtype(index.vector_type).itemsize
+        return cls(settings.max_segment_bytes or usual, vector_bytes)
+
+    def share(self, summary: SegmentSummary) -> float:
+        return self._share(summary.live_bytes, summary.live_rows * summary.has_vectors)
+
+    def share_of_piece(self, piece: Piece) -> float:
+        segment, rows = piece.segment, piece.live.count
+        vectors = 0 if segment.vectors is None else rows
+        return self._share(segment.nbytes * rows // len(segment), vectors)
+
+    def _share(self, size: int, vectors: int) -> float:
+        beside_vectors = size - vectors * self.vector_bytes
+        return max(size / self.most_bytes, beside_vectors / self.most_beside_vectors)
+
+
 def read_summaries(connection: Connection, index_id: str) -> list[SegmentSummary]:
     columns = (segments.c[name] for name in SegmentSummary.__dataclass_fields__)
     query = select(*columns).filter_by(index_id=index_id).order_by(segments.c.created_at)
@@ -39,7 +75,10 @@ def read_summaries(connection: Connection, index_id: str) -> list[SegmentSummary
 
 
 def choose_merges(
-    summaries: list[SegmentSummary], model_id: str | None, most_bytes: int, thorough: bool = False
+    summaries: list[SegmentSummary],
+    model_id: str | None,
+    limit: SegmentLimit,
+    thorough: bool = False,
 ) -> list[list[SegmentSummary]]:
     """Each group becomes one segment. `thorough` leaves no deleted row, and as few as will fit."""
     by_model: defaultdict[str | None, list[SegmentSummary]] = defaultdict(list)
@@ -48,14 +87,14 @@ def choose_merges(
 
     merges = []
     for destination, rising in by_model.items():
-        for batch in batches(rising, [summary.live_bytes for summary in rising], most_bytes):
+        for batch in batches(rising, limit.share):
             merged, total = 0, 0
             for place, summary in enumerate(batch):
                 dead = summary.rows - summary.live_rows
                 is_outdated = summary.model_id != destination or dead > (
                     0 if thorough else MOST_DEAD_SHARE * summary.rows
                 )
-                is_outdated |= thorough and summary.bytes >= OVERSIZED * most_bytes
+                is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (place and is_caught_up):
                     merged = place + 1
@@ -65,14 +104,14 @@ def choose_merges(
     return merges
 
 
-def batches(items: list[T], sizes: list[int], most_bytes: int) -> list[list[T]]:
-    """Consecutive items, as many at a time as fit."""
+def batches(items: list[T], share_of: Callable[[T], float]) -> list[list[T]]:
+    """Consecutive items, as many at a time as fit a segment."""
     found: list[list[T]] = []
-    room = -1
-    for item, size in zip(items, sizes, strict=True):
-        if size > room:
+    room = -1.0
+    for item in items:
+        if (share := share_of(item)) > room:
             found.append([])
-            room = most_bytes
+            room = 1
         found[-1].append(item)
-        room -= size
+        room -= share
     return found

@@ -4,6 +4,7 @@ The files are durable before one transaction replaces the inputs with the output
 deleted meanwhile are carried over by their numbers.
 """
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from nearkin.arrays import Integers
 from nearkin.indexes.loading import catch_up, pack_live
 from nearkin.jobs.drift import note_new_rows
-from nearkin.jobs.merging import OVERSIZED
+from nearkin.jobs.merging import OVERSIZED, SegmentLimit
 from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.storage import tables
@@ -46,6 +47,10 @@ class Rebuild:
     _encoded_error: float = 0
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
+    @property
+    def limit(self) -> SegmentLimit:
+        return SegmentLimit.of(self.base.index, self.run.store.settings)
+
     def rewrite(
         self,
         pieces: Sequence[Piece],
@@ -67,7 +72,7 @@ class Rebuild:
 
         can_have_vectors = all(source.segment.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
-        for part in _split(pieces, sources, store.settings.max_segment_bytes):
+        for part in _split(pieces, sources, self.limit):
             outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
             with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
                 segment = store.host.build(outline, part, note_encoded)
@@ -160,13 +165,15 @@ class Rebuild:
         retire(self.run.store.database, connection, [model_key(index_id, key) for key in dropped])
 
 
-def _split(pieces: Sequence[Piece], sources: list[Source], most_bytes: int) -> list[list[Source]]:
+def _split(
+    pieces: Sequence[Piece], sources: list[Source], limit: SegmentLimit
+) -> list[list[Source]]:
     """Only a stored segment on its own can be far over the limit; see `merging.batches`."""
-    segment, positions = sources[0]
-    size = segment.nbytes * len(positions) // len(segment)
-    if len(sources) > 1 or not pieces[0].segment_id or size < OVERSIZED * most_bytes:
+    share = sum(map(limit.share_of_piece, pieces))
+    if len(sources) > 1 or not pieces[0].segment_id or share < OVERSIZED:
         return [sources]
-    count = min(len(positions), -(-size // most_bytes))
+    [(segment, positions)] = sources
+    count = min(len(positions), math.ceil(share))
     return [[Source(segment, positions[first::count].copy())] for first in range(count)]
 
 

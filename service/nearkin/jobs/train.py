@@ -87,7 +87,6 @@ def run_train(run: Run) -> None:
 def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     rebuild = Rebuild(run, run.snapshot())
     pieces = [p for p in rebuild.base.pieces if p.segment_id and p.segment.vectors is not None]
-    sizes = [p.segment.nbytes * p.live.count // len(p.segment) for p in pieces]
     total = sum(piece.live.count for piece in pieces)
 
     def encode(batch: list[Piece]) -> None:
@@ -96,7 +95,7 @@ def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     at_once = run.store.host.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:
         each = pool.map if at_once > 1 else map
-        list(each(encode, batches(pieces, sizes, run.store.settings.max_segment_bytes)))
+        list(each(encode, batches(pieces, rebuild.limit.share_of_piece)))
     run.store.host.keep_together([piece.segment for piece in rebuild.outputs])
     return rebuild
 

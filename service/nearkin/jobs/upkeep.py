@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from nearkin.jobs.drift import has_drifted
-from nearkin.jobs.merging import SegmentSummary, choose_merges, read_summaries
+from nearkin.jobs.merging import SegmentLimit, SegmentSummary, choose_merges, read_summaries
 from nearkin.jobs.queue import ACTIVE, Kind, read_jobs
 from nearkin.settings import Settings
 from nearkin.storage.catalogue import IndexRecord
@@ -44,7 +44,7 @@ def read_needs(connection: Connection, index: IndexRecord, settings: Settings) -
         wanted.append(("flush", 0.3, 0 if is_large else 5))
     if index.auto_train and _needs_training(index, model):
         wanted.append(("train", 1, 60))
-    if merges := choose_merges(summaries, index.model_id, settings.max_segment_bytes):
+    if merges := choose_merges(summaries, index.model_id, SegmentLimit.of(index, settings)):
         wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
         wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))

@@ -21,6 +21,10 @@ from nearkin.storage.segment import Segment
 from nearkin.storage.texts import Texts
 
 
+def _packed(flags: Flags) -> Bytes:
+    return np.append(np.packbits(flags, bitorder="little"), np.zeros(MASK_SLACK_BYTES, np.uint8))
+
+
 @dataclass(frozen=True, eq=False)
 class RowSet:
     """Some of a segment's rows, as the bits that the scan reads."""
@@ -40,8 +44,7 @@ class RowSet:
 
     @classmethod
     def of(cls, flags: Flags) -> "RowSet":
-        packed = np.packbits(flags, bitorder="little")
-        return cls.of_bits(len(flags), np.append(packed, np.zeros(MASK_SLACK_BYTES, np.uint8)))
+        return cls.of_bits(len(flags), _packed(flags))
 
     @classmethod
     def at(cls, size: int, positions: Positions) -> "RowSet":
@@ -70,9 +73,9 @@ class RowSet:
     def without(self, positions: Positions) -> "RowSet":
         if not len(positions):
             return self
-        flags = self.flags()
-        flags[positions] = False
-        return self.of(flags)
+        bits = _packed(self.flags()) if self.bits is None else self.bits.copy()
+        np.bitwise_and.at(bits, positions >> 3, ~(1 << (positions & 7)).astype(np.uint8))
+        return self.of_bits(self.size, bits)
 
 
 @dataclass(frozen=True, eq=False)
