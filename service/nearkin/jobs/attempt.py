@@ -66,10 +66,19 @@ def attempt(store: Store, job: Job, progress: Progress) -> None:
             queue.fail(connection, job, reason)
 
 
+def _give_way_to_requests(kind: Kind) -> None:
+    """A batch process that wakes does not interrupt a request. Unlike an idle one, it still gets
+    a share of a busy machine, which it needs because it takes the catalogue's locks."""
+    os.nice(5 if kind == "flush" else 10)
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes have only one policy
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def attempt_as_child(settings: Settings, job: Job, progress: Connection) -> None:
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
-    os.nice(5 if job.kind == "flush" else 10)
+    _give_way_to_requests(job.kind)
     configure_logging()
     settings.apply_simd()
     threadpool_limits(1, "blas")
