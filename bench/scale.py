@@ -7,7 +7,8 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -15,11 +16,14 @@ import numpy as np
 from bench.report import Report, machine, table
 from bench.servers import private_bytes, scratch_server
 from bench.sets import DataSet, load_set
+from bench.tuning import interleaved
 from nearkin.arrays import stretches
 from tests.support.server import Index, Server, b64, ok
 
 # The first moves a copy about as far as a row's nearest neighbours are; the second, hardly at all.
 JITTERS = 16, 2
+
+Figures = dict[str, float]
 
 
 @contextmanager
@@ -51,45 +55,51 @@ def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None
             ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
 
 
-def _measure(data: DataSet, copies: int, jitter: float = 0) -> dict[str, float]:
-    with scratch_server(audit_queries=False, write_wait_seconds=600) as server:
-        started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
-        with _peak_memory(server) as memory:
-            _add_copies(index, data, copies, jitter)
-            described = index.settle(7200)
-        build_seconds = time.perf_counter() - started
-        assert described["unindexed"] == 0
+def _build(server: Server, data: DataSet, copies: int, jitter: float) -> tuple[Index, Figures]:
+    started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
+    with _peak_memory(server) as memory:
+        _add_copies(index, data, copies, jitter)
+        described = index.settle(7200)
+    build_seconds = time.perf_counter() - started
+    assert described["unindexed"] == 0
 
-        server.kill()
-        started = time.perf_counter()
-        server.start()
-        index.search(data.queries[0])
-        restart_seconds = time.perf_counter() - started
+    server.kill()
+    started = time.perf_counter()
+    server.start()
+    index.search(data.queries[0])
+    return index, {
+        "From `kill -9` to the first answer, s": time.perf_counter() - started,
+        "Build, µs per row": 1e6 * build_seconds / described["count"],
+        "Peak private memory of all processes while building, MB": max(memory) / 1e6,
+        "Segments": described["segments"],
+    }
 
-        queries = list(map(b64, data.queries))
-        for _ in range(2):  # the first pass maps and verifies the pages
-            explained = [index.call("search", vector=q, explain=True)["explain"] for q in queries]
-        serving = private_bytes(server.process.pid)
-        return {
-            "Build, µs per row": 1e6 * build_seconds / described["count"],
-            "Peak private memory of all processes while building, MB": max(memory) / 1e6,
-            "Query, mean µs in the engine": 1000
-            * statistics.mean(e["milliseconds"] for e in explained),
-            "Rows scanned, thousands": statistics.mean(e["rows_scanned"] for e in explained) / 1000,
-            "Recall@10, %": 100 * index.call("recall", queries=queries)["recall"],
-            "Private memory of the serving process, MB": serving / 1e6,
-            "From `kill -9` to the first answer, s": restart_seconds,
-        }
+
+def _mean(index: Index, queries: list[str], measure: str) -> float:
+    answers = (index.call("search", vector=query, explain=True) for query in queries)
+    return statistics.mean(answer["explain"][measure] for answer in answers)
 
 
 def compare(report: Report) -> None:
-    data = load_set("sift")
-    small = _measure(data, 1)
-    print(small, flush=True)
-    large = [_measure(data, 10, jitter) for jitter in JITTERS]
+    data, sizes = load_set("sift"), [(1, 0), *((10, jitter) for jitter in JITTERS)]
+    queries = list(map(b64, data.queries))
+    with ExitStack() as servers:
+        start = partial(scratch_server, audit_queries=False, write_wait_seconds=600)
+        built = [_build(servers.enter_context(start()), data, *size) for size in sizes]
+        times = interleaved([partial(_mean, index, queries, "milliseconds") for index, _ in built])
+        for (index, figures), milliseconds in zip(built, times, strict=True):
+            figures |= {
+                "Private memory of the serving process, MB": (
+                    private_bytes(index.server.process.pid) / 1e6
+                ),
+                "Query, mean µs in the engine": 1000 * milliseconds,
+                "Rows scanned, thousands": _mean(index, queries, "rows_scanned") / 1000,
+                "Recall@10, %": 100 * index.call("recall", queries=queries)["recall"],
+            }
+    small, *large = (figures for _, figures in built)
     header = ["", "One million", *(f"Ten million, noise of {jitter}" for jitter in JITTERS)]
     rows = [
-        [key, f"{one:,.1f}", *(f"{ten[key]:,.1f} ({ten[key] / one:.2f}×)" for ten in large)]
+        [key, f"{round(one, 1):,}", *(f"{round(t[key], 1):,} ({t[key] / one:.2f}×)" for t in large)]
         for key, one in small.items()
     ]
     report.show("scale", f"{table(header, rows)}\n\nOn {machine()}.")
