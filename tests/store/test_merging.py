@@ -1,4 +1,5 @@
 import math
+import shutil
 from itertools import count
 
 import pytest
@@ -6,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentLimit, SegmentSummary, choose_merges
-from nearkin.settings import Settings
-from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.folder import Folder
 from tests.faults.stocking import contents, stock
 
 ROW_BYTES, VECTOR_BYTES, CAP = 100, 80, 100_000
@@ -68,12 +68,14 @@ def test_what_a_merge_holds_in_memory_has_a_limit_of_its_own(has_vectors, rows):
     assert {summary.rows for summary in after} == {rows}
 
 
-def test_segments_are_kept_smaller_in_a_bucket():
-    index = IndexRecord("id", "name", 128, "l2", "float16", 0.95, True, {}, 0)
-    bucket = {"storage_url": "s3://bucket"}
-    settings = [Settings(), Settings(**bucket), Settings(**bucket, max_segment_bytes=5)]
-    limits = [SegmentLimit.of(index, chosen) for chosen in settings]
-    assert limits == [SegmentLimit(size, 256) for size in (8 * 2**30, 2**30, 5)]
+@pytest.mark.parametrize(
+    ("total", "free", "gibibytes"), [(1000, 500, 8), (64, 60, 4), (1000, 6, 3), (1000, 0, 1)]
+)
+def test_segments_are_as_large_as_the_disk_can_rewrite(
+    tmp_path, monkeypatch, total, free, gibibytes
+):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: (total << 30, 0, free << 30))
+    assert Folder(tmp_path).usual_segment_bytes() == gibibytes << 30
 
 
 def test_steady_flushes_leave_few_segments_and_rewrite_each_row_a_few_times():
@@ -95,3 +97,13 @@ def test_a_lowered_limit_splits_a_segment(open_local, vectors, job):
     after.run(job)
     after.settle()
     assert (len(after.snapshot().pieces), contents(after)) == (4, rows)
+
+
+def test_a_training_counts_the_codes_that_it_will_write(open_local, vectors):
+    local = open_local()
+    stock(local, vectors)
+    local.run("compact")
+    [piece] = local.snapshot().pieces
+    model, limit = piece.segment.model, SegmentLimit(10**12, 4 * piece.segment.dimension, 10**6)
+    codes = limit.share_once_encoded(piece, model) - limit.share_once_encoded(piece, None)
+    assert codes == pytest.approx(piece.live.count * model.model.record_bytes / 10**6)

@@ -15,7 +15,7 @@ def run_compact(run: Run) -> None:
     with run.store.database.read() as connection:
         summaries = read_summaries(connection, run.job.index_id)
     index = run.snapshot().index
-    limit = SegmentLimit.of(index, run.store.settings)
+    limit = SegmentLimit.of(index, run.store)
     merges = choose_merges(summaries, index.model_id, limit, thorough)
     replaced = 0
     for done, merge in enumerate(merges):

@@ -8,9 +8,10 @@ from typing import TypeVar
 import numpy as np
 from sqlalchemy import Connection, select
 
+from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Piece
-from nearkin.settings import Settings
 from nearkin.storage.catalogue import IndexRecord
+from nearkin.storage.model_file import StoredModel
 from nearkin.storage.tables import segments
 
 # A segment absorbs the smaller ones once they add up to an eighth of it. Sizes then grow
@@ -19,8 +20,6 @@ _TIER_RATIO = 8
 MOST_DEAD_SHARE = 0.15
 # A segment of this many times the limit, as after the limit was lowered, is split when rewritten.
 OVERSIZED = 2
-# Larger segments are searched faster, but those in a bucket are waited for, and shared among nodes.
-_MOST_BYTES_IN_A_FOLDER, _MOST_BYTES_IN_A_BUCKET = 2**33, 2**30
 # Writing a segment streams its vectors, and holds the rest in memory a few times over.
 _MOST_BYTES_BESIDE_VECTORS = 2**29
 
@@ -50,18 +49,20 @@ class SegmentLimit:
     most_beside_vectors: int = _MOST_BYTES_BESIDE_VECTORS
 
     @classmethod
-    def of(cls, index: IndexRecord, settings: Settings) -> "SegmentLimit":
-        usual = _MOST_BYTES_IN_A_BUCKET if settings.storage_url else _MOST_BYTES_IN_A_FOLDER
+    def of(cls, index: IndexRecord, store: Store) -> "SegmentLimit":
         vector_bytes = index.dimension * np.dtype(index.vector_type).itemsize
-        return cls(settings.max_segment_bytes or usual, vector_bytes)
+        return cls(
+            store.settings.max_segment_bytes or store.files.usual_segment_bytes(), vector_bytes
+        )
 
     def share(self, summary: SegmentSummary) -> float:
         return self._share(summary.live_bytes, summary.live_rows * summary.has_vectors)
 
-    def share_of_piece(self, piece: Piece) -> float:
+    def share_once_encoded(self, piece: Piece, model: StoredModel | None) -> float:
         segment, rows = piece.segment, piece.live.count
-        vectors = 0 if segment.vectors is None else rows
-        return self._share(segment.nbytes * rows // len(segment), vectors)
+        old, new = (m.model.record_bytes if m else 0 for m in (segment.model, model))
+        size = segment.nbytes * rows // len(segment) + (new - old) * rows
+        return self._share(size, 0 if segment.vectors is None else rows)
 
     def _share(self, size: int, vectors: int) -> float:
         beside_vectors = size - vectors * self.vector_bytes

@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,9 @@ class Rebuild:
     _encoded_error: float = 0
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
-    @property
+    @cached_property
     def limit(self) -> SegmentLimit:
-        return SegmentLimit.of(self.base.index, self.run.store.settings)
+        return SegmentLimit.of(self.base.index, self.run.store)
 
     def rewrite(
         self,
@@ -72,7 +73,8 @@ class Rebuild:
 
         can_have_vectors = all(source.segment.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
-        for part in _split(pieces, sources, self.limit):
+        share = sum(self.limit.share_once_encoded(piece, model) for piece in pieces)
+        for part in _split(pieces, sources, share):
             outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
             with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
                 segment = store.host.build(outline, part, note_encoded)
@@ -165,11 +167,8 @@ class Rebuild:
         retire(self.run.store.database, connection, [model_key(index_id, key) for key in dropped])
 
 
-def _split(
-    pieces: Sequence[Piece], sources: list[Source], limit: SegmentLimit
-) -> list[list[Source]]:
+def _split(pieces: Sequence[Piece], sources: list[Source], share: float) -> list[list[Source]]:
     """Only a stored segment on its own can be far over the limit; see `merging.batches`."""
-    share = sum(map(limit.share_of_piece, pieces))
     if len(sources) > 1 or not pieces[0].segment_id or share < OVERSIZED:
         return [sources]
     [(segment, positions)] = sources

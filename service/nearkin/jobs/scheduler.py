@@ -81,7 +81,7 @@ class Scheduler:
         """Jobs that are queued, running or due."""
         active = [job.kind for job in active_jobs(connection, index_id=index.id)]
         now = self._store.database.clock(connection)
-        needs = read_needs(connection, index, self._store.settings)
+        needs = read_needs(connection, index, self._store)
         return len(active) + sum(n.kind not in active and n.not_before <= now for n in needs)
 
     def queue_upkeep(self, at_once: bool = False) -> None:
@@ -107,7 +107,7 @@ class Scheduler:
 
     def _due(self, connection: Connection, index: IndexRecord, at_once: bool) -> list[Kind]:
         """At most a flush and one other job, the first of the index's needs that is ripe."""
-        needs = read_needs(connection, index, self._store.settings)
+        needs = read_needs(connection, index, self._store)
         if not needs:
             self._settled[index.id] = index.version
         now, earlier = self._store.database.clock(connection), self._waiting_since.get(index.id, {})

@@ -5,6 +5,7 @@ model, and a cancelled or failed training has changed nothing.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 from sqlalchemy import insert
@@ -87,6 +88,7 @@ def run_train(run: Run) -> None:
 def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     rebuild = Rebuild(run, run.snapshot())
     pieces = [p for p in rebuild.base.pieces if p.segment_id and p.segment.vectors is not None]
+    share_of = partial(rebuild.limit.share_once_encoded, model=stored)
     total = sum(piece.live.count for piece in pieces)
 
     def encode(batch: list[Piece]) -> None:
@@ -95,7 +97,7 @@ def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     at_once = run.store.host.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:
         each = pool.map if at_once > 1 else map
-        list(each(encode, batches(pieces, rebuild.limit.share_of_piece)))
+        list(each(encode, batches(pieces, share_of)))
     run.store.host.keep_together([piece.segment for piece in rebuild.outputs])
     return rebuild
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
 from nearkin.jobs.merging import SegmentLimit, SegmentSummary, choose_merges, read_summaries
 from nearkin.jobs.queue import ACTIVE, Kind, read_jobs
-from nearkin.settings import Settings
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.tables import models
 
@@ -31,7 +31,7 @@ class Need:
     not_before: float = 0  # set while backing off after a failure or a cancel
 
 
-def read_needs(connection: Connection, index: IndexRecord, settings: Settings) -> list[Need]:
+def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list[Need]:
     summaries = read_summaries(connection, index.id)
     columns = [
         models.c[n]
@@ -40,11 +40,11 @@ def read_needs(connection: Connection, index: IndexRecord, settings: Settings) -
     model = connection.execute(select(*columns).filter_by(id=index.model_id)).first()
     wanted: list[tuple[Kind, float, float]] = []
     if index.tail_bytes:
-        is_large = index.tail_bytes >= settings.max_tail_bytes // 4
+        is_large = index.tail_bytes >= store.settings.max_tail_bytes // 4
         wanted.append(("flush", 0.3, 0 if is_large else 5))
     if index.auto_train and _needs_training(index, model):
         wanted.append(("train", 1, 60))
-    if merges := choose_merges(summaries, index.model_id, SegmentLimit.of(index, settings)):
+    if merges := choose_merges(summaries, index.model_id, SegmentLimit.of(index, store)):
         wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
         wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))

@@ -80,6 +80,10 @@ class Files(ABC):
     def is_there(self) -> bool:
         """Whether what is needed of this machine's disk is in place."""
 
+    def usual_segment_bytes(self) -> int:
+        """Replicas wait for a new segment to arrive, and nodes each need several."""
+        return 2**30
+
     def open(self, key: str) -> dict[str, Section]:
         return parse(self.map(key), f"the file {key}")
 

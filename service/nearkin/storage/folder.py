@@ -1,11 +1,13 @@
 """Files that live in the data folder."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from nearkin.arrays import Bytes
+from nearkin.errors import Unavailable
 from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
 
 
@@ -56,6 +58,14 @@ class Folder(Files):
 
     def is_there(self) -> bool:
         return self._folder.is_dir()
+
+    def usual_segment_bytes(self) -> int:
+        """Larger ones are searched faster, but the disk must have room to write one anew."""
+        try:
+            total, _, free = shutil.disk_usage(self._folder)
+        except OSError as error:
+            raise Unavailable(f"the data folder cannot be read: {error.strerror}") from error
+        return max(super().usual_segment_bytes(), min(2**33, total // 16, free // 2))
 
 
 def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
