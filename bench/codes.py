@@ -1,7 +1,8 @@
 """Against FAISS: recall from codes alone at equal bytes per row, and the time to train."""
 
-import time
+from functools import partial
 from importlib.metadata import version
+from timeit import timeit
 
 import faiss
 
@@ -10,6 +11,7 @@ from bench.contenders.base import K, cached_path, peer_rows
 from bench.contenders.faiss_peer import faiss_metric
 from bench.report import Report, machine, table
 from bench.sets import DataSet, load_set
+from bench.tuning import interleaved
 from nearkin.arrays import Array
 from nearkin.cores import usable_cores
 from nearkin.quantize.options import TrainingOptions
@@ -73,18 +75,26 @@ def compare_recall(names: list[str], report: Report) -> None:
     report.show("codes", table(["Set", "Bytes per row", "Nearkin", "FAISS", "Its index"], rows))
 
 
+def _training_seconds(data: DataSet) -> list[float]:
+    """Nearkin's, then FAISS's with as many lists."""
+    size, sample, lists = _opq_bytes(data), _sample(data), list[int]()
+
+    def ours() -> None:
+        options = TrainingOptions(code_bytes=size - TERM_BYTES)
+        lists.append(train_model(sample, data.metric, options, len(data.rows)).model.lists)
+
+    def theirs() -> None:
+        recipe = f"OPQ{size},IVF{lists[0]},PQ{size}np"
+        faiss.index_factory(data.dimension, recipe, faiss_metric(data)).train(sample)
+
+    return interleaved([partial(timeit, train, number=1) for train in (ours, theirs)], rounds=3)
+
+
 def compare_training(names: list[str], report: Report) -> None:
     faiss.omp_set_num_threads(usable_cores())
     rows = []
     for data in map(load_set, names):
-        size, sample = _opq_bytes(data), _sample(data)
-        options, started = TrainingOptions(code_bytes=size - TERM_BYTES), time.perf_counter()
-        lists = train_model(sample, data.metric, options, len(data.rows)).model.lists
-        ours, recipe = time.perf_counter() - started, f"OPQ{size},IVF{lists},PQ{size}np"
-        index = faiss.index_factory(data.dimension, recipe, faiss_metric(data))
-        started = time.perf_counter()
-        index.train(sample)
-        theirs = time.perf_counter() - started
+        ours, theirs = _training_seconds(data)
         rows.append([data.name, f"{ours:.1f} s", f"{theirs:.0f} s", f"**{theirs / ours:.1f}×**"])
     timed = table(["Set", "Nearkin", "FAISS OPQ + IVFPQ", "Ratio"], rows)
     report.show("training", f"{timed}\n\nOn {machine()}.")

@@ -87,7 +87,7 @@ def filters(report: Report) -> None:
             row = recall_row(
                 f"{label} ({kept.mean():.1%})", index, data.queries, truth, filter=condition
             )
-            rows.append([*row, f"{1e6 * latency:.0f} µs ({latency / latencies[0]:.1f}×)"])
+            rows.append([*row, f"{1e6 * latency:.0f} µs ({latency / medians[0]:.1f}×)"])
     report.show("filters", table([*_HEADER, "Median over HTTP"], rows))
 
 
