@@ -1,7 +1,6 @@
 """What shares a connection, or a turn of the event loop, must not share a stale answer."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,20 +23,36 @@ def test_a_search_sees_its_own_write_among_concurrent_searches(server):
         list(pool.map(write_then_search, range(4)))
 
 
+def pipelined(index, *requests):
+    """The answers to (route, body) pairs that were sent in one write."""
+    sent = b""
+    for number, (route, body) in enumerate(requests, 1):
+        text, ending = json.dumps(body), "close" if number == len(requests) else "keep-alive"
+        sent += head("POST", f"{index.path}/{route}", content_length=len(text), connection=ending)
+        sent += text.encode()
+    with connect(index.server) as connection:
+        connection.sendall(sent)
+        received = b"".join(iter(lambda: connection.recv(4096), b""))
+    answers = received.split(b"HTTP/1.1 200 OK")[1:]
+    return [json.loads(answer.split(b"\r\n\r\n")[1]) for answer in answers]
+
+
 def test_pipelined_answers_arrive_whole_and_in_order(server):
     index = server.create(2, metric="l2")
     index.add([[0, 0], [9, 9]], ["near", "far"])
+    answers = pipelined(index, *[("search", {"vector": [at, at], "k": 1}) for at in (0, 9)])
+    assert [answer["hits"][0]["id"] for answer in answers] == ["near", "far"]
 
-    def request(vector, connection):
-        body = json.dumps({"vector": vector, "k": 1})
-        head = f"POST {index.path}/search HTTP/1.1\r\nHost: localhost\r\nConnection: {connection}"
-        return f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
-    with socket.create_connection(("127.0.0.1", server.port), 30) as connection:
-        connection.sendall(request([0, 0], "keep-alive") + request([9, 9], "close"))
-        received = b"".join(iter(lambda: connection.recv(4096), b""))
-    bodies = [answer.split(b"\r\n\r\n")[1] for answer in received.split(b"HTTP/1.1 200 OK")[1:]]
-    assert [json.loads(body)["hits"][0]["id"] for body in bodies] == ["near", "far"]
+def test_a_pipelined_search_sees_the_writes_ahead_of_it(server):
+    index = server.create(2, metric="l2")
+    index.add([[0, 0], [9, 9]], ["near", "far"])
+    search = "search", {"vector": [0, 0], "k": 1}
+    delete = "vectors/delete", {"ids": ["near"]}
+    upsert = "vectors", {"items": [{"id": "near", "vector": [0, 0]}]}
+    for _ in range(3):
+        answers = pipelined(index, search, delete, search, upsert, search)
+        assert [answer["hits"][0]["id"] for answer in answers[::2]] == ["near", "far", "near"]
 
 
 def test_a_success_with_no_body_is_not_held_back(server):

@@ -1,8 +1,7 @@
 """uvicorn's HTTP protocol, with limits on what a connection may hold, and for how long.
 
 It also makes savings that matter beside a search of 30 microseconds. A response's head and body go
-out in one write. One timer per connection stands for one per request. And arrivals are counted, so
-that requests which came in together can share one check of their index's version.
+out in one write, and one timer per connection stands for one per request.
 """
 
 import asyncio
@@ -72,7 +71,6 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._service.arrivals += 1
         self._head_bytes += len(data)  # unless it turns out to end a head, or to be a body
         cycle = self.cycle
         try:

@@ -34,9 +34,7 @@ class Service:
         self.lanes = {name: Lane(name, settings) for name in LANES}
         self.budget = Budget(settings.max_buffered_bytes)
         self.tallies = Tallies(routes, gauges=1 + 2 * len(LANES))
-        self.arrivals = 0  # reads from any connection
         self.watchers = 0  # requests that are waiting for a job to end
-        self._last_check: tuple[int, str, Snapshot | None] = 0, "", None
         self._stopping = threading.Event()
         self._housekeeper = threading.Thread(
             target=self._keep_house, name="housekeeper", daemon=True
@@ -44,13 +42,8 @@ class Service:
         self._housekeeper.start()
 
     def snapshot_if_current(self, name: str) -> Snapshot | None:
-        """For the event loop. If nothing has arrived since the last check, then this request came
-        before it, and that check saw every write that the request is entitled to see."""
-        arrivals, checked_name, snapshot = self._last_check
-        if not (snapshot and 0 < arrivals == self.arrivals and name == checked_name):
-            _, snapshot = self.store.snapshot_if_current(name)
-            self._last_check = self.arrivals, name, snapshot
-        return snapshot
+        """The index's snapshot, if it holds every acknowledged write. It loads nothing."""
+        return self.store.snapshot_if_current(name)[1]
 
     async def publish_load(self) -> None:
         """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""
@@ -61,7 +54,6 @@ class Service:
 
     def _keep_house(self) -> None:
         while not self._stopping.wait(0.5):
-            self._last_check = 0, "", None  # or it could keep replaced files mapped
             try:
                 self.auditor.run_due(self.store.refresh())
                 self.store.files.tidy()
