@@ -16,6 +16,7 @@ from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
 from nearkin.indexes.writer import Writer
 from nearkin.jobs.scheduler import Scheduler
+from nearkin.recent import CACHE_BUDGET
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -33,6 +34,7 @@ class Service:
         self.readiness = Readiness(self.store)
         self.lanes = {name: Lane(name, settings) for name in LANES}
         self.budget = Budget(settings.max_buffered_bytes)
+        CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.tallies = Tallies(routes, gauges=1 + 2 * len(LANES))
         self.watchers = 0  # requests that are waiting for a job to end
         self._stopping = threading.Event()

@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import blake2b
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +14,8 @@ from nearkin.settings import Settings
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
 _FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists and $not"
+# The most that Python takes for a value in a list, and for a field or container with its nodes.
+_VALUE_BYTES, _NODE_BYTES = 96, 512
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,28 @@ Node = AllOf | AnyOf | Not | Condition
 
 @dataclass(frozen=True)
 class Filter:
+    """A parsed filter. Two are equal if their texts are."""
+
     text: bytes
     root: Node = field(compare=False)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Stands for the filter where keeping it whole would cost too much."""
+        return blake2b(self.text, digest_size=16).digest()
+
+    @cached_property
+    def nbytes(self) -> int:
+        """An upper bound on the memory that it keeps alive, from its text's punctuation."""
+        text = self.text
+        # One wide character makes each of a string's characters take up to four bytes.
+        character_bytes = 1 if text.isascii() and b"\\u" not in text else 4
+        nodes = 1 + sum(map(text.count, b":[{"))
+        return (
+            (1 + character_bytes) * len(text)
+            + _VALUE_BYTES * text.count(b",")
+            + _NODE_BYTES * nodes
+        )
 
 
 def parse_filter(text: bytes, limits: Settings) -> Filter | None:

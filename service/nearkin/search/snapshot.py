@@ -20,6 +20,8 @@ from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segment import Segment
 from nearkin.storage.texts import Texts
 
+_PLAN_BYTES_PER_PIECE = 1024  # apart from the bitmap of its selected rows
+
 
 def _packed(flags: Flags) -> Bytes:
     return np.append(np.packbits(flags, bitorder="little"), np.zeros(MASK_SLACK_BYTES, np.uint8))
@@ -51,6 +53,10 @@ class RowSet:
         flags = np.zeros(size, bool)
         flags[positions] = True
         return cls.of(flags)
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.bits is None else self.bits.nbytes
 
     def __and__(self, other: "RowSet") -> "RowSet":
         if self.bits is None or other.bits is None:
@@ -86,14 +92,17 @@ class Piece:
     live: RowSet
     segment_id: str | None = None  # None in the tail
     entry: int | None = None  # the log entry's version, if the piece is exactly one
-    _matched: Recent[Filter, RowSet] = field(default_factory=lambda: Recent(8))
+    # The rows that recent filters matched, live or not, by the filter's digest.
+    _matched: Recent[bytes, RowSet] = field(
+        default_factory=lambda: Recent(8, lambda _, rows: rows.nbytes)
+    )
 
     def select(self, condition: Filter | None) -> RowSet:
         if condition is None:
             return self.live
-        if (matched := self._matched.get(condition)) is None:
+        if (matched := self._matched.get(condition.digest)) is None:
             matched = RowSet.of(match_rows(condition.root, self.segment))
-            self._matched.put(condition, matched)
+            self._matched.put(condition.digest, matched)
         return self.live & matched
 
     def source(self) -> Source:
@@ -113,8 +122,18 @@ class Snapshot:
     pieces: tuple[Piece, ...]
     models: Mapping[str, StoredModel]
     calibrations: Mapping[str, Calibration]
-    # Searches already planned; see search.plan.
-    plans: Recent[Any, Any] = field(default_factory=lambda: Recent(16), init=False)
+
+    @cached_property
+    def plans(self) -> Recent[Any, Any]:
+        """Searches already planned, by their options, which have a `filter`; see search.plan."""
+        plan_bytes = _PLAN_BYTES_PER_PIECE * len(self.pieces)
+        bitmap_bytes = sum(len(piece.segment) for piece in self.pieces) // 8
+
+        def weigh(options: Any, plan: Any) -> int:
+            condition: Filter | None = options.filter
+            return plan_bytes + (condition.nbytes + bitmap_bytes if condition else 0)
+
+        return Recent(16, weigh)
 
     @property
     def model(self) -> StoredModel | None:
