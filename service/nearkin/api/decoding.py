@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.api.parsing import parse, too_many_rows
 from nearkin.arrays import Array, Floats
-from nearkin.documents import Document, check_document, encode_metadata
+from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
 from nearkin.errors import Invalid
 from nearkin.search.filters import Filter, parse_filter
 from nearkin.settings import Settings
@@ -79,6 +79,7 @@ def decode_metadata(raws: Sequence[msgspec.Raw], limits: Settings, name: Naming)
             _check_room(raw, place := name(row), limits)
             document = parse(_metadata_decoder.decode, raw, place)
             stored[row] = encode_metadata(document, place, limits)
+            refuse_repeated_keys(bytes(raw), place, document)
     return stored
 
 
@@ -91,6 +92,7 @@ class Patches(Sequence[Document]):
             _check_room(raw, place := name(row), limits)
             patch = parse(_patch_decoder.decode, raw, place)
             check_document(patch, place, limits.max_metadata_depth)
+            refuse_repeated_keys(bytes(raw), place, patch)
 
     def __len__(self) -> int:
         return len(self._raws)

@@ -19,12 +19,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.access import Doorkeeper, Headers
 from nearkin.api.admission import FREE_BYTES, Share, current_share
+from nearkin.api.arguments import check_body, check_parameters
 from nearkin.api.bodies import bounded, check_size, read_rest, replayed, send_in_slices
 from nearkin.api.errors import as_refusal, error_response
 from nearkin.api.routing import UNKNOWN, Route, RouteTable
 from nearkin.api.searching import answer_search
 from nearkin.api.service import Service
-from nearkin.errors import Invalid, NearkinError
+from nearkin.errors import NearkinError
 from nearkin.logs import request_id
 from nearkin.settings import Settings
 
@@ -61,8 +62,8 @@ class Guard:
         reply = None
         try:
             self._admit(headers, route.access)
-            if scope["query_string"] and not route.takes_parameters and route is not UNKNOWN:
-                raise _takes_no_parameters(scope)
+            if scope["query_string"] and route.parameters is not None:
+                check_parameters(scope["query_string"], route.parameters)
             if not found:
                 reply = _Reply(send, tag)
                 return await self._forward(scope, headers, route, receive, reply)
@@ -111,6 +112,7 @@ class Guard:
             self._check_head(headers, limit, service)
             # Read first, so that a slow sender keeps no place in a lane.
             body = await read_rest(await receive(), receive, limit, current_share.get())
+            check_body(body, route)
             receive = replayed(body, receive)
         async with reply.place:
             if lane and route is not self._search:  # which enters its lane only if it has to
@@ -151,14 +153,6 @@ class _Reply:
 
 def _target(scope: Scope) -> tuple[str, str, bytes]:
     return scope["method"], scope["path"], scope["raw_path"]
-
-
-def _takes_no_parameters(scope: Scope) -> Invalid:
-    """FastAPI would ignore them, and `?dry_run=true` must not look as if it had been heeded."""
-    return Invalid(
-        f"this route takes no URL parameters, but got {scope['query_string'].decode('latin-1')}; "
-        "options go in the JSON body"
-    )
 
 
 def _log(scope: Scope, route: Route, reply: _Reply | None, elapsed: int) -> None:

@@ -11,6 +11,7 @@ import msgspec
 
 from nearkin.api.malformed import describe_bad_value
 from nearkin.api.outline import outline_rows
+from nearkin.api.repeats import refuse_repeated_fields
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
@@ -32,9 +33,11 @@ def decode_body(body: bytes, kind: type[S], limits: Settings) -> S:
     if len(body) > _LONG_BYTES:
         return _decode_long(body, kind, limits)
     try:
-        return msgspec.json.decode(body, type=kind)
+        asked = msgspec.json.decode(body, type=kind)
     except (ValueError, msgspec.DecodeError, RecursionError):  # only such bodies are read again
-        return parse(partial(_decode_leniently, kind), body, "")
+        asked = parse(partial(_decode_leniently, kind), body, "")
+    refuse_repeated_fields(body, asked, "the body")
+    return asked
 
 
 def parse(decode: Callable[[Text], T], text: Text, place: str) -> T:
@@ -87,12 +90,16 @@ def _decode_long(body: bytes, kind: type[S], limits: Settings) -> S:
             if len(text) > row_bytes:
                 raise _too_long(text, place, f"metadata {limits.max_metadata_bytes} bytes", limits)
             rows.append(parse(decode, text, place))
+            if field == "items":  # the other rows are not objects
+                refuse_repeated_fields(bytes(text), rows[-1], place)
     head, tail = view[: cuts[0] + 1], view[cuts[-1] :]
     if len(head) + len(tail) > other_bytes:
         rest = b"".join([head[:_LONG_BYTES], tail[:_LONG_BYTES]])
         raise _too_long(rest, "", f"a filter {limits.max_filter_bytes} bytes", limits)
-    asked = parse(partial(_decode_leniently, kind), b"".join([head, tail]), "")
-    if rows and getattr(asked, field) == []:  # or the field stands twice, and the later one counts
+    rest = b"".join([head, tail])
+    asked = parse(partial(_decode_leniently, kind), rest, "")
+    refuse_repeated_fields(rest, asked, "the body")
+    if rows:
         setattr(asked, field, rows)
     return asked
 

@@ -1,10 +1,13 @@
 """What the guard must know of each route before FastAPI sees the request."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_args, get_origin
 
 from fastapi import FastAPI
 from fastapi.routing import RouteContext, iter_route_contexts
+from pydantic import BaseModel
 
 from nearkin.api.access import HEALTH_ROUTES, READING_ROUTES, Access
 from nearkin.api.admission import LaneName
@@ -28,8 +31,10 @@ class Route:
     lane: LaneName | None = None
     carries_rows: bool = False
     takes_files: bool = False
-    takes_parameters: bool = False
     is_routine: bool = False  # so that its successes are not worth a line in the log
+    takes_body: bool = False
+    # Its URL parameters, and whether each may be repeated. None if it lets any pass unread.
+    parameters: Mapping[str, bool] | None = field(default=None, compare=False)
 
 
 # Only someone who may read is told that a path is wrong.
@@ -39,13 +44,13 @@ UNKNOWN = Route(0, "unknown", Access.READ)
 def _describe(number: int, route: RouteContext) -> Route:
     name, path = route.name or "", route.path or ""
     if path in OPEN_PATHS:
-        return Route(number, "console", Access.CONSOLE, takes_parameters=True, is_routine=True)
+        return Route(number, "console", Access.CONSOLE, is_routine=True)
     if name in HEALTH_ROUTES:
-        return Route(number, name, Access.HEALTH, takes_parameters=True, is_routine=True)
+        return Route(number, name, Access.HEALTH, is_routine=True)
     reads = name in READING_ROUTES
     lane: LaneName = "search" if name == "search" else "read" if reads else "write"
     takes_files = "POST" in (route.methods or ()) and bool(_TAKES_FILES.fullmatch(path))
-    dependant = getattr(route, "dependant", None)
+    is_body_documented = "requestBody" in (getattr(route, "openapi_extra", None) or {})
     return Route(
         number,
         name,
@@ -53,9 +58,26 @@ def _describe(number: int, route: RouteContext) -> Route:
         None if name in _IN_NO_LANE else lane,
         bool(_CARRIES_ROWS.match(path)),
         takes_files,
-        takes_files or bool(dependant and dependant.query_params),
         reads or name in _ROUTINE_WRITES,
+        is_body_documented or getattr(route, "body_field", None) is not None,
+        _parameters(route),
     )
+
+
+def _parameters(route: RouteContext) -> dict[str, bool]:
+    """They are declared one by one, or as the fields of a model."""
+    kinds: dict[str, Any] = {}
+    for declared in getattr(getattr(route, "dependant", None), "query_params", []):
+        kind = declared.field_info.annotation
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            kinds |= {f.alias or name: f.annotation for name, f in kind.model_fields.items()}
+        else:
+            kinds[declared.alias] = kind
+    return {name: _is_list(kind) for name, kind in kinds.items()}
+
+
+def _is_list(kind: Any) -> bool:
+    return any(get_origin(form) in (list, tuple) for form in (kind, *get_args(kind)))
 
 
 class RouteTable:

@@ -1,6 +1,5 @@
 """Parses a filter, a subset of MongoDB's query language, into a tree of six kinds of node."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
@@ -8,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from nearkin.documents import check_document
+from nearkin.documents import check_document, refuse_repeated_keys
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
@@ -92,17 +91,12 @@ def parse_filter(text: bytes, limits: Settings) -> Filter | None:
     if document is None:
         return None
     check_document(document, "filter", limits.max_filter_depth)
-    json.loads(text, object_pairs_hook=_refuse_repeated_keys)  # msgspec keeps the last, silently
+    try:
+        refuse_repeated_keys(text, "filter", document)
+    except Invalid as error:
+        raise Invalid(f"{error}; join conditions on one field with $and") from None
     root = _Parser(limits.max_filter_conditions, limits.max_metadata_depth).document(document)
     return None if _foregone_answer(root) else Filter(text, root)
-
-
-def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
-    seen = set()
-    for key, _ in pairs:
-        if key in seen:
-            raise Invalid(f"filter: {key!r} stands twice in one object; join the two with $and")
-        seen.add(key)
 
 
 def _foregone_answer(node: Node) -> bool | None:

@@ -1,0 +1,40 @@
+"""Refuses the arguments that FastAPI would pass over: `?dry_run=true` must not look heeded."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import parse_qsl
+
+from nearkin.api.routing import Route
+from nearkin.documents import refuse_repeated_keys
+from nearkin.errors import Invalid
+
+# What clients send where they have nothing to say.
+_EMPTY_BODY = re.compile(rb"\s*+(\{\s*+\}|null)?\s*+")
+
+
+def check_parameters(query_string: bytes, known: Mapping[str, bool]) -> None:
+    """`known` says of each of the route's URL parameters whether it may be repeated."""
+    query = query_string.decode("latin-1")
+    if not known:
+        raise Invalid(
+            f"this route takes no URL parameters, but got {query}; options go in the JSON body"
+        )
+    seen = set()
+    for name, _ in parse_qsl(query, keep_blank_values=True):
+        if name not in known:
+            raise Invalid(
+                f"unknown URL parameter {name[:200]!r}; this route takes {', '.join(sorted(known))}"
+            )
+        if name in seen and not known[name]:
+            raise Invalid(f"the URL parameter {name!r} stands twice, and only one would count")
+        seen.add(name)
+
+
+def check_body(body: bytes, route: Route) -> None:
+    """Bodies that carry rows may be long, and are checked as they are decoded."""
+    if not route.takes_body:
+        if not _EMPTY_BODY.fullmatch(body):
+            shown = body[:200].decode(errors="replace")
+            raise Invalid(f"this route takes no body, but got {shown}")
+    elif not route.carries_rows:
+        refuse_repeated_keys(body, "the body")
