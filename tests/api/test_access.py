@@ -161,3 +161,26 @@ def test_with_no_key_another_site_may_link_to_the_console_and_no_more(server):
     refusal(server.http.get("/v1/indexes", headers=linked), 403)
     refusal(server.http.get("/", headers={"Host": "other.example"}), 403)
     refusal(server.http.post("/v1/indexes/any/search", headers={"Origin": PAGE}), 403)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Forwarded", "X-Forwarded-For", "x-forwarded-host", "X-Real-IP", "Via", "CF-Connecting-IP"],
+)
+def test_with_no_key_a_request_that_came_through_a_proxy_is_refused(exact_index, header):
+    http, search = exact_index.server.http, f"{exact_index.path}/search"
+    for value in ("203.0.113.7", "127.0.0.1", ""):
+        for response in (
+            http.post(search, json={"id": 0}, headers={header: value}),
+            http.delete(exact_index.path, headers={header: value}),
+            http.get("/", headers={header: value}),
+        ):
+            message = refusal(response, 403)
+            assert header.lower() in message
+            assert "NEARKIN_API_KEY" in message
+    ok(http.get("/readyz", headers={header: "203.0.113.7"}))
+    ok(http.post(search, json={"id": 0}))
+
+
+def test_with_a_key_a_proxy_is_welcome(keyed):
+    ok(keyed.http.get("/v1/indexes", headers={"X-Forwarded-For": "203.0.113.7", "Via": "1.1 lb"}))

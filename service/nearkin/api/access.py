@@ -29,6 +29,31 @@ READING_ROUTES = {
     "search_batch",
     "watch_job",
 }
+# What proxies, tunnels and load balancers add to the requests that they pass on.
+_PROXY_HEADERS = frozenset(
+    {
+        b"cf-connecting-ip",
+        b"fastly-client-ip",
+        b"fly-client-ip",
+        b"forwarded",
+        b"forwarded-for",
+        b"true-client-ip",
+        b"via",
+        b"x-client-ip",
+        b"x-cluster-client-ip",
+        b"x-envoy-external-address",
+        b"x-forwarded",
+        b"x-forwarded-for",
+        b"x-forwarded-host",
+        b"x-forwarded-port",
+        b"x-forwarded-prefix",
+        b"x-forwarded-proto",
+        b"x-forwarded-scheme",
+        b"x-forwarded-server",
+        b"x-original-forwarded-for",
+        b"x-real-ip",
+    }
+)
 
 
 class Access(IntEnum):
@@ -70,14 +95,23 @@ class Doorkeeper:
             raise Forbidden("this key is read-only, and this route needs the admin key")
 
     def _admit_if_local(self, headers: Headers, needed: Access) -> None:
-        """With no key, a web page in the developer's browser must not get through."""
+        """With no key, neither a proxy's clients nor a page in a local browser may get through."""
+        if needed is Access.HEALTH:
+            return
+        if not _PROXY_HEADERS.isdisjoint(headers):
+            header = min(_PROXY_HEADERS.intersection(headers)).decode()
+            raise Forbidden(
+                f"the {header} header shows that this request came through a proxy, and with no "
+                "key only local ones are served; start the server with NEARKIN_API_KEY set, and "
+                "send that key as 'Authorization: Bearer KEY'"
+            )
         host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
         if origin is not None:
             is_local = origin.partition(b"://")[2] == host or origin in self._origins
         else:  # which a page's images, scripts and links do not send
             site = headers.get(b"sec-fetch-site")
             is_local = site in (None, b"same-origin", b"none") or needed is Access.CONSOLE
-        if not (is_local and _names_loopback(host)) and needed is not Access.HEALTH:
+        if not (is_local and _names_loopback(host)):
             raise Forbidden(
                 "with no key, only requests addressed to localhost, and not sent by another "
                 "site's page, are served; set NEARKIN_API_KEY to accept others"
