@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tests.support.damage import break_compaction
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import Index, free_port
 
@@ -134,6 +135,15 @@ def test_hits_are_a_table(nearkin, fruit):
         ["apple", "1.0000", "red"],
     ]
     assert "scored 3 exactly" in lines[3]
+
+
+def test_failed_upkeep_is_shown_and_fails_a_wait_but_not_an_import(nearkin, server, name):
+    break_compaction(server.create(2, name))
+    assert "1, failing" in nearkin("indexes list").stdout
+    assert "is damaged" in nearkin(f"indexes show {name}").stdout
+    assert "the compact job failed" in nearkin(f"indexes wait {name}", status=1).stderr
+    Path("more.jsonl").write_text('{"id": "more", "vector": [1, 2]}\n')
+    assert "is damaged" in nearkin(f"import {name} more.jsonl").stdout
 
 
 def test_settings_aliases_and_deletion(nearkin, fruit):

@@ -1,10 +1,14 @@
 import pickle
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from nearkin import Client
 from nearkin.client import Conflict, JobFailed, NotFound, TimedOut
+from tests.store.local import NAME, Local
+from tests.support.damage import break_compaction
+from tests.support.server import Index
 
 
 def test_samples_training_and_recall(connect, name, embeddings):
@@ -69,3 +73,39 @@ def test_waiting_ends_at_the_timeout_or_the_cancel(start_server, embeddings):
         assert client.cancel(job).has_ended
         with pytest.raises(JobFailed, match="the train job was cancelled"):
             client.wait(job)
+
+
+def test_settle_raises_the_error_of_upkeep_that_failed(client, server, name):
+    index = client.create_index(name, 2)
+    mend = break_compaction(Index(server, name))
+    about = index.describe()
+    error = about.last_error
+    assert (about.pending_jobs, error.kind, "is damaged" in error.message) == (1, "compact", True)
+    assert (error.retry_at - error.failed_at).total_seconds() == pytest.approx(120, abs=0.01)
+    with pytest.raises(JobFailed, match=r"the compact job failed: .* is damaged") as raised:
+        index.settle()
+    assert raised.value.job.id == error.job
+
+    mend()
+    index.compact()
+    assert index.settle().last_error is None
+
+
+def test_settle_waits_for_one_retry_of_a_flush(start_server):
+    """With no worker, the test ends each flush itself."""
+    server = start_server(background_worker=False)
+    with Client(server.url) as client, closing(Local(server.data_dir, None)) as local:
+        index = client.create_index(NAME, 2)
+        index.upsert(["a"], [[1, 0]])
+
+        def cancel_a_flush(_=None):
+            local.cancel(local.request("flush"))
+
+        for _ in range(4):  # the retry is now 8 s away
+            cancel_a_flush()
+        with pytest.raises(TimedOut, match=r"the last flush job did not succeed \(.* cancelled"):
+            index.settle(timeout=0)
+        with pytest.raises(JobFailed, match="the flush job was cancelled"):
+            index.settle(until=cancel_a_flush)
+        settled = index.settle(until=lambda _: not local.run("flush"))
+        assert (settled.pending_jobs, settled.last_error) == (0, None)

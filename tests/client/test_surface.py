@@ -29,6 +29,7 @@ def test_importing_it_loads_none_of_the_server():
         (answers.IndexInfo, schemas.Index),
         (answers.Model, schemas.Model),
         (answers.LiveRecall, schemas.LiveRecall),
+        (answers.UpkeepError, schemas.UpkeepError),
         (answers.Job, schemas.Job),
         (answers.Hit, wire.Hit),
         (answers.Row, wire.Item),

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.conftest import TRAINED_ROWS
+from tests.support.damage import break_compaction
 
 
 def upload(console, path, **options):
@@ -129,6 +130,15 @@ def test_an_index_of_codes_alone_offers_only_what_it_can_do(console, embeddings)
     console.ids("Rows").first.click()
     expect(console.ids("Hits")).to_have_count(10)
     expect(page.get_by_label("Check against exact search")).to_have_count(0)
+
+
+def test_failed_upkeep_is_shown(console, open_server):
+    index = open_server.create(2)
+    break_compaction(index)
+    expect(console.open().get_by_role("row", name=index.name)).to_contain_text("upkeep failing")
+    console.open(f"indexes/{index.name}")
+    expect(console.alert).to_contain_text(re.compile("compact job .* is damaged.* retried at"))
+    index.drop()
 
 
 def test_an_axis_spans_any_values_with_labels_that_differ(console):

@@ -96,7 +96,7 @@ def test_upkeep_that_always_fails_is_not_tried_again_at_once(start_server, rows)
     with path.open("r+b") as file:
         file.write(b"damage")
     broken.call("vectors/delete", ids=list(range(100, 300)))
-    broken.settle()
+    wait_until(lambda: broken.describe()["last_error"])
 
     sound.add(rows[:300])
     sound.train(bits=2)

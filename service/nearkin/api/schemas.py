@@ -103,6 +103,14 @@ class LiveRecall(BaseModel):
     measured_at: datetime
 
 
+class UpkeepError(BaseModel):
+    job: str = Field(description="The id of the job that failed or was cancelled")
+    kind: Kind
+    message: str
+    failed_at: datetime
+    retry_at: datetime | None = Field(description="Null once the retry is due or under way")
+
+
 class Index(BaseModel):
     name: str
     aliases: list[str]
@@ -113,7 +121,8 @@ class Index(BaseModel):
     auto_train: bool
     count: int
     samples: int
-    pending_jobs: int = Field(description="Queued, running or due")
+    pending_jobs: int = Field(description="Queued, running, due or waiting to be retried")
+    last_error: UpkeepError | None = Field(description="Why needed upkeep has not been done")
     unindexed: int = Field(description="Rows that are searched exactly, having no codes yet")
     segments: int
     bytes: int = Field(description="Held by the segments and the write log")

@@ -69,8 +69,8 @@ def configure(
 @indexes.command()
 @grouped
 def wait(name: IndexName, remote: Remote, timeout: Timeout = None) -> None:
-    """Wait until an index has no work queued, running or due."""
-    index = remote.follow_upkeep(name, lambda _: False, timeout)
+    """Wait until an index has no work pending, and fail if its upkeep does."""
+    index = remote.follow_upkeep(name, timeout=timeout)
     remote.answer(index, index_view(index))
 
 

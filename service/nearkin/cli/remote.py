@@ -1,6 +1,5 @@
 """What every command that talks to a server has: a client, a way to answer, and ways to wait."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,8 +10,7 @@ import typer
 from rich.console import RenderableType
 
 from nearkin.cli.terminal import note, progress_bar, show, show_json
-from nearkin.client import Client, IndexInfo, Job, TimedOut
-from nearkin.client.waiting import deadline_after
+from nearkin.client import Client, IndexInfo, Job
 
 _DOING = {
     "train": "Training",
@@ -47,18 +45,24 @@ class Remote:
             return self.client.wait(job, timeout, lambda now: bar.move(now.progress, _label(now)))
 
     def follow_upkeep(
-        self, name: str, enough: Callable[[IndexInfo], object], timeout: float | None = None
+        self,
+        name: str,
+        enough: Callable[[IndexInfo], object] | None = None,
+        timeout: float | None = None,
     ) -> IndexInfo:
-        """Shows the index's jobs until there are none, or it is as far along as `enough` asks."""
-        deadline = deadline_after(timeout)
+        """Shows the index's jobs until there are none, and fails if its upkeep does.
+
+        `enough` is for a command whose own work is done, and which only stays to watch. It ends
+        the wait early, and so does failed upkeep, which the index then shows.
+        """
+
+        def watch(index: IndexInfo) -> object:
+            if running := self.client.jobs(name, state="running"):
+                bar.move(running[-1].progress, _label(running[-1]))
+            return enough and (enough(index) or (index.last_error and index.last_error.retry_at))
+
         with _stoppable("`nearkin jobs list` shows it"), progress_bar("Queued") as bar:
-            while (index := self.client.index(name).describe()).pending_jobs and not enough(index):
-                if time.monotonic() >= deadline:
-                    raise TimedOut(f"{name} still has work pending after {timeout:g} s")
-                if running := self.client.jobs(name, state="running"):
-                    bar.move(running[-1].progress, _label(running[-1]))
-                time.sleep(0.2)
-        return index
+            return self.client.index(name).settle(timeout, watch)
 
 
 def _label(job: Job) -> str:

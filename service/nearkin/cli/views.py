@@ -32,7 +32,7 @@ def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
             decimal(i.bytes),
             f"{i.model.quantizer}, {i.model.code_bytes} bytes" if i.model else "none yet",
             f"{i.model.recall:.3f}" if i.model else "exact",
-            i.pending_jobs,
+            plain(f"{i.pending_jobs}, failing", "red") if i.last_error else i.pending_jobs,
         ]
         for i in indexes
     )
@@ -62,6 +62,7 @@ def index_view(index: IndexInfo) -> Table:
             "live recall": live and f"{live.recall:.3f} on the last {live.queries:,} queries",
             "training": not index.auto_train and "only on request",
             "pending": index.pending_jobs and counted(index.pending_jobs, "job"),
+            "last error": index.last_error and plain(str(index.last_error), "red"),
         }
     )
 

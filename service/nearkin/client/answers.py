@@ -59,6 +59,18 @@ class LiveRecall(Struct):
     measured_at: datetime
 
 
+class UpkeepError(Struct):
+    job: str
+    kind: str
+    message: str
+    failed_at: datetime
+    retry_at: datetime | None
+
+    def __str__(self) -> str:
+        when = f"at {self.retry_at:%Y-%m-%d %H:%M:%S} UTC" if self.retry_at else "now"
+        return f"the last {self.kind} job did not succeed ({self.message}), and is retried {when}"
+
+
 class IndexInfo(Struct):
     name: str
     aliases: list[str]
@@ -76,6 +88,7 @@ class IndexInfo(Struct):
     model: Model | None
     live_recall: LiveRecall | None
     created_at: datetime
+    last_error: UpkeepError | None = None
 
 
 class Job(Struct):

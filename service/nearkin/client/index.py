@@ -2,7 +2,6 @@
 
 import io
 import re
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -23,7 +22,6 @@ from nearkin.client.encoding import (
     to_floats,
     to_json,
 )
-from nearkin.client.errors import TimedOut
 from nearkin.client.modes import Blocking, finish, operation
 from nearkin.client.options import (
     Effort,
@@ -33,7 +31,7 @@ from nearkin.client.options import (
     SearchOptions,
     TrainingOptions,
 )
-from nearkin.client.waiting import deadline_after, wait_for_job
+from nearkin.client.waiting import wait_for_job, wait_for_upkeep
 from nearkin.errors import Invalid, NearkinError
 
 Metadata = Mapping[str, Any]
@@ -210,14 +208,15 @@ class _Index:
         return await self._job(await self._post("compact", b""), wait)
 
     @operation
-    async def settle(self, timeout: float | None = None) -> IndexInfo:
-        """Waits until no work is queued, running or due, such as the training after an import."""
-        deadline = deadline_after(timeout)
-        while (index := await self._describe()).pending_jobs:
-            if time.monotonic() >= deadline:
-                raise TimedOut(f"{self.name} still has work pending after {timeout} s")
-            await self._connection.sleep(0.2)
-        return index
+    async def settle(
+        self, timeout: float | None = None, until: Callable[[IndexInfo], object] | None = None
+    ) -> IndexInfo:
+        """Waits until no work is pending, such as the training after an import.
+
+        Raises JobFailed if upkeep is failing. `until` is given the index several times a second
+        while work is pending, and ends the wait by returning a true value.
+        """
+        return await wait_for_upkeep(self._connection, self._describe, timeout, until)
 
     @operation
     async def model(self) -> dict[str, NDArray[Any]]:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
 from nearkin.errors import Conflict, NotFound
 from nearkin.storage.catalogue import IndexRecord, read_index
@@ -195,9 +195,17 @@ class Queue:
             self.fail(connection, job, f"gave up after {MOST_OUTAGES} attempts: {reason}")
 
     def forget_old(self, connection: Connection) -> None:
-        age = self._database.now - jobs.c.finished_at
+        """The latest success of a kind stays, or the failures before it would count again."""
+        age, later = self._database.now - jobs.c.finished_at, jobs.alias("later")
         is_routine = jobs.c.automatic & (jobs.c.kind != "train") & (jobs.c.state == "succeeded")
-        connection.execute(delete(jobs).where((age > 30 * 86400) | (is_routine & (age > 600))))
+        is_superseded = exists().where(
+            later.c.index_id == jobs.c.index_id,
+            later.c.kind == jobs.c.kind,
+            later.c.created_at > jobs.c.created_at,
+            later.c.state == "succeeded",
+        )
+        is_stale = is_routine & (age > 600) & is_superseded
+        connection.execute(delete(jobs).where((age > 30 * 86400) | is_stale))
 
     def _end(
         self, connection: Connection, which: ColumnElement[bool], state: State, **columns: Any

@@ -1,7 +1,7 @@
 """Queues jobs: those that users ask for, and the upkeep that has come due."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -14,10 +14,18 @@ from nearkin.jobs.compare import choose_candidates
 from nearkin.jobs.importing import job_options
 from nearkin.jobs.queue import Job, Kind, Queue, active_jobs, read_job
 from nearkin.jobs.train import check_trainable
-from nearkin.jobs.upkeep import Need, read_needs
+from nearkin.jobs.upkeep import Need, Setback, read_needs
 from nearkin.quantize.options import TrainingOptions
 from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
 from nearkin.storage.tables import indexes
+
+
+class Pending(NamedTuple):
+    """The work that stands between an index and being settled."""
+
+    jobs: int  # that are queued, running, due or waiting to be retried
+    setback: Setback | None  # the latest, of the upkeep that is still needed
+    is_backing_off: bool  # whether its retry has yet to come due
 
 
 class Scheduler:
@@ -77,12 +85,15 @@ class Scheduler:
             raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
         return self.queue.add(connection, index, kind, options, automatic=False)
 
-    def pending(self, connection: Connection, index: IndexRecord) -> int:
-        """Jobs that are queued, running or due."""
+    def pending(self, connection: Connection, index: IndexRecord) -> Pending:
         active = [job.kind for job in active_jobs(connection, index_id=index.id)]
-        now = self._store.database.clock(connection)
         needs = read_needs(connection, index, self._store)
-        return len(active) + sum(n.kind not in active and n.not_before <= now for n in needs)
+        count = len(active) + sum(need.kind not in active for need in needs)
+        now = self._store.database.clock(connection)
+        setbacks = [need.setback for need in needs if need.setback]
+        waiting = [s for s in setbacks if s.retry_at > now and s.job.kind not in active]
+        latest = max(waiting or setbacks, key=lambda s: s.job.finished_at or 0, default=None)
+        return Pending(count, latest, bool(waiting))
 
     def queue_upkeep(self, at_once: bool = False) -> None:
         """`at_once` does not wait for a lull in the writes."""

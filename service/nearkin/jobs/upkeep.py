@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
 from nearkin.jobs.merging import SegmentLimit, SegmentSummary, choose_merges, read_summaries
-from nearkin.jobs.queue import ACTIVE, Kind, read_jobs
+from nearkin.jobs.queue import ACTIVE, Job, Kind, read_jobs
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.tables import models
 
@@ -22,13 +22,25 @@ _CROWDED_SEGMENTS = 24
 
 
 @dataclass(frozen=True)
+class Setback:
+    """The latest job of some kind, if it failed or was cancelled, and when the next may start."""
+
+    job: Job
+    retry_at: float
+
+
+@dataclass(frozen=True)
 class Need:
     """Work waits for a lull of `lull` seconds in the writes, but for no more than `patience`."""
 
     kind: Kind
     lull: float
     patience: float
-    not_before: float = 0  # set while backing off after a failure or a cancel
+    setback: Setback | None = None
+
+    @property
+    def not_before(self) -> float:
+        return self.setback.retry_at if self.setback else 0
 
 
 def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list[Need]:
@@ -48,7 +60,7 @@ def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list
         wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
         wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))
-    return [Need(*need, _backing_off_until(connection, index, need[0])) for need in wanted]
+    return [Need(*need, _read_setback(connection, index, need[0])) for need in wanted]
 
 
 def _needs_training(index: IndexRecord, model: Any) -> bool:
@@ -69,13 +81,13 @@ def _changed_share(index: IndexRecord, model: Any, summaries: list[SegmentSummar
     return float(changed / index.live_rows) if coded and index.keep_vectors != "none" else 0
 
 
-def _backing_off_until(connection: Connection, index: IndexRecord, kind: Kind) -> float:
+def _read_setback(connection: Connection, index: IndexRecord, kind: Kind) -> Setback | None:
     """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
     latest = read_jobs(connection, 7, index_id=index.id, kind=kind)
     ended = [job for job in latest if job.state not in ACTIVE]
     setbacks = list(takewhile(lambda job: job.state != "succeeded", ended))
     if not setbacks:
-        return 0
+        return None
     # A write waits 20 s for room by default, so one sent after the cause has gone is taken.
     wait = min(0.5 * 2.0 ** len(setbacks), 16) if kind == "flush" else 60 * 2.0 ** len(setbacks)
-    return (setbacks[0].finished_at or 0) + wait
+    return Setback(setbacks[0], (setbacks[0].finished_at or 0) + wait)

@@ -9,6 +9,7 @@ from nearkin.api.service import Service, Using
 from nearkin.indexes import lifecycle
 from nearkin.indexes.samples import count_samples
 from nearkin.jobs.merging import read_summaries
+from nearkin.jobs.scheduler import Pending
 from nearkin.search.effort import Calibration
 from nearkin.storage.catalogue import IndexRecord, read_index, read_indexes, resolve_name
 from nearkin.storage.tables import models
@@ -79,17 +80,32 @@ def _describe(
 ) -> schemas.Index:
     summaries = read_summaries(connection, index.id)
     auditing = service.auditor.is_pending(index.id, index.model_id)
+    pending = service.scheduler.pending(connection, index)
     derived = {
         "aliases": [alias for alias, name in aliases.items() if name == index.name],
         "target_recall": None if index.keep_vectors == "none" else index.target_recall,
         "count": index.live_rows,
         "samples": count_samples(connection, index.id),
-        "pending_jobs": service.scheduler.pending(connection, index) + auditing,
+        "pending_jobs": pending.jobs + auditing,
+        "last_error": _describe_error(pending),
         "segments": len(summaries),
         "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
         "model": _describe_model(connection, index) if index.model_id else None,
     }
     return schemas.Index.model_validate(asdict(index) | derived)
+
+
+def _describe_error(pending: Pending) -> dict[str, object] | None:
+    if pending.setback is None:
+        return None
+    job = pending.setback.job
+    return {
+        "job": job.id,
+        "kind": job.kind,
+        "message": job.error or "the job was cancelled",
+        "failed_at": job.finished_at,
+        "retry_at": pending.setback.retry_at if pending.is_backing_off else None,
+    }
 
 
 def _describe_model(connection: Connection, index: IndexRecord) -> schemas.Model:

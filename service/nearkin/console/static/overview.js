@@ -1,7 +1,7 @@
 import { changeIndex, deleteIndex, deleteSamples, train } from "./actions.js";
 import { get, indexPath } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, count, counted, percent } from "./format.js";
+import { bytes, count, counted, moment, percent } from "./format.js";
 import { isActive, jobsTable, loadJobs } from "./jobs.js";
 import { live } from "./live.js";
 import { button, empty } from "./parts.js";
@@ -54,6 +54,12 @@ function nextStep(index) {
   return empty("Not trained yet", h("p", advice));
 }
 
+function upkeepError({ kind, message, retry_at }) {
+  const when = retry_at ? ["at ", moment(retry_at)] : "now";
+  const what = `The last ${kind} job did not succeed (${message}), and is retried `;
+  return h("p.problem", { "data-key": "error", role: "alert" }, what, when, ".");
+}
+
 function section(key, title, content) {
   return h("section.stack", { "data-key": key }, title && h("h2", title), content);
 }
@@ -71,6 +77,7 @@ function render([index, jobs]) {
   ];
   return [
     indexHeading(index, "Overview", actions),
+    index.last_error && upkeepError(index.last_error),
     h(
       "dl.tiles",
       [rowsTile, sizeTile, compressionTile, recallTile].map((make) => make(index)),

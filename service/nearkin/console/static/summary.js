@@ -10,6 +10,7 @@ export const vectorBytes = (index) => 4 * index.dimension;
 export const compression = (index) => `${figure(vectorBytes(index) / index.model.code_bytes)}×`;
 
 export function status(index) {
+  if (index.last_error) return badge("upkeep failing", "failed");
   if (index.pending_jobs) return badge("working", "running");
   if (index.model) return badge("trained", "succeeded");
   return badge(index.count ? "exact search" : "empty");
