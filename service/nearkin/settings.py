@@ -65,6 +65,7 @@ class Settings(BaseSettings):
     max_tail_bytes: Positive = 64 * 2**20
     write_wait_seconds: Seconds = 20
     max_segment_bytes: Positive | None = None
+    erasure_seconds: float = Field(default=24 * 3600, ge=0, allow_inf_nan=False)
     max_cache_bytes: Positive = 32 * 2**30
     lease_seconds: float = Field(default=6, gt=0)
 

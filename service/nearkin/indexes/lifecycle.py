@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, exc, insert, select, update
 
 from nearkin.arrays import Metric
 from nearkin.errors import Conflict, Invalid, NotFound
+from nearkin.indexes.erasure import erase_orphaned_imports
 from nearkin.indexes.inventory import index_files
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
@@ -119,6 +120,7 @@ def delete_index(store: Store, name: str) -> None:
         )
         retire(database, connection, index_files(connection, index.id))
         connection.execute(delete(tables.indexes).filter_by(id=index.id))
+        erase_orphaned_imports(connection)
     database.reclaim_space()
 
 

@@ -1,6 +1,7 @@
 """Remembers the reply to a request with an Idempotency-Key, so that a retry repeats nothing.
 
-Use under the index's lock, in the transaction that does the request's work.
+Use under the index's lock, in the transaction that does the request's work. Only digests of
+the key and of the request are stored, and a reply is a count or an id.
 """
 
 from dataclasses import dataclass
@@ -34,7 +35,9 @@ class Retryable:
         return row.reply if row else None
 
     def keep(self, database: Database, connection: Connection, index_id: str, reply: Any) -> None:
-        expired = replies.c.created_at < database.now - KEPT_SECONDS
-        connection.execute(delete(replies).where(replies.c.index_id == index_id, expired))
         row = {"index_id": index_id, "key": self.key, "request": self.request, "reply": reply}
         connection.execute(insert(replies).values(**row, created_at=database.now))
+
+
+def forget_expired_replies(database: Database, connection: Connection) -> None:
+    connection.execute(delete(replies).where(replies.c.created_at < database.now - KEPT_SECONDS))

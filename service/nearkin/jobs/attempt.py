@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from threadpoolctl import threadpool_limits
 
-from nearkin.errors import DiskFull, NearkinError, NotFound, Unavailable
+from nearkin.errors import DiskFull, Invalid, NearkinError, NotFound, Unavailable
 from nearkin.indexes.store import Store
 from nearkin.jobs.calibrate import run_calibrate
 from nearkin.jobs.compact import run_compact
@@ -59,8 +59,11 @@ def attempt(store: Store, job: Job, progress: Progress) -> None:
     except Exception as error:
         is_expected = isinstance(error, NearkinError)
         reason = str(error) if is_expected else f"{type(error).__name__}: {error}"
+        # A file's refusal quotes its cells, and nothing could erase them from a log.
+        is_private = job.kind == "import" and isinstance(error, Invalid)
+        logged = f"the file was refused; job {job.id} has the cause" if is_private else reason
         logger.error(
-            "%s of %s failed: %s", job.kind, job.index_name, reason, exc_info=not is_expected
+            "%s of %s failed: %s", job.kind, job.index_name, logged, exc_info=not is_expected
         )
         with store.database.write() as connection:
             queue.fail(connection, job, reason)

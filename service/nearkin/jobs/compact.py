@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from nearkin.jobs.flush import flush_tail
-from nearkin.jobs.merging import SegmentLimit, choose_merges, read_summaries
+from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff, read_summaries
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
 from nearkin.jobs.run import Run
 
@@ -14,9 +14,10 @@ def run_compact(run: Run) -> None:
         flush_tail(run)
     with run.store.database.read() as connection:
         summaries = read_summaries(connection, run.job.index_id)
+        cutoff = erasure_cutoff(connection, run.store)
     index = run.snapshot().index
     limit = SegmentLimit.of(index, run.store)
-    merges = choose_merges(summaries, index.model_id, limit, thorough)
+    merges = choose_merges(summaries, index.model_id, limit, thorough, cutoff)
     replaced = 0
     for done, merge in enumerate(merges):
         run.progress(done / len(merges))

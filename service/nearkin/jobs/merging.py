@@ -1,5 +1,6 @@
 """Which segments to rewrite: to merge them, to drop deleted rows, or to bring codes up to date."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ class SegmentSummary:
     rows: int
     live_rows: int
     bytes: int
+    created_at: float = 0
+
+    @property
+    def dead_rows(self) -> int:
+        return self.rows - self.live_rows
 
     @property
     def live_bytes(self) -> int:
@@ -75,13 +81,33 @@ def read_summaries(connection: Connection, index_id: str) -> list[SegmentSummary
     return [SegmentSummary(*row) for row in connection.execute(query)]
 
 
+def erasure_cutoff(connection: Connection, store: Store) -> float:
+    """The time of creation through which segments may hold no deleted row.
+
+    A segment is older than the deletions in it, so its age bounds theirs with nothing more stored.
+    Erasure thus rewrites a row at most once in each period.
+    """
+    return store.database.clock(connection) - store.settings.erasure_seconds
+
+
+def next_erasure(connection: Connection, index_id: str, store: Store) -> float:
+    """When the first of the index's deleted rows must be erased, or infinity."""
+    created = (s.created_at for s in read_summaries(connection, index_id) if s.dead_rows)
+    return min(created, default=math.inf) + store.settings.erasure_seconds
+
+
 def choose_merges(
     summaries: list[SegmentSummary],
     model_id: str | None,
     limit: SegmentLimit,
     thorough: bool = False,
+    erase_through: float = -math.inf,
 ) -> list[list[SegmentSummary]]:
-    """Each group becomes one segment. `thorough` leaves no deleted row, and as few as will fit."""
+    """Each group becomes one segment.
+
+    `thorough` leaves no deleted row, and as few segments as will fit. Otherwise a few deleted rows
+    may stay, but not in a segment that was created at the time `erase_through` or before.
+    """
     by_model: defaultdict[str | None, list[SegmentSummary]] = defaultdict(list)
     for summary in sorted(summaries, key=lambda summary: summary.live_bytes):
         by_model[model_id if summary.has_vectors else summary.model_id].append(summary)
@@ -91,10 +117,9 @@ def choose_merges(
         for batch in batches(rising, limit.share):
             merged, total = 0, 0
             for place, summary in enumerate(batch):
-                dead = summary.rows - summary.live_rows
-                is_outdated = summary.model_id != destination or dead > (
-                    0 if thorough else MOST_DEAD_SHARE * summary.rows
-                )
+                must_erase = thorough or summary.created_at <= erase_through
+                most_dead = 0 if must_erase else MOST_DEAD_SHARE * summary.rows
+                is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (place and is_caught_up):

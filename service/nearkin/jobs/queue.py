@@ -13,6 +13,8 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
 
 from nearkin.errors import Conflict, NotFound
+from nearkin.indexes.erasure import erase_orphaned_imports
+from nearkin.indexes.replies import forget_expired_replies
 from nearkin.storage.catalogue import IndexRecord, read_index
 from nearkin.storage.database import Database
 from nearkin.storage.tables import jobs, new_id
@@ -195,7 +197,10 @@ class Queue:
             self.fail(connection, job, f"gave up after {MOST_OUTAGES} attempts: {reason}")
 
     def forget_old(self, connection: Connection) -> None:
-        """The latest success of a kind stays, or the failures before it would count again."""
+        """Removes old jobs, and whatever else has been kept of requests for long enough."""
+        forget_expired_replies(self._database, connection)
+        erase_orphaned_imports(connection)
+        # The latest success of a kind stays, or the failures before it would count again.
         age, later = self._database.now - jobs.c.finished_at, jobs.alias("later")
         is_routine = jobs.c.automatic & (jobs.c.kind != "train") & (jobs.c.state == "succeeded")
         is_superseded = exists().where(

@@ -12,6 +12,7 @@ from nearkin.indexes.store import Store
 from nearkin.indexes.uploads import Upload
 from nearkin.jobs.compare import choose_candidates
 from nearkin.jobs.importing import job_options
+from nearkin.jobs.merging import next_erasure
 from nearkin.jobs.queue import Job, Kind, Queue, active_jobs, read_job
 from nearkin.jobs.train import check_trainable
 from nearkin.jobs.upkeep import Need, Setback, read_needs
@@ -28,11 +29,18 @@ class Pending(NamedTuple):
     is_backing_off: bool  # whether its retry has yet to come due
 
 
+class _Settled(NamedTuple):
+    """An index needs nothing while it has this version, until this time."""
+
+    version: int
+    until: float
+
+
 class Scheduler:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.queue = Queue(store.database, store.settings.lease_seconds)
-        self._settled: dict[str, int] = {}  # the version at which an index needed nothing
+        self._settled: dict[str, _Settled] = {}
         self._waiting_since: dict[str, dict[Kind, float]] = {}
 
     def request_training(self, name: str, options: TrainingOptions, retry: Retryable | None) -> Job:
@@ -101,7 +109,12 @@ class Scheduler:
         with database.read() as connection:
             listed = connection.execute(select(indexes.c.id, indexes.c.version))
             versions = {row.id: row.version for row in listed}
-            self._settled = {k: v for k, v in self._settled.items() if versions.get(k) == v}
+            now = database.clock(connection)
+            self._settled = {
+                index_id: settled
+                for index_id, settled in self._settled.items()
+                if versions.get(index_id) == settled.version and now < settled.until
+            }
             self._waiting_since = {k: v for k, v in self._waiting_since.items() if k in versions}
             due = [
                 index_id
@@ -120,7 +133,8 @@ class Scheduler:
         """At most a flush and one other job, the first of the index's needs that is ripe."""
         needs = read_needs(connection, index, self._store)
         if not needs:
-            self._settled[index.id] = index.version
+            until = next_erasure(connection, index.id, self._store)
+            self._settled[index.id] = _Settled(index.version, until)
         now, earlier = self._store.database.clock(connection), self._waiting_since.get(index.id, {})
         since = self._waiting_since[index.id] = {n.kind: earlier.get(n.kind, now) for n in needs}
         busy = {job.kind == "flush" for job in active_jobs(connection, index_id=index.id)}

@@ -8,7 +8,13 @@ from sqlalchemy import Connection, select
 
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
-from nearkin.jobs.merging import SegmentLimit, SegmentSummary, choose_merges, read_summaries
+from nearkin.jobs.merging import (
+    SegmentLimit,
+    SegmentSummary,
+    choose_merges,
+    erasure_cutoff,
+    read_summaries,
+)
 from nearkin.jobs.queue import ACTIVE, Job, Kind, read_jobs
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.tables import models
@@ -56,7 +62,8 @@ def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list
         wanted.append(("flush", 0.3, 0 if is_large else 5))
     if index.auto_train and _needs_training(index, model):
         wanted.append(("train", 1, 60))
-    if merges := choose_merges(summaries, index.model_id, SegmentLimit.of(index, store)):
+    limit, cutoff = SegmentLimit.of(index, store), erasure_cutoff(connection, store)
+    if merges := choose_merges(summaries, index.model_id, limit, erase_through=cutoff):
         wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
         wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))
