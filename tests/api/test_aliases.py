@@ -36,8 +36,24 @@ def test_aliases_and_indexes_share_one_namespace(server):
     refusal(point(server, "not a name", first.name))
     assert second.describe()["dimension"] == 3
 
-    first.drop()
+    ok(server.http.delete(f"/v1/aliases/{alias}"), 204)
     assert server.create(4, alias).describe()["name"] == alias
+
+
+def test_an_index_is_not_deleted_from_behind_its_aliases(server):
+    old, new, moved, dropped = server.create(2), server.create(2), new_name(), new_name()
+    old.add([[1, 0]])
+    for alias in (moved, dropped):
+        ok(point(server, alias, old.name))
+    message = refusal(server.http.delete(old.path), 409)
+    assert moved in message and dropped in message
+    assert ids_of(Index(server, moved).search([1, 0])) == ["0"]
+
+    ok(point(server, moved, new.name))
+    assert moved not in refusal(server.http.delete(old.path), 409)
+    ok(server.http.delete(f"/v1/aliases/{dropped}"), 204)
+    old.drop()
+    assert Index(server, moved).describe()["name"] == new.name
 
 
 def test_a_search_sees_one_index_whole_while_the_alias_switches(server):

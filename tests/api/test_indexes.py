@@ -28,8 +28,8 @@ def test_a_name_used_again_starts_empty(server):
     assert new.describe()["samples"] == 0
 
 
-def test_exist_ok_accepts_only_an_index_of_the_same_shape(server):
-    index = server.create(2)
+def test_exist_ok_accepts_only_an_index_with_the_same_settings(server):
+    index = server.create(2, target_recall=0.9)
     index.add([[1, 0]])
 
     def create(**fields):
@@ -37,7 +37,9 @@ def test_exist_ok_accepts_only_an_index_of_the_same_shape(server):
 
     assert "exist_ok" in refusal(create(), 409)
     assert ok(create(exist_ok=True))["count"] == 1
-    for field, value in {"dimension": 3, "metric": "l2", "keep_vectors": "float16"}.items():
+    assert ok(create(exist_ok=True, target_recall=0.9, auto_train=True))["count"] == 1
+    others = {"dimension": 3, "metric": "l2", "keep_vectors": "float16"}
+    for field, value in (others | {"target_recall": 0.95, "auto_train": False}).items():
         assert field in refusal(create(exist_ok=True, **{field: value}), 409)
 
 

@@ -152,6 +152,7 @@ def test_settings_aliases_and_deletion(nearkin, fruit):
     nearkin(f"aliases set {fruit}.live {fruit}")
     assert f"{fruit} ({fruit}.live)" in nearkin("indexes list").stdout
     assert nearkin(f"indexes compact {fruit}.live --json")["state"] == "succeeded"
+    assert f"alias '{fruit}.live'" in nearkin(f"indexes delete {fruit}", status=4).stderr
     nearkin(f"aliases delete {fruit}.live")
     assert "its 3 rows?" in nearkin(f"indexes delete {fruit}", status=1, stdin="n\n").stderr
     nearkin(f"indexes delete {fruit}", status=1, stdin="")

@@ -36,20 +36,23 @@ class Flaky(BaseHTTPRequestHandler):
                 self.command, self.path, content=body, headers=self.headers.items()
             )
             status, content = answer.status_code, answer.content
-        if fault != "lose":
+        if fault == "lose":
+            proxy.meanwhile()
+        else:
             self.send_response_only(status)
             self.send_header("Content-Length", str(len(content)))
             self.send_header("Retry-After", "3" if fault == 429 else "")
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_DELETE = relay
+    do_GET = do_POST = do_DELETE = do_PATCH = do_PUT = relay
 
 
 @pytest.fixture
 def proxy(server):
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:
         proxy.behind, proxy.faults, proxy.requests = server.http, [], 0
+        proxy.meanwhile = lambda: None
         proxy.url = f"http://127.0.0.1:{proxy.server_port}"
         threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
         yield proxy
@@ -92,6 +95,48 @@ def test_a_lost_answer_repeats_no_work(index, proxy, client, tmp_path):
         assert call() == expected
         assert not proxy.faults
     assert [len(client.jobs(index.name, kind=kind)) for kind in ("import", "train")] == [1, 1]
+
+
+def test_a_retry_does_not_undo_what_another_client_did_in_between(index, proxy, server, connect):
+    client, name, alias = connect(proxy.url), index.name, f"{index.name}.live"
+
+    def interrupted(write, meanwhile):
+        proxy.faults, proxy.meanwhile = ["lose"], meanwhile
+        return write()
+
+    with Client(server.url, KEY) as another:
+        theirs, row = another.index(name), np.ones((1, 4))
+        upsert, update = lambda: index.upsert(["a"], row), lambda: index.update(["b"], [{"n": 3}])
+        assert interrupted(upsert, lambda: theirs.upsert(["a"], row, [{"n": 9}])) == 1
+        assert interrupted(update, lambda: theirs.update(["b"], [{"n": 9}])) == 1
+        assert theirs.count({"n": 9}) == 2
+        assert interrupted(upsert, lambda: theirs.delete(["a"])) == 1
+        assert theirs.fetch(["a"]) == []
+
+        interrupted(
+            lambda: index.configure(target_recall=0.8), lambda: theirs.configure(target_recall=0.9)
+        )
+        assert theirs.describe().target_recall == 0.9
+        interrupted(lambda: client.set_alias(alias, name), lambda: another.delete_alias(alias))
+        assert theirs.describe().aliases == []
+
+        with pytest.raises(Unreachable):
+            interrupted(index.delete_samples, lambda: theirs.add_samples(row))
+        assert theirs.describe().samples == 1
+        with pytest.raises(Unreachable):
+            interrupted(
+                lambda: client.create_index(name, 4, exist_ok=True),
+                lambda: another.delete_index(name),
+            )
+        assert name not in [found.name for found in another.indexes()]
+
+
+def test_a_write_that_fails_says_if_an_earlier_attempt_may_have_run(index, proxy):
+    for first, may_have_run in {"lose": True, 504: True, 429: False}.items():
+        proxy.faults = [first, 429, 429, 429, 429]
+        with pytest.raises(Overloaded) as raised:
+            index.upsert(["c"], np.ones((1, 4)))
+        assert ("may have run" in str(raised.value)) == may_have_run
 
 
 def test_a_delete_is_repeated_only_if_it_cannot_have_run(index, proxy):

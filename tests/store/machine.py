@@ -132,8 +132,13 @@ class StoreMachine(RuleBasedStateMachine):
         self.local.create(keep_vectors=self.keep_vectors)
         self.rows, self.samples, self.has_alias = Rows(self.local, self.vectors), 0, False
 
-    def teardown(self):
+    def _drop(self):
+        if self.has_alias:
+            lifecycle.delete_alias(self.local.store, _ALIAS)
         lifecycle.delete_index(self.local.store, NAME)
+
+    def teardown(self):
+        self._drop()
         for reader in self.readers:
             reader.close()
 
@@ -232,7 +237,7 @@ class StoreMachine(RuleBasedStateMachine):
     @rule()
     def drop_and_recreate(self):
         self.reached["drop with files"] += bool(self.local.files())
-        lifecycle.delete_index(self.local.store, NAME)
+        self._drop()
         self._create()
 
     def _run(self, kind, meanwhile=()):

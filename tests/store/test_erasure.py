@@ -130,12 +130,13 @@ def test_imports_of_indexes_that_were_deleted_earlier_are_erased_too(local, vect
     assert quoting == [job.id]
 
 
-def test_a_reply_holds_no_text_and_expires_with_no_further_request(local):
+@pytest.mark.parametrize(("is_brief", "seconds"), [(False, DAY), (True, 3600)])
+def test_a_reply_holds_no_text_and_expires_with_no_further_request(local, is_brief, seconds):
     local.create()
-    retry, index = Retryable.of(SECRET, "samples", SECRET.encode()), local.store.record(NAME)
+    retry, index = Retryable.of(SECRET, "any", SECRET.encode(), is_brief), local.store.record(NAME)
     with local.store.database.write() as connection:
         retry.keep(local.store.database, connection, index.id, 1)
-    age(local, tables.replies, DAY - 600)
+    age(local, tables.replies, seconds - 600)
     forget_old(local)
     [row] = read_all(local, tables.replies)
     assert SECRET not in str(row)

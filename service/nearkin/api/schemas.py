@@ -20,6 +20,7 @@ Target = Annotated[
     float, Field(gt=0, le=1, description="The recall that searches must reach; 0.95 by default")
 ]
 IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
+BriefIdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for an hour")]
 
 
 class _Request(BaseModel):
@@ -41,7 +42,7 @@ class NewIndex(_Request):
     target_recall: Target | None = None
     keep_vectors: KeepVectors = "float32"
     auto_train: bool | None = Field(None, description="On by default, unless keep_vectors is none")
-    exist_ok: bool = Field(False, description="Accept an index of this name and shape, with 200")
+    exist_ok: bool = Field(False, description="Accept an index of this name and these settings")
 
 
 class IndexChanges(_Request):

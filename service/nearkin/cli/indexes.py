@@ -36,7 +36,7 @@ def create(
     flags: IndexFlags,
     remote: Remote,
     exist_ok: Annotated[
-        bool, typer.Option("--exist-ok", help="Accept an index of this name and shape.")
+        bool, typer.Option("--exist-ok", help="Accept an index of this name and these settings.")
     ] = False,
 ) -> None:
     """Create an empty index."""
@@ -90,9 +90,9 @@ def delete(
     remote: Remote,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
-    """Delete an index, with its rows, samples and aliases."""
+    """Delete an index, with its rows and samples. It must have no alias."""
     index = remote.client.index(name).describe()
-    if not yes and index.name == name:  # the server refuses an alias
+    if not yes and not index.aliases:  # or the server refuses
         typer.confirm(f"Delete {name} and its {counted(index.count, 'row')}?", abort=True, err=True)
     remote.client.delete_index(name)
     remote.answer({"deleted": name}, f"Deleted {name}.")

@@ -16,13 +16,14 @@ import anyio
 import httpx
 
 from nearkin.client.errors import Unreachable, error_of
-from nearkin.errors import Invalid, Misconfigured
+from nearkin.errors import Invalid, Misconfigured, NearkinError
 
 # What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
 Repeat = Literal["safe", "keyed", "unsafe"]
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _CUT_OFF = (httpx.NetworkError, httpx.RemoteProtocolError)
+_NEVER_RUN = (408, 429)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 _CHUNK_BYTES = 2**20
 
@@ -68,6 +69,13 @@ def _authorization(api_key: str | None) -> dict[bytes, bytes]:
     if not key.isprintable():  # httpx would refuse it too, but with the key in its message
         raise Invalid("the API key has a line break or another control character in it")
     return {b"Authorization": f"Bearer {key}".encode()} if key else {}
+
+
+def _ending(error: NearkinError, may_have_run: bool) -> NearkinError:
+    """The last attempt's error may say that nothing was stored, which is true of that one only."""
+    if may_have_run:
+        error.args = (f"{error}; an earlier attempt got no clear answer, and may have run",)
+    return error
 
 
 class Connection(ABC):
@@ -121,9 +129,10 @@ class Connection(ABC):
         if repeat == "keyed":
             headers["Idempotency-Key"] = uuid.uuid4().hex
         params = {name: value for name, value in (query or {}).items() if value is not None}
-        statuses = (408, 429) if repeat == "unsafe" else (408, 429, 502, 503, 504)
+        statuses = _NEVER_RUN if repeat == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
         faults = _NEVER_SENT if repeat == "unsafe" else _NEVER_SENT + _CUT_OFF
 
+        may_have_run = False
         for attempt in count():
             content = body.chunks(size) if isinstance(body, Upload) else body
             pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1)
@@ -133,12 +142,14 @@ class Connection(ABC):
                 raise Invalid(f"{error.object!r} is not text that UTF-8 can hold") from None
             except httpx.HTTPError as fault:
                 if attempt >= self.retries or not isinstance(fault, faults):
-                    raise self._unreachable(fault) from fault
+                    raise _ending(self._unreachable(fault), may_have_run) from fault
+                may_have_run |= repeat == "keyed" and not isinstance(fault, _NEVER_SENT)
             else:
                 if response.is_success:
                     break
                 if attempt >= self.retries or response.status_code not in statuses:
-                    raise error_of(response)
+                    raise _ending(error_of(response), may_have_run)
+                may_have_run |= repeat == "keyed" and response.status_code not in _NEVER_RUN
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause += int(asked)
             await self.sleep(min(pause, _LONGEST_PAUSE))

@@ -8,7 +8,7 @@ from nearkin.errors import NearkinError
 
 
 class Unreachable(NearkinError):
-    """No answer came. Unless the message says that it could not connect, a write may have run."""
+    """No answer came. The message says so if a write may have run."""
 
     code = "unreachable"
 

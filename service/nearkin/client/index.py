@@ -58,7 +58,8 @@ class _Index:
         self, *, target_recall: float | None = None, auto_train: bool | None = None
     ) -> IndexInfo:
         body = to_json({"target_recall": target_recall, "auto_train": auto_train})
-        return decode(await self._connection.request("PATCH", self._path, body), IndexInfo)
+        answer = await self._connection.request("PATCH", self._path, body, repeat="keyed")
+        return decode(answer, IndexInfo)
 
     @operation
     async def upsert(
@@ -75,7 +76,7 @@ class _Index:
             b'{"id":%s,"vector":%s,"metadata":%s}' % row
             for row in zip(names, map(to_base64, matrix), fields, strict=True)
         )
-        answers = await self._write_batches("vectors", "items", items, "safe")
+        answers = await self._write_batches("vectors", "items", items, "keyed")
         return sum(decode(answer, int, "upserted") for answer in answers)
 
     @operation
@@ -84,7 +85,7 @@ class _Index:
         names, patches = each_to_json(ids, "ids"), each_to_json(metadata, "metadata")
         _check_lengths(names, metadata=len(patches))
         items = (b'{"id":%s,"metadata":%s}' % row for row in zip(names, patches, strict=True))
-        answers = await self._write_batches("vectors/update", "items", items, "safe")
+        answers = await self._write_batches("vectors/update", "items", items, "keyed")
         return sum(decode(answer, int, "updated") for answer in answers)
 
     @operation
@@ -187,7 +188,7 @@ class _Index:
 
     @operation
     async def delete_samples(self) -> None:
-        await self._connection.request("DELETE", f"{self._path}/samples")
+        await self._connection.request("DELETE", f"{self._path}/samples", repeat="unsafe")
 
     @operation
     async def train(self, *, wait: bool = True, **options: Unpack[TrainingOptions]) -> Job:

@@ -47,7 +47,7 @@ class _Client(Generic[Handle]):
         auto_train: bool | None = None,
         exist_ok: bool = False,
     ) -> Handle:
-        """With `exist_ok`, an index of this name and shape is accepted as it is."""
+        """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
         body = {
             "name": name,
             "dimension": dimension,
@@ -57,9 +57,8 @@ class _Client(Generic[Handle]):
             "auto_train": auto_train,
             "exist_ok": exist_ok,
         }
-        await self._request(
-            "POST", "/v1/indexes", to_json(body), repeat="safe" if exist_ok else "unsafe"
-        )
+        # Even with exist_ok, a second copy could bring back an index that was deleted meanwhile.
+        await self._request("POST", "/v1/indexes", to_json(body), repeat="unsafe")
         return self.index(name)
 
     @operation
@@ -73,7 +72,8 @@ class _Client(Generic[Handle]):
     @operation
     async def set_alias(self, alias: str, index: str) -> None:
         """Creates the alias, or switches it to another index in one step."""
-        await self._request("PUT", f"/v1/aliases/{path_part(alias)}", to_json({"index": index}))
+        body = to_json({"index": index})
+        await self._request("PUT", f"/v1/aliases/{path_part(alias)}", body, repeat="keyed")
 
     @operation
     async def delete_alias(self, alias: str) -> None:

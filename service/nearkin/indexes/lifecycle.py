@@ -9,6 +9,7 @@ from nearkin.arrays import Metric
 from nearkin.errors import Conflict, Invalid, NotFound
 from nearkin.indexes.erasure import erase_orphaned_imports
 from nearkin.indexes.inventory import index_files
+from nearkin.indexes.replies import Retryable, is_repeat
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
 from nearkin.storage import tables
@@ -58,7 +59,8 @@ def create_index(
 ) -> tuple[IndexRecord, bool]:
     """Also returns whether the index is new."""
     _check_name(name)
-    _check_upkeep(keep_vectors, {"target_recall": target_recall, "auto_train": auto_train})
+    upkeep = {"target_recall": target_recall, "auto_train": auto_train}
+    _check_upkeep(keep_vectors, upkeep)
     if dimension > store.settings.max_dimension:
         raise Invalid(f"dimension is {dimension}, over the limit of {store.settings.max_dimension}")
     try:
@@ -88,17 +90,23 @@ def create_index(
         "dimension": dimension,
         "metric": metric,
         "keep_vectors": keep_vectors,
+        **upkeep,
     }.items():
-        if getattr(existing, key) != value:
-            raise Conflict(f"{name!r} exists with {key} {getattr(existing, key)}, not {value}")
+        if value is not None and (actual := getattr(existing, key)) != value:
+            remedy = f"; leave {key} out, or change the index's first" if key in upkeep else ""
+            raise Conflict(f"{name!r} exists with {key} {actual}, not {value}{remedy}")
     return existing, False
 
 
-def change_index(store: Store, name: str, changes: dict[str, Any]) -> IndexRecord:
+def change_index(
+    store: Store, name: str, changes: dict[str, Any], retry: Retryable | None = None
+) -> IndexRecord:
     """`changes` may set `target_recall` and `auto_train`."""
     with store.database.write() as connection:
         index = read_index(connection, resolve_name(connection, name), lock=True)
         _check_upkeep(index.keep_vectors, changes)
+        if is_repeat(retry, store.database, connection, index.id):
+            return index
         stale = {"live_recall": None} if "target_recall" in changes else {}
         change_layout(connection, index, **changes, **stale)
         return read_index(connection, index.id)
@@ -112,6 +120,11 @@ def delete_index(store: Store, name: str) -> None:
             raise Conflict(
                 f"{name!r} is an alias of {index.name!r}; delete the index by its own name, or "
                 f"the alias with DELETE /v1/aliases/{name}"
+            )
+        if aliases := [a for a, target in read_aliases(connection).items() if target == name]:
+            raise Conflict(
+                f"{name!r} is in use under the alias {' and '.join(map(repr, aliases))}; first "
+                "point that at another index, or delete it"
             )
         connection.execute(
             update(jobs)
@@ -136,12 +149,14 @@ def _is_alias(alias: str) -> Any:
     return (tables.names.c.name == alias) & tables.names.c.name.not_in(own_names)
 
 
-def set_alias(store: Store, alias: str, name: str) -> IndexRecord:
+def set_alias(store: Store, alias: str, name: str, retry: Retryable | None = None) -> IndexRecord:
     _check_name(alias)
     for _ in range(2):  # another request may create the same alias between the two statements
         try:
             with store.database.write() as connection:
                 index = read_index(connection, resolve_name(connection, name), lock=True)
+                if is_repeat(retry, store.database, connection, index.id):
+                    return index
                 moved = update(tables.names).where(_is_alias(alias)).values(index_id=index.id)
                 if not connection.execute(moved).rowcount:
                     connection.execute(insert(tables.names).values(name=alias, index_id=index.id))

@@ -8,25 +8,33 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, case, delete, insert, select
 
 from nearkin.errors import Conflict
 from nearkin.storage.database import Database
 from nearkin.storage.tables import replies
 
 KEPT_SECONDS = 24 * 3600
+# Writes to rows can come by the thousand each second, so their replies are kept for less long.
+BRIEFLY_KEPT_SECONDS = 3600
+_BRIEF_MARK = "brief-"
 
 
 @dataclass(frozen=True)
 class Retryable:
+    """A request that bears an Idempotency-Key, as the digests of that key and of its content."""
+
     key: str
     request: str
 
     @classmethod
-    def of(cls, key: str | None, route: str, request: bytes | memoryview) -> "Retryable | None":
+    def of(
+        cls, key: str | None, route: str, request: bytes | memoryview, is_brief: bool = False
+    ) -> "Retryable | None":
         if not key:
             return None
-        return cls(sha256(f"{route} {key}".encode()).hexdigest(), sha256(request).hexdigest())
+        digest = sha256(f"{route} {key}".encode()).hexdigest()
+        return cls(_BRIEF_MARK + digest[:32] if is_brief else digest, sha256(request).hexdigest())
 
     def earlier_reply(self, connection: Connection, index_id: str) -> Any:
         row = connection.execute(select(replies).filter_by(index_id=index_id, key=self.key)).first()
@@ -39,5 +47,18 @@ class Retryable:
         connection.execute(insert(replies).values(**row, created_at=database.now))
 
 
+def is_repeat(
+    retry: Retryable | None, database: Database, connection: Connection, index_id: str
+) -> bool:
+    """Whether a request with no reply worth keeping has run before. Records it if it has not."""
+    if retry is None:
+        return False
+    if retry.earlier_reply(connection, index_id):
+        return True
+    retry.keep(database, connection, index_id, True)
+    return False
+
+
 def forget_expired_replies(database: Database, connection: Connection) -> None:
-    connection.execute(delete(replies).where(replies.c.created_at < database.now - KEPT_SECONDS))
+    kept = case((replies.c.key.startswith(_BRIEF_MARK), BRIEFLY_KEPT_SECONDS), else_=KEPT_SECONDS)
+    connection.execute(delete(replies).where(replies.c.created_at + kept < database.now))

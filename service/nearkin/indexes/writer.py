@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+import numpy as np
 from sqlalchemy import Connection, insert
 
 from nearkin.arrays import Integers
 from nearkin.errors import NearkinError, Overloaded
 from nearkin.indexes.backlog import refusal_for_full_log
 from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
+from nearkin.indexes.replies import Retryable
 from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.catalogue import IndexRecord, update_index
@@ -33,9 +35,19 @@ class Change(NamedTuple):
     kills: Integers
 
 
+class Counts(NamedTuple):
+    """How many rows a write added, and how many it removed or replaced."""
+
+    added: int
+    removed: int
+
+
 # Runs under the index's lock, on its latest state.
 Decide = Callable[[Snapshot], Change]
-_Waiting = tuple[Decide, Future[Change]]
+# The same, with the transaction that will commit the change.
+_Step = Callable[[Connection, Snapshot], Change]
+_Waiting = tuple[_Step, Future[Change]]
+_NO_CHANGE = Change([], np.empty(0, np.int64))
 
 
 class _NoRoom(Overloaded):
@@ -56,22 +68,43 @@ class Writer:
 
     def write(self, known: Snapshot, decide: Decide) -> Change:
         """Returns once the change is durable."""
+        return self._write(known, lambda _, snapshot: decide(snapshot))
+
+    def write_once(self, known: Snapshot, decide: Decide, retry: Retryable | None) -> Counts:
+        """Like `write`, but a repeat of a request changes nothing, and gets the first's counts."""
+        index_id, counts = known.index.id, Counts(0, 0)
+
+        def step(connection: Connection, snapshot: Snapshot) -> Change:
+            nonlocal counts
+            if retry and (earlier := retry.earlier_reply(connection, index_id)):
+                counts = Counts(*earlier)
+                return _NO_CHANGE
+            change = decide(snapshot)
+            counts = Counts(sum(map(len, change.drafts)), len(change.kills))
+            if retry:
+                retry.keep(self._store.database, connection, index_id, counts)
+            return change
+
+        self._write(known, step)
+        return counts
+
+    def _write(self, known: Snapshot, step: _Step) -> Change:
         settings, index = self._store.settings, known.index
         deadline = time.monotonic() + settings.write_wait_seconds
         while True:
             if index.tail_bytes < settings.max_tail_bytes:
                 with suppress(_NoRoom):
-                    return self._join_line(index.id, decide)
+                    return self._join_line(index.id, step)
             if time.monotonic() >= deadline:
                 raise refusal_for_full_log(self._store.database, index.id)
             time.sleep(0.05)
             index = self._store.load(index.id).index
 
-    def _join_line(self, index_id: str, decide: Decide) -> Change:
+    def _join_line(self, index_id: str, step: _Step) -> Change:
         outcome: Future[Change] = Future()
         with self._joining:
             line = self._lines.setdefault(index_id, _Line())
-            line.waiting.append((decide, outcome))
+            line.waiting.append((step, outcome))
         with line.turn:
             if not outcome.done():
                 with self._joining:
@@ -84,11 +117,11 @@ class Writer:
         try:
             with self._store.locked(index_id) as (connection, snapshot):
                 before, now = snapshot, self._store.database.clock(connection)
-                for decide, outcome in group:
+                for step, outcome in group:
                     try:
                         if snapshot.index.tail_bytes >= self._store.settings.max_tail_bytes:
                             raise _NoRoom
-                        change = decide(snapshot)
+                        change = step(connection, snapshot)
                     except NearkinError as refusal:
                         outcome.set_exception(refusal)
                         continue

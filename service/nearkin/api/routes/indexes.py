@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 from nearkin.api import schemas
 from nearkin.api.service import Service, Using
 from nearkin.indexes import lifecycle
+from nearkin.indexes.replies import Retryable
 from nearkin.indexes.samples import count_samples
 from nearkin.jobs.merging import read_summaries
 from nearkin.jobs.scheduler import Pending
@@ -44,14 +45,20 @@ def describe_index(name: str, service: Using) -> schemas.Index:
 
 
 @router.patch("/v1/indexes/{name}")
-def change_index(name: str, body: schemas.IndexChanges, service: Using) -> schemas.Index:
-    index = lifecycle.change_index(service.store, name, body.model_dump(exclude_none=True))
+def change_index(
+    name: str,
+    body: schemas.IndexChanges,
+    service: Using,
+    idempotency_key: schemas.IdempotencyKey = None,
+) -> schemas.Index:
+    retry = Retryable.of(idempotency_key, "settings", body.model_dump_json().encode())
+    index = lifecycle.change_index(service.store, name, body.model_dump(exclude_none=True), retry)
     return describe_index(index.name, service)
 
 
 @router.delete("/v1/indexes/{name}", status_code=204)
 def delete_index(name: str, service: Using) -> None:
-    """Also removes the index's aliases and cancels its jobs."""
+    """Also cancels the index's jobs. An index that has an alias is refused."""
     lifecycle.delete_index(service.store, name)
 
 
@@ -63,11 +70,16 @@ def list_aliases(service: Using) -> schemas.Aliases:
 
 
 @router.put("/v1/aliases/{alias}")
-def set_alias(alias: str, body: schemas.AliasTarget, service: Using) -> schemas.Alias:
+def set_alias(
+    alias: str,
+    body: schemas.AliasTarget,
+    service: Using,
+    idempotency_key: schemas.IdempotencyKey = None,
+) -> schemas.Alias:
     """Creates the alias, or switches it to another index in one step."""
-    return schemas.Alias(
-        alias=alias, index=lifecycle.set_alias(service.store, alias, body.index).name
-    )
+    retry = Retryable.of(idempotency_key, "alias", alias.encode())
+    index = lifecycle.set_alias(service.store, alias, body.index, retry)
+    return schemas.Alias(alias=alias, index=index.name)
 
 
 @router.delete("/v1/aliases/{alias}", status_code=204)

@@ -14,9 +14,11 @@ from nearkin.api.decoding import (
 from nearkin.api.encoding import Presenter, respond
 from nearkin.api.openapi import bodies
 from nearkin.api.parsing import decode_body
+from nearkin.api.schemas import BriefIdempotencyKey
 from nearkin.api.service import Body, Using
 from nearkin.errors import Invalid
 from nearkin.indexes import changes, reading
+from nearkin.indexes.replies import Retryable
 
 router = APIRouter(prefix="/v1/indexes/{name}/vectors", tags=["vectors"])
 
@@ -24,7 +26,9 @@ _METADATA = "items[{}].metadata".format
 
 
 @router.post("", openapi_extra=bodies(wire.Upsert, wire.Upserted))
-def upsert_vectors(name: str, body: Body, service: Using) -> Response:
+def upsert_vectors(
+    name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
+) -> Response:
     """Adds rows, replacing any with the same id. All are durable and searchable, or none is."""
     snapshot, limits = service.store.snapshot(name), service.settings
     items, naming = decode_body(body, wire.Upsert, limits).items, "items[{}].vector".format
@@ -32,7 +36,8 @@ def upsert_vectors(name: str, body: Body, service: Using) -> Response:
     vectors = decode_vectors([item.vector for item in items], snapshot.index, naming)
     metadata = decode_metadata([item.metadata for item in items], limits, _METADATA)
     decide = changes.upsert(ids, as_stored(vectors, snapshot.index, naming), metadata)
-    return respond(wire.Upserted(sum(map(len, service.writer.write(snapshot, decide).drafts))))
+    retry = Retryable.of(idempotency_key, "upsert", body, is_brief=True)
+    return respond(wire.Upserted(service.writer.write_once(snapshot, decide, retry).added))
 
 
 @router.post("/fetch", openapi_extra=bodies(wire.Fetch, wire.Items))
@@ -46,18 +51,23 @@ def fetch_vectors(name: str, body: Body, service: Using) -> Response:
 
 
 @router.post("/update", openapi_extra=bodies(wire.Update, wire.Updated))
-def update_metadata(name: str, body: Body, service: Using) -> Response:
+def update_metadata(
+    name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
+) -> Response:
     """Unknown ids are passed over, and not counted."""
     snapshot, limits = service.store.snapshot(name), service.settings
     items = decode_body(body, wire.Update, limits).items
     ids = decode_ids([item.id for item in items], limits, "items[{}].id".format)
     patches = Patches([item.metadata for item in items], limits, _METADATA)
     decide = changes.update_metadata(ids, patches, limits)
-    return respond(wire.Updated(len(service.writer.write(snapshot, decide).kills)))
+    retry = Retryable.of(idempotency_key, "update", body, is_brief=True)
+    return respond(wire.Updated(service.writer.write_once(snapshot, decide, retry).removed))
 
 
 @router.post("/delete", openapi_extra=bodies(wire.Delete, wire.Deleted))
-def delete_vectors(name: str, body: Body, service: Using) -> Response:
+def delete_vectors(
+    name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
+) -> Response:
     """Counts the rows that were really removed."""
     snapshot, limits = service.store.snapshot(name), service.settings
     asked = decode_body(body, wire.Delete, limits)
@@ -69,7 +79,8 @@ def delete_vectors(name: str, body: Body, service: Using) -> Response:
         decide = changes.delete_matching(condition)
     else:
         raise Invalid("an empty filter would delete every row; to do that, delete the index")
-    return respond(wire.Deleted(len(service.writer.write(snapshot, decide).kills)))
+    retry = Retryable.of(idempotency_key, "delete", body, is_brief=True)
+    return respond(wire.Deleted(service.writer.write_once(snapshot, decide, retry).removed))
 
 
 @router.post("/count", openapi_extra=bodies(wire.Matching, wire.Counted))
