@@ -97,7 +97,10 @@ def merge_patch(target: Any, patch: Document) -> Document:
 
 
 def choose_fields(document: Document, paths: Sequence[str]) -> Document:
-    """Keeps the fields at these dotted paths, which reach through objects and lists of objects."""
+    """Keeps the fields at these dotted paths, which reach through objects and lists of objects.
+
+    As in a filter, a path also reaches a field whose own name has those dots.
+    """
     chosen: Document = {}
     for name, value in document.items():
         if name in paths:

@@ -5,30 +5,47 @@ NUMBERS = [0, -0.0, 1, 1.0, 2, -1, 1.5, -1e-300, 1e300, 2**53, 2**53 + 1, 2.0**5
 NUMBERS += [2**63 - 1, 2**63 - 2, 2.0**63, -(2**63), -(2**63) + 1]
 STRINGS = ["", "1", "a", "a\0", "b", "é", "\uffff", "😀", PREFIX, PREFIX[:-1], PREFIX[:-1] + "é"]
 STRINGS += [PREFIX + ending for ending in ("a", "b", "c", "aa", "日本語", "a" * 300)]
-NAMES = ["a"] * 5 + ["b"] * 3 + ["0", "1", "ключ", "a.b"]
+NAMES = ["a"] * 5 + ["b"] * 3 + ["0", "1", "ключ"]
 STEPS = ["a"] * 4 + ["b"] * 2 + ["0"] * 4 + ["1"] * 2 + ["00", "ключ"]
 COMPARISONS = ["$gt", "$gte", "$lt", "$lte"]
+
+# What Nearkin reads and MongoDB does not: names with dots, and times with zones.
+DOTTED_NAMES = ["a.a", "a.b", "a.b", "a.0", "0.a", "b.a", "a.a.a", "a.", ".", 'a."\\']
+TIMES = ["2024-05-01T12:00:00Z", "2024-05-01t21:00:00+09:00", "2024-05-01 12:00:00.000z"]
+TIMES += ["2024-05-01T17:00:00+09:00", "2024-05-01T09:00:00-05:00", "2024-05-02T00:15:00+12:45"]
+TIMES += [f"2024-05-01T12:00:00.{digits}-00:00" for digits in ("5", "05", "0" * 30 + "1")]
+TIMES += ["2016-12-31T23:59:60Z", "2017-01-01T00:00:00Z", "2024-02-29T23:30:00-01:00"]
+TIMES += ["0000-01-01T00:00:00+23:59", "1969-12-31T23:59:59.9Z", "9999-12-31T23:59:59-23:59"]
+NOT_TIMES = ["2024-05-01", "2024-05-01T12:00:00", "2024-05-01T12:00Z", "2023-02-29T12:00:00Z"]
+NOT_TIMES += ["2024-05-01T24:00:00Z", "2024-05-01T12:00:00+24:00", "2024-05-01T12:00:00Z\n"]
 
 
 def several(random, make, *arguments, least=0):
     return [make(random, *arguments) for _ in range(random.randint(least, 3))]
 
 
-def comparable(random):
-    return random.choice(random.choice([NUMBERS, STRINGS, [True, False, 1, 1.0, 0]]))
+class Alphabet:
+    def __init__(self, names, *more_scalars):
+        self.names = names
+        self.scalars = [NUMBERS, STRINGS, [True, False, 1, 1.0, 0], *more_scalars]
+
+    def comparable(self, random):
+        return random.choice(random.choice(self.scalars))
+
+    def value(self, random, depth):
+        shape = random.choice(["scalar", "null", "scalar"] + ["list", "list", "object"] * depth)
+        if shape == "list":
+            return several(random, self.value, depth - 1)
+        if shape == "object":
+            return self.document(random, depth - 1)
+        return self.comparable(random) if shape == "scalar" else None
+
+    def document(self, random, depth=3):
+        return {random.choice(self.names): field for field in several(random, self.value, depth)}
 
 
-def value(random, depth):
-    shape = random.choice(["scalar", "null", "scalar"] + ["list", "list", "object"] * depth)
-    if shape == "list":
-        return several(random, value, depth - 1)
-    if shape == "object":
-        return document(random, depth - 1)
-    return comparable(random) if shape == "scalar" else None
-
-
-def document(random, depth=3):
-    return {random.choice(NAMES): field for field in several(random, value, depth)}
+LIKE_MONGODB = Alphabet(NAMES)
+EVERYTHING = Alphabet(NAMES * 2 + DOTTED_NAMES, TIMES, TIMES + NOT_TIMES)
 
 
 def parts_of(whole):
@@ -41,22 +58,25 @@ def parts_of(whole):
 class Filters:
     """Operands are often taken from the documents, since nested values rarely meet by chance."""
 
-    def __init__(self, documents):
+    def __init__(self, documents, alphabet):
+        self.alphabet = alphabet
         self.parts = [part for whole in documents for part in parts_of(whole)]
 
     def operand(self, random):
-        return random.choice(self.parts) if random.random() < 0.5 else value(random, 1)
+        return (
+            random.choice(self.parts) if random.random() < 0.5 else self.alphabet.value(random, 1)
+        )
 
     def operators(self, random):
         chosen = {}
         for _ in range(random.choice([1, 1, 1, 2])):
             name = random.choice(["$eq", "$ne", "$in", "$nin", "$exists", "$not", *COMPARISONS])
             if name in COMPARISONS:
-                chosen[name] = comparable(random)
+                chosen[name] = self.alphabet.comparable(random)
             elif name == "$exists":
                 chosen[name] = random.choice([True, False])
             elif name == "$not":
-                chosen[name] = {random.choice(COMPARISONS): comparable(random)}
+                chosen[name] = {random.choice(COMPARISONS): self.alphabet.comparable(random)}
                 chosen[name] |= {"$nin": several(random, self.operand)}
             elif name in ("$in", "$nin"):
                 chosen[name] = several(random, self.operand)
@@ -74,11 +94,11 @@ class Filters:
         if shape == "two":
             return self.draw(random, depth - 1) | self.draw(random, depth - 1)
         steps = [random.choice(STEPS) for _ in range(random.choice([0, 0, 1, 1, 1, 2, 2, 3]))]
-        path = ".".join([random.choice(NAMES), *steps])
+        path = ".".join([random.choice(self.alphabet.names), *steps])
         return {path: self.operand(random) if shape == "value" else self.operators(random)}
 
 
-def draw_case(random, document_count, filter_count):
-    documents = [document(random) for _ in range(document_count)]
-    filters = Filters(documents)
+def draw_case(random, document_count, filter_count, alphabet=EVERYTHING):
+    documents = [alphabet.document(random) for _ in range(document_count)]
+    filters = Filters(documents, alphabet)
     return documents, [filters.draw(random) for _ in range(filter_count)]

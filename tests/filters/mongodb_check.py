@@ -15,7 +15,7 @@ from random import Random
 
 from pymongo import MongoClient
 
-from tests.filters.cases import draw_case
+from tests.filters.cases import LIKE_MONGODB, draw_case
 from tests.filters.plain import matches
 from tests.filters.segments import in_memory, matching_rows
 from tests.support.server import free_port
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()
 
-    documents, filters = draw_case(Random(asked.seed), asked.documents, asked.filters)
+    documents, filters = draw_case(Random(asked.seed), asked.documents, asked.filters, LIKE_MONGODB)
     segment, matched, wrong = in_memory(documents), 0, {"plain": 0, "service": 0}
     with private_mongodb(asked.mongod) as client:
         collection = client.check.rows

@@ -1,7 +1,13 @@
-"""MongoDB's matching rules, written plainly, with no code in common with the service.
+"""The rules of filters, written plainly, with no code in common with the service.
 
+They are MongoDB's, but for names with dots and times with zones. Apart from those,
 `python -m tests.filters.mongodb_check` holds this against a real MongoDB.
 """
+
+import re
+from fractions import Fraction
+
+import numpy as np
 
 ABSENT = object()
 
@@ -34,11 +40,30 @@ def operator_holds(found, name, operand):
     if name in ("$ne", "$nin"):
         return not operator_holds(found, {"$ne": "$eq", "$nin": "$in"}[name], operand)
     if name == "$exists":
-        return any(value is not ABSENT for value in found) == operand
+        return has_a_value(found) == operand
     if name == "$not":
         return not operators_hold(found, operand)
     signs = {"$gt": [1], "$gte": [0, 1], "$lt": [-1], "$lte": [-1, 0]}[name]
+    if instant(operand) is not None:
+        found, operand = map(instant, found), instant(operand)
     return any(order(value, operand) in signs for value in found)
+
+
+def instant(value):
+    """Of an RFC 3339 time with a zone: the minute in UTC, and the seconds into it. Else None."""
+    shape = r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d):(\d\d(\.\d+)?)(Z|[+-]\d\d:\d\d)"
+    if not (isinstance(value, str) and value.isascii()):
+        return None
+    if not (parts := re.fullmatch(shape, value.upper())):
+        return None
+    zone, seconds = parts[5].replace("Z", "+00:00"), Fraction(parts[3])
+    try:
+        minute = np.datetime64(f"{parts[1]}T{parts[2]}")
+        offset = np.datetime64(f"2000-01-01T{zone[1:]}") - np.datetime64("2000-01-01T00:00")
+    except ValueError:
+        return None
+    in_utc = minute - offset if zone[0] == "+" else minute + offset
+    return (int(in_utc.astype(int)), seconds) if seconds < 61 else None
 
 
 def is_number(value):
@@ -66,7 +91,23 @@ def equal(left, right):
 
 def values_at(fields, steps):
     """The values that a condition on this path is tried on."""
-    value, rest = fields.get(steps[0], ABSENT), steps[1:]
+    readings = [
+        values_from(value, steps[len(name.split(".")) :])
+        for name, value in fields.items()
+        if name.split(".") == steps[: len(name.split("."))]
+    ]
+    if not readings:
+        return [ABSENT]
+    if any(map(has_a_value, readings)):  # then the field is not missing, whatever the others say
+        readings = filter(has_a_value, readings)
+    return [value for reading in readings for value in reading]
+
+
+def has_a_value(found):
+    return any(value is not ABSENT for value in found)
+
+
+def values_from(value, rest):
     if not rest:
         return [value, *value] if isinstance(value, list) else [value]
     if isinstance(value, dict):

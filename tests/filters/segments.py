@@ -11,6 +11,9 @@ from nearkin.settings import Settings
 from nearkin.storage.container import serialize
 from nearkin.storage.draft import Draft
 from nearkin.storage.folder import Folder
+from nearkin.storage.postings import COMPLETE_MARK, TIME, Postings, add_terms
+from nearkin.storage.section import Section
+from nearkin.storage.segment import Segment
 from nearkin.storage.segment_files import open_segment, segment_contents
 from nearkin.storage.texts import Texts
 
@@ -33,6 +36,24 @@ def from_files(documents, folder):
     for key, sections in contents.items():
         files.write(key, serialize(sections))
     return open_segment(files, list(contents), 1, None)
+
+
+def as_first_released(documents):
+    """With the postings that 0.1.0 stored, which had nothing under dotted names, and no times."""
+
+    def without_dotted(value):
+        if isinstance(value, dict):
+            return {name: without_dotted(one) for name, one in value.items() if "." not in name}
+        return list(map(without_dotted, value)) if isinstance(value, list) else value
+
+    def add_old_terms(fields, parent, terms):
+        add_terms(without_dotted(fields), parent, found := [])
+        terms += [term for term in found if term[8:9] != TIME]
+
+    draft = draft_of(documents)
+    contents = draft.contents() | Postings.build(draft.metadata, add=add_old_terms).contents()
+    del contents[COMPLETE_MARK]
+    return Segment({name: Section(array) for name, array in contents.items()}, 1, None)
 
 
 def matching_rows(segment, query):

@@ -9,6 +9,7 @@ from tests.api.helpers import SMALL_MODEL, ids_of, refusal
 from tests.filters.cases import draw_case
 from tests.filters.plain import matches
 from tests.support.embeddings import exact_distances
+from tests.support.server import ok
 
 
 def assert_routes_agree(index, documents, filters, query, distances):
@@ -57,6 +58,26 @@ def test_deleting_by_a_filter_that_matches_100_000_rows(server):
     assert ids_of(index.search([0], k=100)) == [str(10_001 * n) for n in range(10)]
     assert index.describe()["count"] == 10
     index.drop()
+
+
+def test_a_dotted_column_of_an_imported_file_is_matched(server):
+    index = server.create(2)
+    file = 'id,vector,acl.secret\nhidden,"[1,0]",true\nshown,"[0,1]",false\n'
+    job = server.finish(ok(index.post("imports?format=csv", content=file), 202))
+    assert job["state"] == "succeeded"
+    public = {"acl.secret": {"$ne": True}}
+    assert ids_of(index.search([1, 0], filter=public)) == ["shown"]
+    assert index.call("vectors/delete", filter=public) == {"deleted": 1}
+    assert ids_of(index.call("vectors/list")["items"]) == ["hidden"]
+
+
+def test_a_path_chooses_the_fields_that_it_would_match(server):
+    index = server.create(2)
+    reached = {"a.b.c": 1, "a.b": {"c": 2}, "a": [{"b.c": 3}, {"b": {"c": 4}}]}
+    index.add([[1, 0]], metadata=[reached | {"a.b": {"c": 2, "d": 5}, "a.b.cd": 6, "a.b.c.d": 7}])
+    assert index.search([1, 0], include_metadata=["a.b.c"])[0]["metadata"] == reached
+    counts = [index.call("vectors/count", filter={"a.b.c": n})["count"] for n in range(1, 8)]
+    assert counts == [1, 1, 1, 1, 0, 0, 0]
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ import msgspec
 from nearkin.documents import check_document, refuse_repeated_keys
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
+from nearkin.times import instant_key
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
 _FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists and $not"
@@ -48,6 +49,7 @@ class Compares:
     path: str
     operator: Comparison
     value: bool | int | float | str
+    instant: bytes | None  # if the value is a time with a zone, its key, which is compared instead
 
 
 Condition = Exists | OneOf | Compares
@@ -70,8 +72,8 @@ class Filter:
     def nbytes(self) -> int:
         """An upper bound on the memory that it keeps alive, from its text's punctuation."""
         text = self.text
-        # One wide character makes each of a string's characters take up to four bytes.
-        character_bytes = 1 if text.isascii() and b"\\u" not in text else 4
+        # One wide character makes all of a string's take four bytes, beside its copy in UTF-8.
+        character_bytes = 1 if text.isascii() and b"\\u" not in text else 5
         nodes = 1 + sum(map(text.count, b":[{"))
         return (
             (1 + character_bytes) * len(text)
@@ -163,7 +165,8 @@ class _Parser:
             case "$gt" | "$gte" | "$lt" | "$lte":
                 if not isinstance(value, int | float | str):
                     raise Invalid(f"{where} takes a number, a string or a boolean")
-                return Compares(path, name, value)
+                instant = instant_key(value) if isinstance(value, str) else None
+                return Compares(path, name, value, instant)
             case "$exists":
                 if value not in (True, False):
                     raise Invalid(f"{where} takes true or false")

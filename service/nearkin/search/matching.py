@@ -15,7 +15,9 @@ from nearkin.search.recheck import predicate
 from nearkin.storage.postings import (
     LIST,
     OBJECT,
+    STRING,
     STRING_PREFIX_BYTES,
+    TIME,
     Postings,
     path_key,
     value_key,
@@ -39,10 +41,21 @@ def match_rows(node: Node, segment: Segment) -> Flags:
             return _Lookup(node, segment).rows()
 
 
+def _postings_for(condition: Condition, segment: Segment) -> list[Postings]:
+    """Between them, they have every term that the condition reads."""
+    postings = [segment.postings]
+    if missing := segment.missing_terms:
+        if "." in condition.path:
+            postings.append(missing.of_dotted_names())
+        if isinstance(condition, Compares) and condition.instant:
+            postings.append(missing.of_times())
+    return postings
+
+
 class _Lookup:
     def __init__(self, condition: Condition, segment: Segment) -> None:
         self._condition, self._segment = condition, segment
-        self._postings: Postings = segment.postings
+        self._postings = _postings_for(condition, segment)
         self._key = path_key(condition.path)
         self._matched = np.zeros(len(segment), bool)
         self._in_doubt: list[Positions] = []
@@ -64,10 +77,11 @@ class _Lookup:
         return self._matched
 
     def _rows_under(self, prefix: bytes) -> Positions:
-        return self._postings.rows_between(*self._postings.span(prefix))
+        found = [postings.rows_between(*postings.span(prefix)) for postings in self._postings]
+        return found[0] if len(found) == 1 else np.concatenate(found)
 
     def _one_of(self, condition: OneOf) -> None:
-        postings, values = self._postings, condition.values
+        values = condition.values
         if any(value is None for value in values):  # which a missing field equals too
             self._matched[:] = True
             self._matched[self._rows_under(self._key)] = False
@@ -78,19 +92,20 @@ class _Lookup:
         for value in values:
             if not isinstance(value, list | dict):
                 term = self._key + value_key(value)
-                first, stop = postings.rank(term), postings.rank(term, inclusive=True)
-                if first < stop:
-                    self._matched[postings.rows_between(first, stop)] = True
+                for postings in self._postings:
+                    first, stop = postings.rank(term), postings.rank(term, inclusive=True)
+                    if first < stop:
+                        self._matched[postings.rows_between(first, stop)] = True
 
     def _compares(self, condition: Compares) -> None:
-        postings, value = self._postings, condition.value
-        term = self._key + value_key(value)
-        typed = len(self._key) + 1
-        first, stop = postings.span(term[:typed])
-        cut = postings.rank(term, inclusive=condition.operator in ("$gt", "$lte"))
-        ranks = (cut, stop) if condition.operator in ("$gt", "$gte") else (first, cut)
-        self._matched[postings.rows_between(*ranks)] = True
-        if isinstance(value, str) and len(term) > typed + STRING_PREFIX_BYTES:
+        bound = TIME + condition.instant if condition.instant else value_key(condition.value)
+        term, typed = self._key + bound, len(self._key) + 1
+        for postings in self._postings:
+            first, stop = postings.span(term[:typed])
+            cut = postings.rank(term, inclusive=condition.operator in ("$gt", "$lte"))
+            ranks = (cut, stop) if condition.operator in ("$gt", "$gte") else (first, cut)
+            self._matched[postings.rows_between(*ranks)] = True
+        if bound.startswith(STRING) and len(term) > typed + STRING_PREFIX_BYTES:
             self._in_doubt.append(self._rows_under(term[: typed + STRING_PREFIX_BYTES]))
 
     def _doubt_lists_on_the_way(self) -> None:

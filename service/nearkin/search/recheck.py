@@ -1,11 +1,13 @@
-"""Decides one condition on one document, as MongoDB would."""
+"""Decides one condition on one document, as MongoDB would but for dotted names and times."""
 
 import operator
 from collections.abc import Callable, Hashable, Iterator
+from itertools import accumulate
 from typing import Any
 
 from nearkin.documents import Document
 from nearkin.search.filters import Condition, Exists, OneOf
+from nearkin.times import instant_key
 
 _MISSING = object()
 _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -23,6 +25,13 @@ def _acceptor(condition: Condition) -> Callable[[Any], bool]:
         wanted = set(map(_identity, condition.values))
         return lambda value: _identity(None if value is _MISSING else value) in wanted
     compare, bound = _COMPARE[condition.operator], condition.value
+    if instant := condition.instant:
+
+        def compares_as_time(value: Any) -> bool:
+            key = instant_key(value) if isinstance(value, str) else None
+            return key is not None and compare(key, instant)
+
+        return compares_as_time
     return lambda value: _kind(value) is _kind(bound) and compare(value, bound)
 
 
@@ -46,7 +55,7 @@ def _reach(value: Any, steps: list[str]) -> Iterator[Any]:
         if isinstance(value, list):
             yield from value
     elif isinstance(value, dict):
-        yield from _reach(value.get(steps[0], _MISSING), steps[1:])
+        yield from _reach_fields(value, steps)
     elif isinstance(value, list):
         for place, element in enumerate(value):
             if isinstance(element, dict):
@@ -59,3 +68,19 @@ def _reach(value: Any, steps: list[str]) -> Iterator[Any]:
                 yield from _reach(element, steps[1:])
     else:
         yield _MISSING
+
+
+def _reach_fields(fields: Document, steps: list[str]) -> list[Any]:
+    """A name with dots takes several steps, so several fields may be on the path.
+
+    Those that lead to no value count only if none does.
+    """
+    branches = [
+        list(_reach(fields[name], steps[taken:]))
+        for taken, name in enumerate(accumulate(steps, "{}.{}".format), 1)
+        if name in fields
+    ]
+    if not branches:
+        return [_MISSING]
+    fruitful = [branch for branch in branches if any(value is not _MISSING for value in branch)]
+    return [value for branch in fruitful or branches for value in branch]

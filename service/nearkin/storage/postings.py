@@ -3,10 +3,13 @@
 One dictionary serves all fields, so its size follows the number of values however many fields
 there are. A term is 8 bytes of the path's hash, a byte for the value's type, and the value, written
 so that terms sort as their values do. The elements of a list count as values of its field.
+
+A field named "a.b" has the same path as a field b within a field a. A time with a zone has two
+terms: one as a string, and one as an instant.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from hashlib import blake2b
@@ -19,16 +22,20 @@ from xxhash import xxh3_64_digest
 from nearkin.arrays import Array, Positions, stretches
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
+from nearkin.times import instant_key
 
-NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT = (bytes([tag]) for tag in range(1, 7))
+NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT, TIME = (bytes([tag]) for tag in range(1, 8))
 # A longer string is kept as this much of its start, then a digest of the whole.
 STRING_PREFIX_BYTES = 40
+# An empty array, whose presence says that stored postings have the terms of dotted names and times.
+COMPLETE_MARK = "terms.with_dots_and_times"
 
 Scalar = bool | int | float | str | None
 
 
-def path_key(path: str) -> bytes:
-    return reduce(_step, path.split("."), b"")
+def path_key(path: str, parent: bytes = b"") -> bytes:
+    """`parent` is the key of the object that the path starts from, unless that is the whole."""
+    return reduce(_step, path.split("."), parent)
 
 
 def _step(parent: bytes, name: str) -> bytes:
@@ -62,19 +69,19 @@ def _number_key(number: int | float) -> bytes:
     return key + bytes([lead]) + (remainder % (1 << 8 * size)).to_bytes(size)
 
 
-def _add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None:
+def add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None:
     for name, field in fields.items():
-        if "." in name:  # no path can reach it
-            continue
-        key = _step(parent, name)
+        key = path_key(name, parent) if "." in name else _step(parent, name)
         if is_list := isinstance(field, list):
             terms.append(key + LIST)
         for value in field if is_list else (field,):
             if isinstance(value, dict):
                 terms.append(key + OBJECT)
-                _add_terms(value, key, terms)
+                add_terms(value, key, terms)
             elif not isinstance(value, list):
                 terms.append(key + value_key(value))
+                if isinstance(value, str) and (instant := instant_key(value)):
+                    terms.append(key + TIME + instant)
 
 
 @dataclass(frozen=True)
@@ -84,13 +91,20 @@ class Postings:
     rows: Section
 
     @classmethod
-    def build(cls, metadata: Texts) -> "Postings":
-        described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
+    def build(
+        cls,
+        metadata: Texts,
+        described: Positions | None = None,
+        add: Callable[[dict[str, Any], bytes, list[bytes]], None] = add_terms,
+    ) -> "Postings":
+        """Of the terms that `add` finds in the `described` rows: by default, all in all."""
+        if described is None:
+            described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
         columns, ends, total = [Texts.of([])], list[int](), 0
         for part in stretches(len(described), 4096):
             found: list[bytes] = []
             for document in metadata.get(described[part]):
-                _add_terms(msgspec.json.decode(document), b"", found)
+                add(msgspec.json.decode(document), b"", found)
                 ends.append(total + len(found))
             columns.append(Texts.of(found))
             total += len(found)
@@ -107,7 +121,7 @@ class Postings:
 
     def contents(self) -> dict[str, Array]:
         rows = {"term_starts": self.starts.whole(), "term_rows": self.rows.whole()}
-        return self.terms.contents("terms") | rows
+        return self.terms.contents("terms") | rows | {COMPLETE_MARK: np.empty(0, np.uint8)}
 
     def rank(self, term: bytes, inclusive: bool = False) -> int:
         """How many terms sort before this one, counting itself if `inclusive`."""

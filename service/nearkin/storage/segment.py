@@ -13,8 +13,9 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Array, Bytes, Floats, Integers, Positions
+from nearkin.storage.missing_terms import MissingTerms
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.postings import Postings
+from nearkin.storage.postings import COMPLETE_MARK, Postings
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 
@@ -47,6 +48,8 @@ class Segment:
         self.by_id = sections["by_id"]
         self.vectors: Vectors | None = sections.get("vectors")
         self.nbytes = sum(section.nbytes for section in sections.values())
+        is_old = "term_rows" in sections and COMPLETE_MARK not in sections
+        self.missing_terms = MissingTerms(self.metadata) if is_old else None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -95,7 +98,10 @@ class Segment:
 
     @cached_property
     def postings(self) -> Postings:
-        """Stored in files; built on the first filter for rows that are still in the log."""
+        """Stored in files; built on the first filter for rows that are still in the log.
+
+        If the segment has `missing_terms`, they belong with these.
+        """
         if "term_rows" in self._sections:
             return Postings.read(self._sections)
         return Postings.build(self.metadata)
