@@ -1,10 +1,9 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.embeddings import load_embeddings
 from tests.support.postgres import Cluster, find_programs
+from tests.support.programs import require
 from tests.support.s3 import ObjectStore, find_weed
 from tests.support.server import Server
 
@@ -25,16 +24,14 @@ def embeddings():
 
 @pytest.fixture(scope="session")
 def postgres():
-    if find_programs() is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres is not installed")
+    require(find_programs(), "Postgres")
     with Cluster() as cluster:
         yield cluster
 
 
 @pytest.fixture(scope="session")
 def s3():
-    if find_weed() is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS is not installed")
+    require(find_weed(), "SeaweedFS")
     with ObjectStore() as running:
         yield running
 

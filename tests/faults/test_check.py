@@ -10,7 +10,7 @@ from nearkin.errors import Damaged
 from nearkin.maintenance.check import check_store
 from nearkin.storage import tables
 from nearkin.storage.container import FORMAT_VERSION
-from nearkin.storage.database import SQLITE_FILE
+from nearkin.storage.sqlite import SQLITE_FILE
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, stock
 from tests.store.local import Local

@@ -1,6 +1,5 @@
 """What a real server asks of the kernel, and in which order."""
 
-import os
 import re
 import shutil
 import sys
@@ -8,6 +7,7 @@ from collections import defaultdict
 
 import pytest
 
+from tests.support.programs import require
 from tests.support.server import wait_until
 
 _TRACED = "write,writev,sendto,pwrite64,fsync,fdatasync,rename,renameat,renameat2"
@@ -40,8 +40,7 @@ def story(names):
 
 @pytest.fixture
 def traced(start_server, tmp_path):
-    if not shutil.which("strace"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is not installed")
+    require(shutil.which("strace"), "strace")
     strace = ["strace", "-Dfy", "--seccomp-bpf", "-e", _TRACED, "-o", tmp_path / "trace"]
     command = [*strace, sys.executable, "-m", "nearkin", "serve"]
     return start_server(command=command, background_worker=False), strace

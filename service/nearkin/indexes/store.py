@@ -2,11 +2,12 @@
 
 import gc
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import URL, Connection, exc, make_url, select
 
 from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.indexes.loading import catch_up
@@ -15,11 +16,13 @@ from nearkin.settings import Settings
 from nearkin.storage import tables
 from nearkin.storage.cache import CacheFull
 from nearkin.storage.catalogue import NAME, IndexRecord, no_such_index, read_index, resolve_name
-from nearkin.storage.database import open_database
+from nearkin.storage.database import Database
 from nearkin.storage.files import Files, MissingFile
 from nearkin.storage.folder import Folder
 from nearkin.storage.host import SegmentHost
 from nearkin.storage.identity import check_pair, pair
+from nearkin.storage.postgres import Postgres
+from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 from nearkin.storage.tampering import TamperGuard
 
 
@@ -44,12 +47,29 @@ def _open_host(settings: Settings) -> SegmentHost:
     return RayHost(bucket, settings.ray_address)
 
 
+def _open_database(settings: Settings, on_restart: Callable[[], None]) -> Database:
+    if not settings.database_url:
+        return Sqlite(settings.data_dir / SQLITE_FILE)
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(url, on_restart)
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return Sqlite(Path(url.database))
+    raise Misconfigured(
+        "NEARKIN_DATABASE_URL must look like postgresql://user:password@host/database or "
+        "sqlite:///path/to/file"
+    )
+
+
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.host = settings, _open_host(settings)
-        url = settings.database_url
-        self.database = open_database(url.get_secret_value() if url else None, settings.data_dir)
         self._snapshots: dict[str, Snapshot] = {}
+        # After a failover that lost writes, their versions are given to other writes.
+        self.database = _open_database(settings, on_restart=self._snapshots.clear)
         self._loading: dict[str, threading.Lock] = {}
         self._remembering = threading.Lock()
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection
 
+from nearkin.errors import Unavailable
 from nearkin.indexes.store import Store
 from nearkin.jobs.queue import Job, Queue
 from nearkin.search.snapshot import Snapshot
@@ -16,12 +17,16 @@ from nearkin.storage.loose_files import write_loose
 Progress = Callable[[float], None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     store: Store
     queue: Queue
     job: Job
     progress: Progress
+    _restarts: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._restarts = self.store.database.restarts
 
     def snapshot(self) -> Snapshot:
         return self.store.load(self.job.index_id)
@@ -38,6 +43,8 @@ class Run:
         self.snapshot()  # catches up before writers are made to wait
         with self.store.locked(self.job.index_id) as (connection, snapshot):
             self.queue.renew(connection, self.job)
+            if self.store.database.restarts != self._restarts:  # what it has read may be lost
+                raise Unavailable("the database restarted or failed over while the job ran")
             yield connection, snapshot
 
     def succeed(self, result: dict[str, Any]) -> None:

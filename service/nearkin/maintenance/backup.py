@@ -22,11 +22,12 @@ from nearkin.maintenance.check import Report, check_store
 from nearkin.maintenance.opening import uncached_store
 from nearkin.settings import Settings
 from nearkin.storage import tables
-from nearkin.storage.database import SQLITE_FILE, Database, Sqlite
+from nearkin.storage.database import Database
 from nearkin.storage.folder import make_folder
 from nearkin.storage.identity import has_indexes, read_identity
 from nearkin.storage.loose_files import IS_UPLOAD
 from nearkin.storage.migrate import migrate
+from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 
 _WRITE_BYTES = 2**23
 _ONE_MACHINE = {"storage_url": None, "ray_address": None}

@@ -10,8 +10,8 @@ from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
 from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
-from nearkin.storage.database import SQLITE_FILE
 from nearkin.storage.migrate import require_migrated
+from nearkin.storage.sqlite import SQLITE_FILE
 
 
 @contextmanager
