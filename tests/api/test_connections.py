@@ -55,6 +55,22 @@ def test_a_pipelined_search_sees_the_writes_ahead_of_it(server):
         assert [answer["hits"][0]["id"] for answer in answers[::2]] == ["near", "far", "near"]
 
 
+def test_pipelined_searches_see_their_writes_among_other_connections(server):
+    index = server.create(2, metric="l2")
+    index.add([[0, -1]], ["other"])
+
+    def write_and_search(client):
+        search = "search", {"vector": [client, 0], "k": 1}
+        upsert = "vectors", {"items": [{"id": client, "vector": [client, 0]}]}
+        delete = "vectors/delete", {"ids": [client]}
+        answers = pipelined(index, *[upsert, search, search, delete, search, search] * 10)
+        nearest = [answer["hits"][0]["id"] for answer in answers if "hits" in answer]
+        assert [row == str(client) for row in nearest] == [True, True, False, False] * 10
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write_and_search, range(4)))
+
+
 def test_a_success_with_no_body_is_not_held_back(server):
     assert server.http.head("/openapi.json", timeout=10).status_code == 200
 

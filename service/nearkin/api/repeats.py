@@ -11,6 +11,7 @@ import msgspec
 from nearkin.api import wire
 from nearkin.documents import repeated_key
 
+_ITEMS, _BODIES_WITH_ITEMS = {wire.NewItem, wire.Patch}, {wire.Upsert, wire.Update}
 _MOST_QUOTES = 128  # for the quick test of a body without items
 
 _rows_decoder = msgspec.json.Decoder(list[msgspec.Raw])
@@ -18,18 +19,17 @@ _rows_decoder = msgspec.json.Decoder(list[msgspec.Raw])
 
 def refuse_repeated_fields(text: bytes, decoded: Any, place: str) -> None:
     """`decoded` is what the text, a body or one of its rows, has been decoded to."""
-    match decoded:
-        case wire.NewItem() | wire.Patch():
-            if text.count(b":") > _least_colons(decoded):
-                _read_fields(text, place)
-        case wire.Upsert(items=items) | wire.Update(items=items):
-            if text.count(b":") > 1 + sum(map(_least_colons, items)):
-                rows = _rows_decoder.decode(_read_fields(text, place)["items"])
-                for number, (row, item) in enumerate(zip(rows, items, strict=True)):
-                    refuse_repeated_fields(bytes(row), item, f"items[{number}]")
-        case _:
-            if not _has_distinct_strings(text):
-                _read_fields(text, place)
+    kind = type(decoded)
+    if kind in _ITEMS:
+        if text.count(b":") > _least_colons(decoded):
+            _read_fields(text, place)
+    elif kind in _BODIES_WITH_ITEMS:
+        if text.count(b":") > 1 + sum(map(_least_colons, decoded.items)):
+            rows = _rows_decoder.decode(_read_fields(text, place)["items"])
+            for number, (row, item) in enumerate(zip(rows, decoded.items, strict=True)):
+                refuse_repeated_fields(bytes(row), item, f"items[{number}]")
+    elif not _has_distinct_strings(text):
+        _read_fields(text, place)
 
 
 def _least_colons(item: wire.NewItem | wire.Patch) -> int:
