@@ -194,6 +194,13 @@ def test_a_failure_is_one_line_and_a_status(nearkin, fruit, line, status, messag
     assert Path("fruit.csv").read_text() == FRUIT
 
 
+def test_the_key_does_not_follow_the_url_flag(nearkin, server, monkeypatch):
+    nearkin(f"indexes list --url {server.url}")
+    monkeypatch.setenv("NEARKIN_URL", f"http://127.0.0.1:{free_port()}")
+    refused = nearkin(f"indexes list --url {server.url}", status=5)
+    assert "goes only to the server at NEARKIN_URL" in refused.stderr
+
+
 def test_no_key_and_no_server_have_statuses_of_their_own(nearkin, monkeypatch):
     monkeypatch.delenv("NEARKIN_API_KEY")
     assert "NEARKIN_API_KEY" in nearkin("indexes list", status=5).stderr

@@ -26,6 +26,7 @@ class Flaky(BaseHTTPRequestHandler):
     def relay(self):
         proxy, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         proxy.requests += 1
+        proxy.authorization = self.headers.get("Authorization")
         fault = proxy.faults.pop(0) if proxy.faults else None
         if fault == "stall":
             self.rfile.read(1)  # until the client hangs up
@@ -209,6 +210,39 @@ def test_the_address_and_key_come_from_the_environment(server, proxy, monkeypatc
     with pytest.raises(Invalid, match="line break") as raised:
         Client(api_key="hunter2\nmore")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_sent"),
+    [
+        ({"URL": "http://127.0.0.1:PORT/"}, True),
+        ({"URL": "http://LOCALHOST:PORT"}, True),
+        ({"PORT": "PORT"}, True),
+        ({}, False),
+        ({"URL": "http://127.0.0.1:1", "PORT": "PORT"}, False),
+        ({"URL": "http://127.0.0.2:PORT"}, False),
+        ({"URL": "https://127.0.0.1:PORT"}, False),
+        ({"URL": "http://127.0.0.1:PORT/tenant"}, False),
+        ({"URL": "not a URL"}, False),
+    ],
+)
+def test_the_environments_key_goes_only_to_its_server(
+    connect, proxy, monkeypatch, variables, is_sent
+):
+    monkeypatch.setenv("NEARKIN_API_KEY", KEY)
+    for variable, value in variables.items():
+        monkeypatch.setenv(f"NEARKIN_{variable}", value.replace("PORT", str(proxy.server_port)))
+    proxy.faults = [401]
+    with pytest.raises(Unauthorized) as raised:
+        connect(proxy.url, api_key=None).indexes()
+    assert proxy.authorization == (f"Bearer {KEY}" if is_sent else None)
+    assert ("goes only to the server at NEARKIN_URL" in str(raised.value)) != is_sent
+    connect(proxy.url, api_key=KEY).indexes()
+
+
+def test_a_key_that_a_password_displaces_is_named(connect, server):
+    with pytest.raises(Unauthorized, match="the URL's password"):
+        connect(server.url.replace("//", "//user:password@")).indexes()
 
 
 @pytest.mark.parametrize("wrong", ["", "..", "docs/samples", "docs?x", "docs\n"])

@@ -49,10 +49,7 @@ class PlainFailures(TyperGroup):
         except BrokenPipeError:  # as after `| head`, which typer ends quietly
             raise
         except (NearkinError, OSError) as error:
-            hint = (
-                "; the key is read from NEARKIN_API_KEY"
-                if type(error) is client.Unauthorized
-                else ""
-            )
+            needs_hint = type(error) is client.Unauthorized and "NEARKIN_API_KEY" not in str(error)
+            hint = "; the key is read from NEARKIN_API_KEY" if needs_hint else ""
             note(f"nearkin: {_in_flags(str(error))}{hint}", "red")
             raise typer.Exit(_STATUSES.get(type(error), 1)) from None

@@ -24,7 +24,10 @@ _DOING = {
 class Remote:
     url: Annotated[
         str | None,
-        typer.Option(help="The server, or NEARKIN_URL.", show_default="http://127.0.0.1:8000"),
+        typer.Option(
+            help="The server, or NEARKIN_URL. Only that one gets NEARKIN_API_KEY.",
+            show_default="http://127.0.0.1:8000",
+        ),
     ] = None
     as_json: Annotated[bool, typer.Option("--json", help="Answer in JSON.")] = False
 

@@ -1,6 +1,5 @@
 """Sends requests, and sends them again where that is safe."""
 
-import os
 import random
 import stat
 import time
@@ -8,6 +7,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -15,8 +15,10 @@ from typing import Any, Literal
 import anyio
 import httpx
 
+from nearkin.client.credentials import credentials_for, server_address
 from nearkin.client.errors import Unreachable, error_of
-from nearkin.errors import Invalid, Misconfigured, NearkinError
+from nearkin.client.pools import LoopPools, ProcessPools
+from nearkin.errors import Invalid, Misconfigured, NearkinError, Unauthorized
 
 # What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
 Repeat = Literal["safe", "keyed", "unsafe"]
@@ -51,26 +53,6 @@ class Upload:
                 raise Invalid(f"{self.path} changed while it was being sent; nothing was stored")
 
 
-def _address(url: str | None) -> httpx.URL:
-    local = f"http://127.0.0.1:{os.environ.get('NEARKIN_PORT') or 8000}"
-    try:
-        address = httpx.URL(url or os.environ.get("NEARKIN_URL") or local)
-    except (httpx.InvalidURL, UnicodeError) as error:
-        raise Invalid(f"the server's URL is not valid: {error}") from None
-    if address.scheme not in ("http", "https") or not address.host:
-        raise Invalid("the server's URL must start with http:// or https://, and name a host")
-    if not 0 <= (address.port or 0) < 2**16:  # the resolver would wrap it round to another
-        raise Invalid(f"the server's port is {address.port}, but ports end at 65535")
-    return address
-
-
-def _authorization(api_key: str | None) -> dict[bytes, bytes]:
-    key = (os.environ.get("NEARKIN_API_KEY", "") if api_key is None else api_key).strip()
-    if not key.isprintable():  # httpx would refuse it too, but with the key in its message
-        raise Invalid("the API key has a line break or another control character in it")
-    return {b"Authorization": f"Bearer {key}".encode()} if key else {}
-
-
 def _ending(error: NearkinError, may_have_run: bool) -> NearkinError:
     """The last attempt's error may say that nothing was stored, which is true of that one only."""
     if may_have_run:
@@ -82,22 +64,26 @@ class Connection(ABC):
     def __init__(
         self, url: str | None, api_key: str | None, timeout: float, retries: int, batch_bytes: int
     ) -> None:
-        address = _address(url)
+        address = server_address(url)
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
         self.timeout, self.retries, self.batch_bytes = timeout, retries, batch_bytes
-        headers, patience = (
-            _authorization(api_key),
-            httpx.Timeout(timeout, connect=min(timeout, 10)),
-        )
+        self._credentials = credentials_for(address, api_key)
         # A proxy's loopback is not ours, and it has no business seeing the key.
         is_local = address.scheme == "http" and address.host in ("localhost", "127.0.0.1", "::1")
         try:
-            self._open(base_url=address, headers=headers, timeout=patience, trust_env=not is_local)
+            self._open(
+                base_url=address,
+                headers=self._credentials.headers,
+                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+                trust_env=not is_local,
+                verify=httpx.create_ssl_context(trust_env=not is_local),  # slow, so made once
+            )
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise Misconfigured(f"check the *_PROXY and SSL_CERT_* variables: {error}") from error
 
     @abstractmethod
-    def _open(self, **settings: Any) -> None: ...
+    def _open(self, **settings: Any) -> None:
+        """Prepares to make pools with httpx's settings, and raises now if they are wrong."""
 
     @abstractmethod
     async def _send(
@@ -148,12 +134,18 @@ class Connection(ABC):
                 if response.is_success:
                     break
                 if attempt >= self.retries or response.status_code not in statuses:
-                    raise _ending(error_of(response), may_have_run)
+                    raise _ending(self._refusal(response), may_have_run)
                 may_have_run |= repeat == "keyed" and response.status_code not in _NEVER_RUN
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause += int(asked)
             await self.sleep(min(pause, _LONGEST_PAUSE))
         return response.content
+
+    def _refusal(self, response: httpx.Response) -> NearkinError:
+        error = error_of(response)
+        if isinstance(error, Unauthorized) and self._credentials.advice:
+            error.args = (f"{error}; {self._credentials.advice}",)
+        return error
 
     def _unreachable(self, fault: httpx.HTTPError) -> Unreachable:
         cause = str(fault) or type(fault).__name__
@@ -169,35 +161,38 @@ class Connection(ABC):
 
 class BlockingConnection(Connection):
     def _open(self, **settings: Any) -> None:
-        self._http = httpx.Client(**settings)
+        self._pools = ProcessPools(partial(httpx.Client, **settings))
+        self._pools.current()
 
     async def _send(
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response:
-        return self._http.request(method, path, content=content, **request)
+        return self._pools.current().request(method, path, content=content, **request)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
     async def close(self) -> None:
-        self._http.close()
+        self._pools.close()
 
 
 class AsyncConnection(Connection):
     def _open(self, **settings: Any) -> None:
-        self._http = httpx.AsyncClient(**settings)
+        httpx.AsyncClient(**settings)  # only as a check: there may be no event loop yet
+        self._pools = LoopPools(partial(httpx.AsyncClient, **settings))
 
     async def _send(
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response:
         body = content if isinstance(content, bytes) else _read_in_thread(iter(content))
-        return await self._http.request(method, path, content=body, **request)
+        pool = await self._pools.current()
+        return await pool.request(method, path, content=body, **request)
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._pools.close()
 
 
 async def _read_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

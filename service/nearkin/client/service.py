@@ -27,7 +27,10 @@ class _Client(Generic[Handle]):
         retries: int = 4,
         batch_bytes: int = 8 * 2**20,
     ) -> None:
-        """`url` defaults to NEARKIN_URL or the local server, and `api_key` to NEARKIN_API_KEY."""
+        """`url` defaults to NEARKIN_URL, or else to the local server.
+
+        For that server only, `api_key` defaults to NEARKIN_API_KEY.
+        """
         self._connection = self._connection_type(url, api_key, timeout, retries, batch_bytes)
         self._request, self.url = self._connection.request, self._connection.url
 
@@ -120,7 +123,7 @@ class _Client(Generic[Handle]):
 
 
 class Client(_Client[Index], Blocking):
-    """A Nearkin server. One client may be shared by many threads."""
+    """A Nearkin server. One client may be shared by threads, and by forked processes."""
 
     _connection_type, _index_type = BlockingConnection, Index
 
@@ -132,7 +135,7 @@ class Client(_Client[Index], Blocking):
 
 
 class AsyncClient(_Client[AsyncIndex]):
-    """The same as Client, with each method awaited."""
+    """The same as Client, with each method awaited, in any event loop."""
 
     _connection_type, _index_type = AsyncConnection, AsyncIndex
 
