@@ -59,6 +59,8 @@ def test_indexes_and_aliases(client, name):
     client.delete_index(name)
     with pytest.raises(NotFound, match=name):
         client.index(name).count()
+    with pytest.raises(NotFound):
+        client.jobs("")
 
 
 def test_waiting_ends_at_the_timeout_or_the_cancel(start_server, embeddings):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
@@ -5,7 +6,7 @@ from langchain_core.indexing import InMemoryRecordManager, index
 from langchain_tests import integration_tests
 
 from nearkin import Client
-from nearkin.client import Invalid
+from nearkin.client import Invalid, NotFound
 from nearkin.client.langchain import NearkinVectorStore
 from tests.client.conftest import KEY
 
@@ -80,3 +81,77 @@ def test_nothing_is_lost_by_surprise(make_store, client, name):
     assert store.index.count() == 4
     store.delete(filter={"n": {"$lt": 3}})
     assert texts(store.get_by_ids(list("abcd"))) == ["west"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda s: s.add_texts(["west"], namespace="A"), "no 'namespace'; use an index for each"),
+        (lambda s: s.add_documents([Document("west")], tenant="A"), "no 'tenant'"),
+        (lambda s: s.add_texts([], namespace="A"), "no 'namespace'"),
+        (lambda s: s.from_texts(["west"], Compass(), namespace="A"), "no 'namespace'"),
+        (lambda s: s.delete(["a"], namespace="A"), "no 'namespace'"),
+        (lambda s: s.similarity_search("east", namespace="A"), "no 'namespace'"),
+        (lambda s: s.similarity_search_with_score("east", where={}), "no 'where'.* filter"),
+        (lambda s: s.similarity_search("east", explain=True), "no 'explain'"),
+        (lambda s: s.similarity_search("east", fetch_k=9), 'search_type="mmr"'),
+        (lambda s: s.search("east", "mmr", score_threshold=0.5), "similarity_score_threshold"),
+        (lambda s: s.as_retriever(filter={"n": 1}), "no 'filter'.* search_kwargs"),
+        (lambda s: s.similarity_search("east", filter={"n": [1, 2]}), r"\$in"),
+        (lambda s: s.delete(filter={"$not": {"$or": [{"n": (1, 2)}]}}), r"\$in"),
+        (lambda s: s.add_texts("west"), "texts must be a list"),
+        (lambda s: s.add_texts(["west", "east"], ids="ab"), "ids must be a list"),
+        (lambda s: s.add_texts(["west"], [{}, {}]), "1 texts, but metadatas has 2"),
+        (lambda s: s.add_texts(["west"], batch_size=0), "batch_size"),
+    ],
+)
+def test_no_argument_is_ignored(make_store, client, name, call, message):
+    with pytest.raises(Invalid, match=message):
+        call(NearkinVectorStore(name, Compass(), client))
+    assert name not in [found.name for found in client.indexes()]
+    store = make_store()
+    with pytest.raises(Invalid, match=message):
+        call(store)
+    assert next(store.index.pages()).ids == list("abcd")
+
+
+async def test_the_async_methods_ignore_no_argument(make_store):
+    with pytest.raises(Invalid, match="no 'namespace'"):
+        await make_store().aadd_documents([Document("west")], namespace="A")
+
+
+def test_the_arguments_that_are_taken_have_their_effect(make_store, monkeypatch):
+    store, sizes, embed = make_store(), [], Compass().embed_documents
+    monkeypatch.setattr(
+        store.embeddings, "embed_documents", lambda some: sizes.append(len(some)) or embed(some)
+    )
+    ids = store.add_texts(
+        ["west"] * 3, [None, {}, {"n": [1, 2]}], ids=np.array(["p", "q", "r"]), batch_size=2
+    )
+    assert (ids, set(map(type, ids)), sizes) == (["p", "q", "r"], {str}, [2, 1])
+    found = store.similarity_search("east", filter={"n": {"$eq": [1, 2]}}, include_metadata=False)
+    assert found == [Document("west", id="r")]
+
+
+def test_only_adding_documents_creates_the_index(client, name, caplog):
+    reader = NearkinVectorStore(name, Compass(), client)
+    assert reader.similarity_search_with_relevance_scores("east") == []
+    assert reader.max_marginal_relevance_search("east") == reader.get_by_ids(["a"]) == []
+    assert reader.delete(["a"]) and reader.add_texts([]) == []
+    assert f"there is no index named {name!r}" in caplog.text
+    assert name not in [found.name for found in client.indexes()]
+
+    NearkinVectorStore(name, Compass(), client, metric="dot").add_texts(["north-east"])
+    [(_, relevance)] = reader.similarity_search_with_relevance_scores("east")
+    assert relevance == pytest.approx(0.6)
+    client.delete_index(name)
+    with pytest.raises(NotFound):
+        reader.similarity_search("east")
+    assert (
+        NearkinVectorStore.from_texts([], Compass(), index=name, client=client).index.count() == 0
+    )
+
+
+def test_a_wrong_url_is_not_taken_for_an_empty_store(server, name):
+    with Client(f"{server.url}/wrong", KEY) as client, pytest.raises(NotFound, match="no route"):
+        NearkinVectorStore(name, Compass(), client)

@@ -92,6 +92,24 @@ def test_everyday_python_values_become_json(index):
     assert second.id == "1180591620717411303424"
 
 
+def test_numpys_numbers_and_times_are_stored_as_pythons_are(index):
+    noon = datetime.datetime(2024, 5, 1, 12)
+    later = noon + datetime.timedelta(milliseconds=250)
+    pairs = [
+        *((kind("0.1"), 0.1) for kind in (np.float16, np.float32, np.float64, np.longdouble)),
+        (np.array([[0.1], [3e-20]], "f4"), [[0.1], [3e-20]]),
+        (np.array(0.7, "f4"), 0.7),
+        (np.datetime64("2024-05"), "2024-05-01"),
+        *((np.datetime64(noon, unit), noon.isoformat()) for unit in ("h", "s", "ns")),
+        (np.datetime64(later, "ms"), later.isoformat()),
+        (np.datetime64("2024-05-01T12:00:00.000000001"), "2024-05-01T12:00:00.000000001"),
+        (np.array(["9999-12-31", "NaT"], "datetime64[D]"), ["9999-12-31", None]),
+    ]
+    index.upsert(["x"], AXES[:1], [{f"f{n}": sent for n, (sent, _) in enumerate(pairs)}])
+    assert list(index.fetch(["x"])[0].metadata.values()) == [stored for _, stored in pairs]
+    assert index.count({"f1": {"$lte": 0.1}, "f2": np.float32(0.1), "f9": noon}) == 1
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -108,6 +126,9 @@ def test_everyday_python_values_become_json(index):
         (lambda i: i.upsert(["a"], [[1j, 2, 3]]), "complex"),
         (lambda i: i.upsert(["a", "b"], [[1, 2, 3], [1, 1e39, 3]]), r"vectors\[1\]\[1\] is inf"),
         (lambda i: i.search(AXES), "one row of numbers"),
+        (lambda i: i.upsert(["a"], AXES[:1], [{"n": np.float32("nan")}]), "NaN"),
+        (lambda i: next(i.pages(size=2, limit=1)), "pages takes no 'limit'"),
+        (lambda i: next(i.pages(cursor="")), "pages takes no 'cursor'"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(server, name, call, message):

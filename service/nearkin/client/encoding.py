@@ -17,9 +17,28 @@ from nearkin.errors import Invalid
 Id = str | int
 
 
+def _time_as_text(time: np.datetime64) -> str | None:
+    """As `isoformat` writes the same date, or the same time with no zone. NaT is missing."""
+    if np.isnat(time):
+        return None
+    is_date = np.datetime_data(time.dtype)[0] in ("Y", "M", "W", "D")
+    for unit in ("D",) if is_date else ("s", "us", "ns"):
+        if (rounded := time.astype(f"datetime64[{unit}]")) == time:
+            return str(rounded)
+    return str(time)
+
+
 def _plain(value: object) -> Any:
-    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUO":
-        return value.tolist()
+    if isinstance(value, np.datetime64):
+        return _time_as_text(value)
+    if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.kind == "f" and value.dtype != np.float64:
+            # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
+            return np.asanyarray(value).astype(str).astype(np.float64).tolist()
+        if value.dtype.kind in "biufUO":
+            return value.tolist()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "M":
+            return list(value) if value.ndim else value[()]
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, date):

@@ -30,6 +30,7 @@ from nearkin.client.options import (
     Filter,
     SearchOptions,
     TrainingOptions,
+    refuse_unknown,
 )
 from nearkin.client.waiting import wait_for_job, wait_for_upkeep
 from nearkin.errors import Invalid, NearkinError
@@ -232,6 +233,7 @@ class _Index:
     async def _page(
         self, filter: Filter | None, size: int, cursor: str | None, fields: Fields
     ) -> Page:
+        refuse_unknown(fields, {"filter", "size", *Fields.__annotations__}, "pages")
         body = _in_base64({"filter": filter, "limit": size, "cursor": cursor, **fields})
         return decode(await self._post("vectors/list", to_json(body)), Page)
 

@@ -1,5 +1,6 @@
 """A LangChain VectorStore. It needs the `langchain` extra."""
 
+import logging
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
@@ -7,20 +8,30 @@ from typing import Any, Self
 import numpy as np
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
-from langchain_core.vectorstores import VectorStore
+from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
-from nearkin.client.answers import Hit, Metric, Row
+from nearkin.client.answers import Hit, Hits, Metric, Row
+from nearkin.client.langchain_arguments import (
+    SEARCH_OPTIONS,
+    as_list,
+    one_each,
+    refuse_arguments,
+    refuse_bare_lists,
+)
 from nearkin.client.options import Filter
 from nearkin.client.service import Client
 from nearkin.errors import Invalid, NotFound
+
+logger = logging.getLogger(__name__)
 
 
 class NearkinVectorStore(VectorStore):
     """Documents in an index, each with its text in the metadata field `text_key`.
 
-    If the index is not there, it is created with `metric`, as wide as a trial embedding. Searches
-    take the client's options, such as `filter`. LangChain runs the async methods in threads.
+    If the index is not there, the first documents that are added create it, with `metric`. Searches
+    take the client's options, such as `filter`, and an argument that a method cannot honour is
+    refused. LangChain runs the async methods in threads.
     """
 
     def __init__(
@@ -35,14 +46,9 @@ class NearkinVectorStore(VectorStore):
         self.client = client or Client()
         self.index = self.client.index(index)
         self._embedding, self._text_key = embedding, text_key
-        try:
-            self._metric = self.index.describe().metric
-        except NotFound:
-            self._metric = metric or "cosine"
-            dimension = len(embedding.embed_query("dimension"))
-            self.client.create_index(index, dimension, self._metric, exist_ok=True)
-        if metric not in (None, self._metric):
-            raise Invalid(f"{index!r} exists with the metric {self._metric}, not {metric}")
+        self._metric, self._has_seen_index = metric, False
+        if not self._find_index():
+            self.client.indexes()  # raises if the 404 came of a wrong URL
 
     @property
     def embeddings(self) -> Embeddings:
@@ -56,11 +62,15 @@ class NearkinVectorStore(VectorStore):
         metadatas: list[dict[str, Any]] | None = None,
         *,
         ids: list[str] | None = None,
+        batch_size: int | None = None,
         **kwargs: Any,
     ) -> Self:
         """Takes the constructor's arguments, of which `index` is required."""
+        known = ("index", "client", "metric", "text_key", "ids", "batch_size")
+        refuse_arguments(kwargs, known, "from_texts")
         store = cls(embedding=embedding, **kwargs)
-        store.add_texts(texts, metadatas, ids=ids)
+        if not store.add_texts(texts, metadatas, ids=ids, batch_size=batch_size):
+            store._create_index_if_missing(len(embedding.embed_query("dimension")))
         return store
 
     def add_texts(
@@ -69,32 +79,56 @@ class NearkinVectorStore(VectorStore):
         metadatas: list[dict[str, Any]] | None = None,
         *,
         ids: list[str] | None = None,
+        batch_size: int | None = None,
         **kwargs: Any,
     ) -> list[str]:
-        """Ignores other arguments, such as the `batch_size` that LangChain's indexing passes."""
-        texts, key = list(texts), self._text_key
+        """Embeds the texts, `batch_size` at a time if that is given, and then stores them."""
+        refuse_arguments(kwargs, ("ids", "batch_size"), "add_texts")
+        if batch_size is not None and batch_size < 1:
+            raise Invalid(f"batch_size is {batch_size}, but must be at least 1")
+        texts, key = as_list(texts, "texts"), self._text_key
         rows: list[dict[str, Any]] = []
-        for text, metadata in zip(texts, metadatas or [{}] * len(texts), strict=True):
-            if key in metadata:
+        for text, metadata in zip(texts, one_each(metadatas, "metadatas", texts), strict=True):
+            if metadata is not None and key in metadata:
                 raise Invalid(
                     f"the metadata of document {len(rows)} has a field {key!r}, where its text "
                     "would go; rename it, or give the store another text_key"
                 )
-            rows.append({**metadata, key: text})
-        ids = [str(uuid.uuid4()) if id in (None, "") else id for id in ids or [""] * len(texts)]
+            rows.append({key: text} if metadata is None else {**metadata, key: text})
+        ids = [
+            id if id not in (None, "") else str(uuid.uuid4()) for id in one_each(ids, "ids", texts)
+        ]
         if texts:
-            self.index.upsert(ids, self._embedding.embed_documents(texts), rows)
-        return ids
+            step, vectors = batch_size or len(texts), list[list[float]]()
+            for start in range(0, len(texts), step):
+                vectors.extend(self._embedding.embed_documents(texts[start : start + step]))
+            self._create_index_if_missing(len(vectors[0]))
+            self.index.upsert(ids, vectors, rows)
+        return list(map(str, ids))
 
     def delete(
         self, ids: list[str] | None = None, *, filter: Filter | None = None, **kwargs: Any
     ) -> bool:
         """By ids or by filter. With neither, it refuses, and does not empty the index."""
-        self.index.delete(ids, filter=filter, **kwargs)
+        refuse_arguments(kwargs, ("ids", "filter"), "delete")
+        refuse_bare_lists(filter)
+        if (ids is None) == (filter is None):
+            raise Invalid("give either ids or filter, to say which rows to delete")
+        if self._has_index():
+            self.index.delete(ids, filter=filter)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return [self._document(row) for row in self.index.fetch(ids, include_vector=False)]
+        rows = self.index.fetch(ids, include_vector=False) if self._has_index() else []
+        return [self._document(row) for row in rows]
+
+    def as_retriever(self, **kwargs: Any) -> VectorStoreRetriever:
+        """LangChain would drop an option of the search that is given outside `search_kwargs`."""
+        if stray := sorted(kwargs.keys() - VectorStoreRetriever.model_fields.keys()):
+            raise Invalid(
+                f"as_retriever takes no {stray[0]!r}; a search's options go in search_kwargs"
+            )
+        return super().as_retriever(**kwargs)
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
         return self.similarity_search_by_vector(self._embedding.embed_query(query), k, **kwargs)
@@ -102,13 +136,13 @@ class NearkinVectorStore(VectorStore):
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = 4, **kwargs: Any
     ) -> list[Document]:
-        return [self._document(hit) for hit in self.index.search(embedding, k, **kwargs)]
+        return [self._document(hit) for hit in self._search(embedding, k, kwargs)]
 
     def similarity_search_with_score(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
         """The score is the distance: smaller is closer."""
-        hits = self.index.search(self._embedding.embed_query(query), k, **kwargs)
+        hits = self._search(self._embedding.embed_query(query), k, kwargs)
         return [(self._document(hit), hit.distance) for hit in hits]
 
     def max_marginal_relevance_search(
@@ -126,7 +160,7 @@ class NearkinVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        hits = self.index.search(embedding, max(k, fetch_k), include_vector=True, **kwargs)
+        hits = self._search(embedding, max(k, fetch_k), kwargs, include_vector=True)
         chosen = maximal_marginal_relevance(np.array(embedding), list(hits.vectors), lambda_mult, k)
         return [self._document(hits[place]) for place in chosen]
 
@@ -137,7 +171,49 @@ class NearkinVectorStore(VectorStore):
             "l2": lambda distance: 1 - distance**2 / 2,
             "dot": lambda distance: -distance,
         }
-        return lambda distance: min(1, max(0, similarities[self._metric](distance)))
+        return lambda distance: min(1, max(0, similarities[self._metric or "cosine"](distance)))
+
+    def _search(
+        self, vector: list[float], k: int, options: dict[str, Any], include_vector: bool = False
+    ) -> Hits:
+        refuse_arguments(options, SEARCH_OPTIONS, "this search")
+        refuse_bare_lists(options.get("filter"))
+        fields = options.get("include_metadata")
+        if fields is False or isinstance(fields, list | tuple):  # the text is always needed
+            options = options | {"include_metadata": [*(fields or ()), self._text_key]}
+        if not self._has_index():
+            return Hits([])
+        return self.index.search(vector, k, include_vector=include_vector, **options)
+
+    def _find_index(self) -> bool:
+        """Asks until the index has been seen. If it is deleted after that, its use is an error."""
+        if not self._has_seen_index:
+            try:
+                metric = self.index.describe().metric
+            except NotFound:
+                return False
+            if self._metric not in (None, metric):
+                raise Invalid(
+                    f"{self.index.name!r} exists with the metric {metric}, not {self._metric}"
+                )
+            self._metric, self._has_seen_index = metric, True
+        return True
+
+    def _has_index(self) -> bool:
+        """LangChain requires a new store to act as an empty one, so a missing index only warns."""
+        if not (is_there := self._find_index()):
+            logger.warning(
+                "there is no index named %r at %s, so it has no documents; check the name",
+                self.index.name,
+                self.client.url,
+            )
+        return is_there
+
+    def _create_index_if_missing(self, dimension: int) -> None:
+        if not self._find_index():
+            metric = self._metric or "cosine"
+            self.client.create_index(self.index.name, dimension, metric, exist_ok=True)
+            self._metric, self._has_seen_index = metric, True
 
     def _document(self, row: Row | Hit) -> Document:
         if not isinstance(text := row.metadata.pop(self._text_key, None), str):

@@ -1,12 +1,21 @@
 """The keyword options of requests. They reach the server as they are, and it checks them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
+
+from nearkin.errors import Invalid
 
 Filter = Mapping[str, Any]
 KeepVectors = Literal["float32", "float16", "none"]
 Rotation = Literal["identity", "random", "parametric", "learned", "itq"]
 Partition = Literal["ivf", "multi_index", "none"]
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str], method: str) -> None:
+    """For arguments that the server will not see as they were given."""
+    for name in given:
+        if name not in known:
+            raise Invalid(f"{method} takes no {name!r}; its options are {', '.join(sorted(known))}")
 
 
 class Effort(TypedDict, total=False):

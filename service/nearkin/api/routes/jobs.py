@@ -20,7 +20,7 @@ def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> s
     """Newest first."""
     with service.store.database.read() as connection:
         wanted = {
-            "index_id": asked.index and resolve_name(connection, asked.index),
+            "index_id": None if asked.index is None else resolve_name(connection, asked.index),
             "kind": asked.kind,
             "state": asked.state,
         }

@@ -1,0 +1,58 @@
+"""Checks the arguments of the LangChain store, which are often written for some other store."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearkin.client.options import Effort, refuse_unknown
+from nearkin.errors import Invalid
+
+T = TypeVar("T")
+
+# The client's options, but for those whose results a document has no place for.
+SEARCH_OPTIONS = {*Effort.__annotations__, "max_distance", "include_metadata"}
+_REMEDIES = {
+    "namespace": "use an index for each tenant, or a metadata field and a filter",
+    "score_threshold": 'use search_type="similarity_score_threshold", or max_distance',
+    "fetch_k": 'use search_type="mmr", or leave it out, since filters apply before k does',
+    "lambda_mult": 'use search_type="mmr"',
+}
+
+
+def refuse_arguments(given: Collection[str], known: Collection[str], method: str) -> None:
+    """Refuses any that is not known, with the remedy if there is one."""
+    for name in given:
+        if name in _REMEDIES:
+            raise Invalid(f"{method} takes no {name!r}; {_REMEDIES[name]}")
+    refuse_unknown(given, known, method)
+
+
+def refuse_bare_lists(filter: object) -> None:
+    """A bare list means "any of these" in some stores, and "exactly this list" to the server."""
+    if not isinstance(filter, Mapping):
+        return
+    for field, condition in filter.items():
+        is_list = isinstance(condition, list | tuple | np.ndarray)
+        if field in ("$and", "$or", "$not"):
+            for part in condition if is_list else [condition]:
+                refuse_bare_lists(part)
+        elif is_list and not str(field).startswith("$"):
+            raise Invalid(
+                f'the filter has a list for {field!r}; write {{"$in": [...]}} for any of its '
+                'values, or {"$eq": [...]} for the whole list'
+            )
+
+
+def as_list(values: Iterable[T], name: str) -> list[T]:
+    if isinstance(values, str | bytes | Mapping):
+        raise Invalid(f"{name} must be a list, not a {type(values).__name__}")
+    return list(values)
+
+
+def one_each(values: Iterable[Any] | None, name: str, texts: Collection[str]) -> list[Any]:
+    """A value for each text, which is None if no values were given."""
+    listed = [] if values is None else as_list(values, name)
+    if listed and len(listed) != len(texts):
+        raise Invalid(f"there are {len(texts)} texts, but {name} has {len(listed)}")
+    return listed or [None] * len(texts)
