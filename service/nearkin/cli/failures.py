@@ -26,11 +26,13 @@ BELOW_THE_BAR = 7
 
 # The server names its options as a request spells them.
 _FILE_OPTION = re.compile(
-    r"(?<![\w'\"-])((?:id|vector|metadata)_column|format|ignore|delimiter|decimal|encoding)="
+    r"(?<![\w'\"-])((?:id|vector|metadata|text)_column|format|ignore|delimiter|decimal|encoding)="
 )
 _RESPELLINGS = {
     "header=true": "--header",
     "header=false": "--no-header",
+    "escapes=true": "--escapes",
+    "escapes=false": "--no-escapes",
     "set format to": "set --format to",
     "send exist_ok": "pass --exist-ok",
 }

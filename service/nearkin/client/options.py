@@ -53,7 +53,9 @@ class FileOptions(TypedDict, total=False):
     vector_column: str | None
     metadata_column: str | None
     ignore: Sequence[str]
+    text_column: Sequence[str]
     header: bool | None
     delimiter: str | None
     decimal: str | None
     encoding: str | None
+    escapes: bool | None
