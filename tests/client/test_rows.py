@@ -77,6 +77,20 @@ def test_update_delete_count_and_pages(index):
     assert (index.count(), index.count({"n": 0})) == (1, 0)
 
 
+async def test_pages_come_from_one_index_while_its_alias_moves(server, name):
+    alias, other = f"{name}.live", f"{name}.next"
+    with Client(server.url, KEY) as client:
+        client.create_index(name, 3).upsert(["a", "b", "c"], AXES)
+        client.create_index(other, 3).upsert(["x", "y", "z"], AXES)
+        client.set_alias(alias, name)
+        async with AsyncClient(server.url, KEY) as awaited:
+            pages, later = client.index(alias).pages(size=1), awaited.index(alias).pages(size=1)
+            assert next(pages).ids == (await anext(later)).ids == ["a"]
+            client.set_alias(alias, other)
+            assert [page.ids for page in pages] == [["b"], ["c"]]
+            assert [page.ids async for page in later] == [["b"], ["c"]]
+
+
 def test_nothing_in_gives_nothing_out(index):
     assert index.upsert([], []) == 0
     assert index.search_many(np.empty((0, 3))) == []

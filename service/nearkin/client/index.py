@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -230,6 +230,10 @@ class _Index:
     async def _describe(self) -> IndexInfo:
         return decode(await self._connection.request("GET", self._path), IndexInfo)
 
+    async def _pinned(self) -> Self:
+        """The index by its own name, since an alias could be moved between two pages."""
+        return type(self)(self._connection, (await self._describe()).name)
+
     async def _page(
         self, filter: Filter | None, size: int, cursor: str | None, fields: Fields
     ) -> Page:
@@ -301,9 +305,9 @@ class Index(_Index, Blocking):
         self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Fields]
     ) -> Iterator[Rows]:
         """Every matching row, in the order of the ids."""
-        page = Page([], "")
+        index, page = finish(self._pinned()), Page([], "")
         while page.cursor is not None:
-            page = finish(self._page(filter, size, page.cursor, fields))
+            page = finish(index._page(filter, size, page.cursor, fields))
             if page.items:
                 yield Rows(page.items)
 
@@ -315,8 +319,8 @@ class AsyncIndex(_Index):
         self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Fields]
     ) -> AsyncIterator[Rows]:
         """Every matching row, in the order of the ids."""
-        page = Page([], "")
+        index, page = await self._pinned(), Page([], "")
         while page.cursor is not None:
-            page = await self._page(filter, size, page.cursor, fields)
+            page = await index._page(filter, size, page.cursor, fields)
             if page.items:
                 yield Rows(page.items)

@@ -76,6 +76,7 @@ def delete_vectors(
     if asked.ids is not None:
         decide = changes.delete_ids(decode_ids(asked.ids, limits, "ids[{}]".format))
     elif condition := decode_filter(asked.filter, limits):
+        reading.count_rows(snapshot, condition)  # caches the matches ahead of the write lock
         decide = changes.delete_matching(condition)
     else:
         raise Invalid("an empty filter would delete every row; to do that, delete the index")
