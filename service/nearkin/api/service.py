@@ -37,6 +37,7 @@ class Service:
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.tallies = Tallies(routes, gauges=1 + 2 * len(LANES))
         self.watchers = 0  # requests that are waiting for a job to end
+        self._just_checked: dict[str, Snapshot | None] = {}
         self._stopping = threading.Event()
         self._housekeeper = threading.Thread(
             target=self._keep_house, name="housekeeper", daemon=True
@@ -44,8 +45,16 @@ class Service:
         self._housekeeper.start()
 
     def snapshot_if_current(self, name: str) -> Snapshot | None:
-        """The index's snapshot, if it holds every acknowledged write. It loads nothing."""
-        return self.store.snapshot_if_current(name)[1]
+        """The index's snapshot, if it holds every write that the calling request must see.
+
+        Requires the event loop, which runs callbacks in the order they were scheduled. So whatever
+        runs ahead of the `clear` below was ready before the check, and can share it. A request
+        that arrives later, or waits behind a pipelined write, is scheduled after the `clear`.
+        """
+        if name not in self._just_checked:
+            self._just_checked[name] = self.store.snapshot_if_current(name)[1]
+            asyncio.get_running_loop().call_soon(self._just_checked.clear)
+        return self._just_checked[name]
 
     async def publish_load(self) -> None:
         """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""
