@@ -1,5 +1,8 @@
+import os
 import signal
 import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import h5py
 import pytest
@@ -14,11 +17,8 @@ def batches(path, dimension=2, expansion=100):
         yield from rows.batches
 
 
-@pytest.mark.parametrize(
-    ("death", "error", "cause"),
-    [(signal.SIGSEGV, Invalid, "crashed"), (signal.SIGKILL, Unavailable, "ended early")],
-)
-def test_a_reader_that_dies_is_not_taken_for_the_end(read, monkeypatch, death, error, cause):
+@pytest.fixture
+def children(monkeypatch):
     children = []
 
     class Watched(subprocess.Popen):
@@ -27,6 +27,25 @@ def test_a_reader_that_dies_is_not_taken_for_the_end(read, monkeypatch, death, e
             return self
 
     monkeypatch.setattr(subprocess, "Popen", Watched)
+    return children
+
+
+def test_the_reader_is_given_no_secrets(read, children, monkeypatch):
+    for name in ("PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "NEARKIN_API_KEY", "ANY_OTHER_TOKEN"):
+        monkeypatch.setenv(name, "made-up-secret")
+    monkeypatch.setenv("PYTHONPATH", str(read.folder), prepend=os.pathsep)
+    with closing(batches(read.save("a.jsonl", "[1, 2]\n" * 30_000))) as reading:
+        next(reading)
+        environment = Path(f"/proc/{children[0].pid}/environ").read_text()
+    assert "made-up-secret" not in environment
+    assert f"PYTHONPATH={read.folder}" in environment
+
+
+@pytest.mark.parametrize(
+    ("death", "error", "cause"),
+    [(signal.SIGSEGV, Invalid, "crashed"), (signal.SIGKILL, Unavailable, "ended early")],
+)
+def test_a_reader_that_dies_is_not_taken_for_the_end(read, children, death, error, cause):
     reading = batches(read.save("a.jsonl", "[1, 2]\n" * 30_000))
     next(reading)
     children[0].send_signal(death)

@@ -30,6 +30,24 @@ _LEAST_EXPANSION = 2**27
 _MESSAGE_BYTES = 2**24
 # Only numpy reads these, straight from a map.
 _PLAIN = ("npy", "fvecs", "bvecs")
+# All that the reader inherits: where Python, its libraries and the time zones are, and how paths
+# are encoded. The rest of the environment may hold the keys to the database and the bucket.
+_INHERITED = (
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LD_LIBRARY_PATH",
+    "PYTHONDONTWRITEBYTECODE",
+    "PYTHONHOME",
+    "PYTHONNOUSERSITE",
+    "PYTHONPATH",
+    "PYTHONPYCACHEPREFIX",
+    "PYTHONTZPATH",
+    "PYTHONUSERBASE",
+    "PYTHONUTF8",
+    "TZDIR",
+)
 # Pools of threads and arenas would reserve memory by the number of cores.
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -47,7 +65,7 @@ def open_upload(path: Path, options: FileOptions, dimension: int, expansion: int
         with reading.open_rows(Source(path, options, dimension, most_bytes)) as rows:
             yield rows
         return
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("NEARKIN_")}
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     with subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
