@@ -119,7 +119,7 @@ def test_a_bare_matrix_from_pandas(read, embeddings, index, header):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"delimiter": ","}, {"delimiter": "\t", "header": "a\tb\tc"}]
+    "options", [{}, {"delimiter": ","}, {"delimiter": "\t", "header": "x\ty\tz"}]
 )
 def test_numpy_savetxt(read, options):
     np.savetxt(read.save("a.txt"), VECTORS, **options)
@@ -197,6 +197,11 @@ def test_numbers_as_spreadsheets_format_them(read):
         ("Total,5,6", "totals"),
         ("Average,1.67,2", "averages"),
         ("Total:,5,6\nAverage:,1.67,2\n", "totals"),
+        ("Median,1,2", "medians"),
+        ("MIN,1,0\nMAX,3,4", "minima"),
+        ("Maximum,3,4", "maxima"),
+        ("count,3,3", "counts"),
+        ("St. dev.,1.15,2", "deviations"),
         ("mean,1.667,2\nStdev,1.15,2\n,,\n", "averages"),
     ],
 )
@@ -215,6 +220,7 @@ def test_an_average_is_of_the_whole_file(read):
     [
         "id,x,y\na,1,2\nb,3,4\ntotal,5,6",
         "id,x,y\na,1,2\nb,3,4\nmiddle,2,3",
+        "id,x,y\na,1,2\nb,3,4\nmax,2,3",
         "id,x,y\na,0.001,0.002\nb,0.003,-0.004\naverage,-0.002,0.003",
         "pooling,x,y\nmean,1,2\nmean,3,4\nmean,2,3",
     ],
@@ -346,3 +352,9 @@ def test_a_year_or_a_count_does_not_join_the_vector_of_a_few_rows(read, text):
 
 def test_columns_that_pandas_renamed_for_having_one_name_are_one_vector(read):
     assert read.vectors("same.csv", "id,v,v.1,v.2\na,0.5,1.5,2.5\n") == [[0.5, 1.5, 2.5]]
+
+
+def test_no_row_is_lost_or_repeated_around_a_late_line_of_spaces(read):
+    rows = [f"{n},1,2,{'w' * 3200}\n" for n in range(1500)]
+    table = "".join(["id,x,y,text\n", "\n", *rows[:1400], "  \n", *rows[1400:]])
+    assert [row[0] for row in read("a.csv", table)] == list(map(str, range(1500)))

@@ -122,3 +122,8 @@ def test_an_array_that_is_cut_short_or_runs_on_is_refused(read):
     assert "too early" in read.refusal("a.json", whole[:-1])
     assert "more text after" in read.refusal("a.json", whole + whole)
     assert "no rows" in read.refusal("a.json", "[]")
+
+
+def test_metadata_that_first_appears_late_is_unpacked(read):
+    text = '{"vector": [1, 2]}\n' * 150 + '{"Metadata": {"a": 1}, "vector": [1, 2]}'
+    assert read("a.jsonl", text)[-1][2] == {"a": 1}

@@ -86,12 +86,12 @@ def test_a_column_of_images_must_be_left_out(read):
     assert [row[2] for row in read("a.parquet", ignore=("image",))] == [{}, {}]
 
 
-@pytest.mark.parametrize("cell", [None, b"\0\0\x80?", {"type": 1, "values": [1.0, 2.0]}])
+@pytest.mark.parametrize("cell", [None, b"\0\0\x80?", {"model": "small"}])
 def test_a_vector_that_is_no_list_does_not_give_way_to_other_numbers(read, cell):
     content = parquet({"embedding": [cell], "lat": [1.5], "lon": [2.5]})
     for dimension in (None, 2):
         assert "column 'embedding' is " in read.refusal("a.parquet", content, dimension=dimension)
-    assert read.vectors("a.parquet", ignore=("embedding",)) == [[1.5, 2.5]]
+    assert read.vectors("a.parquet", dimension=2, ignore=("embedding",)) == [[1.5, 2.5]]
 
 
 def test_a_date_that_python_cannot_hold_names_its_column(read):
@@ -132,3 +132,27 @@ def test_a_damaged_file_is_refused_without_naming_its_path(read):
         message = read.refusal("a.parquet", damaged)
         assert "not a complete .parquet file" in message
         assert str(read.folder) not in message
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_spark_times_outside_the_range_of_nanoseconds(read, store_schema):
+    times = [datetime.datetime(9999, 12, 31), datetime.datetime(1600, 6, 1, 1, 2, 3, 4)]
+    columns = {"vector": VECTORS, "at": times, "spans": [[{"to": time}] for time in times]}
+    content = parquet(columns, use_deprecated_int96_timestamps=True, store_schema=store_schema)
+    assert [row[2] for row in read("a.parquet", content)] == [
+        {"at": text, "spans": [{"to": text}]} for text in map(datetime.datetime.isoformat, times)
+    ]
+
+
+def test_a_time_past_the_year_9999_does_not_wrap_around(read):
+    content = parquet({"vector": VECTORS, "at": pa.array([0, 2**64 // 1000], pa.timestamp("ms"))})
+    assert "ignore=at" in read.refusal("a.parquet", content)
+
+
+def test_a_float32_in_a_map_or_a_list_of_fixed_size(read):
+    columns = {
+        "vector": VECTORS[:1],
+        "scores": pa.array([[("a", 0.1)]], pa.map_(pa.string(), pa.float32())),
+        "pair": pa.array([[0.1, 0.3]], pa.list_(pa.float32(), 2)),
+    }
+    assert read("a.parquet", parquet(columns))[0][2] == {"scores": {"a": 0.1}, "pair": [0.1, 0.3]}

@@ -38,6 +38,19 @@ def test_an_empty_export_keeps_the_dimension_and_metric(read):
     assert (layout.dimension, layout.metric, read("a.parquet")) == (5, "dot", [])
 
 
+@pytest.mark.parametrize("metric", ["l2", "dot"])
+def test_any_line_of_an_export_gives_its_metric(read, metric):
+    page = ["a", "b"], np.ones((2, 2)), [{"nearkin.metric": "mine"}] * 2
+    write_rows(read.save("a.jsonl"), "jsonl", [page], 2, metric)
+    last = read.save("a.jsonl").read_text().splitlines()[-1]
+    assert describe(read.save("b.jsonl", last), FileOptions("jsonl")).metric == metric
+    assert read("b.jsonl") == [("b", [1, 1], {"nearkin.metric": "mine"})]
+
+    joined = '{"id": "c", "vector": [1, 2]}\n' * 150 + last
+    assert "line 151 was exported under another metric" in read.refusal("c.jsonl", joined)
+    assert len(read("c.jsonl", ignore=("nearkin.metric",))) == 151
+
+
 def test_a_failed_export_leaves_the_earlier_file(read):
     def pages():
         yield ["a"], np.ones((1, 2)), [None]

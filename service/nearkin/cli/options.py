@@ -92,13 +92,15 @@ class IndexFlags(Flags):
 class FileFlags(Flags):
     format: Annotated[str | None, _file("Such as parquet or csv, if the extension is not.")] = None
     id_column: Annotated[str | None, _file("By default id or _id; '' numbers the rows.")] = None
-    vector_column: Annotated[str | None, _file("A name, pattern (dim_*) or range (x..z).")] = None
+    vector_column: Annotated[str | None, _file("A name, a.path, dim_* or range (x..z).")] = None
     metadata_column: Annotated[str | None, _file("A column of objects: the rows' fields.")] = None
     ignore: Annotated[list[str] | None, _file("A column to leave out; may be repeated.")] = None
+    text_column: Annotated[list[str] | None, _file("CSV: keep as text; may be repeated.")] = None
     header: Annotated[bool | None, _file("CSV: whether the first row names the columns.")] = None
     delimiter: Annotated[str | None, _file("CSV: what separates the fields.")] = None
     decimal: Annotated[str | None, _file("CSV: the decimal mark, '.' or ','.")] = None
     encoding: Annotated[str | None, _file("CSV and JSON: the encoding, if not UTF-8.")] = None
+    escapes: Annotated[bool | None, _file("TSV: whether backslashes are Postgres's.")] = None
 
 
 @dataclass

@@ -22,6 +22,7 @@ from nearkin.cli.terminal import note, progress_bar
 from nearkin.cli.views import counted, index_view, job_view
 from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, TooLarge
 from nearkin.formats import FileOptions, describe, format_of, write_rows
+from nearkin.formats.rows import METRIC_KEY
 
 # With the largest metadata and vectors, a page is still within the server's limit on an answer.
 _PAGE_ROWS = 400
@@ -31,8 +32,11 @@ def file_options(file: Path, flags: FileFlags) -> FileOptions:
     if not file.is_file():
         problem = "is not a plain file" if file.exists() else "does not exist"
         raise Invalid(f"{file} {problem}")
-    given = flags.given()
-    given |= {"format": flags.format or format_of(file), "ignore": tuple(flags.ignore or ())}
+    given: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in flags.given().items()
+    }
+    given["format"] = flags.format or format_of(file)
     return FileOptions(**given)
 
 
@@ -56,6 +60,8 @@ def index_for_file(
     if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
         note(f"Reading {' and '.join(chosen)}.")
     if existing:
+        if layout.metric not in (None, existing.metric):
+            note(f"The file is for {layout.metric}, but {name} uses {existing.metric}.", "yellow")
         yield index
         return
 
@@ -160,6 +166,6 @@ def export_file(
     if format == "jsonl" and not rows:
         note("An empty JSON Lines file cannot be imported; an empty Parquet file can.", "yellow")
     elif format == "jsonl" and about.metric != "cosine":
-        note(f"JSON Lines does not record the metric: import it with --metric {about.metric}.")
+        note(f"Each line has {METRIC_KEY}, which an import takes as --metric {about.metric}.")
     result = {"file": str(file), "rows": rows, "approximate": approximate}
     remote.answer(result, f"Wrote {counted(rows, 'row')} to {file}.")

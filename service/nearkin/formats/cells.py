@@ -17,12 +17,18 @@ import numpy as np
 from nearkin.errors import Invalid
 from nearkin.formats.rows import Places, quoted
 
+# In a column of text, only these are missing values: NA may be Namibia, and None an answer.
+NO_TEXT = ("", "\\N")
+_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
+NO_VALUE = (*NO_TEXT, *_MISSING, *_SPREADSHEET_ERRORS)
+
 _numbers = msgspec.json.Decoder(list[float])
 # What numpy 2, numpy and torch put around a number or a list when they print it.
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _WRAPPER = re.compile(r"(?:array|tensor)\((\[.*\])[^\[\]]*\)", re.DOTALL)
-# A string in quotes, and the space after it if another follows.
-_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
+# A string in quotes, and the space after it if another follows; or else a NaN.
+_STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?|\b(?:nan|NaN)\b""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
 
 
@@ -83,7 +89,8 @@ def _parse_vector(text: str) -> list[float]:
             text = text[1:-1].strip()
     if text[:1] in ("[", "{", "(") and text[-1] not in "]})":
         raise BadCell("is cut short: its list is never closed")
-    parts = text.removesuffix(",").split(",") if "," in text else text.split()
+    by = next((mark for mark in "|;," if mark in text), None)
+    parts = text.removesuffix(by or "").split(by)
     try:
         return list(map(float, parts))
     except ValueError:
@@ -110,7 +117,7 @@ def is_bracketed(cell: Any) -> bool:
     """Whether it is plainly a list of numbers, where "1 2 3" or base64 could be any text."""
     if isinstance(cell, str):
         return bool(re.match(r"\s*(array|tensor)?[\[{(]+\s*(np\.|[-+.\d])", cell))
-    return isinstance(cell, list) and bool(cell) and not isinstance(cell[0], str)
+    return isinstance(cell, list) and bool(cell) and not isinstance(cell[0], str | dict)
 
 
 def parse_nested(text: str) -> Any:
@@ -122,7 +129,7 @@ def parse_nested(text: str) -> Any:
             return [int(n) if n.lstrip("-").isdigit() else float(n) for n in text[1:-1].split()]
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         # numpy prints ['a' 'b'], which Python would join into one string.
-        literal = _STRING.sub(lambda found: found[1] + "," * bool(found[2]), text)
+        literal = _STRING.sub(lambda found: (found[1] or "None") + "," * bool(found[2]), text)
         with warnings.catch_warnings(action="ignore"):
             if isinstance(value := ast.literal_eval(literal), list | dict):
                 return value

@@ -1,12 +1,13 @@
 """CSV and TSV. Each cell stays text until its column's role is known.
 
-A column of metadata has one type, which all of its cells must fit, so the file is read twice: a
-postcode such as 01234 in the last row keeps those above it text too.
+A column of metadata has one type, which all of its cells must fit, so the file is read more than
+once: a postcode such as 01234 in the last row keeps those above it text too.
 """
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,111 +16,120 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.blocks import read_blocks
-from nearkin.formats.cells import parse_nested
+from nearkin.formats.blocks import Block, read_blocks
+from nearkin.formats.cells import NO_TEXT, NO_VALUE
+from nearkin.formats.column_types import ColumnSurvey, Convert
+from nearkin.formats.columns import Sample, find_columns
 from nearkin.formats.dialect import Dialect, read_dialect
+from nearkin.formats.numerals import Numerals, choose_numerals
 from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import Batch, Places, Rows, Source, finite_floats, quoted
 from nearkin.formats.summaries import SummaryCheck
-from nearkin.formats.tables import assemble, not_a_number, records_of, stack_vectors
+from nearkin.formats.tables import assemble, nested_vectors, not_a_number, records_of, stack_vectors
 from nearkin.formats.text import check_unpacked_size
 
-# In a column of text, only these are missing values: NA may be Namibia, and None an answer.
-_NO_TEXT = ("", "\\N")
-_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>")
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
-_NO_VALUE = (*_NO_TEXT, *_MISSING, *_SPREADSHEET_ERRORS)
-# With no leading zero or plus, which mark a code or a phone number, and within 64 bits.
-_WHOLE = "0|[1-9][0-9]{0,18}|[1-9][0-9]{0,2}([GROUP][0-9]{3}){1,5}"
-_NUMBER = f"-?(({_WHOLE})([MARK][0-9]*)?|[MARK][0-9]+)([eE][-+]?[0-9]{{1,3}})?|-?inf"
-_GROUP_MARKS = {".": ",\xa0\u202f", ",": ".\xa0\u202f"}
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
-
-Convert = Callable[[str], Any]
 
 
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
     check_unpacked_size(source)
     dialect = read_dialect(source)
-    signed = rf"\+[0-9]+[{dialect.decimal}][0-9]+([eE][-+]?[0-9]+)?"  # as a vector's values may be
-    is_number = re.compile(f"{_number_pattern(dialect)}|{signed}").fullmatch
-    to_number = _to_number(dialect)
-    sample = {
-        name: [
-            to_number(cell) if is_number(cell) else None if cell in _NO_VALUE else cell
-            for cell in (row[place].strip() for row in dialect.sample)
-        ]
-        for place, name in enumerate(dialect.names)
-    }
-    roles = choose_roles(sample, source, dialect.has_header)
-    with closing(_batches(source, dialect, roles)) as batches:
+    numerals, texts = choose_numerals(source, dialect), _text_columns(source, dialect)
+    as_text = {name for names in texts.values() for name in names}
+    roles = choose_roles(
+        _sample(dialect, numerals, as_text),
+        partial(_read_labels, source, dialect, numerals),
+        source,
+        dialect.has_header,
+    )
+    for wanted, names in texts.items():
+        if all(name in roles.vector or roles.unpacks(name) for name in names):
+            raise Invalid(
+                f"text_column is {quoted(wanted)}, but that holds the vector or is unpacked"
+            )
+    with closing(_batches(source, dialect, numerals, roles, as_text)) as batches:
         yield Rows(roles.layout(), batches)
 
 
-def _number_pattern(dialect: Dialect) -> str:
-    return _NUMBER.replace("MARK", dialect.decimal).replace("GROUP", _GROUP_MARKS[dialect.decimal])
+def _called(name: str, dialect: Dialect) -> str:
+    """The unnamed index of pandas goes by the name of the field that it becomes."""
+    return name or ("unnamed" if "index" in dialect.names else "index")
 
 
-def _to_number(dialect: Dialect) -> Convert:
-    plain = str.maketrans(dialect.decimal, ".", _GROUP_MARKS[dialect.decimal])
+def _text_columns(source: Source, dialect: Dialect) -> dict[str, list[str]]:
+    """The columns that each text_column names."""
+    called = {_called(name, dialect): name for name in dialect.names}
+    return {
+        wanted: [called[name] for name in find_columns(called, wanted, "text_column")]
+        for wanted in source.options.text_column
+    }
 
-    def to_number(cell: str) -> int | float:
-        cell = cell if cell.isdigit() else cell.translate(plain)
-        return int(cell) if cell.lstrip("-").isdigit() else float(cell)
 
-    return to_number
+def _sample(dialect: Dialect, numerals: Numerals, as_text: set[str]) -> Sample:
+    def value(cell: str, is_text: bool) -> Any:
+        if numerals.is_number(cell) and not is_text:
+            return numerals.to_number(cell)
+        return None if cell in NO_VALUE else cell
+
+    return {
+        name: [value(row[place].strip(), name in as_text) for row in dialect.sample]
+        for place, name in enumerate(dialect.names)
+    }
+
+
+def _read_labels(source: Source, dialect: Dialect, numerals: Numerals, name: str) -> Iterator[Any]:
+    """A label is a number only if nothing is lost by that: in a vocabulary, 1.50 is not 1.5."""
+    for table, _ in _filled_blocks(source, dialect, name):
+        for cell in pc.utf8_trim_whitespace(table[name]).to_pylist():
+            number = numerals.to_number(cell) if numerals.is_number(cell) else None
+            is_exact = number is not None and str(number).replace(".", numerals.decimal) == cell
+            yield number if is_exact else None if cell in NO_TEXT else cell
 
 
 def _survey_types(
-    source: Source, dialect: Dialect, names: list[str]
-) -> tuple[dict[str, Convert], int]:
-    """How to convert each of these columns that is not text, and the number of the last row."""
-    kinds: dict[str, Convert] = {
-        _number_pattern(dialect): _to_number(dialect),
-        "(?i:true|false)": lambda cell: cell.lower() == "true",
-        "t|f": lambda cell: cell == "t",  # Postgres
-        r"(?s:\[.*\]|\{.*\})": parse_nested,
-    }
-    fitting, last = {name: list(kinds) for name in names}, 0
-    seen: set[str] = set()  # the columns that have had a value
+    source: Source, dialect: Dialect, numerals: Numerals, names: list[str]
+) -> tuple[dict[str, Convert | None], int]:
+    """How to convert each of these columns, and the number of the last row."""
+    surveys, last = {name: ColumnSurvey(_called(name, dialect), numerals) for name in names}, 0
     for table, numbers in read_blocks(source, dialect, names or dialect.names[:1]):
         last = int(numbers.max(initial=last))
-        for name in filter(fitting.get, names):
-            cells = pc.utf8_trim_whitespace(table[name])
-            cells = cells.filter(pc.invert(pc.is_in(cells, pa.array(_NO_VALUE))))
-            if len(cells):
-                seen.add(name)
-                fitting[name] = [
-                    pattern
-                    for pattern in fitting[name]
-                    if pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py()
-                ]
-    return {name: kinds[fitting[name][0]] for name in seen if fitting[name]}, last
+        for name, survey in surveys.items():
+            survey.add(table[name], numbers)
+    return {name: survey.converter() for name, survey in surveys.items()}, last
 
 
-def _batches(source: Source, dialect: Dialect, roles: Roles) -> Generator[Batch, None, None]:
-    skipped = roles.ignored.union(roles.vector)
+def _batches(
+    source: Source, dialect: Dialect, numerals: Numerals, roles: Roles, as_text: set[str]
+) -> Generator[Batch, None, None]:
+    skipped = roles.ignored if roles.vector_path else roles.ignored.union(roles.vector)
     fields = [name for name in dialect.names if name not in skipped and name != roles.id]
-    converts, last = _survey_types(
-        source, dialect, [name for name in fields if name != roles.metadata]
-    )
+    typed = [name for name in fields if name not in as_text and not roles.unpacks(name)]
+    converts, last = _survey_types(source, dialect, numerals, typed)
     summaries = SummaryCheck(roles.dimension)
-    for table, numbers in read_blocks(source, dialect, dialect.names):
-        if (is_blank := _blank_rows(table, roles.vector[0])).any():
-            table, numbers = table.filter(~is_blank), numbers[~is_blank]
-        if not len(table):
-            continue
+    for table, numbers in _filled_blocks(source, dialect, (roles.vector_path or roles.vector)[0]):
         places = Places("row {}", numbers.tolist(), roles.vector)
-        if roles.is_list:
-            vectors = stack_vectors(table[roles.vector[0]].to_pylist(), roles.dimension, places)
-        else:
-            vectors = _numbers(table, dialect.decimal, places)
-            summaries.check(table, finite_floats(vectors, places), places)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         if roles.id is not None:
             columns[roles.id] = _ids(table[roles.id], roles.id, places)
-        yield assemble(vectors, records_of(columns, len(table)), roles, places, numbers[-1] / last)
+        records = records_of(columns, len(table))
+        if roles.vector_path:
+            vectors = nested_vectors(records, roles, places)
+        elif roles.is_list:
+            vectors = stack_vectors(table[roles.vector[0]].to_pylist(), roles.dimension, places)
+        else:
+            vectors = _numbers(table, numerals.decimal, places)
+            summaries.check(table, finite_floats(vectors, places), places)
+        yield assemble(vectors, records, roles, places, numbers[-1] / last)
+
+
+def _filled_blocks(source: Source, dialect: Dialect, telling: str) -> Iterator[Block]:
+    """Without the blank rows. `telling` is a column that is seldom empty in any other."""
+    for table, numbers in read_blocks(source, dialect, dialect.names):
+        if (is_blank := _blank_rows(table, telling)).any():
+            table, numbers = table.filter(~is_blank), numbers[~is_blank]
+        if len(table):
+            yield table, numbers
 
 
 def _blank_rows(table: pa.RecordBatch, telling: str) -> Array:
@@ -152,8 +162,9 @@ def _values(column: pa.Array, convert: Convert | None, dialect: Dialect) -> list
         pc.utf8_trim_whitespace(column) if convert or dialect.is_padded else column
     ).to_pylist()
     if convert:
-        return [None if cell in _NO_VALUE else convert(cell) for cell in cells]
-    return [None if cell in _NO_TEXT else cell for cell in cells]
+        return [None if cell in NO_VALUE else convert(cell) for cell in cells]
+    missing = ("",) if dialect.is_escaped else NO_TEXT  # once unescaped, \N is text
+    return [None if cell in missing else cell for cell in cells]
 
 
 def _ids(column: pa.Array, name: str, places: Places) -> list[str | None]:
@@ -164,4 +175,4 @@ def _ids(column: pa.Array, name: str, places: Places) -> list[str | None]:
                 f"{places.cell(row, name)} is {quoted(cell)}: a spreadsheet has rounded this id; "
                 "format the column as text, and fill it again from its source"
             )
-    return [None if cell in _NO_TEXT else cell for cell in ids]
+    return [None if cell in NO_TEXT else cell for cell in ids]

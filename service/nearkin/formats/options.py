@@ -13,6 +13,8 @@ _TAKEN_BY = {
     "vector_column": (*_TEXTS, "parquet", "hdf5"),
     "metadata_column": (*_TEXTS, "parquet"),
     "ignore": (*_TEXTS, "parquet"),
+    "text_column": ("csv", "tsv"),
+    "escapes": ("csv", "tsv"),
     "header": ("csv", "tsv"),
     "delimiter": ("csv", "tsv"),
     "decimal": ("csv", "tsv"),
@@ -49,6 +51,8 @@ class FileOptions:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    text_column: tuple[str, ...] = ()
+    escapes: bool | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", _canonical(self.format))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nearkin.errors import Invalid
 from nearkin.formats.columns import check_distinct, matches
 from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import (
+    METRIC_KEY,
     ROW_BYTES,
     SAMPLE_ROWS,
     Batch,
@@ -23,8 +25,7 @@ from nearkin.formats.rows import (
     batch_rows,
     quoted,
 )
-from nearkin.formats.tables import assemble, not_a_number, records_of, stack_vectors
-from nearkin.formats.writing import METRIC_KEY
+from nearkin.formats.tables import assemble, nested_vectors, not_a_number, records_of, stack_vectors
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
 _BATCH_BYTES = 2**23
@@ -34,15 +35,20 @@ _BATCH_BYTES = 2**23
 def open_rows(source: Source) -> Iterator[Rows]:
     with pa.OSFile(str(source.path)) as stream:
         file = pq.ParquetFile(
-            stream, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+            stream,
+            buffer_size=2**16,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            # Spark's and Hive's times. As nanoseconds, those outside 1677 to 2262 wrap around.
+            coerce_int96_timestamp_unit="us",
         )
         size, schema = _declared_size(file.metadata), file.schema_arrow
         source.check_expansion(size)
         check_distinct(schema.names)
         step = max(1, _BATCH_BYTES * file.metadata.num_rows // max(size, 1))
         sample = _sample(file, min(step, SAMPLE_ROWS), source.options.ignore)
-        roles = choose_roles(sample, source)
-        metric = _METRICS.get((schema.metadata or {}).get(METRIC_KEY))
+        roles = choose_roles(sample, partial(_read_column, file, step), source)
+        metric = _METRICS.get((schema.metadata or {}).get(METRIC_KEY.encode()), roles.metric)
         # The footer counts a long text once, however many rows share it.
         texts = [[len(c) for c in cells if isinstance(c, str)] for cells in sample.values()]
         longest = sum(max(lengths, default=0) for lengths in texts)
@@ -62,18 +68,29 @@ def _declared_size(footer: pq.FileMetaData) -> int:
 def _tables(file: pq.ParquetFile, step: int, names: list[str]) -> Iterator[pa.RecordBatch]:
     """pandas stores an index of evenly spaced integers as a note in the footer."""
     indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    ranges = [i for i in indexes if isinstance(i, dict) and i["name"] not in (None, *names)]
+    ranges = {
+        "__index_level_0__" if index["name"] is None else str(index["name"]): index
+        for index in indexes
+        if isinstance(index, dict)
+        and (index["name"], index["start"], index["step"]) != (None, 0, 1)
+    }
     start = 0
     # pyarrow takes a name with a dot for a path as well, so it may read more than is asked for.
     for table in file.iter_batches(step, columns=names, use_threads=False):
         table = table.select(names)
-        for index in ranges:
+        for name, index in ranges.items():
             labels = range(index["start"], index["stop"], index["step"])
-            if len(labels) == file.metadata.num_rows:
+            if len(labels) == file.metadata.num_rows and name not in file.schema_arrow.names:
                 cells = pa.array(labels[start : start + len(table)])
-                table = table.append_column(str(index["name"]), cells)
+                table = table.append_column(name, cells)
         start += len(table)
         yield table
+
+
+def _read_column(file: pq.ParquetFile, step: int, name: str) -> Iterator[Any]:
+    stored = file.schema_arrow.names
+    for table in _tables(file, step, [name] if name in stored else stored[:1]):
+        yield from _cells(table, name)
 
 
 def _sample(file: pq.ParquetFile, rows: int, ignore: tuple[str, ...]) -> dict[str, list[Any]]:
@@ -89,17 +106,19 @@ def _sample(file: pq.ParquetFile, rows: int, ignore: tuple[str, ...]) -> dict[st
 
 def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
     names = [name for name in file.schema_arrow.names if name not in roles.ignored]
-    start, skipped = 0, roles.ignored.union(roles.vector)
+    start, skipped = 0, roles.ignored if roles.vector_path else roles.ignored.union(roles.vector)
     for table in _tables(file, step, names):
         numbers = range(start, start := start + len(table))
         places = Places("row {} of the .parquet file", numbers, roles.vector)
-        if roles.is_list:
+        fields = {name: _cells(table, name) for name in table.schema.names if name not in skipped}
+        records = records_of(fields, len(table))
+        if roles.vector_path:
+            vectors = nested_vectors(records, roles, places)
+        elif roles.is_list:
             vectors = _from_lists(table[roles.vector[0]], roles.dimension, places)
         else:
             vectors = np.column_stack([_numbers(table[n], n, places) for n in roles.vector])
-        fields = {name: _cells(table, name) for name in table.schema.names if name not in skipped}
-        done = start / file.metadata.num_rows
-        yield assemble(vectors, records_of(fields, len(table)), roles, places, done)
+        yield assemble(vectors, records, roles, places, start / file.metadata.num_rows)
 
 
 def _is_numeric(column: pa.Array) -> bool:
@@ -131,6 +150,10 @@ def _with_floats_as(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         listing = pa.list_ if pa.types.is_list(kind) else pa.large_list
         return listing(kind.value_field.with_type(_with_floats_as(kind.value_type, leaf)))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(_with_floats_as(kind.value_type, leaf), kind.list_size)
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _with_floats_as(kind.item_type, leaf))
     return leaf if pa.types.is_float32(kind) else kind
 
 
@@ -139,7 +162,7 @@ def _cells(table: pa.RecordBatch, name: str) -> list[Any]:
     # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
     if (as_text := _with_floats_as(kind, pa.string())) != kind:
         column = column.cast(as_text).cast(_with_floats_as(kind, pa.float64()))
-    elif pa.types.is_timestamp(kind):  # Python has no nanoseconds
+    elif pa.types.is_timestamp(kind) and kind.unit == "ns":  # Python has no nanoseconds
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)
     try:
         cells: list[Any] = column.to_pylist(maps_as_pydicts="strict")

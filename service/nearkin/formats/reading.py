@@ -1,7 +1,7 @@
 """Opens a file with the reader for its format, and turns the libraries' failures into ours."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -34,8 +34,17 @@ _SIGNATURES = (
 
 
 def describe(path: Path, options: FileOptions, dimension: int | None = None) -> Layout:
-    """Reads only the start. `dimension` is the index's, if there is one yet."""
-    with open_rows(Source(path, options, dimension, only_start=True)) as rows:
+    """Reads only the start, unless that is refused: the rest may settle what it leaves in doubt.
+
+    `dimension` is the index's, if there is one yet.
+    """
+    with suppress(Invalid):
+        return _layout(Source(path, options, dimension, only_start=True))
+    return _layout(Source(path, options, dimension))
+
+
+def _layout(source: Source) -> Layout:
+    with open_rows(source) as rows:
         next(rows.batches, None)
         return rows.layout
 
@@ -70,9 +79,11 @@ def open_rows(source: Source) -> Iterator[Rows]:
             next(translated_batches(), None)
         if source.dimension not in (None, layout.dimension):
             where = f"{layout.vector_column!r} in " if layout.vector_column else "each row of "
+            was_guessed = layout.vector_column and not source.options.vector_column
+            advice = "; if the vectors are elsewhere, set vector_column=NAME" if was_guessed else ""
             raise Invalid(
                 f"{where}the .{source.options.kind} file has {layout.dimension} values, but this "
-                f"index has dimension {source.dimension}"
+                f"index has dimension {source.dimension}{advice}"
             )
         yield Rows(layout, translated_batches())
     finally:

@@ -21,7 +21,7 @@ from nearkin.formats.columns import ID_NAMES, matches
 from nearkin.formats.options import FileOptions
 from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
-from nearkin.formats.tables import Record, assemble, not_a_number, stack_vectors
+from nearkin.formats.tables import Record, assemble, nested_vectors, not_a_number, stack_vectors
 from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
 from nearkin.formats.vector_columns import VECTOR_NAME
 
@@ -45,9 +45,17 @@ def open_rows(source: Source) -> Iterator[Rows]:
     check_unpacked_size(source)
     with open_text(source) as text:
         is_array = _ARRAY_OF_ROWS.match(text.characters.read(4096))
+    pattern, parse = ("row {} of the array", _elements) if is_array else ("line {}", _lines)
+
+    def read_column(name: str) -> Iterator[Any]:
+        with open_text(source) as text:
+            items = islice(
+                _records(parse(text), pattern), SAMPLE_ROWS if source.only_start else None
+            )
+            yield from (item.value.get(name) for item in items)
+
     with open_text(source) as text:
-        pattern = "row {} of the array" if is_array else "line {}"
-        items = _records(_elements(text) if is_array else _lines(text), pattern)
+        items = _records(parse(text), pattern)
         first = _take(items, SAMPLE_ROWS)
         names = dict.fromkeys(name for item in first for name in item.value)
         sample = {name: [item.value.get(name) for item in first] for name in names}
@@ -55,17 +63,13 @@ def open_rows(source: Source) -> Iterator[Rows]:
         known = [p for p in source.options.ignore if ".." in p or any(matches(n, p) for n in names)]
         awaited = set(source.options.ignore).difference(known)
         try:
-            roles = choose_roles(
-                sample, replace(source, options=replace(source.options, ignore=tuple(known)))
-            )
+            options = replace(source.options, ignore=tuple(known))
+            roles = choose_roles(sample, read_column, replace(source, options=options))
         except Invalid as refusal:
             if len(first) != 1:
                 raise
             raise Invalid(f"{refusal}. If its one object is a whole table: {_SHAPE}") from None
-        is_guess = not (source.options.vector_column or VECTOR_NAME.search(roles.vector[0].lower()))
-        is_doubtful, cell = is_guess or not roles.dimension, sample[roles.vector[0]][0]
-        has_rows = isinstance(cell, dict) or any(map(_holds_rows, first[0].value.values()))
-        if len(first) == 1 and is_doubtful and has_rows:
+        if len(first) == 1 and _is_whole_table(first[0].value, roles):
             raise Invalid(f"the file is a single object that holds a whole table; {_SHAPE}")
         batches = _batches(chain(first, items), roles, pattern, text, source.options, awaited)
         yield Rows(roles.layout(), batches)
@@ -139,6 +143,16 @@ def _records(items: Iterable[_Item], pattern: str) -> Iterator[_Item]:
         yield item
 
 
+def _is_whole_table(record: Record, roles: Roles) -> bool:
+    """Whether a file's only object is more likely a table than a row."""
+    if path := roles.vector_path:  # pandas keys a table's rows by their numbers
+        has_rows = isinstance(record[path[0]], list) or any(map(str.isdigit, path))
+        return has_rows and roles.finder is not None
+    is_guess = roles.finder and not VECTOR_NAME.search(roles.vector[0].lower())
+    has_rows = isinstance(record[roles.vector[0]], dict) or any(map(_holds_rows, record.values()))
+    return bool(is_guess or not roles.dimension) and has_rows
+
+
 def _holds_rows(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
 
@@ -182,6 +196,8 @@ def _batches(
 
 
 def _take_vectors(records: list[Record], roles: Roles, places: Places) -> Array:
+    if roles.vector_path:
+        return nested_vectors(records, roles, places)
     cells = [[record.pop(name, None) for name in roles.vector] for record in records]
     if roles.is_list:
         return stack_vectors([cell for (cell,) in cells], roles.dimension, places)

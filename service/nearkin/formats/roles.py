@@ -1,25 +1,20 @@
-"""Which of a table's columns hold the id, the vector and the metadata, from its first rows."""
+"""Which of a table's columns hold the id, the vector and the metadata."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
+from nearkin.arrays import Metric
 from nearkin.errors import Invalid
-from nearkin.formats.columns import (
-    ID_NAMES,
-    Sample,
-    counts_rows,
-    filled,
-    find_columns,
-    folded,
-    span,
-)
-from nearkin.formats.rows import Layout, Source, listed
-from nearkin.formats.vector_columns import find_vector, named_vector
+from nearkin.formats.columns import ID_NAMES, Sample, filled, find_columns, folded, span
+from nearkin.formats.nested import FieldPath
+from nearkin.formats.row_labels import PANDAS_INDEX, Labels, classify_labels
+from nearkin.formats.rows import METRIC_KEY, Layout, Source, listed, quoted
+from nearkin.formats.vector_columns import VectorFinder, named_vector
 
-# What pandas calls an index that has no name.
-_PANDAS_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_0__")
+_METADATA_NAMES = ("metadata", "metadatas")
+
+ReadColumn = Callable[[str], Iterable[Any]]  # a column's cells in the whole file, by its name
 
 
 @dataclass(frozen=True)
@@ -28,40 +23,58 @@ class Roles:
     id: str | None
     vector: tuple[str, ...]
     is_list: bool  # whether the vector is one column of lists
-    metadata: str | None  # the column whose objects are unpacked
+    vector_path: FieldPath  # if that list is inside a column's objects
+    finder: VectorFinder | None  # unless an option names the vector
+    metadata: str | None  # the column whose objects are unpacked, or "" for none
     ignored: frozenset[str]
     renamed: Mapping[str, str]
+    metric: Metric | None  # if the rows say
 
     def layout(self) -> Layout:
-        return Layout(self.dimension, self.id, span(self.vector))
+        return Layout(self.dimension, self.id, span(self.vector), self.metric)
+
+    def unpacks(self, name: str) -> bool:
+        """In JSON, the column of metadata may be absent from the first rows."""
+        return folded(name) in _METADATA_NAMES if self.metadata is None else name == self.metadata
 
 
-def choose_roles(sample: Sample, source: Source, has_names: bool = True) -> Roles:
+def choose_roles(
+    sample: Sample, read_column: ReadColumn, source: Source, has_names: bool = True
+) -> Roles:
     options = source.options
     if not any(map(len, sample.values())):
         raise Invalid("the file holds no rows")
     ignored = {name for wanted in options.ignore for name in find_columns(sample, wanted, "ignore")}
     names = [name for name in sample if name not in ignored]
     id_name = _column_for(names, options.id_column, "id_column", ID_NAMES)
-    metadata = _column_for(
-        names, options.metadata_column, "metadata_column", ("metadata", "metadatas")
-    )
+    metadata = _column_for(names, options.metadata_column, "metadata_column", _METADATA_NAMES)
     renamed: dict[str, str] = {}
-    for name in filter(_PANDAS_INDEX.fullmatch, names):
-        cells = sample[name]
-        if name == id_name or counts_rows(cells):
+    for name in filter(PANDAS_INDEX.fullmatch, names):
+        if name == id_name:
+            continue
+        labels = classify_labels(read_column(name))
+        if labels is Labels.ROW_NUMBERS:
             ignored.add(name)
-        elif id_name is options.id_column is None and _are_distinct_texts(cells):
+        elif labels is Labels.NAMES and id_name is options.id_column is None:
             id_name = name
-        else:  # as ids, one file's row labels would replace the rows of another
+        else:  # as ids, one file's row numbers would replace the rows of another
             renamed[name] = name or "unnamed" if "index" in sample or renamed else "index"
-    taken = {id_name, metadata, *ignored, *renamed}
-    rest = {name: sample[name] for name in names if name not in taken}
+    taken = {id_name, METRIC_KEY, *ignored, *renamed}
+    objects = {name: sample[name] for name in names if name not in taken}
+    rest = {name: cells for name, cells in objects.items() if name != metadata}
     if options.vector_column:
-        vector = named_vector(rest, options.vector_column)
+        finder, vector = None, named_vector(rest, objects, options.vector_column)
     else:
-        vector = find_vector(rest, source, has_names)
-    taken.update(vector.columns)
+        finder = VectorFinder(rest, objects, source.dimension, has_names)
+        vector = finder.found
+    # The output of OpenAI's batches: `id` is the request's, and `custom_id` the one that was sent.
+    if (
+        vector.path[:2] == ("response", "body")
+        and "custom_id" in rest
+        and options.id_column is None
+    ):
+        id_name = "custom_id"
+    taken.update(vector.columns, vector.path[:1])
     others = [name for name in rest if name not in taken and filled(rest[name])]
     if others and not has_names and options.id_column is None:
         raise Invalid(
@@ -73,9 +86,12 @@ def choose_roles(sample: Sample, source: Source, has_names: bool = True) -> Role
         id_name,
         vector.columns,
         vector.is_list,
-        metadata or (None if options.metadata_column == "" else "metadata"),
-        frozenset(ignored - {id_name}),
+        vector.path,
+        finder,
+        metadata or options.metadata_column,
+        frozenset(ignored),
         renamed,
+        _metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
     )
 
 
@@ -92,5 +108,8 @@ def _column_for(
     return found[0] if found else None
 
 
-def _are_distinct_texts(cells: Sequence[Any]) -> bool:
-    return all(isinstance(cell, str) for cell in cells) and len(set(cells)) == len(cells)
+def _metric(cell: Any) -> Metric | None:
+    if cell not in (None, *get_args(Metric)):
+        raise Invalid(f"{METRIC_KEY} is {quoted(cell)}, not one of {listed(get_args(Metric))}")
+    metric: Metric | None = cell
+    return metric

@@ -11,7 +11,9 @@ from nearkin.arrays import Array, Floats, Metric
 from nearkin.errors import Invalid
 from nearkin.formats.options import FileOptions
 
-# How many rows are looked at to tell what a table's columns hold.
+# Where an export records its metric: in Parquet's footer, or in each row of JSON Lines.
+METRIC_KEY = "nearkin.metric"
+# How many rows are looked at to choose the vector's columns, which the rest must then fit.
 SAMPLE_ROWS = 100
 # What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
 ROW_BYTES = 64

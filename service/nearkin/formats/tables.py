@@ -9,8 +9,9 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.formats.cells import BadCell, parse_nested, to_id, to_json, to_vector
+from nearkin.formats.nested import take_nested
 from nearkin.formats.roles import Roles
-from nearkin.formats.rows import Batch, Places, finite_floats, quoted
+from nearkin.formats.rows import METRIC_KEY, Batch, Places, finite_floats, quoted
 
 Record = dict[str, Any]
 
@@ -27,6 +28,17 @@ def stack_vectors(cells: Sequence[Any], dimension: int, places: Places) -> Array
             raise Invalid(f"{places.vector(row)} has {len(values)} values{expected}")
         rows.append(pack(*values))
     return np.frombuffer(b"".join(rows)).reshape(len(rows), dimension)
+
+
+def nested_vectors(records: list[Record], roles: Roles, places: Places) -> Array:
+    """Takes each vector out of the objects that hold it. The rest of them stay, as metadata."""
+    cells = []
+    for row, record in enumerate(records):
+        try:
+            cells.append(take_nested(record, roles.vector_path))
+        except BadCell as problem:
+            raise Invalid(f"{places.vector(row)} {problem}") from None
+    return stack_vectors(cells, roles.dimension, places)
 
 
 def not_a_number(cell: Any, where: str) -> Invalid:
@@ -53,6 +65,14 @@ def assemble(
     if (column := roles.id) is not None:
         cells = (record.pop(column, None) for record in records)
         ids = [to_id(cell, places, row, column) for row, cell in enumerate(cells)]
+    for row, record in enumerate(records):
+        if record.pop(METRIC_KEY, None) != roles.metric:
+            raise Invalid(
+                f"{places.row(row)} was exported under another metric than the first row; to "
+                f"import them together all the same, set ignore={METRIC_KEY}"
+            )
+    if roles.finder:
+        roles.finder.check(records, places, {roles.metadata or "", *roles.renamed})
     metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
     return Batch(finite_floats(vectors, places), ids, metadata, places, done)
 
@@ -73,7 +93,7 @@ def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls
 
 
 def _fields(name: str, cell: Any, roles: Roles, keep_nulls: bool) -> Record:
-    if name == roles.metadata:
+    if roles.unpacks(name):
         if isinstance(cell, str) and cell.lstrip().startswith("{"):
             cell, keep_nulls = parse_nested(cell), True
             if not isinstance(cell, dict):

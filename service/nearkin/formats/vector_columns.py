@@ -1,155 +1,297 @@
 """Which of a table's columns make the vector.
 
 A column's kind goes by most of its cells, so that a bad cell is reported as one, and does not
-quietly turn its column into metadata.
+quietly turn its column into metadata. The first rows make the choice, and the rest are held to it.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from decimal import Decimal
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
 from statistics import mode
 from typing import Any, NamedTuple
 
 from nearkin.errors import Invalid
 from nearkin.formats.cells import is_bracketed, vector_length
-from nearkin.formats.columns import Sample, counts_rows, filled, find_columns, folded, span
-from nearkin.formats.rows import Source, listed, quoted
+from nearkin.formats.columns import Sample, filled, folded
+from nearkin.formats.loose_columns import (
+    Columns,
+    are_shuffled_axes,
+    axes,
+    in_order,
+    is_numeric,
+    labels_among,
+    numbered_runs,
+    select,
+    selector,
+)
+from nearkin.formats.nested import FieldPath, NestedField, nested_fields
+from nearkin.formats.rows import Places, listed, quoted
 
 VECTOR_NAME = re.compile(r"vector|embedding|(^|[^a-z])(vec|emb|embed)s?($|[^a-z])|^values$")
 _PLAIN_VECTOR_NAME = re.compile(r"(vector|embedding|vec|emb)s?")
 _KEY_NAME = re.compile(r"(?i:(^|[_ .-])id)$|[a-z]I[Dd]$")
-_NUMBERED = re.compile(r"(|.*\D)(\d{1,5})(\D*)")
-_ENOUGH_ROWS = 20
+_MEASURED_CELLS = 20
+# Fewer whole numbers than this, with no brackets, may be a phone number or a date.
+_PLAINLY_A_VECTOR = 8
 
 
 class VectorColumns(NamedTuple):
-    columns: tuple[str, ...]
-    dimension: int
+    columns: Columns
+    dimension: int  # 0 if no cell can be measured; the first row's error then says why
     is_list: bool
+    path: FieldPath = ()  # of a list that is inside a column's objects
 
 
-def named_vector(sample: Sample, wanted: str) -> VectorColumns:
-    columns = find_columns(sample, wanted, "vector_column")
-    if len(columns) > 1 or _is_numeric(sample[columns[0]]):
-        return _in_order(columns)
-    # With no good cell to measure, the first row's error says what is wrong with them.
-    return _as_list(columns[0], sample[columns[0]]) or VectorColumns((columns[0],), 0, True)
+class _Kind(Enum):
+    NAMED = auto()  # lists, under a name such as embedding
+    NAMED_NESTED = auto()
+    LISTS = auto()
+    BARE = auto()  # several numbers in a cell, with no brackets
+    BARE_DOUBTFUL = auto()
+    NUMBERS = auto()
+    OTHER = auto()
 
 
-def find_vector(sample: Sample, source: Source, has_names: bool) -> VectorColumns:
-    """The first of these kinds that fits: lists named as vectors; other lists, and numbered
-    columns; all the numeric columns; numbers in one cell with no brackets."""
-    named, lists, bare = [], [], []
-    for name, cells in sample.items():
-        if _is_numeric(cells) or not (values := filled(cells)):
-            continue
-        is_named = VECTOR_NAME.search(folded(name)) and not _KEY_NAME.search(name)
-        has_brackets = 2 * sum(map(is_bracketed, values)) >= len(values)
-        found = _as_list(name, cells)
-        if has_brackets and is_named:
-            named.append(found or VectorColumns((name,), 0, True))
-        elif found and (has_brackets or (is_named and found.dimension > 1)):
-            lists.append(found)
-        elif found and re.search("[ ,]", str(values[0])):
-            bare.append(found)
-    numbers = [n for n, cells in sample.items() if _is_numeric(cells) and not _KEY_NAME.search(n)]
-    numbered = _numbered_runs(sample) if has_names else []
-    runs = [run for run in numbered if _is_numeric([c for n in run.columns for c in sample[n]])]
-    every = [_in_order(numbers)] if numbers else []
-    # What was meant for the vector must fail as one, and not give way to a price and a rating.
-    spoilt = [
-        VectorColumns((name,), 0, True)
-        for name, cells in sample.items()
-        if _PLAIN_VECTOR_NAME.fullmatch(folded(name)) and not _is_numeric(cells)
-    ] + [run for run in numbered if run not in runs and set(run.columns).intersection(numbers)]
-    if len(runs) == 1 and 2 * runs[0].dimension < len(numbers):  # as in a, b, c, score1, score2
-        runs += every
-    for candidates in (named, lists + runs, spoilt[:1], every, bare):
-        fitting = [found for found in candidates if source.dimension in (None, found.dimension)]
-        if candidates is named:  # a wrong length is no reason to take another column for it
-            fitting = fitting or named
-        if len(fitting) > 1:
-            options = " or ".join(f"vector_column={span(found.columns)}" for found in fitting[:4])
+class _Column(NamedTuple):
+    kind: _Kind
+    as_list: VectorColumns
+
+
+def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
+    """What vector_column names: columns, a dotted path, or an object with one list in it.
+
+    `objects` has the columns to look inside.
+    """
+    inside = [
+        found
+        for path, field in nested_fields(objects).items()
+        if f"{folded('.'.join(path))}.".startswith(f"{folded(wanted)}.")
+        and (found := _measured(path, field.cells)).dimension
+    ]
+    exact = [found for found in inside if folded(found.columns[0]) == folded(wanted)]
+    if exact and wanted not in sample:
+        return exact[0]
+    if len(lists := [found for found in inside if found.dimension > 1]) == 1 and not any(
+        map(is_bracketed, sample.get(wanted, ()))
+    ):
+        return lists[0]
+    columns = select(sample, wanted)
+    if len(columns) > 1 or is_numeric(sample[columns[0]]):
+        return _loose(columns)
+    return _measured(columns, sample[columns[0]])
+
+
+class VectorFinder:
+    """Finds the vector in a table's first rows, and is then shown the other fields of every row."""
+
+    def __init__(
+        self, sample: Sample, objects: Sample, dimension: int | None, has_names: bool
+    ) -> None:
+        self._sample, self._dimension, self._has_names = dict(sample), dimension, has_names
+        self._columns = _classify_all(sample, nested_fields(objects))
+        self.found = self._find()
+        if are_shuffled_axes(self.found.columns):
             raise Invalid(
-                f"the file has more than one column of vectors; choose with {options}, and leave "
-                "out any that should not become metadata with ignore=NAME"
+                f"the axes stand in the order {listed(self.found.columns)}; put x first, or keep "
+                f"this order with vector_column={self._selector(self.found)}"
             )
-        if fitting:
-            if candidates is every and source.dimension is None:
-                _check_alike(sample, numbers)
-            return fitting[0]
-        if candidates and candidates[0].is_list:
-            return candidates[0]
-    if numbers:
+
+    def check(self, records: list[dict[str, Any]], places: Places, taken: Collection[str]) -> None:
+        """Refuses a column whose numbers start late, if they would have changed the choice.
+
+        `taken` has the columns with another role, which only a nested list can overturn.
+        """
+        chosen = self._columns.get(self.found.path or self.found.columns)
+        if chosen and chosen.kind is _Kind.NAMED:
+            return
+        cells = defaultdict[str, list[Any]](list)
+        for record in records:
+            for name, cell in record.items():
+                cells[name].append(cell)
+        free = {name: column for name, column in cells.items() if name not in taken}
+        late = {
+            path: column
+            for path, column in _classify_all(free, nested_fields(cells)).items()
+            if column.kind is not _Kind.OTHER
+            and (path not in self._columns or self._columns[path].kind is _Kind.OTHER)
+        }
+        if not late:
+            return
+        self._columns |= late
+        self._sample |= {path[0]: cells[path[0]] for path in late if len(path) == 1}
+        with suppress(Invalid):
+            if self._find() == self.found:
+                return
         raise Invalid(
-            f"the file has {len(numbers)} numeric columns ({listed(numbers)}), but this index has "
-            f"dimension {source.dimension}; say which make the vector with "
-            "vector_column=FIRST..LAST, or which is the id with id_column=NAME"
+            f"by {places.row(len(records) - 1)}, {listed(['.'.join(path) for path in late])} has "
+            "numbers, which the first rows lack. If they belong to the vector, fill them in; if "
+            f"they are metadata, set vector_column={self._selector(self.found)}"
         )
-    raise Invalid(
-        f"none of the columns {listed(list(sample))} holds vectors: a list of numbers in each row, "
-        "or a number in each of several columns. If one does, name it with vector_column=NAME"
+
+    def _find(self) -> VectorColumns:
+        """Takes the first rank that has candidates. Lists that do not fit the index's dimension
+        are an error, and never give way to loose numbers."""
+        sample = self._sample
+        numbers = [found.columns[0] for found in self._of(_Kind.NUMBERS)]
+        numbers = [name for name in numbers if not _KEY_NAME.search(name)]
+        runs, spoilt_runs = self._runs(numbers)
+        # What was meant for the vector must fail as one, and not give way to another column.
+        unreadable = [
+            found._replace(dimension=0)
+            for found in self._of(_Kind.OTHER, _Kind.BARE, _Kind.BARE_DOUBTFUL)
+            if not found.path and _PLAIN_VECTOR_NAME.fullmatch(folded(found.columns[0]))
+        ]
+        # Text under such a name may be a model's name, beside the real vectors.
+        not_text = [f for f in unreadable if str not in map(type, sample[f.columns[0]])]
+        if (bare := self._of(_Kind.BARE)) and self._are_axes(numbers):
+            bare.append(_loose(tuple(numbers)))
+        for candidates in (
+            self._of(_Kind.NAMED),
+            self._of(_Kind.NAMED_NESTED),
+            not_text[:1],
+            self._of(_Kind.LISTS) + runs,
+            (unreadable + spoilt_runs)[:1],
+            bare,
+        ):
+            if found := self._one_of(candidates):
+                return found
+        if numbers and (self._dimension == len(numbers) or not self._of(_Kind.BARE_DOUBTFUL)):
+            return self._from_loose(numbers)
+        if not numbers or self._dimension:
+            if found := self._one_of(self._of(_Kind.BARE_DOUBTFUL)):
+                return found
+            raise Invalid(
+                f"none of the columns {listed(list(sample))} holds vectors: a list of numbers in "
+                "each row, or a number in each of several columns. If one does, name it with "
+                "vector_column=NAME"
+            )
+        raise self._several([*self._of(_Kind.BARE_DOUBTFUL), self._likeliest(numbers)])
+
+    def _of(self, *kinds: _Kind) -> list[VectorColumns]:
+        return [column.as_list for column in self._columns.values() if column.kind in kinds]
+
+    def _runs(self, numbers: list[str]) -> tuple[list[VectorColumns], list[VectorColumns]]:
+        """The runs of numbered columns that hold numbers, and those that only partly do."""
+        runs, spoilt = [], []
+        for run in numbered_runs(self._sample) if self._has_names else []:
+            if is_numeric([cell for name in run for cell in self._sample[name]]):
+                runs.append(_loose(run))
+            elif set(run).intersection(numbers):
+                spoilt.append(_loose(run))
+        if len(runs) == 1:  # a short run may be no more than score1, score2
+            if runs[0].dimension <= len(named := axes(numbers)):
+                runs.append(_loose(named))
+            elif 2 * runs[0].dimension < len(numbers):
+                runs.append(_loose(in_order(numbers)))
+        return runs, spoilt
+
+    def _one_of(self, candidates: list[VectorColumns]) -> VectorColumns | None:
+        fitting = [found for found in candidates if self._dimension in (None, found.dimension)]
+        if len(fitting) > 1:
+            raise self._several(fitting)
+        return next(iter(fitting or [found for found in candidates if found.is_list]), None)
+
+    def _from_loose(self, numbers: list[str]) -> VectorColumns:
+        """All the numeric columns, if the index's dimension or their names say so."""
+        if self._dimension == len(numbers):
+            return _loose(in_order(numbers))
+        advice = f"vector_column={self._selector(self._likeliest(numbers))}"
+        if self._dimension:
+            raise Invalid(
+                f"the file has {len(numbers)} numeric columns ({listed(numbers)}), but this index "
+                f"has dimension {self._dimension}; say which make the vector with "
+                "vector_column=FIRST..LAST, or which is the id with id_column=NAME"
+            )
+        if len(numbers) == 1:
+            raise Invalid(
+                f"the file has no column of vectors, and only {quoted(numbers[0])} is numeric; "
+                "name the vector's column with vector_column=NAME"
+            )
+        if self._has_names:
+            if not self._are_axes(numbers):
+                raise Invalid(
+                    f"nothing shows which of the numeric columns ({listed(numbers)}) make the "
+                    f"vector; say which do, such as with {advice}"
+                )
+        elif labels := labels_among(self._sample, numbers):
+            raise Invalid(
+                f"of the numeric columns, {listed(labels)} hold only whole numbers and may not be "
+                f"part of the vector; say which are, such as with {advice}"
+            )
+        return _loose(in_order(numbers))
+
+    def _are_axes(self, numbers: list[str]) -> bool:
+        """Not if a third axis is there but cannot be read."""
+        named = axes(name for name, cells in self._sample.items() if filled(cells))
+        return bool(named) and set(named) == set(numbers)
+
+    def _likeliest(self, numbers: list[str]) -> VectorColumns:
+        labels = labels_among(self._sample, numbers)
+        return _loose(axes(numbers) or tuple([n for n in numbers if n not in labels] or numbers))
+
+    def _selector(self, found: VectorColumns) -> str:
+        return found.columns[0] if found.is_list else selector(self._sample, found.columns)
+
+    def _several(self, candidates: list[VectorColumns]) -> Invalid:
+        options = " or ".join(f"vector_column={self._selector(found)}" for found in candidates[:4])
+        return Invalid(
+            f"the file has more than one column of vectors; choose with {options}, and leave "
+            "out any column that should not become metadata with ignore=NAME"
+        )
+
+
+def _loose(columns: Columns) -> VectorColumns:
+    return VectorColumns(columns, len(columns), False)
+
+
+def _measured(path: FieldPath, cells: Sequence[Any]) -> VectorColumns:
+    lengths = [length for length in map(vector_length, filled(cells)[:_MEASURED_CELLS]) if length]
+    dimension = mode(lengths) if lengths else 0
+    return VectorColumns((".".join(path),), dimension, True, path if len(path) > 1 else ())
+
+
+def _classify_all(
+    sample: Sample, nested: Mapping[FieldPath, NestedField]
+) -> dict[FieldPath, _Column]:
+    columns: dict[FieldPath, _Column] = {
+        (name,): _classify((name,), cells) for name, cells in sample.items()
+    }
+    for path, field in nested.items():
+        column = _classify(path, field.cells)
+        if column.kind is _Kind.NAMED_NESTED or not field.is_repeated:
+            columns[path] = column
+    return columns
+
+
+def _classify(path: FieldPath, cells: Sequence[Any]) -> _Column:
+    found, values = _measured(path, cells), filled(cells)[:_MEASURED_CELLS]
+    if is_numeric(cells):
+        return _Column(_Kind.NUMBERS, found)
+    is_named = _has_vector_name(path)
+    has_brackets = bool(values) and 2 * sum(map(is_bracketed, filled(cells))) >= len(filled(cells))
+    if has_brackets and is_named:
+        return _Column(_Kind.NAMED_NESTED if found.path else _Kind.NAMED, found)
+    if (has_brackets and found.dimension) or (is_named and found.dimension > 1):
+        return _Column(_Kind.LISTS, found)
+    bare = [
+        cell
+        for cell in values
+        if isinstance(cell, str) and re.search(r"[\s,;|]", cell) and vector_length(cell) > 1
+    ]
+    if not bare or 2 * len(bare) < len(values):
+        return _Column(_Kind.OTHER, found)
+    is_plain = found.dimension >= _PLAINLY_A_VECTOR or any(
+        "." in cell and not re.fullmatch(r"-?\d{1,3}(,\d{3})+\.\d+", cell) for cell in bare
     )
+    return _Column(_Kind.BARE if is_plain else _Kind.BARE_DOUBTFUL, found)
 
 
-def _is_numeric(cells: Sequence[Any]) -> bool:
-    numbers = sum(type(cell) in (int, float, Decimal) for cell in cells)
-    return numbers > 0 and 2 * numbers >= len(filled(cells))
-
-
-def _as_list(name: str, cells: Sequence[Any]) -> VectorColumns | None:
-    lengths = [length for length in map(vector_length, filled(cells)[:_ENOUGH_ROWS]) if length]
-    return (
-        VectorColumns((name,), mode(lengths), True) if lengths and not _is_numeric(cells) else None
-    )
-
-
-def _in_order(columns: Sequence[str]) -> VectorColumns:
-    """dim_2 comes before dim_10, even in a file whose columns were sorted as text."""
-    parts = [match for name in columns if (match := _NUMBERED.fullmatch(name))]
-    if len(parts) == len(columns) and len({(part[1], part[3]) for part in parts}) == 1:
-        columns = [part[0] for part in sorted(parts, key=lambda part: int(part[2]))]
-    return VectorColumns(tuple(columns), len(columns), False)
-
-
-def _numbered_runs(sample: Sample) -> list[VectorColumns]:
-    """Columns such as dim_0, dim_1, ..."""
-    runs = defaultdict(list)
-    for name in sample:
-        if parts := _NUMBERED.fullmatch(folded(name)):
-            runs[parts[1], parts[3]].append(name)
-    for (prefix, suffix), run in runs.items():  # pandas reads v, v, v as v, v.1, v.2
-        first = run[0].removesuffix(".1")
-        if prefix.endswith(".") and not suffix and first != run[0] and first in sample:
-            run.insert(0, first)
-    return [_in_order(run) for run in runs.values() if len(run) > 1]
-
-
-def _largest(cells: Sequence[Any]) -> float:
-    return max(abs(float(cell)) for cell in cells if type(cell) in (int, float, Decimal))
-
-
-def _stands_out(cells: Sequence[Any], largest_other: float) -> bool:
-    return _largest(cells) > 10 * largest_other or (len(cells) > 2 and counts_rows(cells))
-
-
-def _check_alike(sample: Sample, numbers: list[str]) -> None:
-    """A year or a label among the coordinates would outweigh them."""
-    whole, fractions = list[str](), list[str]()
-    for name in numbers:
-        is_whole = all(type(cell) is int for cell in filled(sample[name]))
-        (whole if is_whole else fractions).append(name)
-    if fractions and len(sample[numbers[0]]) < _ENOUGH_ROWS:  # a few may be whole by chance
-        largest = max(map(_largest, (sample[name] for name in fractions)))
-        whole = [name for name in whole if _stands_out(sample[name], largest)]
-    if whole and fractions:
-        raise Invalid(
-            f"of the numeric columns, {listed(whole)} hold only whole numbers and may not be part "
-            f"of the vector; say which are, such as with vector_column={span(fractions)}"
-        )
-    if len(numbers) == 1:
-        raise Invalid(
-            f"the file has no column of vectors, and only {quoted(numbers[0])} is numeric; name "
-            "the vector's column with vector_column=NAME"
-        )
+def _has_vector_name(path: FieldPath) -> bool:
+    """Inside an object, `values` could be those of anything but an embedding."""
+    name = folded(path[-1])
+    if len(path) > 1 and _PLAIN_VECTOR_NAME.fullmatch(folded(path[-2])):
+        return True
+    is_vague = len(path) > 1 and name == "values"
+    return bool(VECTOR_NAME.search(name)) and not is_vague and not _KEY_NAME.search(path[-1])

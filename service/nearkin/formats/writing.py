@@ -13,8 +13,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-
-METRIC_KEY = b"nearkin.metric"
+from nearkin.formats.rows import METRIC_KEY
 
 Page = tuple[Sequence[str], Array, Sequence[dict[str, Any] | None]]  # ids, vectors, metadata
 
@@ -31,19 +30,20 @@ def write_rows(
             if format == "parquet":
                 count = _write_parquet(file, pages, dimension, metric)
             else:
-                count = _write_lines(file, pages)
+                count = _write_lines(file, pages, metric)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     return count
 
 
-def _write_lines(file: BinaryIO, pages: Iterable[Page]) -> int:
-    count = 0
+def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> int:
+    """Every line has the metric, unless it is the default, so that any part of the file has."""
+    count, about = 0, {} if metric in (None, "cosine") else {METRIC_KEY: metric}
     for ids, vectors, metadata in pages:
         for row_id, vector, document in zip(ids, vectors, metadata, strict=True):
             row = {"id": row_id, "vector": vector.tolist(), "metadata": document or {}}
-            file.write(msgspec.json.encode(row) + b"\n")
+            file.write(msgspec.json.encode(row | about) + b"\n")
         count += len(ids)
     return count
 

@@ -44,13 +44,21 @@ class FileQuery(BaseModel):
 
     format: str | None = _option(f"{', '.join(FORMATS)}; add .gz to a gzipped text format")
     id_column: str | None = _option("By default the column called id. Empty numbers the rows")
-    vector_column: str | None = _option("A name, a pattern such as dim_*, or a range such as x..z")
+    vector_column: str | None = _option(
+        "A name, a path such as result.embedding, a pattern such as dim_*, or a range such as x..z"
+    )
     metadata_column: str | None = _option("A column of objects, whose fields become the row's own")
     ignore: tuple[str, ...] = Field((), description="A column or a pattern to leave out")
+    text_column: tuple[str, ...] = Field(
+        (), description="A CSV column or a pattern to keep as text, though it looks like numbers"
+    )
     header: bool | None = Field(None, description="Whether a CSV file names its columns")
     delimiter: str | None = _option("Of a CSV file")
     decimal: str | None = _option("A CSV file's decimal mark: a point or a comma")
     encoding: str | None = _option("Of a text file; UTF-8 by default")
+    escapes: bool | None = Field(
+        None, description="Whether a backslash starts an escape, as in Postgres's text format"
+    )
 
     def options(self, request: Request) -> FileOptions:
         if not (self.format or _is_npy(request)):
