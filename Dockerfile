@@ -19,7 +19,7 @@ RUN PATH=/opt/build/bin:$PATH pip wheel --no-build-isolation --no-deps --wheel-d
 FROM ${BASE_IMAGE}
 RUN groupadd --gid 10001 nearkin \
  && useradd --uid 10001 --gid nearkin --home-dir /data --shell /usr/sbin/nologin nearkin \
- && install -d -o nearkin -g nearkin /data
+ && install -d -m 700 -o nearkin -g nearkin /data
 COPY --from=build /opt/nearkin /opt/nearkin
 
 # A published port reaches no loopback listener. On this address, Nearkin insists on a key.

@@ -97,9 +97,12 @@ class Recorder:
             if wreck[1:] not in (earlier[1:] for earlier in self.wrecks):
                 self.wrecks.append(wreck)
 
-    def _touch(self, touch, path):
+    def _touch(self, touch, path, *arguments, **options):
+        if path.parent != self._folder:
+            touch(path, *arguments, **options)
+            return
         self._before(f"create {_kind(path.name)}")
-        touch(path)
+        touch(path, *arguments, **options)
         self._numbers[path.name] = next(self._numbering)
 
     def _rename(self, rename, path, target):

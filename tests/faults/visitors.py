@@ -41,5 +41,6 @@ class Tenant(Client):
         post("vectors", items=[{"id": n, "vector": b64(v)} for n, v in enumerate(vectors)])
         self.await_job(post("train", 202, bits=4))
         assert post("search", vector=b64(vectors[7]), k=1)["hits"][0]["id"] == "7"
+        self.send("DELETE", "/v1/aliases/tenant", 204)
         self.send("DELETE", f"/v1/indexes/{name}", 204)
         self.load.count("indexes created and deleted")

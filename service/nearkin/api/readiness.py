@@ -5,6 +5,7 @@ import logging
 
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.indexes.store import Store
+from nearkin.storage.database import REPLACED
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +31,11 @@ class Readiness:
             raise Unavailable(problem)
 
     def _find_problem(self) -> str | None:
+        if not (self._store.files.is_there() and self._store.database.is_in_place()):
+            return REPLACED
         try:
             self._store.database.peek("")
         except NearkinError as error:  # whose message may name hosts and users
             logger.warning("not ready: %s", error)
             return "the database is unavailable; the server's log says why"
-        if not self._store.files.is_there():
-            return "the data folder is missing"
         return None

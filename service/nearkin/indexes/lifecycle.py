@@ -134,7 +134,7 @@ def delete_index(store: Store, name: str) -> None:
         retire(database, connection, index_files(connection, index.id))
         connection.execute(delete(tables.indexes).filter_by(id=index.id))
         erase_orphaned_imports(connection)
-    database.reclaim_space()
+    database.try_to_erase_deleted()
 
 
 def read_aliases(connection: Connection) -> dict[str, str]:

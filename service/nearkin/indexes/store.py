@@ -22,6 +22,7 @@ from nearkin.storage.folder import Folder
 from nearkin.storage.host import SegmentHost
 from nearkin.storage.identity import check_pair, pair
 from nearkin.storage.postgres import Postgres
+from nearkin.storage.privacy import close_data_folder
 from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 from nearkin.storage.tampering import TamperGuard
 
@@ -47,17 +48,20 @@ def _open_host(settings: Settings) -> SegmentHost:
     return RayHost(bucket, settings.ray_address)
 
 
-def _open_database(settings: Settings, on_restart: Callable[[], None]) -> Database:
+def _open_database(settings: Settings, files: Files, on_restart: Callable[[], None]) -> Database:
+    def has_files() -> bool:
+        return files.is_remote or files.is_there()
+
     if not settings.database_url:
-        return Sqlite(settings.data_dir / SQLITE_FILE)
+        return Sqlite(settings.data_dir / SQLITE_FILE, has_files)
     try:
         url = make_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return Postgres(url, on_restart)
+        return Postgres(url, has_files, on_restart)
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return Sqlite(Path(url.database))
+        return Sqlite(Path(url.database), has_files)
     raise Misconfigured(
         "NEARKIN_DATABASE_URL must look like postgresql://user:password@host/database or "
         "sqlite:///path/to/file"
@@ -69,7 +73,7 @@ class Store:
         self.settings, self.host = settings, _open_host(settings)
         self._snapshots: dict[str, Snapshot] = {}
         # After a failover that lost writes, their versions are given to other writes.
-        self.database = _open_database(settings, on_restart=self._snapshots.clear)
+        self.database = _open_database(settings, self.files, on_restart=self._snapshots.clear)
         self._loading: dict[str, threading.Lock] = {}
         self._remembering = threading.Lock()
 
@@ -77,10 +81,16 @@ class Store:
     def files(self) -> Files:
         return self.host.files
 
-    def pair(self, connection: Connection, only_check: bool = False) -> None:
-        """Refuses a database and files that do not belong together."""
+    def pair(self, connection: Connection) -> None:
+        """Takes the database and the files for one store, and closes it to other users."""
         self.database.lock_schema(connection)
-        (check_pair if only_check else pair)(connection, self.files, not self.settings.database_url)
+        pair(connection, self.files, not self.settings.database_url)
+        self.files.make_private()
+        close_data_folder(self.settings.data_dir)
+
+    def check_pair(self, connection: Connection) -> None:
+        """Refuses a database and files that do not belong together."""
+        check_pair(connection, self.files, not self.settings.database_url)
 
     def guard_files(self) -> None:
         """For the main thread of a process that calls `refresh` often, and must not crash."""

@@ -31,4 +31,6 @@ def run_compact(run: Run) -> None:
             with run.publishing() as (connection, now):
                 rebuild.publish(connection, now)
             replaced += len(pieces)
+    if thorough:
+        run.store.database.erase_deleted()
     run.succeed({"segments_replaced": replaced})

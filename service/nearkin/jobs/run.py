@@ -45,6 +45,8 @@ class Run:
             self.queue.renew(connection, self.job)
             if self.store.database.restarts != self._restarts:  # what it has read may be lost
                 raise Unavailable("the database restarted or failed over while the job ran")
+            if not self.store.files.is_remote:  # this process may have opened a replaced folder
+                self.store.check_pair(connection)
             yield connection, snapshot
 
     def succeed(self, result: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ A child can be killed at any moment, which is how a job is cancelled, and its me
 """
 
 import logging
+import math
 import multiprocessing
 import threading
 import time
@@ -33,6 +34,7 @@ _TICK_SECONDS = 0.15
 _RENEW_SECONDS = 0.5
 _SWEEP_SECONDS = 0.25
 _TIDY_SECONDS = 300
+_LEAST_ERASURE_SECONDS, _MOST_ERASURE_SECONDS = 5, 3600
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload([attempt_as_child.__module__, "sqlalchemy.dialects.sqlite"])
@@ -77,7 +79,7 @@ class Worker:
         self._scheduler = Scheduler(store)
         self._queue = self._scheduler.queue
         self._children: dict[tuple[Kind, ...], _Child] = {}
-        self._tidied_at = time.monotonic()
+        self._tidied_at = self._erasure_due = -math.inf
 
     def run(self, stopping: threading.Event) -> None:
         """Tidies on a thread of its own: a full disk, which stops jobs, must not stop the sweep,
@@ -116,6 +118,16 @@ class Worker:
             self._tidied_at = time.monotonic()
             with self._database.write() as connection:
                 self._queue.forget_old(connection)
+        if time.monotonic() >= self._erasure_due:
+            self._erase()
+
+    def _erase(self) -> None:
+        """Erases what flushes have left of the log, deleted rows included, in the database."""
+        deadline, now = self._store.settings.erasure_seconds, time.monotonic()
+        period = max(_LEAST_ERASURE_SECONDS, min(deadline, _MOST_ERASURE_SECONDS))
+        self._erasure_due = now + min(period, _TIDY_SECONDS)  # should it fail
+        self._database.erase_deleted(seconds=1)
+        self._erasure_due = now + period
 
     def _goes_on(self, child: _Child) -> bool:
         if (status := child.process.exitcode) is not None:

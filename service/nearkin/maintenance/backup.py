@@ -27,6 +27,7 @@ from nearkin.storage.folder import make_folder
 from nearkin.storage.identity import has_indexes, read_identity
 from nearkin.storage.loose_files import IS_UPLOAD
 from nearkin.storage.migrate import migrate
+from nearkin.storage.privacy import FOLDER_MODE
 from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 
 _WRITE_BYTES = 2**23
@@ -44,7 +45,7 @@ def back_up(store: Store, folder: Path) -> Report:
         raise Conflict(f"{folder} is not empty; name a new folder for the backup")
     store.database.verify()
     make_folder(folder)
-    (folder / "files").mkdir()  # fails if another backup has just taken the folder
+    (folder / "files").mkdir(FOLDER_MODE)  # fails if another backup has just taken the folder
     try:
         place = {"data_dir": folder, "database_url": None} | _ONE_MACHINE
         return _copy(store, store.settings.model_copy(update=place))
@@ -91,7 +92,8 @@ def _copy(source: Store, settings: Settings) -> Report:
                 raise Conflict(
                     f"{target.files.place} already holds files; restore into an empty folder"
                 )
-            target.pair(connection, only_check=True)
+            target.database.lock_schema(connection)
+            target.check_pair(connection)
         with (
             TemporaryDirectory(dir=settings.data_dir) as scratch,
             closing(Sqlite(Path(scratch) / SQLITE_FILE)) as frozen,

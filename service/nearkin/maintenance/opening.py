@@ -10,6 +10,7 @@ from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
 from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
+from nearkin.storage.folder import make_folder
 from nearkin.storage.migrate import require_migrated
 from nearkin.storage.sqlite import SQLITE_FILE
 
@@ -20,7 +21,7 @@ def uncached_store(settings: Settings) -> Iterator[Store]:
     raise_open_file_limit()
     with ExitStack() as stack:
         if settings.storage_url:
-            settings.data_dir.mkdir(parents=True, exist_ok=True)
+            make_folder(settings.data_dir)
             scratch = stack.enter_context(TemporaryDirectory(dir=settings.data_dir))
             settings = settings.model_copy(
                 update={"data_dir": Path(scratch), "max_cache_bytes": sys.maxsize}

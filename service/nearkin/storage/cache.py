@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nearkin.errors import DiskFull
+from nearkin.storage.folder import make_folder
+from nearkin.storage.privacy import create_private_file, make_private
 
 _CLAIM_BYTES = 2**18
 _PATIENCE_SECONDS = 3
@@ -33,7 +35,8 @@ class Cache:
     def __init__(self, folder: Path, limit: int) -> None:
         self.copies, self._locks, self._limit = folder / "copies", folder / "locks", limit
         for part in (self.copies, self._locks):
-            part.mkdir(parents=True, exist_ok=True)
+            make_folder(part)
+        make_private(folder)
         self._bell = folder / "let-go"
         self._heard = self._last_rung()
 
@@ -55,7 +58,7 @@ class Cache:
         """Makes a copy, and holds it. With `size`, one that cannot fit is refused at the start."""
         partial = self.copies / f"{key}.{uuid.uuid4().hex}.partial"
         with self._locked("room"):
-            partial.touch()
+            create_private_file(partial)
             held = partial.open("rb")
             fcntl.flock(held, fcntl.LOCK_SH)
         try:
@@ -94,6 +97,7 @@ class Cache:
         return {path.name for path in self.copies.iterdir()}
 
     def ask_all_to_let_go(self) -> None:
+        create_private_file(self._bell)
         self._bell.write_text(uuid.uuid4().hex)
 
     def was_asked_to_let_go(self) -> bool:
@@ -153,6 +157,7 @@ class Cache:
 
     @contextmanager
     def _locked(self, name: str) -> Iterator[None]:
+        create_private_file(self._locks / name)
         with (self._locks / name).open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

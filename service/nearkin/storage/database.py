@@ -1,8 +1,9 @@
 """What Nearkin asks of a database, and the errors that it gives. See `sqlite` and `postgres`."""
 
+import logging
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import ClassVar
 
@@ -11,8 +12,14 @@ from sqlalchemy import ColumnElement, Connection, Engine, exc, select
 
 from nearkin.errors import Damaged, DiskFull, Unavailable
 
+logger = logging.getLogger(__name__)
+
 PEEK = "SELECT i.id, i.version FROM names n JOIN indexes i ON i.id = n.index_id WHERE n.name = "
 LOCK_SECONDS = 60
+REPLACED = (
+    "the data folder or its catalogue was moved, deleted or replaced while in use; put it back, or "
+    "restart every server and worker"
+)
 # An internal error is how Postgres reports a standby, or a transaction that it ended for stalling.
 _OUTAGES = sqlite3.OperationalError, exc.OperationalError, exc.InterfaceError, exc.InternalError
 
@@ -24,6 +31,10 @@ class Database(ABC):
     is_local: ClassVar[bool]
     # How often the database's server has been seen to change, perhaps for one that was behind.
     restarts = 0
+
+    def __init__(self, has_files: Callable[[], bool]) -> None:
+        """No write is acknowledged unless `has_files` says that the store's files are in place."""
+        self._has_files = has_files
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
@@ -46,8 +57,30 @@ class Database(ABC):
         """Returns the space of deleted log entries to the file system."""
 
     @abstractmethod
+    def erase_deleted(self, seconds: float = LOCK_SECONDS) -> None:
+        """Removes every trace of what has been deleted from the files that Nearkin controls.
+
+        Call it outside any transaction. Raises Unavailable if readers delay it for `seconds`.
+        """
+
+    @abstractmethod
     def verify(self) -> None:
         """Raises Damaged unless the database's own structure is sound."""
+
+    def try_to_erase_deleted(self) -> None:
+        """Erases for a request whose work is committed, and which must neither fail nor hang."""
+        try:
+            self.erase_deleted(seconds=1)
+        except (DiskFull, Unavailable) as error:
+            logger.warning("the worker will erase what was deleted: %s", error)
+
+    def is_in_place(self) -> bool:
+        """Whether what this process has open on its own disk is what a restart would open."""
+        return self._has_files()
+
+    def _require_in_place(self) -> None:
+        if not self.is_in_place():
+            raise Unavailable(REPLACED)
 
     def clock(self, connection: Connection) -> float:
         return float(connection.execute(select(self.now)).scalar_one())

@@ -78,7 +78,7 @@ class Files(ABC):
 
     @abstractmethod
     def is_there(self) -> bool:
-        """Whether what is needed of this machine's disk is in place."""
+        """Whether what is needed of this machine's disk is in place, and has not been replaced."""
 
     def usual_segment_bytes(self) -> int:
         """Replicas wait for a new segment to arrive, and nodes each need several."""
@@ -93,6 +93,9 @@ class Files(ABC):
 
     def require_room(self, size: int, purpose: str) -> None:  # noqa: B027
         """Refuses if files of this size could never be mapped at once."""
+
+    def make_private(self) -> None:  # noqa: B027
+        """Closes files that were written with wider modes to this machine's other users."""
 
     def release(self, keys: Iterable[str]) -> None:  # noqa: B027
         """Says that this machine's copies of the files will not be read again."""

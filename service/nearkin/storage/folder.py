@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from nearkin.arrays import Bytes
 from nearkin.errors import Unavailable
 from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
+from nearkin.storage.privacy import FOLDER_MODE, create_private_file, make_private
 
 
 class Folder(Files):
@@ -18,10 +20,12 @@ class Folder(Files):
     def __init__(self, data_dir: Path) -> None:
         self.place, self._folder = str(data_dir), data_dir / "files"
         make_folder(self._folder)
+        self._opened = os.open(self._folder, os.O_RDONLY)  # so that no other folder gets its inode
+        weakref.finalize(self, os.close, self._opened)
 
     def reserve(self, key: str) -> None:
         with _filling(self._folder / key) as partial:
-            partial.touch()
+            create_private_file(partial)
 
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
         return _write(self._folder / key, chunks, reserved)
@@ -57,7 +61,14 @@ class Folder(Files):
         _write(self._folder.parent / (MARK + store_id), [], reserved=False)
 
     def is_there(self) -> bool:
-        return self._folder.is_dir()
+        try:
+            return os.path.samestat(self._folder.stat(), os.fstat(self._opened))
+        except OSError:
+            return False
+
+    def make_private(self) -> None:
+        for path in (self._folder, *(self._folder.parent / (MARK + mark) for mark in self.marks())):
+            make_private(path)
 
     def usual_segment_bytes(self) -> int:
         """Larger ones are searched faster, but the disk must have room to write one anew."""
@@ -71,6 +82,8 @@ class Folder(Files):
 def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
     with _filling(path) as partial:
         try:
+            if not reserved:
+                create_private_file(partial)
             with partial.open("r+b" if reserved else "wb") as file:
                 size = sum(file.write(chunk) for chunk in chunks)
                 file.flush()
@@ -98,7 +111,7 @@ def _partial(path: Path) -> Path:
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(FOLDER_MODE, exist_ok=True)
         _sync_folder(folder.parent)
 
 

@@ -61,8 +61,11 @@ class Postgres(Database):
     now = literal_column("CAST(extract(epoch FROM clock_timestamp()) AS float8)", Double)
     is_local = False
 
-    def __init__(self, url: URL, on_restart: Callable[[], None]) -> None:
+    def __init__(
+        self, url: URL, has_files: Callable[[], bool], on_restart: Callable[[], None]
+    ) -> None:
         """`on_restart` is called before anything is read from a server that is not the last one."""
+        super().__init__(has_files)
         url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
         self.engine = _create_engine(url, max_overflow=10)
         self._peeks = _create_engine(url, isolation_level="AUTOCOMMIT", pool_size=4, max_overflow=0)
@@ -77,8 +80,10 @@ class Postgres(Database):
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """Writers queue for row locks, and must then see what the last holder committed."""
+        self._require_in_place()
         with self._transaction("READ COMMITTED") as connection:
             yield connection
+            self._require_in_place()
             connection.commit()
 
     def peek(self, name: str) -> tuple[str, int] | None:
@@ -137,6 +142,9 @@ class Postgres(Database):
 
     def reclaim_space(self) -> None:
         """Autovacuum does it."""
+
+    def erase_deleted(self, seconds: float = LOCK_SECONDS) -> None:
+        """Postgres's files, its WAL and its archives are its operator's."""
 
     def verify(self) -> None:
         """That is for Postgres's own tools, which need more rights than Nearkin has."""

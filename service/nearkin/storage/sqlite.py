@@ -3,48 +3,62 @@
 import logging
 import sqlite3
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Literal
 
 import filelock
 from sqlalchemy import URL, Connection, Double, create_engine, literal_column, text
 
 from nearkin.errors import DiskFull, Unavailable
 from nearkin.storage.database import LOCK_SECONDS, PEEK, Database, busy, damaged, translated_errors
+from nearkin.storage.sqlite_files import SqliteFiles
 
 logger = logging.getLogger(__name__)
 
 SQLITE_FILE = "catalogue.sqlite"
+_WAL_BYTES = 2**24  # past which a commit is followed by a checkpoint
+_READERS_MILLISECONDS = 200  # how long writers are kept waiting while a checkpoint waits for reads
 
 
 class Sqlite(Database):
     now = literal_column("((julianday('now') - 2440587.5) * 86400.0)", Double)
     is_local = True
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, has_files: Callable[[], bool] = lambda: True) -> None:
+        super().__init__(has_files)
+        self._files, self._was_in_place = SqliteFiles(path), True
         # SQLite before 3.51.3 can damage its WAL when two connections write or checkpoint at once.
-        self._file_lock = filelock.FileLock(f"{path}.lock", LOCK_SECONDS, poll_interval=0.002)
+        self._file_lock = filelock.FileLock(self._files.lock, LOCK_SECONDS, poll_interval=0.002)
         self._write_lock, self._peek_lock = threading.Lock(), threading.Lock()
         with translated_errors(), self._exclusive(), closing(self._connect()) as connection:
             if not connection.execute("PRAGMA page_count").fetchone()[0]:
                 connection.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = 2")
             connection.execute("PRAGMA journal_mode = WAL")
-        self._peeker = self._connect()
+            self._peeker = self._connect()
+            self._files.remember()
+        self._is_open = True
         self.engine = create_engine(
             URL.create("sqlite", database=str(path)), creator=self._connect, max_overflow=64
         )
 
     def _connect(self) -> sqlite3.Connection:
+        """The pragmas read the database, so the connection has all its files open."""
         connection = sqlite3.connect(
-            self._path, LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            self._files.main, LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
-            "PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608"
+            "PRAGMA secure_delete = FAST; PRAGMA wal_autocheckpoint = 0;"
+            f"PRAGMA journal_size_limit = {_WAL_BYTES}"
         )
         return connection
+
+    def is_in_place(self) -> bool:
+        self._was_in_place = found = super().is_in_place() and self._files.are_in_place()
+        return found
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
@@ -57,18 +71,35 @@ class Sqlite(Database):
             self._write_lock.release()
 
     @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self._require_in_place()  # first, since taking the lock would make the folder anew
+        with translated_errors(), self._exclusive():
+            self._require_in_place()
+            yield
+
+    @contextmanager
     def read(self) -> Iterator[Connection]:
+        self._require_in_place()
         with translated_errors(), self.engine.connect() as connection:
             connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with translated_errors(), self._exclusive(), self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        with self._writing():
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+            self._require_in_place()
+            try:
+                if self._files.wal.stat().st_size > _WAL_BYTES:
+                    self._checkpoint("PASSIVE")
+            except (sqlite3.OperationalError, OSError) as error:  # the commit stands
+                logger.warning("the WAL will be checkpointed after a later write: %s", error)
 
     def peek(self, name: str) -> tuple[str, int] | None:
+        if not self._was_in_place:  # as the last transaction found; a server has two a second
+            self._require_in_place()
         try:
             with self._peek_lock:
                 found = self._peeker.execute(PEEK + "?", (name,)).fetchall()
@@ -82,13 +113,30 @@ class Sqlite(Database):
 
     def reclaim_space(self) -> None:
         try:
-            with translated_errors(), self._exclusive(), closing(self._connect()) as connection:
-                connection.executescript(
-                    "PRAGMA incremental_vacuum; PRAGMA busy_timeout = 200;"
-                    "PRAGMA wal_checkpoint(TRUNCATE)"
-                )
+            with self._writing(), closing(self._connect()) as connection:
+                connection.executescript("PRAGMA incremental_vacuum")
+                self._checkpoint("TRUNCATE")
         except (DiskFull, Unavailable) as error:  # what came before it has been committed
-            logger.warning("the database will shrink after a later flush: %s", error.__cause__)
+            logger.warning("the database will shrink after a later flush: %s", error)
+
+    def erase_deleted(self, seconds: float = LOCK_SECONDS) -> None:
+        """Only VACUUM leaves nothing behind, in free pages or in the unused parts of the others."""
+        deadline = time.monotonic() + seconds
+        with self._writing(), closing(self._connect()) as connection:
+            connection.execute("VACUUM")
+        while True:
+            with self._writing():
+                if self._checkpoint("TRUNCATE"):
+                    return
+            if time.monotonic() >= deadline:
+                raise Unavailable("a long read, such as a backup's, keeps deleted rows on disk")
+            time.sleep(_READERS_MILLISECONDS / 1000)  # the writers' turn
+
+    def _checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
+        """Copies the WAL to the main file. False if readers are in the way. Requires the lock."""
+        with closing(self._connect()) as connection, self._files.checkpointing():
+            connection.execute(f"PRAGMA busy_timeout = {_READERS_MILLISECONDS}")
+            return not connection.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()[0]
 
     def verify(self) -> None:
         with self.read() as connection:
@@ -98,5 +146,12 @@ class Sqlite(Database):
                 raise damaged(f"a row of the table {orphan} belongs to no index")
 
     def close(self) -> None:
-        self._peeker.close()
-        super().close()
+        try:
+            if self._is_open and self._files.is_wal_orphaned():
+                # Its commits follow the file that has gone, and do not damage the next.
+                with translated_errors(), self._exclusive():
+                    self._peeker.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self._is_open = False
+            self._peeker.close()
+            super().close()

@@ -16,7 +16,7 @@ async def check_alive() -> schemas.Health:
 
 @router.get("/readyz")
 async def check_ready(service: Using) -> schemas.Health:
-    """Answers 503 while the database or the data folder is out of reach, or the server stops."""
+    """Answers 503 if the database is out of reach, the folder replaced, or the server stopping."""
     await service.readiness.check()
     return schemas.Health()
 
