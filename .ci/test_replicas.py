@@ -1,15 +1,25 @@
 """docker/replicas.yaml, with its commands and variables run on this host's loopback."""
 
+import os
+import re
+import shlex
+import signal
 import subprocess
+import sys
+import time
 
 import httpx
 import pytest
 from composition import SECRETS, resolve, services
 
+from tests.faults.killing import send_signal
+from tests.jobs.watching import descendants
 from tests.support.embeddings import load_embeddings
 from tests.support.fleet import Fleet, seen_from
 from tests.support.postgres import Cluster
 from tests.support.s3 import ObjectStore
+from tests.support.server import free_port, wait_until
+from tests.support.strace import events_in, story
 
 
 @pytest.fixture(scope="module")
@@ -29,33 +39,107 @@ def test_replicas_share_no_folder_and_only_they_are_published(stack):
     assert "-master.telemetry=false" in stack["s3"]["command"]
 
 
-class BareObjectStore(ObjectStore):
-    """With no bucket. It is ready when the compose file's health check would say so."""
+def test_replicas_reach_the_object_store_only_through_the_relay(stack):
+    listen, store, folder = stack["s3-sync"]["command"]
+    assert store == "s3:8333"
+    for name in ("api", "worker"):
+        endpoint = stack[name]["environment"]["AWS_ENDPOINT_URL"]
+        assert endpoint == f"http://s3-sync:{listen.removeprefix('0.0.0.0:')}"
+        assert stack["s3"]["environment"].items() <= stack[name]["environment"].items()
+    [stored], [synced] = (stack[name]["volumes"] for name in ("s3", "s3-sync"))
+    assert f"-dir={stored['target']}" in stack["s3"]["command"]
+    assert (synced["source"], synced["target"]) == (stored["source"], folder)
+
+
+class ShippedObjectStore(ObjectStore):
+    """The compose file's SeaweedFS, its relay and its bucket. One strace follows both servers."""
+
+    def __init__(self, stack):
+        super().__init__(stack["s3"]["command"], stack["s3"]["environment"])
+        self.stack, self.trace, self.relay_port = stack, self.folder / "trace", free_port()
+        self.variables["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{self.relay_port}"
+
+    def full_command(self):
+        relay = [sys.executable, *self.stack["s3-sync"]["entrypoint"][1:]]
+        relay += [f"127.0.0.1:{port}" for port in (self.relay_port, self.ports["s3.port"])]
+        both = (
+            f"{shlex.join([*relay, str(self.folder)])} & exec {shlex.join(super().full_command())}"
+        )
+        calls = "write,pwrite64,sendto,sendmsg,syncfs"
+        strace = ["strace", "-fyy", "--seccomp-bpf", "-e", calls, "-o", self.trace]
+        return [*strace, "sh", "-c", both]
+
+    def kill(self):
+        send_signal(descendants(self.process.pid), signal.SIGKILL)
+        self.process.wait()
 
     def is_ready(self):
+        """As the compose file's health check would say."""
+        health = self.variables["AWS_ENDPOINT_URL"] + "/healthz"
         try:
-            return httpx.get(
-                self.variables["AWS_ENDPOINT_URL"] + "/healthz", trust_env=False
-            ).is_success
+            return httpx.get(health, trust_env=False).is_success
         except httpx.TransportError:
             return False
 
-
-def test_its_object_store_serves_its_replicas(stack, tmp_path):
-    keys, rows = stack["s3"]["environment"], load_embeddings().rows[:100]
-    for name in ("api", "worker"):
-        assert keys.items() <= stack[name]["environment"].items()
-    url, making = stack["api"]["environment"]["NEARKIN_STORAGE_URL"], stack["bucket"]
-    with Cluster() as postgres, BareObjectStore(stack["s3"]["command"], keys) as s3:
-        master = "127.0.0.1:{}.{}".format(s3.ports["master.port"], s3.ports["master.port.grpc"])
+    def make_bucket(self):
+        master = "127.0.0.1:{}.{}".format(self.ports["master.port"], self.ports["master.port.grpc"])
+        making = self.stack["bucket"]
         script = making["command"][0].replace("s3:9333", master)
+        subprocess.run([*making["entrypoint"], script], check=True, timeout=60)
+
+    def steps_of(self, action):
+        """What was written, synced and acknowledged during an action, in order."""
+        folder = re.escape(str(self.folder))
+        events = {
+            "data": rf"pwrite64\(\d+<{folder}/nearkin_\d+\.dat>",
+            "index": rf"p?write(64)?\(\d+<{folder}/nearkin_\d+\.idx>",
+            "entry": rf"write\(\d+<{folder}/filerldb2/.*\.log>",
+            "sync": rf"syncfs\(\d+<{folder}>",
+            "reply": rf"send\w+\(\d+<TCP:\[127.0.0.1:{self.relay_port}->.*HTTP/1.1 2",
+        }
+        before = len(list(events_in(self.trace, events)))
+        action()
+
+        def steps():
+            names = [name for _, name in events_in(self.trace, events)][before:]
+            return "reply" in names and names
+
+        time.sleep(0.5)  # strace notes a call only after its effect
+        return wait_until(steps, 30, "the trace")
+
+
+@pytest.fixture(scope="module")
+def s3(stack):
+    with ShippedObjectStore(stack) as running:
         for _ in range(2):  # as at each `up`
-            made = subprocess.check_output([*making["entrypoint"], script], text=True, timeout=60)
-            assert '"fsync":true' in made.replace(" ", "")
-        with Fleet(tmp_path, postgres.new_database(), url) as fleet:
-            fleet.worker()
-            index = fleet.api().create(384)
-            index.add(rows)
-            index.settle()
-            assert seen_from(fleet.api(), index).search(rows[7], k=1)[0]["id"] == "7"
-        assert {name.rpartition(".")[2] for name in s3.files(url)} == {"rows", "vectors"}
+            running.make_bucket()
+        yield running
+
+
+def test_its_object_store_syncs_before_it_acknowledges(s3):
+    client, small, large = s3.client("s3://nearkin/synced"), os.urandom(999), os.urandom(12 * 2**20)
+    for action, written in [
+        (lambda: client.put("small", small), {"data", "index", "entry"}),
+        (
+            lambda: client.put("in-parts", large, chunk_size=5 * 2**20, max_concurrency=1),
+            {"data", "index", "entry"},
+        ),
+        (lambda: client.delete("small"), {"entry"}),
+    ]:
+        steps = s3.steps_of(action)
+        *requests, _ = story(steps).split("reply ")
+        assert all(request.endswith("sync ") for request in requests), steps
+        assert written <= set("".join(requests).split()), steps
+    assert "sync" not in s3.steps_of(lambda: client.head("in-parts"))
+    assert client.get("in-parts").bytes() == large
+
+
+def test_its_object_store_serves_its_replicas(stack, s3, tmp_path):
+    url, rows = stack["api"]["environment"]["NEARKIN_STORAGE_URL"], load_embeddings().rows[:100]
+    with Cluster() as postgres, Fleet(tmp_path, postgres.new_database(), url) as fleet:
+        fleet.worker()
+        index = fleet.api().create(384)
+        index.add(rows)
+        index.settle()
+        assert seen_from(fleet.api(), index).search(rows[7], k=1)[0]["id"] == "7"
+    assert {name.rpartition(".")[2] for name in s3.files(url)} == {"rows", "vectors"}

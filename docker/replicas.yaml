@@ -8,11 +8,13 @@ x-keys: &keys
 x-replica: &replica
   environment:
     <<: *keys
-    AWS_ENDPOINT_URL: http://s3:8333
+    AWS_ENDPOINT_URL: http://s3-sync:8333
     NEARKIN_STORAGE_URL: s3://nearkin
   depends_on:
     bucket:
       condition: service_completed_successfully
+    s3-sync:
+      condition: service_started
 
 services:
   api:
@@ -48,13 +50,26 @@ services:
       interval: 2s
       retries: 60
 
+  # SeaweedFS answers before it syncs, whatever its settings. This relay syncs its volume first.
+  s3-sync:
+    build: ..
+    init: true
+    restart: unless-stopped
+    entrypoint: [python3, -m, nearkin.storage.sync_relay]
+    command: ["0.0.0.0:8333", "s3:8333", /s3]
+    volumes:
+      - s3:/s3:ro
+    healthcheck:
+      disable: true # the image's check asks the API, which does not run here
+    depends_on:
+      s3:
+        condition: service_healthy
+
   bucket:
     image: *seaweedfs
     entrypoint: [sh, -c]
     command:
-      - >-
-        printf '%s\n' 's3.bucket.create -name nearkin'
-        'fs.configure -locationPrefix /buckets/ -fsync -apply' | weed shell -master s3:9333
+      - echo 's3.bucket.create -name nearkin' | weed shell -master s3:9333
     depends_on:
       s3:
         condition: service_healthy

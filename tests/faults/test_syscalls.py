@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.programs import require
 from tests.support.server import wait_until
+from tests.support.strace import events_in, story
 
 _TRACED = "write,writev,sendto,pwrite64,fsync,fdatasync,rename,renameat,renameat2"
 _EVENTS = {
@@ -20,22 +21,6 @@ _EVENTS = {
     "sync-folder": r"f(data)?sync\(\d+<.*/files>",
     "reply": r"(writev?|sendto)\(\d+<socket:.*HTTP/1.1 2",
 }
-
-
-def events_in(trace):
-    """Each with its thread, in the order in which the calls ended."""
-    begun = {}
-    for line in trace.read_text().splitlines():
-        thread, call = line.split(maxsplit=1)
-        if call.endswith("<unfinished ...>"):
-            begun[thread] = call
-            continue
-        call = begun.pop(thread) if call.startswith("<...") else call
-        yield from ((thread, name) for name, form in _EVENTS.items() if re.match(form, call))
-
-
-def story(names):
-    return re.sub(r"\b(\S+ )\1+", r"\1", "".join(f"{name} " for name in names))
 
 
 @pytest.fixture
@@ -56,7 +41,7 @@ def test_nothing_is_acknowledged_or_published_before_it_is_synced(traced, tmp_pa
     job = index.post("imports?format=fvecs", content=b"\x08\0\0\0" + rows[0].tobytes()).json()
     trained = index.post("train", {"bits": 4}).json()
     durable_file = "write sync rename sync-folder "
-    replies = story(name for _, name in events_in(trace)).split("reply ")
+    replies = story(name for _, name in events_in(trace, _EVENTS)).split("reply ")
     for number, request in enumerate(replies[1:7]):
         assert re.fullmatch(f"((log commit )+{durable_file})?(log commit )+", request)
         assert (durable_file in request) == (number >= 4)
@@ -66,7 +51,7 @@ def test_nothing_is_acknowledged_or_published_before_it_is_synced(traced, tmp_pa
         assert [server.finish(j)["state"] for j in (job, trained)] == ["succeeded"] * 2
         wait_until(lambda: index.describe()["pending_jobs"] == 0)
     threads = defaultdict(list)
-    for thread, name in events_in(strace[-1]):
+    for thread, name in events_in(strace[-1], _EVENTS):
         threads[thread].append(name)
     jobs = [story(names) for names in threads.values() if "rename" in names]
     assert len(jobs) >= 2

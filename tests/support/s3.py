@@ -44,14 +44,17 @@ class ObjectStore:
             **keys,  # which SeaweedFS takes as its admin's
         }
 
-    def start(self):
-        command = [
+    def full_command(self):
+        return [
             *(find_weed(), *self.command, "-dir=.", "-volume.minFreeSpace=0"),
             *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0"),
             *("-master.telemetry=false", "-master.raftHashicorp", "-master.electionTimeout=1s"),
             *(f"-{part}.localSocket={self.folder}/{part}.sock" for part in ("filer", "s3")),
             *(f"-{part}={port}" for part, port in self.ports.items()),
         ]
+
+    def start(self):
+        command = self.full_command()
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
         wait_until(self.is_ready, what="SeaweedFS to start", pause=0.2)
