@@ -12,10 +12,10 @@ from bench.contenders.base import Contender, K, Searcher
 from bench.sets import DataSet
 from nearkin import _native
 from nearkin.arrays import Array, Floats, stretches
-from nearkin.indexes import changes
 from nearkin.indexes.lifecycle import create_index
 from nearkin.indexes.store import Store
-from nearkin.indexes.writer import Decide, Writer
+from nearkin.indexes.writing import changes
+from nearkin.indexes.writing.writer import Decide, Writer
 from nearkin.jobs.attempt import attempt
 from nearkin.jobs.queue import active_jobs, read_job
 from nearkin.jobs.scheduler import Scheduler

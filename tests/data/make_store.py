@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nearkin.indexes import changes, lifecycle
+from nearkin.indexes import lifecycle
 from nearkin.indexes.samples import add_samples
+from nearkin.indexes.writing import changes
 from nearkin.maintenance.backup import back_up
 from nearkin.quantize.methods import METHODS
 from tests.store.local import CHEAP_TRAINING, DIMENSION, Local

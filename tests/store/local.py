@@ -6,10 +6,11 @@ from sqlalchemy import select
 
 from nearkin.errors import Misconfigured
 from nearkin.formats import FileOptions
-from nearkin.indexes import changes, lifecycle, reading, uploads
+from nearkin.indexes import lifecycle, reading, uploads
 from nearkin.indexes.samples import sample_keys
 from nearkin.indexes.store import Store
-from nearkin.indexes.writer import Writer
+from nearkin.indexes.writing import changes
+from nearkin.indexes.writing.writer import Writer
 from nearkin.jobs.attempt import attempt
 from nearkin.jobs.queue import active_jobs, read_job
 from nearkin.jobs.scheduler import Scheduler

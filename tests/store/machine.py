@@ -23,9 +23,10 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
-from nearkin.indexes import changes, lifecycle
+from nearkin.indexes import lifecycle
 from nearkin.indexes.samples import add_samples, count_samples, delete_samples
 from nearkin.indexes.store import Store
+from nearkin.indexes.writing import changes
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
 from nearkin.quantize.options import FEWEST_ROWS

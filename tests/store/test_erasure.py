@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import insert, select, update
 
-from nearkin.indexes import changes, lifecycle
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes import lifecycle
+from nearkin.indexes.idempotency import KeyedRequest
+from nearkin.indexes.writing import changes
 from nearkin.storage import tables
 from tests.data.make_store import STORES
 from tests.store.local import NAME, Local
@@ -133,9 +134,12 @@ def test_imports_of_indexes_that_were_deleted_earlier_are_erased_too(local, vect
 @pytest.mark.parametrize(("is_brief", "seconds"), [(False, DAY), (True, 3600)])
 def test_a_reply_holds_no_text_and_expires_with_no_further_request(local, is_brief, seconds):
     local.create()
-    retry, index = Retryable.of(SECRET, "any", SECRET.encode(), is_brief), local.store.record(NAME)
+    retry, index = (
+        KeyedRequest.of(SECRET, "any", SECRET.encode(), is_brief),
+        local.store.record(NAME),
+    )
     with local.store.database.write() as connection:
-        retry.keep(local.store.database, connection, index.id, 1)
+        retry.record(local.store.database, connection, index.id, 1)
     age(local, tables.replies, seconds - 600)
     forget_old(local)
     [row] = read_all(local, tables.replies)

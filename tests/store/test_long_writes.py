@@ -3,7 +3,8 @@
 import pytest
 
 from nearkin.documents import decode_metadata
-from nearkin.indexes import changes, reading
+from nearkin.indexes import reading
+from nearkin.indexes.writing import changes
 
 
 def read_all(local):

@@ -5,7 +5,8 @@ import pytest
 
 from nearkin.documents import decode_metadata
 from nearkin.errors import DiskFull, Invalid, Overloaded
-from nearkin.indexes import changes, reading, writer
+from nearkin.indexes import reading
+from nearkin.indexes.writing import changes, writer
 from tests.store.local import NAME
 from tests.support.server import wait_until
 
@@ -53,7 +54,7 @@ def write_together(local, decisions):
     with ThreadPoolExecutor(1 + len(decisions)) as pool:
         pool.submit(local.writer.write, known, hold)
         entered.wait(120)
-        line, futures = local.writer._lines[known.index.id], []
+        line, futures = local.writer._queues[known.index.id], []
         for decide in decisions:
             futures.append(pool.submit(local.writer.write, known, decide))
             wait_until(lambda: len(line.waiting) == len(futures))

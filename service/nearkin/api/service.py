@@ -14,7 +14,7 @@ from nearkin.api.tallies import Tallies
 from nearkin.errors import NearkinError
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
-from nearkin.indexes.writer import Writer
+from nearkin.indexes.writing.writer import Writer
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.recent import CACHE_BUDGET
 from nearkin.search.snapshot import Snapshot

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, delete, exc, insert, select, update
 from nearkin.arrays import Metric
 from nearkin.errors import Conflict, Invalid, NotFound
 from nearkin.indexes.erasure import erase_orphaned_imports
+from nearkin.indexes.idempotency import KeyedRequest, is_repeat
 from nearkin.indexes.inventory import index_files
-from nearkin.indexes.replies import Retryable, is_repeat
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
 from nearkin.storage import tables
@@ -99,7 +99,7 @@ def create_index(
 
 
 def change_index(
-    store: Store, name: str, changes: dict[str, Any], retry: Retryable | None = None
+    store: Store, name: str, changes: dict[str, Any], retry: KeyedRequest | None = None
 ) -> IndexRecord:
     """`changes` may set `target_recall` and `auto_train`."""
     with store.database.write() as connection:
@@ -149,7 +149,9 @@ def _is_alias(alias: str) -> Any:
     return (tables.names.c.name == alias) & tables.names.c.name.not_in(own_names)
 
 
-def set_alias(store: Store, alias: str, name: str, retry: Retryable | None = None) -> IndexRecord:
+def set_alias(
+    store: Store, alias: str, name: str, retry: KeyedRequest | None = None
+) -> IndexRecord:
     _check_name(alias)
     for _ in range(2):  # another request may create the same alias between the two statements
         try:

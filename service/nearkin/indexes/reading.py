@@ -1,4 +1,4 @@
-"""Reads rows from a snapshot: by id, by place, or page by page."""
+"""Reads rows from a snapshot: by id, by address, or page by page."""
 
 import heapq
 from collections import defaultdict
@@ -17,6 +17,8 @@ from nearkin.storage.texts import Texts
 
 
 class Row(NamedTuple):
+    """A stored row, whose columns are read when they are asked for."""
+
     segment: Segment
     position: int
 
@@ -31,7 +33,7 @@ class Row(NamedTuple):
 
 
 def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
-    """Reads many from a segment at once, since it may be on another machine."""
+    """Each row's vector. Many are read at once, since a segment may be on another machine."""
     for part in stretches(len(rows), 256):
         places: defaultdict[Segment, list[int]] = defaultdict(list)
         for place in range(part.start, part.stop):
@@ -44,7 +46,7 @@ def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
 
 
 def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
-    """In the order asked for, each once. Unknown ids are left out."""
+    """The rows with these ids, in this order, each once. Unknown ids are left out."""
     found = {}
     for segment, places, positions in snapshot.locate(Texts.of(ids)):
         for place, position in zip(places.tolist(), positions.tolist(), strict=True):
@@ -72,7 +74,7 @@ def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:
 
 
 def list_rows(snapshot: Snapshot, condition: Filter | None, after: bytes, limit: int) -> list[Row]:
-    """In the order of their ids, which no flush, merge or training changes."""
+    """A page of rows in the order of their ids, which no flush, merge or training changes."""
     pages = []
     for piece in snapshot.pieces:
         positions = _first_after(piece.segment, piece.select(condition), after, limit)

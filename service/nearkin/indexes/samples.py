@@ -1,4 +1,4 @@
-"""Training samples, in a file or a few for each request."""
+"""Samples: vectors that are only trained on. Each request's go to a file, or a few."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, func, insert, select
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid, NearkinError
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.store import Store
 from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
 from nearkin.storage.loose_files import abandon, adopt, retire, write_loose
@@ -22,7 +22,7 @@ def _key(index_id: str, sample_id: str) -> str:
 
 
 def sample_keys(connection: Connection, index_id: str) -> list[str]:
-    """In the order of their upload."""
+    """The files of an index's samples, in the order of their upload."""
     ids = select(samples.c.id).filter_by(index_id=index_id).order_by(samples.c.ordinal)
     return [_key(index_id, sample_id) for sample_id in connection.scalars(ids)]
 
@@ -32,24 +32,26 @@ def count_samples(connection: Connection, index_id: str) -> int:
     return int(connection.scalar(total) or 0)
 
 
-def add_samples(store: Store, index: IndexRecord, vectors: Array, retry: Retryable | None) -> int:
+def add_samples(
+    store: Store, index: IndexRecord, vectors: Array, retry: KeyedRequest | None
+) -> int:
     return add_sample_batches(store, index, [vectors], retry)
 
 
 def add_sample_batches(
-    store: Store, index: IndexRecord, batches: Iterable[Array], retry: Retryable | None
+    store: Store, index: IndexRecord, batches: Iterable[Array], retry: KeyedRequest | None
 ) -> int:
     """Adds all or none. Returns how many samples the index now has."""
     database, written = store.database, dict[str, int]()
     try:
-        for vectors in _filefuls(batches):
+        for vectors in _grouped_into_files(batches):
             _check_total(store, sum(written.values()) + len(vectors))
             written[sample_id := new_id()] = len(vectors)
             contents = {_key(index.id, sample_id): {"vectors": vectors}}
             write_loose(database, store.files, contents, job_id=None)
         with database.write() as connection:
             read_index(connection, index.id, lock=True)
-            if retry and (earlier := retry.earlier_reply(connection, index.id)) is not None:
+            if retry and (earlier := retry.earlier_result(connection, index.id)) is not None:
                 return int(earlier)
             total = count_samples(connection, index.id)
             _check_total(store, total + sum(written.values()))
@@ -59,7 +61,7 @@ def add_sample_batches(
                 connection.execute(insert(samples).values(row))
                 total += rows
             if retry:
-                retry.keep(database, connection, index.id, total)
+                retry.record(database, connection, index.id, total)
         written.clear()
         return total
     finally:
@@ -68,7 +70,7 @@ def add_sample_batches(
                 abandon(connection, _key(index.id, sample_id))
 
 
-def _filefuls(batches: Iterable[Array]) -> Iterator[Array]:
+def _grouped_into_files(batches: Iterable[Array]) -> Iterator[Array]:
     held, size = [], 0
     for vectors in batches:
         held.append(vectors)

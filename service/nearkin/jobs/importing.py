@@ -16,9 +16,9 @@ from nearkin.arrays import Array, stretches
 from nearkin.documents import encode_metadata
 from nearkin.errors import Invalid
 from nearkin.formats import Batch, FileOptions
-from nearkin.indexes.changes import latest_rows, numbers_of
 from nearkin.indexes.uploads import Upload
-from nearkin.indexes.writer import Change, append, save_counters
+from nearkin.indexes.writing.changes import latest_rows, numbers_of
+from nearkin.indexes.writing.writer import Change, append, save_counters
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select
 
 from nearkin.errors import Conflict, NotFound
 from nearkin.indexes.erasure import erase_orphaned_imports
-from nearkin.indexes.replies import forget_expired_replies
+from nearkin.indexes.idempotency import forget_expired_keys
 from nearkin.storage.catalogue import IndexRecord, read_index
 from nearkin.storage.database import Database
 from nearkin.storage.tables import jobs, new_id
@@ -198,7 +198,7 @@ class Queue:
 
     def forget_old(self, connection: Connection) -> None:
         """Removes old jobs, and whatever else has been kept of requests for long enough."""
-        forget_expired_replies(self._database, connection)
+        forget_expired_keys(self._database, connection)
         erase_orphaned_imports(connection)
         # The latest success of a kind stays, or the failures before it would count again.
         age, later = self._database.now - jobs.c.finished_at, jobs.alias("later")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, select
 
 from nearkin.errors import NotFound, Overloaded
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.samples import count_samples
 from nearkin.indexes.store import Store
 from nearkin.indexes.uploads import Upload
@@ -43,11 +43,13 @@ class Scheduler:
         self._settled: dict[str, _Settled] = {}
         self._waiting_since: dict[str, dict[Kind, float]] = {}
 
-    def request_training(self, name: str, options: TrainingOptions, retry: Retryable | None) -> Job:
+    def request_training(
+        self, name: str, options: TrainingOptions, retry: KeyedRequest | None
+    ) -> Job:
         database = self._store.database
         with database.write() as connection:
             index = read_index(connection, resolve_name(connection, name), lock=True)
-            if retry and (earlier := retry.earlier_reply(connection, index.id)):
+            if retry and (earlier := retry.earlier_result(connection, index.id)):
                 return read_job(connection, earlier)
             check_trainable(index, count_samples(connection, index.id), options)
             for job in active_jobs(connection, index_id=index.id, automatic=True):
@@ -55,19 +57,19 @@ class Scheduler:
                     self.queue.withdraw(connection, job)
             job = self._add(connection, index, "train", options.model_dump(exclude_none=True))
             if retry:
-                retry.keep(database, connection, index.id, job.id)
+                retry.record(database, connection, index.id, job.id)
             return job
 
-    def request_import(self, index_id: str, upload: Upload, retry: Retryable | None) -> Job:
+    def request_import(self, index_id: str, upload: Upload, retry: KeyedRequest | None) -> Job:
         database = self._store.database
         with database.write() as connection:
             index = read_index(connection, index_id, lock=True)
-            if retry and (earlier := retry.earlier_reply(connection, index.id)):
+            if retry and (earlier := retry.earlier_result(connection, index.id)):
                 return read_job(connection, earlier)
             job = self._add(connection, index, "import", job_options(upload))
             upload.hand_to(connection, job.id)
             if retry:
-                retry.keep(database, connection, index.id, job.id)
+                retry.record(database, connection, index.id, job.id)
             return job
 
     def request_compaction(self, name: str) -> Job:

@@ -17,7 +17,7 @@ from nearkin.api.service import Service, Using, read_body
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.indexes import samples, uploads
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.storage.catalogue import IndexRecord
 
 router = APIRouter(prefix="/v1/indexes/{name}", tags=["files"])
@@ -81,7 +81,7 @@ async def import_file(
 
     def queue(chunks: Iterator[bytes]) -> schemas.Job:
         with uploads.receive(service.store, index, options, chunks) as upload:
-            retry = Retryable.of(idempotency_key, "imports", upload.fingerprint())
+            retry = KeyedRequest.of(idempotency_key, "imports", upload.fingerprint())
             job = service.scheduler.request_import(index.id, upload, retry)
         return schemas.Job.of(job)
 
@@ -104,7 +104,7 @@ async def add_samples(
             uploads.receive(service.store, index, asked.options(request), chunks) as upload,
             upload.read(service.store, index) as rows,
         ):
-            retry = Retryable.of(idempotency_key, "samples", upload.fingerprint())
+            retry = KeyedRequest.of(idempotency_key, "samples", upload.fingerprint())
             vectors = (batch.vectors for batch in rows.batches)
             return samples.add_sample_batches(service.store, index, vectors, retry)
 
@@ -127,7 +127,7 @@ def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None
     naming, raws = "vectors[{}]".format, decode_body(body, wire.Samples, service.settings).vectors
     check_row_count(len(raws), service.settings)
     vectors = as_stored(decode_vectors(raws, index, naming), index, naming)
-    return samples.add_samples(service.store, index, vectors, Retryable.of(key, "samples", body))
+    return samples.add_samples(service.store, index, vectors, KeyedRequest.of(key, "samples", body))
 
 
 async def _with_stream(

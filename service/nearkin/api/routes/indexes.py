@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from nearkin.api import schemas
 from nearkin.api.service import Service, Using
 from nearkin.indexes import lifecycle
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.samples import count_samples
 from nearkin.jobs.merging import read_summaries
 from nearkin.jobs.scheduler import Pending
@@ -51,7 +51,7 @@ def change_index(
     service: Using,
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> schemas.Index:
-    retry = Retryable.of(idempotency_key, "settings", body.model_dump_json().encode())
+    retry = KeyedRequest.of(idempotency_key, "settings", body.model_dump_json().encode())
     index = lifecycle.change_index(service.store, name, body.model_dump(exclude_none=True), retry)
     return describe_index(index.name, service)
 
@@ -77,7 +77,7 @@ def set_alias(
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> schemas.Alias:
     """Creates the alias, or switches it to another index in one step."""
-    retry = Retryable.of(idempotency_key, "alias", alias.encode())
+    retry = KeyedRequest.of(idempotency_key, "alias", alias.encode())
     index = lifecycle.set_alias(service.store, alias, body.index, retry)
     return schemas.Alias(alias=alias, index=index.name)
 

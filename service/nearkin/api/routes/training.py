@@ -6,7 +6,7 @@ from nearkin.api import schemas
 from nearkin.api.admission import current_share
 from nearkin.api.service import Using
 from nearkin.errors import NotFound
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.quantize.archive import save
 from nearkin.quantize.options import TrainingOptions
 
@@ -22,7 +22,7 @@ def train(
 ) -> schemas.Job:
     """Trains on the samples or, if there are none, on the stored rows. Searches go on meanwhile."""
     options = options or TrainingOptions()
-    retry = Retryable.of(idempotency_key, "train", options.model_dump_json().encode())
+    retry = KeyedRequest.of(idempotency_key, "train", options.model_dump_json().encode())
     job = service.scheduler.request_training(name, options, retry)
     return schemas.Job.of(job)
 

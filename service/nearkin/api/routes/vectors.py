@@ -17,8 +17,9 @@ from nearkin.api.parsing import decode_body
 from nearkin.api.schemas import BriefIdempotencyKey
 from nearkin.api.service import Body, Using
 from nearkin.errors import Invalid
-from nearkin.indexes import changes, reading
-from nearkin.indexes.replies import Retryable
+from nearkin.indexes import reading
+from nearkin.indexes.idempotency import KeyedRequest
+from nearkin.indexes.writing import changes
 
 router = APIRouter(prefix="/v1/indexes/{name}/vectors", tags=["vectors"])
 
@@ -36,7 +37,7 @@ def upsert_vectors(
     vectors = decode_vectors([item.vector for item in items], snapshot.index, naming)
     metadata = decode_metadata([item.metadata for item in items], limits, _METADATA)
     decide = changes.upsert(ids, as_stored(vectors, snapshot.index, naming), metadata)
-    retry = Retryable.of(idempotency_key, "upsert", body, is_brief=True)
+    retry = KeyedRequest.of(idempotency_key, "upsert", body, is_brief=True)
     return respond(wire.Upserted(service.writer.write_once(snapshot, decide, retry).added))
 
 
@@ -60,7 +61,7 @@ def update_metadata(
     ids = decode_ids([item.id for item in items], limits, "items[{}].id".format)
     patches = Patches([item.metadata for item in items], limits, _METADATA)
     decide = changes.update_metadata(ids, patches, limits)
-    retry = Retryable.of(idempotency_key, "update", body, is_brief=True)
+    retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
     return respond(wire.Updated(service.writer.write_once(snapshot, decide, retry).removed))
 
 
@@ -80,7 +81,7 @@ def delete_vectors(
         decide = changes.delete_matching(condition)
     else:
         raise Invalid("an empty filter would delete every row; to do that, delete the index")
-    retry = Retryable.of(idempotency_key, "delete", body, is_brief=True)
+    retry = KeyedRequest.of(idempotency_key, "delete", body, is_brief=True)
     return respond(wire.Deleted(service.writer.write_once(snapshot, decide, retry).removed))
 
 

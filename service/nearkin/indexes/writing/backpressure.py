@@ -1,4 +1,4 @@
-"""Why an index's log stays full."""
+"""Backpressure: the error for a write that found the log full for too long."""
 
 from sqlalchemy import select
 

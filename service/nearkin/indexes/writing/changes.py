@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.arrays import Array, Integers, stretches
 from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
 from nearkin.errors import Invalid
-from nearkin.indexes.writer import Change, Decide
+from nearkin.indexes.writing.writer import Change, Decide
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -36,7 +36,7 @@ def numbers_of(snapshot: Snapshot, ids: Texts) -> Integers:
 
 
 def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Draft:
-    """Of rows with one id, the last counts."""
+    """Keeps the last of the rows with each id."""
     latest = {row_id: row for row, row_id in enumerate(ids)}
     if len(latest) < len(ids):
         rows = list(latest.values())
@@ -44,8 +44,8 @@ def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes])
     return Draft(vectors.shape[1], Texts.of(ids), Texts.of(metadata), _NONE, vectors)
 
 
-def _cut(draft: Draft) -> list[Draft]:
-    """Into log entries that are short enough for the database's driver to copy under the GIL."""
+def _split_into_entries(draft: Draft) -> list[Draft]:
+    """Log entries that are short enough for the database's driver to copy under the GIL."""
     vectors, coded = draft.vectors, draft.coded
     if isinstance(vectors, Stream):
         draft = replace(draft, vectors=(vectors := np.concatenate(list(vectors.chunks))))
@@ -69,7 +69,7 @@ def _cut(draft: Draft) -> list[Draft]:
 
 def upsert(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Decide:
     draft = latest_rows(ids, vectors, metadata)
-    drafts = _cut(draft) if ids else []
+    drafts = _split_into_entries(draft) if ids else []
     return lambda snapshot: Change(drafts, numbers_of(snapshot, draft.ids))
 
 
@@ -111,7 +111,9 @@ def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: S
         for source in sources:
             groups[source.segment.model if source.segment.vectors is None else None].append(source)
         drafts = [patched(gather(group, model)) for model, group in groups.items()]
-        return Change([part for draft in drafts for part in _cut(draft)], _numbers(sources))
+        return Change(
+            [part for draft in drafts for part in _split_into_entries(draft)], _numbers(sources)
+        )
 
     return decide
 

@@ -1,7 +1,7 @@
-"""Remembers the reply to a request with an Idempotency-Key, so that a retry repeats nothing.
+"""Idempotency: the result of a request with an Idempotency-Key is kept for its retries.
 
 Use under the index's lock, in the transaction that does the request's work. Only digests of
-the key and of the request are stored, and a reply is a count or an id.
+the key and of the request are stored, and a result is a count or an id.
 """
 
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from nearkin.storage.database import Database
 from nearkin.storage.tables import replies
 
 KEPT_SECONDS = 24 * 3600
-# Writes to rows can come by the thousand each second, so their replies are kept for less long.
+# Writes to rows can come by the thousand each second, so their results are kept for less long.
 BRIEFLY_KEPT_SECONDS = 3600
 _BRIEF_MARK = "brief-"
 
 
 @dataclass(frozen=True)
-class Retryable:
+class KeyedRequest:
     """A request that bears an Idempotency-Key, as the digests of that key and of its content."""
 
     key: str
@@ -30,35 +30,37 @@ class Retryable:
     @classmethod
     def of(
         cls, key: str | None, route: str, request: bytes | memoryview, is_brief: bool = False
-    ) -> "Retryable | None":
+    ) -> "KeyedRequest | None":
         if not key:
             return None
         digest = sha256(f"{route} {key}".encode()).hexdigest()
         return cls(_BRIEF_MARK + digest[:32] if is_brief else digest, sha256(request).hexdigest())
 
-    def earlier_reply(self, connection: Connection, index_id: str) -> Any:
+    def earlier_result(self, connection: Connection, index_id: str) -> Any:
         row = connection.execute(select(replies).filter_by(index_id=index_id, key=self.key)).first()
         if row and row.request != self.request:
             raise Conflict("this Idempotency-Key was used for a different request; send a new key")
         return row.reply if row else None
 
-    def keep(self, database: Database, connection: Connection, index_id: str, reply: Any) -> None:
-        row = {"index_id": index_id, "key": self.key, "request": self.request, "reply": reply}
+    def record(
+        self, database: Database, connection: Connection, index_id: str, result: Any
+    ) -> None:
+        row = {"index_id": index_id, "key": self.key, "request": self.request, "reply": result}
         connection.execute(insert(replies).values(**row, created_at=database.now))
 
 
 def is_repeat(
-    retry: Retryable | None, database: Database, connection: Connection, index_id: str
+    retry: KeyedRequest | None, database: Database, connection: Connection, index_id: str
 ) -> bool:
-    """Whether a request with no reply worth keeping has run before. Records it if it has not."""
+    """Whether a request with no result worth keeping has run before. Records it if it has not."""
     if retry is None:
         return False
-    if retry.earlier_reply(connection, index_id):
+    if retry.earlier_result(connection, index_id):
         return True
-    retry.keep(database, connection, index_id, True)
+    retry.record(database, connection, index_id, True)
     return False
 
 
-def forget_expired_replies(database: Database, connection: Connection) -> None:
+def forget_expired_keys(database: Database, connection: Connection) -> None:
     kept = case((replies.c.key.startswith(_BRIEF_MARK), BRIEFLY_KEPT_SECONDS), else_=KEPT_SECONDS)
     connection.execute(delete(replies).where(replies.c.created_at + kept < database.now))

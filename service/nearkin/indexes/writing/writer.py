@@ -14,10 +14,10 @@ from sqlalchemy import Connection, insert
 
 from nearkin.arrays import Integers
 from nearkin.errors import NearkinError, Overloaded
-from nearkin.indexes.backlog import refusal_for_full_log
+from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
-from nearkin.indexes.replies import Retryable
 from nearkin.indexes.store import Store
+from nearkin.indexes.writing.backpressure import refusal_for_full_log
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.catalogue import IndexRecord, update_index
 from nearkin.storage.container import serialize
@@ -50,39 +50,43 @@ _Waiting = tuple[_Step, Future[Change]]
 _NO_CHANGE = Change([], np.empty(0, np.int64))
 
 
-class _NoRoom(Overloaded):
+class _LogFull(Overloaded):
     """Other writes filled the tail while this one waited its turn."""
 
 
 @dataclass
-class _Line:
-    turn: threading.Lock = field(default_factory=threading.Lock)
+class _CommitQueue:
+    """An index's waiting writes. Whoever takes the lock commits all of them: a group commit."""
+
+    committing: threading.Lock = field(default_factory=threading.Lock)
     waiting: list[_Waiting] = field(default_factory=list)
 
 
 class Writer:
+    """The one way to an index's write log, for all the threads of a process."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._lines: WeakValueDictionary[str, _Line] = WeakValueDictionary()
-        self._joining = threading.Lock()
+        self._queues: WeakValueDictionary[str, _CommitQueue] = WeakValueDictionary()
+        self._enqueuing = threading.Lock()
 
     def write(self, known: Snapshot, decide: Decide) -> Change:
         """Returns once the change is durable."""
         return self._write(known, lambda _, snapshot: decide(snapshot))
 
-    def write_once(self, known: Snapshot, decide: Decide, retry: Retryable | None) -> Counts:
+    def write_once(self, known: Snapshot, decide: Decide, retry: KeyedRequest | None) -> Counts:
         """Like `write`, but a repeat of a request changes nothing, and gets the first's counts."""
         index_id, counts = known.index.id, Counts(0, 0)
 
         def step(connection: Connection, snapshot: Snapshot) -> Change:
             nonlocal counts
-            if retry and (earlier := retry.earlier_reply(connection, index_id)):
+            if retry and (earlier := retry.earlier_result(connection, index_id)):
                 counts = Counts(*earlier)
                 return _NO_CHANGE
             change = decide(snapshot)
             counts = Counts(sum(map(len, change.drafts)), len(change.kills))
             if retry:
-                retry.keep(self._store.database, connection, index_id, counts)
+                retry.record(self._store.database, connection, index_id, counts)
             return change
 
         self._write(known, step)
@@ -93,22 +97,22 @@ class Writer:
         deadline = time.monotonic() + settings.write_wait_seconds
         while True:
             if index.tail_bytes < settings.max_tail_bytes:
-                with suppress(_NoRoom):
-                    return self._join_line(index.id, step)
+                with suppress(_LogFull):
+                    return self._enqueue(index.id, step)
             if time.monotonic() >= deadline:
                 raise refusal_for_full_log(self._store.database, index.id)
             time.sleep(0.05)
             index = self._store.load(index.id).index
 
-    def _join_line(self, index_id: str, step: _Step) -> Change:
+    def _enqueue(self, index_id: str, step: _Step) -> Change:
         outcome: Future[Change] = Future()
-        with self._joining:
-            line = self._lines.setdefault(index_id, _Line())
-            line.waiting.append((step, outcome))
-        with line.turn:
+        with self._enqueuing:
+            queue = self._queues.setdefault(index_id, _CommitQueue())
+            queue.waiting.append((step, outcome))
+        with queue.committing:
             if not outcome.done():
-                with self._joining:
-                    group, line.waiting = line.waiting, []
+                with self._enqueuing:
+                    group, queue.waiting = queue.waiting, []
                 self._commit(index_id, group)
         return outcome.result()
 
@@ -120,7 +124,7 @@ class Writer:
                 for step, outcome in group:
                     try:
                         if snapshot.index.tail_bytes >= self._store.settings.max_tail_bytes:
-                            raise _NoRoom
+                            raise _LogFull
                         change = step(connection, snapshot)
                     except NearkinError as refusal:
                         outcome.set_exception(refusal)

@@ -1,0 +1,1 @@
+"""The write path: changes to rows, and the writer that appends them to the log."""
