@@ -3,16 +3,19 @@ import socket
 import subprocess
 
 import pytest
-from fastapi import FastAPI
 
-from nearkin.api.access import HEALTH_ROUTES, READING_ROUTES, Access, Doorkeeper
-from nearkin.api.routing import RouteTable
-from nearkin.console.routes import OPEN_PATHS
+from nearkin.api.admission.access import Access, Authorizer
+from nearkin.api.routes import console
 from nearkin.errors import Forbidden, Misconfigured
 from nearkin.settings import Settings
 from tests.api.helpers import ADMIN_KEY, PAGE, READING_KEY, new_name, refusal
 from tests.api.sockets import connect, head, read_answer
 from tests.support.server import Server, ok
+
+HEALTH_ROUTES = {"check_alive", "check_ready"}
+READING_ROUTES = {"search", "search_batch", "check_recall", "download_model", "read_metrics"}
+READING_ROUTES |= {"count_vectors", "fetch_vectors", "list_vectors", "list_jobs", "watch_job"}
+READING_ROUTES |= {"describe_index", "list_indexes", "list_aliases"}
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::"])
@@ -47,8 +50,8 @@ def test_a_key_guards_everything_but_health_and_the_console(keyed, stranger):
         assert response.headers["www-authenticate"] == "Bearer"
     for path in ("/healthz", "/readyz"):
         assert ok(stranger.get(path)) == {"status": "ok"}
-    for path in OPEN_PATHS:
-        assert stranger.get(path).status_code in (200, 307)
+    for route in console.routes:
+        assert stranger.get(route.path).status_code in (200, 307)
     assert ok(keyed.http.get(index.path, headers={"Host": "search.example"}))["name"] == index.name
 
 
@@ -74,18 +77,10 @@ def test_a_read_only_key_reads_and_changes_nothing(keyed, stranger):
             assert response.status_code != 401
             assert method == "GET" or re.search("/(search|batch|recall|fetch|count|list)$", path)
             allowed.add(name)
-    assert allowed == HEALTH_ROUTES | READING_ROUTES - {"openapi"}
+    assert allowed == HEALTH_ROUTES | READING_ROUTES
     assert ok(stranger.post(f"{index.path}/search", json={"id": 0}))["hits"][0]["id"] == "0"
     ok(stranger.get("/openapi.json"))
     assert index.describe() == before
-
-
-def test_a_new_route_needs_the_admin_key_even_if_it_is_a_get():
-    app = FastAPI()
-    app.get("/v1/indexes/{name}/novelty")(lambda name: None)
-    path = "/v1/indexes/a/novelty"
-    for method in ("GET", "HEAD"):
-        assert RouteTable(app).find(method, path, path.encode()).access is Access.ADMIN
 
 
 @pytest.mark.parametrize("route", ["vectors", "search", "samples?format=csv"])
@@ -132,7 +127,7 @@ def test_cors_is_for_the_named_origins_and_replaces_no_key(keyed, stranger):
 
 
 def test_with_no_key_a_named_origin_is_let_in_by_localhost_only():
-    admit = Doorkeeper(Settings(cors_origins=PAGE)).admit
+    admit = Authorizer(Settings(cors_origins=PAGE)).admit
     admit({b"host": b"localhost:8000", b"origin": PAGE.encode()}, Access.ADMIN)
     with pytest.raises(Forbidden):
         admit({b"host": b"other.example", b"origin": PAGE.encode()}, Access.READ)

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from nearkin.api import parsing, wire
-from nearkin.api.decoding import Patches, decode_metadata
+from nearkin.api.bodies import parsing, wire
+from nearkin.api.bodies.decoding import Patches, decode_metadata
 from nearkin.errors import Invalid
 from tests.api.helpers import new_name, refusal
 from tests.filters.segments import LIMITS

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearkin.api import outline, parsing, wire
+from nearkin.api.bodies import outline, parsing, wire
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 import filelock
 import pytest
 
-from nearkin.api.admission import Budget, Share
-from nearkin.api.protocol import KEEP_ALIVE_SECONDS
+from nearkin.api.admission.capacity import Budget, Share
+from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS
 from nearkin.errors import Overloaded
 from tests.api.helpers import log_lines, refusal, scrape
 from tests.api.sockets import connect, head, read_answer, send

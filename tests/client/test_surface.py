@@ -6,7 +6,7 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from nearkin.api import schemas, wire
+from nearkin.api.bodies import schemas, wire
 from nearkin.client import answers, options
 from nearkin.quantize.options import TrainingOptions
 

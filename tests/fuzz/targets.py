@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from nearkin import _native
-from nearkin.api import parsing, wire
+from nearkin.api.bodies import parsing, wire
 from nearkin.errors import Damaged, Invalid
 from nearkin.formats import FileOptions, read_rows
 from nearkin.quantize.archive import model_arrays

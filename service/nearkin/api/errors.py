@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from nearkin.errors import Invalid, NearkinError, NotAllowed, Unavailable
+
+logger = logging.getLogger("nearkin.requests")
 
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -52,6 +55,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
 
 
 def as_refusal(error: BaseException) -> NearkinError:
+    """What the client is told. An error that is the server's own fault is logged instead."""
     match error:
         case NearkinError():
             return error
@@ -67,15 +71,9 @@ def as_refusal(error: BaseException) -> NearkinError:
         case ClientDisconnect():
             return _ClientGone("the connection closed before the request had been answered")
         case MemoryError():
+            logger.error("a request ran out of memory", exc_info=error)
             return Unavailable("the server is out of memory; retry, or send or ask for less")
         case asyncio.CancelledError():
             return Unavailable("the server shut down before it could answer; retry")
+    logger.error("a request failed unexpectedly", exc_info=error)
     return NearkinError("the server failed unexpectedly; its log has the details")
-
-
-def install_error_handlers(app: FastAPI) -> None:
-    async def handle(request: Request, error: Exception) -> Response:
-        return error_response(as_refusal(error))
-
-    for kind in (NearkinError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, handle)

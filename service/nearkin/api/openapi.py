@@ -1,50 +1,56 @@
-"""Puts the msgspec bodies into the OpenAPI schema, beside those that FastAPI derives."""
+"""The OpenAPI schema. FastAPI describes the pydantic bodies, and this adds the other kinds."""
 
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
-from fastapi import FastAPI
+from fastapi import Response
+from fastapi.openapi.utils import get_openapi
+from fastapi.responses import JSONResponse
 
-from nearkin.api import schemas
+from nearkin.api.admission.access import Access
+from nearkin.api.routing import NPY, File, Route, Rows
 
 _REFERENCE = "#/components/schemas/{name}"
-_documented: list[type[msgspec.Struct]] = []
-
-ERRORS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": schemas.Error, "description": "Refused; nothing was stored"},
-    "5XX": {"model": schemas.Error, "description": "The server could not answer"},
-}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
-def _content(kind: type[msgspec.Struct]) -> dict[str, Any]:
-    _documented.append(kind)
-    return {"application/json": {"schema": {"$ref": _REFERENCE.format(name=kind.__name__)}}}
+def schema_route(routes: Sequence[Route]) -> Route:
+    """The route that describes these others."""
+    schema = cache(lambda: _describe(routes))
+
+    def openapi() -> Response:
+        return JSONResponse(schema())
+
+    return Route(openapi, "GET", "/openapi.json", Access.READ, lane="read")
 
 
-def bodies(
-    request: type[msgspec.Struct], response: type[msgspec.Struct], binary_type: str | None = None
-) -> dict[str, Any]:
-    """For a route's `openapi_extra`."""
-    accepted = _content(request)
-    if binary_type:
-        accepted[binary_type] = {"schema": {"type": "string", "format": "binary"}}
-    return {
-        "requestBody": {"required": True, "content": accepted},
-        "responses": {"200": {"content": _content(response)}},
-    }
+def _describe(routes: Sequence[Route]) -> dict[str, Any]:
+    schema = get_openapi(
+        title="Nearkin",
+        summary="Vector search that trains its own index and measures its recall",
+        version=version("nearkin"),
+        routes=[route.operation for route in routes],
+    )
+    structs = []
 
+    def as_json(struct: type[msgspec.Struct]) -> dict[str, Any]:
+        structs.append(struct)
+        return {"application/json": {"schema": {"$ref": _REFERENCE.format(name=struct.__name__)}}}
 
-def complete_schema(app: FastAPI) -> None:
-    derive = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        schema = derive()
-        components = schema["components"]
-        components["schemas"] |= msgspec.json.schema_components(
-            _documented, ref_template=_REFERENCE
-        )[1]
-        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        schema["security"] = [{"key": []}, {}]
-        return schema
-
-    app.openapi = openapi  # type: ignore[method-assign]
+    for route in routes:
+        operation = schema["paths"][route.path][route.method.lower()]
+        if isinstance(route.body, Rows):
+            content = as_json(route.body.shape) | ({NPY: _BINARY} if route.body.or_file else {})
+            operation["requestBody"] = {"required": True, "content": content}
+        elif isinstance(route.body, File):
+            content = {"application/octet-stream": _BINARY}
+            operation["requestBody"] = {"required": True, "content": content}
+        if route.answer:
+            operation["responses"]["200"]["content"] = as_json(route.answer)
+    components = schema["components"]
+    components["schemas"] |= msgspec.json.schema_components(structs, ref_template=_REFERENCE)[1]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return schema | {"security": [{"key": []}, {}]}

@@ -1,111 +1,158 @@
-"""What the guard must know of each route before FastAPI sees the request."""
+"""The route table: each route as it is declared, and how a request finds its own.
 
-import re
-from collections.abc import Mapping
+Dispatch, the metrics and the OpenAPI schema all read this one table. FastAPI only turns a request
+into a function's arguments, and the result into a response; its router is not used.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, get_args, get_origin
+from functools import cached_property
+from typing import Any, TypeVar, get_args, get_origin
 
-from fastapi import FastAPI
-from fastapi.routing import RouteContext, iter_route_contexts
+from fastapi.routing import APIRoute
+from msgspec import Struct
 from pydantic import BaseModel
 
-from nearkin.api.access import HEALTH_ROUTES, READING_ROUTES, Access
-from nearkin.api.admission import LaneName
+from nearkin.api.admission.access import Access
+from nearkin.api.admission.capacity import LaneName
+from nearkin.api.bodies import schemas
 from nearkin.api.errors import WrongMethod
-from nearkin.console.routes import OPEN_PATHS
 from nearkin.errors import NearkinError, NotFound
 
-# Any other route takes a small JSON body.
-_CARRIES_ROWS = re.compile(r"/v1/indexes/{name}/(search|vectors|samples|recall)")
-_TAKES_FILES = re.compile(r"/v1/indexes/{name}/(imports|samples)")
-# These must answer while the lanes are full, or spend their time asleep.
-_IN_NO_LANE = {"read_metrics", "watch_job"}
-_ROUTINE_WRITES = {"upsert_vectors", "update_metadata"}
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+NPY = "application/x-npy"
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": schemas.Error, "description": "Refused; nothing was stored"},
+    "5XX": {"model": schemas.Error, "description": "The server could not answer"},
+}
 
 
-@dataclass(frozen=True, slots=True)
+class Options:
+    """A small JSON body, which FastAPI decodes into the function's pydantic model."""
+
+
+class File:
+    """A body that the function streams to disk."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A JSON body that may be large. The function gets its bytes, and decodes them to `shape`."""
+
+    shape: type[Struct]
+    or_file: bool = False  # sent as .npy or with URL parameters, it is a File in the upload lane
+
+
+@dataclass(eq=False)
 class Route:
-    number: int
-    name: str
+    """A function, the requests that reach it, and the rules under which it runs."""
+
+    endpoint: Callable[..., Any]
+    method: str
+    path: str
     access: Access
-    lane: LaneName | None = None
-    carries_rows: bool = False
-    takes_files: bool = False
-    is_routine: bool = False  # so that its successes are not worth a line in the log
-    takes_body: bool = False
-    # Its URL parameters, and whether each may be repeated. None if it lets any pass unread.
-    parameters: Mapping[str, bool] | None = field(default=None, compare=False)
+    # None if it must answer while the lanes are full, or enters one itself when it needs a thread.
+    lane: LaneName | None
+    body: Options | Rows | File | None = None
+    answer: type[Struct] | None = None  # where the function encodes its own
+    # Skips FastAPI, which takes longer than a search does. The function must be async and in no
+    # lane. It is passed `service`, `body` and the path's parameters, and returns encoded JSON.
+    direct: bool = False
+    quiet: bool = False  # a write so common that, like a read, its success is not logged
+    details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
 
+    def __post_init__(self) -> None:
+        self.name = self.endpoint.__name__
+        details = self.details | {"responses": _ERRORS | self.details.get("responses", {})}
+        if self.answer:
+            details["response_model"] = None
+        self.operation = APIRoute(
+            self.path, self.endpoint, methods=[self.method], operation_id=self.name, **details
+        )
+        if isinstance(self.body, Options) != (self.operation.body_field is not None):
+            raise TypeError(f"{self.name} must declare Options if, and only if, it takes a model")
+        if self.direct and (self.lane or self.url_parameters):
+            raise TypeError(f"{self.name} is direct, so it can have no lane or URL parameters")
 
-# Only someone who may read is told that a path is wrong.
-UNKNOWN = Route(0, "unknown", Access.READ)
-
-
-def _describe(number: int, route: RouteContext) -> Route:
-    name, path = route.name or "", route.path or ""
-    if path in OPEN_PATHS:
-        return Route(number, "console", Access.CONSOLE, is_routine=True)
-    if name in HEALTH_ROUTES:
-        return Route(number, name, Access.HEALTH, is_routine=True)
-    reads = name in READING_ROUTES
-    lane: LaneName = "search" if name == "search" else "read" if reads else "write"
-    takes_files = "POST" in (route.methods or ()) and bool(_TAKES_FILES.fullmatch(path))
-    is_body_documented = "requestBody" in (getattr(route, "openapi_extra", None) or {})
-    return Route(
-        number,
-        name,
-        Access.READ if reads else Access.ADMIN,
-        None if name in _IN_NO_LANE else lane,
-        bool(_CARRIES_ROWS.match(path)),
-        takes_files,
-        reads or name in _ROUTINE_WRITES,
-        is_body_documented or getattr(route, "body_field", None) is not None,
-        _parameters(route),
-    )
-
-
-def _parameters(route: RouteContext) -> dict[str, bool]:
-    """They are declared one by one, or as the fields of a model."""
-    kinds: dict[str, Any] = {}
-    for declared in getattr(getattr(route, "dependant", None), "query_params", []):
-        kind = declared.field_info.annotation
-        if isinstance(kind, type) and issubclass(kind, BaseModel):
-            kinds |= {f.alias or name: f.annotation for name, f in kind.model_fields.items()}
-        else:
-            kinds[declared.alias] = kind
-    return {name: _is_list(kind) for name, kind in kinds.items()}
+    @cached_property
+    def url_parameters(self) -> dict[str, bool]:
+        """Those that it takes, and whether each may be repeated."""
+        kinds: dict[str, Any] = {}
+        for declared in self.operation.dependant.query_params:
+            kind = declared.field_info.annotation
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                kinds |= {f.alias or name: f.annotation for name, f in kind.model_fields.items()}
+            else:
+                kinds[declared.alias] = kind
+        return {name: _is_list(kind) for name, kind in kinds.items()}
 
 
 def _is_list(kind: Any) -> bool:
     return any(get_origin(form) in (list, tuple) for form in (kind, *get_args(kind)))
 
 
+class Routes(list[Route]):
+    """A group of routes, which share the start of their paths and a heading in the schema."""
+
+    def __init__(self, tag: str, prefix: str = "") -> None:
+        self._tag, self._prefix = tag, prefix
+
+    def add(
+        self,
+        method: str,
+        path: str,
+        access: Access,
+        *,
+        lane: LaneName | None,
+        body: Options | Rows | File | None = None,
+        answer: type[Struct] | None = None,
+        direct: bool = False,
+        quiet: bool = False,
+        **details: Any,
+    ) -> Callable[[Endpoint], Endpoint]:
+        """A decorator that declares a function as a route. `Route` explains the arguments."""
+        path, details["tags"] = self._prefix + path, [self._tag]
+
+        def declare(endpoint: Endpoint) -> Endpoint:
+            self.append(
+                Route(endpoint, method, path, access, lane, body, answer, direct, quiet, details)
+            )
+            return endpoint
+
+        return declare
+
+
+def unknown() -> None:
+    """Names, in the log and the metrics, the requests that fit no route."""
+
+
+# Only someone who may read is told that a path is wrong.
+UNKNOWN = Route(unknown, "GET", "", Access.READ, lane=None)
+
+
 class RouteTable:
-    """Finds the route that FastAPI will: the first that fits, with HEAD standing for GET."""
+    """The routes of one port. A request goes to the first that fits, and HEAD stands for GET."""
 
-    def __init__(self, app: FastAPI) -> None:
-        self.named = {UNKNOWN.name: UNKNOWN}
-        self._by_method: dict[str, list[tuple[re.Pattern[str], Route]]] = {}
-        for declared in iter_route_contexts(app.routes):
-            route = _describe(len(self.named), declared)
-            if self.named.setdefault(route.name, route).number != route.number:
-                assert route.access is Access.CONSOLE, f"two routes are named {route.name}"
-            methods = declared.methods or set()
-            for method in methods | ({"HEAD"} if "GET" in methods else set()):
-                fitting = self._by_method.setdefault(method, [])
-                fitting.append((declared.path_regex, self.named[route.name]))
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self.routes = list(routes)
+        self._by_method: dict[str, list[Route]] = {}
+        for route in self.routes:
+            self._by_method.setdefault(route.method, []).append(route)
+        self._by_method["HEAD"] = self._by_method.get("GET", [])
 
-    def find(self, method: str, path: str, raw_path: bytes) -> Route:
+    def find(self, method: str, path: str, raw_path: bytes) -> tuple[Route, dict[str, str]]:
+        """The route, or else UNKNOWN, and the values of its path's parameters."""
         # An escaped slash in a name must not turn one route into another.
-        if b"%" not in raw_path or (path.isprintable() and path.count("/") == raw_path.count(b"/")):
-            for pattern, route in self._by_method.get(method, ()):
-                if pattern.match(path):
-                    return route
-        return UNKNOWN
+        if path.isprintable() and (len(path) == len(raw_path) or b"%2f" not in raw_path.lower()):
+            for route in self._by_method.get(method, ()):
+                if found := route.operation.path_regex.match(path):
+                    return route, found.groupdict()
+        return UNKNOWN, {}
 
     def explain(self, method: str, path: str, raw_path: bytes) -> NearkinError:
         """Why `find` found nothing."""
-        allowed = [m for m in sorted(self._by_method) if self.find(m, path, raw_path) != UNKNOWN]
+        allowed = sorted(m for m in self._by_method if self.find(m, path, raw_path)[0] != UNKNOWN)
         shown = raw_path[:300].decode("latin-1")
         if allowed:
             return WrongMethod(f"{shown} takes {', '.join(allowed)}, and not {method}", allowed)

@@ -7,16 +7,16 @@ from time import perf_counter
 
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.api import wire
-from nearkin.api.admission import current_share
-from nearkin.api.decoding import (
+from nearkin.api.admission.capacity import current_share
+from nearkin.api.bodies import wire
+from nearkin.api.bodies.decoding import (
     check_row_count,
     decode_filter,
     decode_ids,
     decode_vectors,
 )
-from nearkin.api.encoding import Presenter, filled
-from nearkin.api.parsing import decode_body
+from nearkin.api.bodies.encoding import Presenter, filled
+from nearkin.api.bodies.parsing import decode_body
 from nearkin.api.service import Service
 from nearkin.arrays import Floats
 from nearkin.cores import map_stretches

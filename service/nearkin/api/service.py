@@ -8,9 +8,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from nearkin.api.admission import LANES, Budget, Lane
-from nearkin.api.readiness import Readiness
-from nearkin.api.tallies import Tallies
+from nearkin.api.admission.capacity import LANES, Budget, Lane
+from nearkin.api.monitoring.counters import Tallies
+from nearkin.api.monitoring.readiness import Readiness
 from nearkin.errors import NearkinError
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
@@ -85,7 +85,7 @@ async def _service(request: Request) -> Service:
 
 
 async def read_body(request: Request) -> bytes:
-    # The guard gives it in one piece, which this does not copy, and `request.body()` would.
+    # The dispatcher gives it in one piece, which this does not copy, and `request.body()` would.
     return b"".join([piece async for piece in request.stream() if piece])
 
 

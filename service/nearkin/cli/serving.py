@@ -10,9 +10,9 @@ from contextlib import contextmanager, nullcontext
 
 import uvicorn
 
-from nearkin.api.access import is_loopback
-from nearkin.api.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
-from nearkin.api.tallies import share_tallies
+from nearkin.api.admission.access import is_loopback
+from nearkin.api.monitoring.counters import share_tallies
+from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
 from nearkin.cli.startup import open_migrated_store
 from nearkin.errors import Misconfigured
 from nearkin.settings import Settings

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, from_thread, to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.api import schemas, wire
-from nearkin.api.decoding import as_stored, check_row_count, decode_vectors
-from nearkin.api.encoding import respond
-from nearkin.api.openapi import bodies
-from nearkin.api.parsing import decode_body
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import schemas, wire
+from nearkin.api.bodies.decoding import as_stored, check_row_count, decode_vectors
+from nearkin.api.bodies.encoding import respond
+from nearkin.api.bodies.parsing import decode_body
+from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
@@ -20,19 +21,17 @@ from nearkin.indexes import samples, uploads
 from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.storage.catalogue import IndexRecord
 
-router = APIRouter(prefix="/v1/indexes/{name}", tags=["files"])
+routes = Routes("files", prefix="/v1/indexes/{name}")
 
 T = TypeVar("T")
 
-_NPY = "application/x-npy"
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _CHUNK_BYTES = 2**20
 # A file of samples is parsed within its request, by a process of its own.
 _sampling = CapacityLimiter(4)
 
 
 def _is_npy(request: Request) -> bool:
-    return request.headers.get("content-type", "").lower().startswith(_NPY)
+    return request.headers.get("content-type", "").lower().startswith(NPY)
 
 
 def _option(description: str) -> Any:
@@ -66,9 +65,7 @@ class FileQuery(BaseModel):
         return FileOptions(self.format or "npy", **self.model_dump(exclude={"format"}))
 
 
-@router.post(
-    "/imports", status_code=202, openapi_extra={"requestBody": {"required": True, "content": _FILE}}
-)
+@routes.add("POST", "/imports", Access.ADMIN, lane="upload", body=File(), status_code=202)
 async def import_file(
     name: str,
     request: Request,
@@ -88,7 +85,14 @@ async def import_file(
     return await _with_stream(request, queue)
 
 
-@router.post("/samples", openapi_extra=bodies(wire.Samples, wire.SampleTotal, _NPY))
+@routes.add(
+    "POST",
+    "/samples",
+    Access.ADMIN,
+    lane="write",
+    body=Rows(wire.Samples, or_file=True),
+    answer=wire.SampleTotal,
+)
 async def add_samples(
     name: str,
     request: Request,
@@ -116,14 +120,14 @@ async def add_samples(
     return respond(wire.SampleTotal(total))
 
 
-@router.delete("/samples", status_code=204)
+@routes.add("DELETE", "/samples", Access.ADMIN, lane="write", status_code=204)
 def delete_samples(name: str, service: Using) -> None:
     samples.delete_samples(service.store, name)
 
 
 def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None) -> int:
     if body.startswith(b"\x93NUMPY"):
-        raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {_NPY}'")
+        raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {NPY}'")
     naming, raws = "vectors[{}]".format, decode_body(body, wire.Samples, service.settings).vectors
     check_row_count(len(raws), service.settings)
     vectors = as_stored(decode_vectors(raws, index, naming), index, naming)

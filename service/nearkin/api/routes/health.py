@@ -1,28 +1,33 @@
-from fastapi import APIRouter, Response
+from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from nearkin.api import schemas
-from nearkin.api.metrics import Metrics
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import schemas
+from nearkin.api.monitoring.metrics import Metrics
+from nearkin.api.routing import Routes
 from nearkin.api.service import Using
 
-router = APIRouter(tags=["health"])
+routes = Routes("health")
 
 
-@router.get("/healthz")
+@routes.add("GET", "/healthz", Access.HEALTH, lane=None)
 async def check_alive() -> schemas.Health:
     """Answers once the process is up."""
     return schemas.Health()
 
 
-@router.get("/readyz")
+@routes.add("GET", "/readyz", Access.HEALTH, lane=None)
 async def check_ready(service: Using) -> schemas.Health:
     """Answers 503 if the database is out of reach, the folder replaced, or the server stopping."""
     await service.readiness.check()
     return schemas.Health()
 
 
-@router.get(
+@routes.add(
+    "GET",
     "/metrics",
+    Access.READ,
+    lane=None,
     response_class=Response,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )

@@ -1,10 +1,12 @@
 from dataclasses import asdict
 
 import msgspec
-from fastapi import APIRouter, Response
+from fastapi import Response
 from sqlalchemy import Connection, select
 
-from nearkin.api import schemas
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import schemas
+from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Service, Using
 from nearkin.indexes import lifecycle
 from nearkin.indexes.idempotency import KeyedRequest
@@ -15,11 +17,15 @@ from nearkin.search.effort import Calibration
 from nearkin.storage.catalogue import IndexRecord, read_index, read_indexes, resolve_name
 from nearkin.storage.tables import models
 
-router = APIRouter(tags=["indexes"])
+routes = Routes("indexes")
 
 
-@router.post(
+@routes.add(
+    "POST",
     "/v1/indexes",
+    Access.ADMIN,
+    lane="write",
+    body=Options(),
     status_code=201,
     responses={200: {"model": schemas.Index, "description": "It was there, and exist_ok was sent"}},
 )
@@ -29,7 +35,7 @@ def create_index(body: schemas.NewIndex, service: Using, response: Response) -> 
     return describe_index(index.name, service)
 
 
-@router.get("/v1/indexes")
+@routes.add("GET", "/v1/indexes", Access.READ, lane="read")
 def list_indexes(service: Using) -> schemas.Indexes:
     with service.store.database.read() as connection:
         aliases = lifecycle.read_aliases(connection)
@@ -37,14 +43,14 @@ def list_indexes(service: Using) -> schemas.Indexes:
         return schemas.Indexes(indexes=[_describe(service, connection, i, aliases) for i in found])
 
 
-@router.get("/v1/indexes/{name}")
+@routes.add("GET", "/v1/indexes/{name}", Access.READ, lane="read")
 def describe_index(name: str, service: Using) -> schemas.Index:
     with service.store.database.read() as connection:
         index = read_index(connection, resolve_name(connection, name))
         return _describe(service, connection, index, lifecycle.read_aliases(connection))
 
 
-@router.patch("/v1/indexes/{name}")
+@routes.add("PATCH", "/v1/indexes/{name}", Access.ADMIN, lane="write", body=Options())
 def change_index(
     name: str,
     body: schemas.IndexChanges,
@@ -56,20 +62,20 @@ def change_index(
     return describe_index(index.name, service)
 
 
-@router.delete("/v1/indexes/{name}", status_code=204)
+@routes.add("DELETE", "/v1/indexes/{name}", Access.ADMIN, lane="write", status_code=204)
 def delete_index(name: str, service: Using) -> None:
     """Also cancels the index's jobs. An index that has an alias is refused."""
     lifecycle.delete_index(service.store, name)
 
 
-@router.get("/v1/aliases")
+@routes.add("GET", "/v1/aliases", Access.READ, lane="read")
 def list_aliases(service: Using) -> schemas.Aliases:
     with service.store.database.read() as connection:
         aliases = lifecycle.read_aliases(connection)
     return schemas.Aliases(aliases=[schemas.Alias(alias=a, index=i) for a, i in aliases.items()])
 
 
-@router.put("/v1/aliases/{alias}")
+@routes.add("PUT", "/v1/aliases/{alias}", Access.ADMIN, lane="write", body=Options())
 def set_alias(
     alias: str,
     body: schemas.AliasTarget,
@@ -82,7 +88,7 @@ def set_alias(
     return schemas.Alias(alias=alias, index=index.name)
 
 
-@router.delete("/v1/aliases/{alias}", status_code=204)
+@routes.add("DELETE", "/v1/aliases/{alias}", Access.ADMIN, lane="write", status_code=204)
 def delete_alias(alias: str, service: Using) -> None:
     lifecycle.delete_alias(service.store, alias)
 

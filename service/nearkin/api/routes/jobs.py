@@ -2,20 +2,22 @@ import asyncio
 import time
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.api import schemas
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import schemas
+from nearkin.api.routing import Routes
 from nearkin.api.service import Using
 from nearkin.jobs.queue import ACTIVE, Job, read_job, read_jobs
 from nearkin.storage.catalogue import resolve_name
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+routes = Routes("jobs", prefix="/v1/jobs")
 
 _LOOKS_PER_SECOND = 200  # for all who wait, together
 
 
-@router.get("")
+@routes.add("GET", "", Access.READ, lane="read")
 def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> schemas.Jobs:
     """Newest first."""
     with service.store.database.read() as connection:
@@ -30,7 +32,7 @@ def list_jobs(service: Using, asked: Annotated[schemas.JobChoice, Query()]) -> s
     return schemas.Jobs(jobs=list(map(schemas.Job.of, found)))
 
 
-@router.get("/{id}")
+@routes.add("GET", "/{id}", Access.READ, lane=None)
 async def watch_job(
     id: str, service: Using, request: Request, asked: Annotated[schemas.JobWatch, Query()]
 ) -> schemas.Job:
@@ -54,7 +56,7 @@ async def watch_job(
         service.watchers -= 1
 
 
-@router.post("/{id}/cancel")
+@routes.add("POST", "/{id}/cancel", Access.ADMIN, lane="write")
 def cancel_job(id: str, service: Using) -> schemas.Job:
     """A cancelled training leaves the index as it was."""
     with service.store.database.write() as connection:

@@ -1,35 +1,47 @@
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from nearkin.api import wire
-from nearkin.api.decoding import check_row_count, decode_vectors
-from nearkin.api.departure import StopIfGone
-from nearkin.api.encoding import respond
-from nearkin.api.openapi import bodies
-from nearkin.api.parsing import decode_body
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import wire
+from nearkin.api.bodies.decoding import check_row_count, decode_vectors
+from nearkin.api.bodies.encoding import respond
+from nearkin.api.bodies.parsing import decode_body
+from nearkin.api.routing import Routes, Rows
 from nearkin.api.searching import PreparedSearch, answer_search, check_hit_count, search_options
 from nearkin.api.service import Body, Using
+from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.errors import Invalid
 from nearkin.indexes.recall import measure_recall
 
-router = APIRouter(prefix="/v1/indexes/{name}", tags=["search"])
+routes = Routes("search", prefix="/v1/indexes/{name}")
 
 _DRAWN_QUERIES = 1000
 
 
-@router.post("/search", openapi_extra=bodies(wire.Search, wire.Hits))
-async def search(name: str, body: Body, service: Using) -> Response:
+@routes.add(
+    "POST", "/search", Access.READ, lane=None, body=Rows(wire.Search), answer=wire.Hits, direct=True
+)
+async def search(name: str, body: Body, service: Using) -> bytes:
     """The k nearest rows, by distance and then id."""
-    return Response(await answer_search(service, name, body), media_type="application/json")
+    return await answer_search(service, name, body)
 
 
-@router.post("/search/batch", openapi_extra=bodies(wire.BatchSearch, wire.Results))
+@routes.add(
+    "POST",
+    "/search/batch",
+    Access.READ,
+    lane="read",
+    body=Rows(wire.BatchSearch),
+    answer=wire.Results,
+)
 def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Many queries with the same options, against one state of the index."""
     prepared = PreparedSearch.batch(service, service.store.snapshot(name), body)
     return respond(wire.Results([]), prepared.run_batch(stop_if_gone))
 
 
-@router.post("/recall", openapi_extra=bodies(wire.RecallCheck, wire.Recall))
+@routes.add(
+    "POST", "/recall", Access.READ, lane="read", body=Rows(wire.RecallCheck), answer=wire.Recall
+)
 def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Measures a search with these options against exact search.
 

@@ -1,19 +1,21 @@
 import io
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from nearkin.api import schemas
-from nearkin.api.admission import current_share
+from nearkin.api.admission.access import Access
+from nearkin.api.admission.capacity import current_share
+from nearkin.api.bodies import schemas
+from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
 from nearkin.errors import NotFound
 from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.quantize.archive import save
 from nearkin.quantize.options import TrainingOptions
 
-router = APIRouter(prefix="/v1/indexes/{name}", tags=["training"])
+routes = Routes("training", prefix="/v1/indexes/{name}")
 
 
-@router.post("/train", status_code=202)
+@routes.add("POST", "/train", Access.ADMIN, lane="write", body=Options(), status_code=202)
 def train(
     name: str,
     service: Using,
@@ -27,21 +29,24 @@ def train(
     return schemas.Job.of(job)
 
 
-@router.post("/compare", status_code=202)
+@routes.add("POST", "/compare", Access.ADMIN, lane="write", body=Options(), status_code=202)
 def compare(name: str, service: Using, body: schemas.Comparison | None = None) -> schemas.Job:
     """Trains and measures several models on this index's data, and keeps none of them."""
     job = service.scheduler.request_comparison(name, body.candidates if body else None)
     return schemas.Job.of(job)
 
 
-@router.post("/compact", status_code=202)
+@routes.add("POST", "/compact", Access.ADMIN, lane="write", status_code=202)
 def compact(name: str, service: Using) -> schemas.Job:
     """Removes every deleted row from the files now, without waiting for upkeep."""
     return schemas.Job.of(service.scheduler.request_compaction(name))
 
 
-@router.get(
+@routes.add(
+    "GET",
     "/model",
+    Access.READ,
+    lane="read",
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}},
 )

@@ -1,9 +1,10 @@
 import base64
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
-from nearkin.api import wire
-from nearkin.api.decoding import (
+from nearkin.api.admission.access import Access
+from nearkin.api.bodies import wire
+from nearkin.api.bodies.decoding import (
     Patches,
     as_stored,
     decode_filter,
@@ -11,22 +12,24 @@ from nearkin.api.decoding import (
     decode_metadata,
     decode_vectors,
 )
-from nearkin.api.encoding import Presenter, respond
-from nearkin.api.openapi import bodies
-from nearkin.api.parsing import decode_body
-from nearkin.api.schemas import BriefIdempotencyKey
+from nearkin.api.bodies.encoding import Presenter, respond
+from nearkin.api.bodies.parsing import decode_body
+from nearkin.api.bodies.schemas import BriefIdempotencyKey
+from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
 from nearkin.errors import Invalid
 from nearkin.indexes import reading
 from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.writing import changes
 
-router = APIRouter(prefix="/v1/indexes/{name}/vectors", tags=["vectors"])
+routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
 
 _METADATA = "items[{}].metadata".format
 
 
-@router.post("", openapi_extra=bodies(wire.Upsert, wire.Upserted))
+@routes.add(
+    "POST", "", Access.ADMIN, lane="write", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True
+)
 def upsert_vectors(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> Response:
@@ -41,7 +44,7 @@ def upsert_vectors(
     return respond(wire.Upserted(service.writer.write_once(snapshot, decide, retry).added))
 
 
-@router.post("/fetch", openapi_extra=bodies(wire.Fetch, wire.Items))
+@routes.add("POST", "/fetch", Access.READ, lane="read", body=Rows(wire.Fetch), answer=wire.Items)
 def fetch_vectors(name: str, body: Body, service: Using) -> Response:
     """Unknown ids are left out."""
     snapshot, limits = service.store.snapshot(name), service.settings
@@ -51,7 +54,15 @@ def fetch_vectors(name: str, body: Body, service: Using) -> Response:
     return respond(wire.Items([]), presenter.items(list(rows.values())))
 
 
-@router.post("/update", openapi_extra=bodies(wire.Update, wire.Updated))
+@routes.add(
+    "POST",
+    "/update",
+    Access.ADMIN,
+    lane="write",
+    body=Rows(wire.Update),
+    answer=wire.Updated,
+    quiet=True,
+)
 def update_metadata(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> Response:
@@ -65,7 +76,9 @@ def update_metadata(
     return respond(wire.Updated(service.writer.write_once(snapshot, decide, retry).removed))
 
 
-@router.post("/delete", openapi_extra=bodies(wire.Delete, wire.Deleted))
+@routes.add(
+    "POST", "/delete", Access.ADMIN, lane="write", body=Rows(wire.Delete), answer=wire.Deleted
+)
 def delete_vectors(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> Response:
@@ -85,14 +98,16 @@ def delete_vectors(
     return respond(wire.Deleted(service.writer.write_once(snapshot, decide, retry).removed))
 
 
-@router.post("/count", openapi_extra=bodies(wire.Matching, wire.Counted))
+@routes.add(
+    "POST", "/count", Access.READ, lane="read", body=Rows(wire.Matching), answer=wire.Counted
+)
 def count_vectors(name: str, body: Body, service: Using) -> Response:
     snapshot, limits = service.store.snapshot(name), service.settings
     condition = decode_filter(decode_body(body, wire.Matching, limits).filter, limits)
     return respond(wire.Counted(reading.count_rows(snapshot, condition)))
 
 
-@router.post("/list", openapi_extra=bodies(wire.Listing, wire.Page))
+@routes.add("POST", "/list", Access.READ, lane="read", body=Rows(wire.Listing), answer=wire.Page)
 def list_vectors(name: str, body: Body, service: Using) -> Response:
     """Pages through the rows in the order of their ids."""
     snapshot, limits = service.store.snapshot(name), service.settings

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl
 
-from nearkin.api.routing import Route
-from nearkin.documents import refuse_repeated_keys
 from nearkin.errors import Invalid
 
 # What clients send where they have nothing to say.
@@ -30,11 +28,6 @@ def check_parameters(query_string: bytes, known: Mapping[str, bool]) -> None:
         seen.add(name)
 
 
-def check_body(body: bytes, route: Route) -> None:
-    """Bodies that carry rows may be long, and are checked as they are decoded."""
-    if not route.takes_body:
-        if not _EMPTY_BODY.fullmatch(body):
-            shown = body[:200].decode(errors="replace")
-            raise Invalid(f"this route takes no body, but got {shown}")
-    elif not route.carries_rows:
-        refuse_repeated_keys(body, "the body")
+def check_no_body(body: bytes) -> None:
+    if not _EMPTY_BODY.fullmatch(body):
+        raise Invalid(f"this route takes no body, but got {body[:200].decode(errors='replace')}")

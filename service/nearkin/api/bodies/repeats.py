@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from nearkin.api import wire
+from nearkin.api.bodies import wire
 from nearkin.documents import repeated_key
 
 _ITEMS, _BODIES_WITH_ITEMS = {wire.NewItem, wire.Patch}, {wire.Upsert, wire.Update}

@@ -6,7 +6,7 @@ import io
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Send
 
-from nearkin.api.admission import FREE_BYTES, Share
+from nearkin.api.admission.capacity import FREE_BYTES, Share
 from nearkin.errors import TooLarge
 
 
@@ -17,8 +17,6 @@ def check_size(size: int, limit: int) -> None:
 
 async def read_rest(message: Message, receive: Receive, limit: int, share: Share) -> bytes:
     """The whole body, given its first message."""
-    if message.get("more_body") is False and len(message["body"]) <= min(limit, FREE_BYTES):
-        return message["body"]  # type: ignore[no-any-return]
     with io.BytesIO() as body:  # which grows in place, and gives its bytes up without a copy
         while message["type"] != "http.disconnect":
             check_size(body.tell() + len(message["body"]), limit)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from nearkin.api.malformed import describe_bad_value
-from nearkin.api.outline import outline_rows
-from nearkin.api.repeats import refuse_repeated_fields
+from nearkin.api.bodies.malformed import describe_bad_value
+from nearkin.api.bodies.outline import outline_rows
+from nearkin.api.bodies.repeats import refuse_repeated_fields
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 

@@ -10,8 +10,8 @@ import msgspec
 from fastapi import Response
 from msgspec import Raw
 
-from nearkin.api import wire
-from nearkin.api.admission import current_share
+from nearkin.api.admission.capacity import current_share
+from nearkin.api.bodies import wire
 from nearkin.documents import choose_fields, decode_metadata
 from nearkin.errors import Invalid
 from nearkin.indexes.reading import Row, vectors_of

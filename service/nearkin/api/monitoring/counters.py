@@ -39,6 +39,7 @@ def share_tallies() -> None:
 class Tallies:
     def __init__(self, routes: Sequence[str], gauges: int) -> None:
         self._routes, self._gauges_at = routes, _CELLS * len(routes)
+        self._starts = {route: _CELLS * number for number, route in enumerate(routes)}
         self._row_bytes = -(-8 * (self._gauges_at + gauges) // mmap.PAGESIZE) * mmap.PAGESIZE
         self._file = os.open(path, os.O_RDWR) if (path := os.environ.get(_SHARED_AT)) else -1
         start = 0 if self._file < 0 else self._claim_row()
@@ -55,9 +56,9 @@ class Tallies:
         os.posix_fallocate(self._file, start, self._row_bytes)
         return start
 
-    def add(self, route: int, status: int, nanoseconds: int) -> None:
+    def add(self, route: str, status: int, nanoseconds: int) -> None:
         """For the event loop only."""
-        row, start = self._row, _CELLS * route
+        row, start = self._row, self._starts[route]
         row[start + status] += 1
         row[start + bisect_left(_BUCKET_NANOSECONDS, nanoseconds)] += 1
         row[start + _SUM] += nanoseconds // 1000

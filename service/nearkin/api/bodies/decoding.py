@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nearkin.api.parsing import parse, too_many_rows
+from nearkin.api.bodies.parsing import parse, too_many_rows
 from nearkin.arrays import Array, Floats
 from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
 from nearkin.errors import Invalid

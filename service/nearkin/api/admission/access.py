@@ -11,24 +11,6 @@ from nearkin.settings import Settings
 
 Headers = dict[bytes, bytes]
 
-# By the name of the route's function. A route that is in neither needs the admin key.
-HEALTH_ROUTES = {"check_alive", "check_ready"}
-READING_ROUTES = {
-    "check_recall",
-    "count_vectors",
-    "describe_index",
-    "download_model",
-    "fetch_vectors",
-    "list_aliases",
-    "list_indexes",
-    "list_jobs",
-    "list_vectors",
-    "openapi",
-    "read_metrics",
-    "search",
-    "search_batch",
-    "watch_job",
-}
 # What proxies, tunnels and load balancers add to the requests that they pass on.
 _PROXY_HEADERS = frozenset(
     {
@@ -57,6 +39,8 @@ _PROXY_HEADERS = frozenset(
 
 
 class Access(IntEnum):
+    """What a route asks of its caller, from nothing up to the admin key."""
+
     HEALTH = 0
     CONSOLE = 1  # static files, which hold no data
     READ = 2
@@ -75,7 +59,9 @@ def _names_loopback(authority: bytes) -> bool:
     return is_loopback(re.sub(r":\d+$", "", authority.decode("latin-1")).strip("[]"))
 
 
-class Doorkeeper:
+class Authorizer:
+    """Admits a request or raises: by its key or, if the server has none, by its being local."""
+
     def __init__(self, settings: Settings) -> None:
         self._admin_key, self._reading_key = (
             key.get_secret_value().encode() if key else b""

@@ -15,9 +15,9 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
-from nearkin.api.admission import LANES
+from nearkin.api.admission.capacity import LANES
+from nearkin.api.monitoring.counters import BUCKET_SECONDS
 from nearkin.api.service import Service
-from nearkin.api.tallies import BUCKET_SECONDS
 from nearkin.errors import NearkinError
 from nearkin.jobs.queue import active_jobs
 from nearkin.storage.catalogue import read_indexes

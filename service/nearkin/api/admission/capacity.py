@@ -76,23 +76,23 @@ class Budget:
 class Share:
     """One request's part of the budget."""
 
-    __slots__ = ("_budget", "_bytes", "counted")
+    __slots__ = ("_bytes", "budget", "counted")
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._bytes, self.counted = budget, 0, 0
+        self.budget, self._bytes, self.counted = budget, 0, 0
 
     def take(self, size: int) -> None:
         self._bytes += size
         if self._bytes > FREE_BYTES:
             try:
-                self._budget.change(self.counted, self._bytes)
+                self.budget.change(self.counted, self._bytes)
             except Overloaded:
                 self.give_back()  # at once, or all the others would be refused too
                 raise
             self.counted = self._bytes
 
     def give_back(self) -> None:
-        self._budget.change(self.counted, 0)
+        self.budget.change(self.counted, 0)
         self._bytes = self.counted = 0
 
 

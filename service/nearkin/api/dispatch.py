@@ -1,8 +1,4 @@
-"""The way in for every request: admits it, bounds it, passes it on, then counts and logs it.
-
-A single search goes straight to the function behind its route, since FastAPI's routing, dependency
-solving and response objects take longer than the search itself.
-"""
+"""The way in for every request: finds its route, admits it, runs it, then counts and logs it."""
 
 import asyncio
 import json
@@ -13,43 +9,42 @@ from contextlib import AsyncExitStack
 from itertools import count
 from time import perf_counter_ns
 
-from starlette.requests import ClientDisconnect
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearkin.api.access import Doorkeeper, Headers
-from nearkin.api.admission import FREE_BYTES, Share, current_share
-from nearkin.api.arguments import check_body, check_parameters
-from nearkin.api.bodies import bounded, check_size, read_rest, replayed, send_in_slices
+from nearkin.api.admission.access import Access, Authorizer, Headers
+from nearkin.api.admission.arguments import check_no_body, check_parameters
+from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
 from nearkin.api.errors import as_refusal, error_response
-from nearkin.api.routing import UNKNOWN, Route, RouteTable
-from nearkin.api.searching import answer_search
+from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
-from nearkin.errors import NearkinError
+from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
+from nearkin.documents import refuse_repeated_keys
 from nearkin.logs import request_id
 from nearkin.settings import Settings
 
 logger = logging.getLogger("nearkin.requests")
 
-_SEARCH = re.compile(rb"/v1/indexes/([^/%]+)/search")
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _JSON = (b"content-type", b"application/json")
-_SMALL_BODY_BYTES = 2**16
+_OPTIONS_BYTES = 2**16
 _SLOW_NANOSECONDS = 10**9
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, routes: RouteTable, settings: Settings) -> None:
-        self._app, self._routes, self._search = app, routes, routes.named["search"]
-        self._admit = Doorkeeper(settings).admit
-        self._body_bytes, self._file_bytes = settings.max_body_bytes, settings.max_upload_bytes
+class Dispatcher:
+    """The ASGI application that serves a route table, under the rules that each route declares."""
+
+    def __init__(self, table: RouteTable, settings: Settings, lifespan: ASGIApp) -> None:
+        self._table, self._settings, self._lifespan = table, settings, lifespan
+        self._admit = Authorizer(settings).admit
         # Twenty hex digits: a random start for each process, then counting.
         self._request_numbers = count(secrets.randbits(47) << 32 | 1 << 79)
         self._logs_all = logger.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            return await self._lifespan(scope, receive, send)
         started, headers = perf_counter_ns(), dict(scope["headers"])
         service: Service = scope["state"]["service"]
         tag = headers.get(b"x-request-id")
@@ -57,20 +52,21 @@ class Guard:
             tag = b"%x" % next(self._request_numbers)
         request_id.set(tag)
         current_share.set(share := Share(service.budget))
-        found = scope["method"] == "POST" and _SEARCH.fullmatch(scope["raw_path"])
-        route = self._search if found else self._routes.find(*_target(scope))
-        reply = None
+        target = scope["method"], scope["path"], scope["raw_path"]
+        route, path_parameters = self._table.find(*target)
+        reply = None  # which a small answer of a direct route does without
         try:
             self._admit(headers, route.access)
-            if scope["query_string"] and route.parameters is not None:
-                check_parameters(scope["query_string"], route.parameters)
-            if not found:
-                reply = _Reply(send, tag)
-                return await self._forward(scope, headers, route, receive, reply)
-            if len(headers.get(b"content-length", b"")) > 4:  # under 10 kB, `read_rest` will do
-                self._check_head(headers, self._body_bytes, service)
-            body = await read_rest(await receive(), receive, self._body_bytes, share)
-            answer = await answer_search(service, found[1].decode(), body)
+            if route is UNKNOWN:
+                raise self._table.explain(*target)
+            # Probes and links to the console may bring parameters of their own.
+            if scope["query_string"] and route.access >= Access.READ:
+                check_parameters(scope["query_string"], route.url_parameters)
+            if not route.direct:
+                reply, scope["path_params"] = _Reply(send, tag), path_parameters
+                return await self._call_through_fastapi(route, scope, headers, receive, reply)
+            body = await self._read_body(route, headers, receive, share)
+            answer = await route.endpoint(service=service, body=body, **path_parameters)
             if share.counted:  # a large answer
                 reply = _Reply(send, tag)
                 return await Response(answer, media_type="application/json")(scope, receive, reply)
@@ -84,40 +80,55 @@ class Guard:
             if share.counted:
                 share.give_back()
             elapsed = perf_counter_ns() - started
-            service.tallies.add(route.number, reply.status if reply else 200, elapsed)
+            service.tallies.add(route.name, reply.status if reply else 200, elapsed)
             if reply or self._logs_all or elapsed > _SLOW_NANOSECONDS:
                 _log(scope, route, reply, elapsed)
 
-    def _check_head(self, headers: Headers, limit: int, service: Service) -> None:
+    async def _read_body(
+        self, route: Route, headers: Headers, receive: Receive, share: Share
+    ) -> bytes:
+        """The whole of a body that is not a file. Its declared length is checked first."""
+        limit = self._settings.max_body_bytes
+        if not isinstance(route.body, Rows):
+            limit = min(limit, _OPTIONS_BYTES)
         check_size(size := int(headers.get(b"content-length", 0)), limit)
         if size > FREE_BYTES:
-            service.budget.check(0, size)
-
-    async def _forward(
-        self, scope: Scope, headers: Headers, route: Route, receive: Receive, reply: "_Reply"
-    ) -> None:
-        if route is UNKNOWN:
-            raise self._routes.explain(*_target(scope))
-        service, lane = scope["state"]["service"], route.lane
-        is_npy = headers.get(b"content-type", b"").lower().startswith(b"application/x-npy")
-        if route.takes_files and (scope["query_string"] or is_npy or not route.carries_rows):
-            check_size(int(headers.get(b"content-length", 0)), self._file_bytes)
-            receive, lane = bounded(receive, self._file_bytes), "upload"
+            share.budget.check(0, size)
+        message = await receive()
+        if message.get("more_body") is False and len(message["body"]) == size <= FREE_BYTES:
+            body: bytes = message["body"]
         else:
-            limit = self._body_bytes
-            if not route.carries_rows:
-                limit = min(limit, _SMALL_BODY_BYTES)
-                # These bodies are always JSON, whatever `curl -d` calls them.
-                scope["headers"] = list((headers | dict([_JSON])).items())
-            self._check_head(headers, limit, service)
-            # Read first, so that a slow sender keeps no place in a lane.
-            body = await read_rest(await receive(), receive, limit, current_share.get())
-            check_body(body, route)
+            body = await read_rest(message, receive, limit, share)
+        if route.body is None:
+            check_no_body(body)
+        elif isinstance(route.body, Options):  # rows are checked as they are decoded
+            refuse_repeated_keys(body, "the body")
+        return body
+
+    async def _call_through_fastapi(
+        self, route: Route, scope: Scope, headers: Headers, receive: Receive, reply: "_Reply"
+    ) -> None:
+        lane = route.lane
+        if _brings_file(route, scope, headers):
+            limit = self._settings.max_upload_bytes
+            check_size(int(headers.get(b"content-length", 0)), limit)
+            receive, lane = bounded(receive, limit), "upload"
+        else:  # read first, so that a slow sender keeps no place in a lane
+            body = await self._read_body(route, headers, receive, current_share.get())
             receive = replayed(body, receive)
+        if isinstance(route.body, Options):  # which are JSON, whatever `curl -d` calls them
+            scope["headers"] = list((headers | dict([_JSON])).items())
         async with reply.place:
-            if lane and route is not self._search:  # which enters its lane only if it has to
-                await reply.place.enter_async_context(service.lanes[lane])
-            await self._app(scope, receive, reply)
+            if lane:
+                await reply.place.enter_async_context(scope["state"]["service"].lanes[lane])
+            await AsyncExitStackMiddleware(route.operation.app)(scope, receive, reply)
+
+
+def _brings_file(route: Route, scope: Scope, headers: Headers) -> bool:
+    if isinstance(route.body, Rows) and route.body.or_file:
+        is_npy = headers.get(b"content-type", b"").lower().startswith(NPY.encode())
+        return is_npy or bool(scope["query_string"])
+    return isinstance(route.body, File)
 
 
 class _Reply:
@@ -139,26 +150,21 @@ class _Reply:
         return await send_in_slices(message, self._send)
 
     async def fail(self, error: BaseException, is_body_held_back: bool) -> None:
-        if not isinstance(error, NearkinError | ClientDisconnect | asyncio.CancelledError):
-            logger.error("a request failed unexpectedly", exc_info=error)
+        response = error_response(as_refusal(error))
         if self._has_started:
             return
         if is_body_held_back:  # or the next request would be taken for it
             self._headers.append((b"connection", b"close"))
-        response = error_response(as_refusal(error))
         start = {"status": response.status_code, "headers": response.raw_headers}
         await self({"type": "http.response.start", **start})
         await self({"type": "http.response.body", "body": response.body})
 
 
-def _target(scope: Scope) -> tuple[str, str, bytes]:
-    return scope["method"], scope["path"], scope["raw_path"]
-
-
 def _log(scope: Scope, route: Route, reply: _Reply | None, elapsed: int) -> None:
     """With no header, parameter or body, nor a refusal's message: any might hold a key or data."""
     status = reply.status if reply else 200
-    is_routine = route.is_routine and status < 400 and elapsed <= _SLOW_NANOSECONDS
+    is_quiet = route.quiet or route.access is not Access.ADMIN
+    is_routine = is_quiet and status < 400 and elapsed <= _SLOW_NANOSECONDS
     level = logging.ERROR if status >= 500 else logging.DEBUG if is_routine else logging.INFO
     if not logger.isEnabledFor(level):
         return

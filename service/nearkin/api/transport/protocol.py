@@ -166,8 +166,10 @@ class HttpProtocol(HttpToolsProtocol):
         await response(*_)
 
     def _note(self, error: NearkinError) -> NearkinError:
-        if not isinstance(error, TooSlow) or self._head_bytes:  # or the guard counts the request
-            self._service.tallies.add(UNKNOWN.number, error.status, 0)
+        if (
+            not isinstance(error, TooSlow) or self._head_bytes
+        ):  # or the dispatcher counts the request
+            self._service.tallies.add(UNKNOWN.name, error.status, 0)
         fields = {"request_id": None, "status": error.status, "code": error.code}
         fields["client"] = self.client and self.client[0]
         logger.info("ended a connection: %s", error, extra={"fields": fields})

@@ -1,0 +1,1 @@
+"""Whether a request may run: its key, its arguments, and the room that is left."""

@@ -1,0 +1,1 @@
+"""Connections, and the bytes that pass over them."""
