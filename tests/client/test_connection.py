@@ -14,8 +14,8 @@ from nearkin.client import (
     Unauthorized,
     Unavailable,
     Unreachable,
-    connection,
 )
+from nearkin.client.http import connection
 from tests.client.conftest import KEY
 from tests.support.server import free_port
 

@@ -1,4 +1,4 @@
-"""What the server answers. A field that a newer server adds is passed over."""
+"""What calls return. A field that a newer server adds is passed over."""
 
 import base64
 from collections.abc import Iterable
@@ -127,13 +127,17 @@ class Explanation(Struct):
 
 
 class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
+    """A stored row. `approximate` says that the vector is not exactly the one that was sent."""
+
     id: str
     metadata: dict[str, Any] = {}
     vector: NDArray[np.float32] | None = None
     approximate: bool = False
 
 
-class Hit(Struct, omit_defaults=True, repr_omit_defaults=True):
+class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
+    """A row that a search found, with its distance from the query."""
+
     id: str
     distance: float
     metadata: dict[str, Any] = {}
@@ -141,26 +145,26 @@ class Hit(Struct, omit_defaults=True, repr_omit_defaults=True):
     approximate: bool = False
 
 
-Found = TypeVar("Found", Row, Hit)
+Item = TypeVar("Item", Row, Hit)
 
 
-class _Columns(list[Found]):
+class _Items(list[Item]):
     @property
     def ids(self) -> list[str]:
-        return [found.id for found in self]
+        return [item.id for item in self]
 
     @property
     def vectors(self) -> NDArray[np.float32]:
-        if any(found.vector is None for found in self):
+        if any(item.vector is None for item in self):
             raise AttributeError("these have no vectors; ask with include_vector=True")
-        return np.array([found.vector for found in self], np.float32)
+        return np.array([item.vector for item in self], np.float32)
 
 
-class Rows(_Columns[Row]):
+class Rows(_Items[Row]):
     """A list of rows, which also gives their `ids` and `vectors`."""
 
 
-class Hits(_Columns[Hit]):
+class Hits(_Items[Hit]):
     """A list of hits, nearest first, which also gives their `ids`, `distances` and `vectors`."""
 
     def __init__(self, hits: Iterable[Hit], explain: Explanation | None = None) -> None:

@@ -1,9 +1,8 @@
-"""From Python's and numpy's values to the bytes of a request."""
+"""From Python's and numpy's values to what a call carries: JSON text, and float32 arrays."""
 
-import base64
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import PurePath
 from typing import Any
@@ -66,7 +65,7 @@ def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
 
 
 def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
-    """Checked whole, so that a bad row stops a large upload before its first batch."""
+    """A vector or a matrix, checked whole, so that a bad row stops a call's first batch."""
     try:
         given = np.asarray(values)
         if given.dtype == object:  # such as a pandas column of lists
@@ -87,31 +86,8 @@ def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
     return floats
 
 
-def to_base64(vector: NDArray[np.float32]) -> bytes:
-    return b'"%s"' % base64.b64encode(vector.data)
-
-
-def to_body(field: str, value: bytes, options: Mapping[str, object]) -> bytes:
-    """An object of the options, and of one field that is JSON already."""
-    rest = b"," + to_json(options)[1:] if options else b"}"
-    return b'{"%s":%s%s' % (field.encode(), value, rest)
-
-
-def batches(items: Iterable[bytes], most_items: int, most_bytes: int) -> Iterator[list[bytes]]:
-    """At least one, so that even an empty request is checked by the server."""
-    batch: list[bytes] = []
-    size = 0
-    for item in items:
-        if batch and (len(batch) == most_items or size + len(item) > most_bytes):
-            yield batch
-            batch, size = [], 0
-        batch.append(item)
-        size += len(item) + 1
-    yield batch
-
-
-def path_part(name: str) -> str:
-    """Escaping would not do: the server reads %2F as a slash, and so as another route."""
+def checked_name(name: str) -> str:
+    """A name that is safe in a URL. Escaping would not do: the server reads %2F as a slash."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
         raise Invalid(
             f"{name!r} is not a name: one has only the letters A to Z in either case, digits, "

@@ -1,27 +1,17 @@
-"""What can be done to one index."""
+"""The client's methods that concern one index."""
 
 import io
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.client.answers import Hits, IndexInfo, Job, Page, Recall, Result, Row, Rows, decode
-from nearkin.client.connection import Connection, Repeat, Upload
-from nearkin.client.encoding import (
-    Id,
-    batches,
-    each_to_json,
-    path_part,
-    to_base64,
-    to_body,
-    to_floats,
-    to_json,
-)
+from nearkin.client.answers import Hits, IndexInfo, Job, Page, Recall, Result, Row, Rows
+from nearkin.client.encoding import Id, checked_name, each_to_json, to_floats
 from nearkin.client.modes import Blocking, finish, operation
 from nearkin.client.options import (
     Effort,
@@ -32,35 +22,36 @@ from nearkin.client.options import (
     TrainingOptions,
     refuse_unknown,
 )
+from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.client.waiting import wait_for_job, wait_for_upkeep
 from nearkin.errors import Invalid, NearkinError
 
-Metadata = Mapping[str, Any]
+T = TypeVar("T")
+Metadata = Options = Mapping[str, Any]
 Progress = Callable[[float], object]
 
 _BATCH_ROWS = 10_000
 _BATCH_HITS = 20_000
+_WRITES = ("upsert", "update", "delete", "add_samples")
 
 
 class _Index:
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._connection, self.name = connection, name
-        self._path = f"/v1/indexes/{path_part(name)}"
+    def __init__(self, transport: Transport, name: str) -> None:
+        self._transport, self.name = transport, checked_name(name)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r} at {self._connection.url}>"
+        return f"<{type(self).__name__} {self.name!r} at {self._transport.url}>"
 
     @operation
     async def describe(self) -> IndexInfo:
-        return await self._describe()
+        return await self._call("describe", IndexInfo)
 
     @operation
     async def configure(
         self, *, target_recall: float | None = None, auto_train: bool | None = None
     ) -> IndexInfo:
-        body = to_json({"target_recall": target_recall, "auto_train": auto_train})
-        answer = await self._connection.request("PATCH", self._path, body, repeat="keyed")
-        return decode(answer, IndexInfo)
+        changes = {"target_recall": target_recall, "auto_train": auto_train}
+        return await self._call("configure", IndexInfo, changes)
 
     @operation
     async def upsert(
@@ -72,48 +63,33 @@ class _Index:
         """Adds rows, replacing any with the same id. Each batch is stored whole or not at all."""
         names, matrix = each_to_json(ids, "ids"), to_floats(vectors, "vectors", 2)
         fields = [b"null"] * len(names) if metadata is None else each_to_json(metadata, "metadata")
-        _check_lengths(names, vectors=len(matrix), metadata=len(fields))
-        items = (
-            b'{"id":%s,"vector":%s,"metadata":%s}' % row
-            for row in zip(names, map(to_base64, matrix), fields, strict=True)
-        )
-        answers = await self._write_batches("vectors", "items", items, "keyed")
-        return sum(decode(answer, int, "upserted") for answer in answers)
+        return sum(await self._in_batches("upsert", int, Columns(names, matrix, fields)))
 
     @operation
     async def update(self, ids: Iterable[Id], metadata: Iterable[Metadata]) -> int:
         """Merges fields into rows' metadata; None removes one. Unknown ids are not counted."""
-        names, patches = each_to_json(ids, "ids"), each_to_json(metadata, "metadata")
-        _check_lengths(names, metadata=len(patches))
-        items = (b'{"id":%s,"metadata":%s}' % row for row in zip(names, patches, strict=True))
-        answers = await self._write_batches("vectors/update", "items", items, "keyed")
-        return sum(decode(answer, int, "updated") for answer in answers)
+        rows = Columns(each_to_json(ids, "ids"), metadata=each_to_json(metadata, "metadata"))
+        return sum(await self._in_batches("update", int, rows))
 
     @operation
     async def delete(self, ids: Iterable[Id] | None = None, *, filter: Filter | None = None) -> int:
         """Removes the rows with these ids, or those that match, and counts them."""
         if (ids is None) == (filter is None):
             raise Invalid("give either ids or filter, to say which rows to delete")
-        # A second copy would count nothing, and a filter would also take the rows added between.
         if ids is None:
-            answers = [await self._post("vectors/delete", to_json({"filter": filter}), "unsafe")]
-        else:
-            names = each_to_json(ids, "ids")
-            answers = await self._write_batches("vectors/delete", "ids", names, "unsafe")
-        return sum(decode(answer, int, "deleted") for answer in answers)
+            return await self._call("delete", int, {"filter": filter})
+        return sum(await self._in_batches("delete", int, Columns(each_to_json(ids, "ids"))))
 
     @operation
     async def fetch(self, ids: Iterable[Id], **fields: Unpack[Fields]) -> Rows:
         """The rows in the order asked for, with their vectors. Unknown ids are left out."""
-        options = _in_base64({"include_vector": True, **fields})
-        answers = await self._post_batches(
-            "vectors/fetch", "ids", each_to_json(ids, "ids"), options
-        )
-        return Rows(row for answer in answers for row in decode(answer, list[Row], "items"))
+        wanted, options = Columns(each_to_json(ids, "ids")), {"include_vector": True, **fields}
+        batches = await self._in_batches("fetch", list[Row], wanted, options)
+        return Rows(row for batch in batches for row in batch)
 
     @operation
     async def count(self, filter: Filter | None = None) -> int:
-        return decode(await self._post("vectors/count", to_json({"filter": filter})), int, "count")
+        return await self._call("count", int, {"filter": filter})
 
     @operation
     async def search(
@@ -125,10 +101,9 @@ class _Index:
         **options: Unpack[SearchOptions],
     ) -> Hits:
         """The k rows nearest to a vector, or to the stored row with this id."""
-        query = b"null" if vector is None else to_base64(to_floats(vector, "vector", 1))
+        query = None if vector is None else Columns(vectors=to_floats(vector, "vector", 1)[None])
         by_id = {} if id is None else {"id": id}
-        body = to_body("vector", query, _in_base64({"k": k, **by_id, **options}))
-        result = decode(await self._post("search", body), Result)
+        result = await self._call("search", Result, {"k": k, **by_id, **options}, query)
         return Hits(result.hits, result.explain)
 
     @operation
@@ -136,24 +111,19 @@ class _Index:
         self, vectors: ArrayLike, k: int = 10, **options: Unpack[SearchOptions]
     ) -> list[Hits]:
         """The hits of each row of a matrix."""
-        queries = map(to_base64, to_floats(vectors, "vectors", 2))
+        queries = Columns(vectors=to_floats(vectors, "vectors", 2))
         most = max(1, min(_BATCH_ROWS, _BATCH_HITS // max(k, 1)))
-        answers = await self._post_batches(
-            "search/batch", "vectors", queries, _in_base64({"k": k, **options}), most
-        )
-        results = (found for answer in answers for found in decode(answer, list[Result], "results"))
-        return [Hits(result.hits, result.explain) for result in results]
+        asked = {"k": k, **options}
+        batches = await self._in_batches("search_many", list[Result], queries, asked, most)
+        return [Hits(result.hits, result.explain) for batch in batches for result in batch]
 
     @operation
     async def recall(
         self, queries: ArrayLike | None = None, k: int = 10, **options: Unpack[Effort]
     ) -> Recall:
         """Measures a search with these options against exact search; by default on stored rows."""
-        sent = b"null"
-        if queries is not None:
-            sent = b"[%s]" % b",".join(map(to_base64, to_floats(queries, "queries", 2)))
-        body = to_body("queries", sent, {"k": k, **options})
-        return decode(await self._post("recall", body), Recall)
+        sent = None if queries is None else Columns(vectors=to_floats(queries, "queries", 2))
+        return await self._call("recall", Recall, {"k": k, **options}, sent)
 
     @operation
     async def import_file(
@@ -165,15 +135,14 @@ class _Index:
         **options: Unpack[FileOptions],
     ) -> Job:
         """Adds all of a file's rows or none. `progress` hears the share that has been uploaded."""
-        answer = await self._upload("imports", Upload(Path(path), progress), options)
-        return await self._job(answer, wait)
+        job = await self._upload("import_file", Job, Upload(Path(path), progress), options)
+        return await self._awaited(job, wait)
 
     @operation
     async def add_samples(self, vectors: ArrayLike) -> int:
         """Adds vectors to train on, and returns how many the index now has."""
-        samples = map(to_base64, to_floats(vectors, "vectors", 2))
-        answers = await self._write_batches("samples", "vectors", samples, "keyed")
-        return decode(answers[-1], int, "samples")
+        samples = Columns(vectors=to_floats(vectors, "vectors", 2))
+        return (await self._in_batches("add_samples", int, samples))[-1]
 
     @operation
     async def import_samples(
@@ -184,30 +153,29 @@ class _Index:
         **options: Unpack[FileOptions],
     ) -> int:
         """The same as add_samples, from a file."""
-        answer = await self._upload("samples", Upload(Path(path), progress), options)
-        return decode(answer, int, "samples")
+        return await self._upload("add_samples", int, Upload(Path(path), progress), options)
 
     @operation
     async def delete_samples(self) -> None:
-        await self._connection.request("DELETE", f"{self._path}/samples", repeat="unsafe")
+        await self._call("delete_samples", bytes)
 
     @operation
     async def train(self, *, wait: bool = True, **options: Unpack[TrainingOptions]) -> Job:
         """Trains on the samples or, if there are none, on the stored rows."""
-        return await self._job(await self._post("train", to_json(options), "keyed"), wait)
+        return await self._awaited(await self._call("train", Job, options), wait)
 
     @operation
     async def compare(
         self, candidates: Sequence[TrainingOptions] | None = None, *, wait: bool = True
     ) -> Job:
         """Trains and measures each set of options, and changes nothing. See the job's result."""
-        body = to_json({} if candidates is None else {"candidates": candidates})
-        return await self._job(await self._post("compare", body, "unsafe"), wait)
+        options = {} if candidates is None else {"candidates": candidates}
+        return await self._awaited(await self._call("compare", Job, options), wait)
 
     @operation
     async def compact(self, *, wait: bool = True) -> Job:
         """Removes every deleted row from the files now."""
-        return await self._job(await self._post("compact", b""), wait)
+        return await self._awaited(await self._call("compact", Job), wait)
 
     @operation
     async def settle(
@@ -218,84 +186,70 @@ class _Index:
         Raises JobFailed if upkeep is failing. `until` is given the index several times a second
         while work is pending, and ends the wait by returning a true value.
         """
-        return await wait_for_upkeep(self._connection, self._describe, timeout, until)
+        return await wait_for_upkeep(self._transport, self.name, timeout, until)
 
     @operation
     async def model(self) -> dict[str, NDArray[Any]]:
         """The rotation, centroids and codebooks."""
-        archive = await self._connection.request("GET", f"{self._path}/model")
-        with np.load(io.BytesIO(archive)) as arrays:
+        with np.load(io.BytesIO(await self._call("model", bytes))) as arrays:
             return dict(arrays)
-
-    async def _describe(self) -> IndexInfo:
-        return decode(await self._connection.request("GET", self._path), IndexInfo)
 
     async def _pinned(self) -> Self:
         """The index by its own name, since an alias could be moved between two pages."""
-        return type(self)(self._connection, (await self._describe()).name)
+        return type(self)(self._transport, (await self._call("describe", IndexInfo)).name)
 
     async def _page(
         self, filter: Filter | None, size: int, cursor: str | None, fields: Fields
     ) -> Page:
         refuse_unknown(fields, {"filter", "size", *Fields.__annotations__}, "pages")
-        body = _in_base64({"filter": filter, "limit": size, "cursor": cursor, **fields})
-        return decode(await self._post("vectors/list", to_json(body)), Page)
+        listing = {"filter": filter, "limit": size, "cursor": cursor, **fields}
+        return await self._call("page", Page, listing)
 
-    async def _job(self, answer: bytes, wait: bool) -> Job:
-        job = decode(answer, Job)
-        return await wait_for_job(self._connection, job) if wait else job
+    async def _awaited(self, job: Job, wait: bool) -> Job:
+        return await wait_for_job(self._transport, job) if wait else job
 
-    async def _post(self, route: str, body: bytes, repeat: Repeat = "safe") -> bytes:
-        return await self._connection.request("POST", f"{self._path}/{route}", body, repeat=repeat)
+    async def _call(
+        self,
+        operation: str,
+        answer: type[T],
+        options: Options | None = None,
+        data: Columns | Upload | None = None,
+    ) -> T:
+        return await self._transport.call(operation, self.name, answer, options, data)
 
-    async def _upload(self, route: str, file: Upload, options: FileOptions) -> bytes:
+    async def _upload(
+        self, operation: str, answer: type[T], file: Upload, options: FileOptions
+    ) -> T:
         from nearkin.formats import format_of
 
-        query = {**options, "format": options.get("format") or format_of(file.path)}
-        return await self._connection.request("POST", f"{self._path}/{route}", file, query, "keyed")
+        named = {**options, "format": options.get("format") or format_of(file.path)}
+        return await self._call(operation, answer, named, file)
 
-    async def _write_batches(
-        self, route: str, field: str, items: Iterable[bytes], repeat: Repeat
-    ) -> list[bytes]:
-        return await self._post_batches(route, field, items, {}, writes=repeat)
-
-    async def _post_batches(
+    async def _in_batches(
         self,
-        route: str,
-        field: str,
-        items: Iterable[bytes],
-        options: Mapping[str, object],
+        operation: str,
+        answer: type[T],
+        rows: Columns,
+        options: Options | None = None,
         most: int = _BATCH_ROWS,
-        writes: Repeat | None = None,
-    ) -> list[bytes]:
+    ) -> list[T]:
         answers, start = [], 0
-        for batch in batches(items, most, self._connection.batch_bytes):
-            body = to_body(field, b"[%s]" % b",".join(batch), options)
+        for batch in rows.batches(most, self._transport.batch_bytes):
             try:
-                answers.append(await self._post(route, body, writes or "safe"))
+                answers.append(await self._call(operation, answer, options, batch))
             except NearkinError as error:
-                done = f"; the first {start} were done" if writes and start else ""
-                error.args = (_renumber(str(error), field, start) + done,)
+                done = f"; the first {start} were done" if start and operation in _WRITES else ""
+                error.args = (_renumber(str(error), rows.name, start) + done,)
                 raise
             start += len(batch)
         return answers
 
 
 def _renumber(message: str, field: str, start: int) -> str:
-    """The server counts rows from the start of the batch, and the caller from that of them all."""
+    """The engine counts rows from the start of the batch, and the caller from that of them all."""
     return re.sub(
         rf"(?<![\w.]){field}\[(\d+)\]", lambda m: f"{field}[{start + int(m[1])}]", message
     )
-
-
-def _check_lengths(ids: Sequence[bytes], **lengths: int) -> None:
-    for name, length in lengths.items():
-        if length != len(ids):
-            raise Invalid(f"there are {len(ids)} ids, but {name} has {length} rows")
-
-
-def _in_base64(options: dict[str, Any]) -> dict[str, Any]:
-    return options | {"include_vector": "base64"} if options.get("include_vector") else options
 
 
 class Index(_Index, Blocking):

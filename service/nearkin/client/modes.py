@@ -1,6 +1,6 @@
 """How each operation is written once, for the blocking client and the asynchronous one.
 
-An operation is a coroutine that awaits only its connection. A blocking connection does its waiting
+An operation is a coroutine that awaits only its transport. A blocking transport does its waiting
 in place and never suspends, so its coroutines finish in one step, with no event loop.
 """
 
@@ -23,7 +23,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as ended:
         result: T = ended.value
         return result
-    raise RuntimeError("an operation awaited something other than its connection")
+    raise RuntimeError("an operation awaited something other than its transport")
 
 
 class operation(Generic[P, T]):

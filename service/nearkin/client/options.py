@@ -1,4 +1,4 @@
-"""The keyword options of requests. They reach the server as they are, and it checks them."""
+"""The keyword options of requests. They reach the engine as they are, and it checks them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
@@ -12,7 +12,7 @@ Partition = Literal["ivf", "multi_index", "none"]
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str], method: str) -> None:
-    """For arguments that the server will not see as they were given."""
+    """For arguments that the engine will not see as they were given."""
     for name in given:
         if name not in known:
             raise Invalid(f"{method} takes no {name!r}; its options are {', '.join(sorted(known))}")

@@ -1,22 +1,24 @@
-"""The clients: what concerns a whole server."""
+"""The clients: the methods that concern a whole store."""
 
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from nearkin.client.answers import IndexInfo, Job, Metric, State, decode
-from nearkin.client.connection import AsyncConnection, BlockingConnection, Connection
-from nearkin.client.encoding import path_part, to_json
+from nearkin.client.answers import IndexInfo, Job, Metric, State
+from nearkin.client.encoding import checked_name
+from nearkin.client.http.connection import AsyncConnection, BlockingConnection
 from nearkin.client.index import AsyncIndex, Index
 from nearkin.client.modes import Blocking, finish, operation
 from nearkin.client.options import KeepVectors
-from nearkin.client.waiting import job_path, wait_for_job
+from nearkin.client.transport import Transport
+from nearkin.client.waiting import job_id, wait_for_job
 
 Handle = TypeVar("Handle", bound=Index | AsyncIndex)
 
 
 class _Client(Generic[Handle]):
     _connection_type: type[BlockingConnection | AsyncConnection]
-    _index_type: Callable[[Connection, str], Handle]
+    _index_type: Callable[[Transport, str], Handle]
+    _transport: Transport
 
     def __init__(
         self,
@@ -25,18 +27,21 @@ class _Client(Generic[Handle]):
         *,
         timeout: float = 120,
         retries: int = 4,
-        batch_bytes: int = 8 * 2**20,
+        batch_bytes: int = Transport.batch_bytes,
     ) -> None:
         """`url` defaults to NEARKIN_URL, or else to the local server.
 
         For that server only, `api_key` defaults to NEARKIN_API_KEY.
         """
-        self._connection = self._connection_type(url, api_key, timeout, retries, batch_bytes)
-        self._request, self.url = self._connection.request, self._connection.url
+        self._transport = self._connection_type(url, api_key, timeout, retries, batch_bytes)
+
+    @property
+    def url(self) -> str:
+        return self._transport.url
 
     def index(self, name: str) -> Handle:
         """An index or alias by name. Nothing is sent until it is used."""
-        return self._index_type(self._connection, name)
+        return self._index_type(self._transport, name)
 
     @operation
     async def create_index(
@@ -51,7 +56,7 @@ class _Client(Generic[Handle]):
         exist_ok: bool = False,
     ) -> Handle:
         """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
-        body = {
+        settings = {
             "name": name,
             "dimension": dimension,
             "metric": metric,
@@ -60,27 +65,25 @@ class _Client(Generic[Handle]):
             "auto_train": auto_train,
             "exist_ok": exist_ok,
         }
-        # Even with exist_ok, a second copy could bring back an index that was deleted meanwhile.
-        await self._request("POST", "/v1/indexes", to_json(body), repeat="unsafe")
+        await self._transport.call("create_index", "", IndexInfo, settings)
         return self.index(name)
 
     @operation
     async def indexes(self) -> list[IndexInfo]:
-        return decode(await self._request("GET", "/v1/indexes"), list[IndexInfo], "indexes")
+        return await self._transport.call("indexes", "", list[IndexInfo])
 
     @operation
     async def delete_index(self, name: str) -> None:
-        await self._request("DELETE", f"/v1/indexes/{path_part(name)}", repeat="unsafe")
+        await self._transport.call("delete_index", checked_name(name), bytes)
 
     @operation
     async def set_alias(self, alias: str, index: str) -> None:
         """Creates the alias, or switches it to another index in one step."""
-        body = to_json({"index": index})
-        await self._request("PUT", f"/v1/aliases/{path_part(alias)}", body, repeat="keyed")
+        await self._transport.call("set_alias", checked_name(alias), bytes, {"index": index})
 
     @operation
     async def delete_alias(self, alias: str) -> None:
-        await self._request("DELETE", f"/v1/aliases/{path_part(alias)}", repeat="unsafe")
+        await self._transport.call("delete_alias", checked_name(alias), bytes)
 
     @operation
     async def jobs(
@@ -91,14 +94,14 @@ class _Client(Generic[Handle]):
         state: State | None = None,
         limit: int | None = None,
     ) -> list[Job]:
-        """Newest first."""
-        query = {"index": index, "kind": kind, "state": state, "limit": limit}
-        return decode(await self._request("GET", "/v1/jobs", query=query), list[Job], "jobs")
+        """The jobs, newest first."""
+        choice = {"index": index, "kind": kind, "state": state, "limit": limit}
+        return await self._transport.call("jobs", "", list[Job], choice)
 
     @operation
     async def job(self, job: Job | str) -> Job:
         """The job as it is now."""
-        return decode(await self._request("GET", job_path(job)), Job)
+        return await self._transport.call("job", job_id(job), Job)
 
     @operation
     async def wait(
@@ -111,15 +114,15 @@ class _Client(Generic[Handle]):
 
         `watch` is given the job as it stands, several times a second.
         """
-        return await wait_for_job(self._connection, job, timeout, watch)
+        return await wait_for_job(self._transport, job, timeout, watch)
 
     @operation
     async def cancel(self, job: Job | str) -> Job:
-        return decode(await self._request("POST", f"{job_path(job)}/cancel"), Job)
+        return await self._transport.call("cancel", job_id(job), Job)
 
     @operation
     async def close(self) -> None:
-        await self._connection.close()
+        await self._transport.close()
 
 
 class Client(_Client[Index], Blocking):
@@ -131,7 +134,7 @@ class Client(_Client[Index], Blocking):
         return self
 
     def __exit__(self, *_: object) -> None:
-        finish(self._connection.close())
+        finish(self._transport.close())
 
 
 class AsyncClient(_Client[AsyncIndex]):
@@ -143,4 +146,4 @@ class AsyncClient(_Client[AsyncIndex]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._connection.close()
+        await self._transport.close()

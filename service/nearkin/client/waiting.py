@@ -2,20 +2,20 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import timedelta
 
-from nearkin.client.answers import IndexInfo, Job, decode
-from nearkin.client.connection import Connection
-from nearkin.client.encoding import path_part
+from nearkin.client.answers import IndexInfo, Job
+from nearkin.client.encoding import checked_name
 from nearkin.client.errors import JobFailed, TimedOut
+from nearkin.client.transport import Transport
 
 # A flush is retried within this time. Other upkeep waits for minutes.
 _SHORT_BACKOFF = timedelta(seconds=30)
 
 
-def job_path(job: Job | str) -> str:
-    return f"/v1/jobs/{path_part(job.id if isinstance(job, Job) else job)}"
+def job_id(job: Job | str) -> str:
+    return checked_name(job.id if isinstance(job, Job) else job)
 
 
 def deadline_after(timeout: float | None) -> float:
@@ -23,16 +23,15 @@ def deadline_after(timeout: float | None) -> float:
 
 
 async def wait_for_job(
-    connection: Connection,
+    transport: Transport,
     job: Job | str,
     timeout: float | None = None,
     watch: Callable[[Job], object] | None = None,
 ) -> Job:
     deadline = deadline_after(timeout)
     while True:
-        hold = min(0.2 if watch else 10, connection.timeout / 2, deadline - time.monotonic())
-        answer = await connection.request("GET", job_path(job), query={"wait": max(hold, 0)})
-        job = decode(answer, Job)
+        hold = min(0.2 if watch else 10, transport.timeout / 2, deadline - time.monotonic())
+        job = await transport.call("job", job_id(job), Job, {"wait": max(hold, 0)})
         if watch:
             watch(job)
         if job.state == "succeeded":
@@ -44,26 +43,26 @@ async def wait_for_job(
 
 
 async def wait_for_upkeep(
-    connection: Connection,
-    describe: Callable[[], Awaitable[IndexInfo]],
+    transport: Transport,
+    name: str,
     timeout: float | None,
     until: Callable[[IndexInfo], object] | None,
 ) -> IndexInfo:
     """Failed upkeep gets one retry if that comes soon. Otherwise its failure is raised."""
     deadline, first_failure = deadline_after(timeout), None
-    while (index := await describe()).pending_jobs and not (until and until(index)):
+    while True:
+        index = await transport.call("describe", name, IndexInfo)
+        if not index.pending_jobs or (until and until(index)):
+            return index
         if error := index.last_error:
             first_failure = first_failure or error.job
             if error.retry_at and (
                 error.job != first_failure or error.retry_at - error.failed_at > _SHORT_BACKOFF
             ):
-                failure = JobFailed(
-                    decode(await connection.request("GET", job_path(error.job)), Job)
-                )
+                failure = JobFailed(await transport.call("job", job_id(error.job), Job))
                 failure.add_note(f"{index.name} has not settled: {error}.")
                 raise failure
         if time.monotonic() >= deadline:
             cause = f"; {error}" if error else ""
             raise TimedOut(f"{index.name} still has work pending after {timeout} s{cause}")
-        await connection.sleep(0.2)
-    return index
+        await transport.sleep(0.2)

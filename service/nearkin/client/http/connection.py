@@ -1,66 +1,42 @@
-"""Sends requests, and sends them again where that is safe."""
+"""A connection to a server: it sends each call as a request, and retries where that is safe."""
 
 import random
-import stat
-import time
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar, cast
 
 import anyio
 import httpx
 
-from nearkin.client.credentials import credentials_for, server_address
+from nearkin.client.answers import decode
 from nearkin.client.errors import Unreachable, error_of
-from nearkin.client.pools import LoopPools, ProcessPools
+from nearkin.client.http.credentials import credentials_for, server_address
+from nearkin.client.http.pools import LoopPools, ProcessPools
+from nearkin.client.http.routes import ROUTES, Idempotency
+from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.errors import Invalid, Misconfigured, NearkinError, Unauthorized
 
-# What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
-Repeat = Literal["safe", "keyed", "unsafe"]
+T = TypeVar("T")
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _CUT_OFF = (httpx.NetworkError, httpx.RemoteProtocolError)
 _NEVER_RUN = (408, 429)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
-_CHUNK_BYTES = 2**20
 
 
-@dataclass(frozen=True)
-class Upload:
-    """A file as a body, read afresh for each attempt. `progress` hears the share that is sent."""
-
-    path: Path
-    progress: Callable[[float], object] | None
-
-    def size(self) -> int:
-        found = self.path.stat()
-        if not stat.S_ISREG(found.st_mode):
-            raise Invalid(f"{self.path} is not a plain file; save the data to one first")
-        return found.st_size
-
-    def chunks(self, size: int) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            while (chunk := file.read(_CHUNK_BYTES)) and file.tell() <= size:
-                yield chunk
-                if self.progress:
-                    self.progress(file.tell() / size)
-            if file.tell() != size:
-                raise Invalid(f"{self.path} changed while it was being sent; nothing was stored")
-
-
-def _ending(error: NearkinError, may_have_run: bool) -> NearkinError:
+def _with_caveat(error: NearkinError, may_have_run: bool) -> NearkinError:
     """The last attempt's error may say that nothing was stored, which is true of that one only."""
     if may_have_run:
         error.args = (f"{error}; an earlier attempt got no clear answer, and may have run",)
     return error
 
 
-class Connection(ABC):
+class Connection(Transport):
+    """The transport to a server, over HTTP."""
+
     def __init__(
         self, url: str | None, api_key: str | None, timeout: float, retries: int, batch_bytes: int
     ) -> None:
@@ -90,19 +66,33 @@ class Connection(ABC):
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response: ...
 
-    @abstractmethod
-    async def sleep(self, seconds: float) -> None: ...
+    async def call(
+        self,
+        operation: str,
+        target: str,
+        answer: type[T],
+        options: Mapping[str, Any] | None = None,
+        data: Columns | Upload | None = None,
+    ) -> T:
+        route = ROUTES[operation]
+        body: bytes | Upload
+        if isinstance(data, Upload):
+            body, query = data, options or {}
+        elif route.method == "GET":
+            body, query = b"", options or {}
+        else:
+            body, query = route.body(options, data), {}
+        path = route.path.format(target)
+        content = await self._request(route.method, path, body, query, route.idempotency)
+        return cast(T, content) if answer is bytes else decode(content, answer, route.answer_field)
 
-    @abstractmethod
-    async def close(self) -> None: ...
-
-    async def request(
+    async def _request(
         self,
         method: str,
         path: str,
-        body: bytes | Upload = b"",
-        query: Mapping[str, Any] | None = None,
-        repeat: Repeat = "safe",
+        body: bytes | Upload,
+        query: Mapping[str, Any],
+        idempotency: Idempotency,
     ) -> bytes:
         """An unsafe request is tried again only if the server cannot have acted on it.
 
@@ -112,11 +102,11 @@ class Connection(ABC):
         if isinstance(body, Upload):
             size = body.size()
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
-        if repeat == "keyed":
+        if idempotency == "keyed":
             headers["Idempotency-Key"] = uuid.uuid4().hex
-        params = {name: value for name, value in (query or {}).items() if value is not None}
-        statuses = _NEVER_RUN if repeat == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
-        faults = _NEVER_SENT if repeat == "unsafe" else _NEVER_SENT + _CUT_OFF
+        params = {name: value for name, value in query.items() if value is not None}
+        statuses = _NEVER_RUN if idempotency == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
+        faults = _NEVER_SENT if idempotency == "unsafe" else _NEVER_SENT + _CUT_OFF
 
         may_have_run = False
         for attempt in count():
@@ -128,14 +118,14 @@ class Connection(ABC):
                 raise Invalid(f"{error.object!r} is not text that UTF-8 can hold") from None
             except httpx.HTTPError as fault:
                 if attempt >= self.retries or not isinstance(fault, faults):
-                    raise _ending(self._unreachable(fault), may_have_run) from fault
-                may_have_run |= repeat == "keyed" and not isinstance(fault, _NEVER_SENT)
+                    raise _with_caveat(self._unreachable(fault), may_have_run) from fault
+                may_have_run |= idempotency == "keyed" and not isinstance(fault, _NEVER_SENT)
             else:
                 if response.is_success:
                     break
                 if attempt >= self.retries or response.status_code not in statuses:
-                    raise _ending(self._refusal(response), may_have_run)
-                may_have_run |= repeat == "keyed" and response.status_code not in _NEVER_RUN
+                    raise _with_caveat(self._refusal(response), may_have_run)
+                may_have_run |= idempotency == "keyed" and response.status_code not in _NEVER_RUN
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     pause += int(asked)
             await self.sleep(min(pause, _LONGEST_PAUSE))
@@ -168,9 +158,6 @@ class BlockingConnection(Connection):
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response:
         return self._pools.current().request(method, path, content=content, **request)
-
-    async def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
 
     async def close(self) -> None:
         self._pools.close()

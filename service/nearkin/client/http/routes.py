@@ -1,0 +1,74 @@
+"""The request that stands for each operation."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from nearkin.client.encoding import to_json
+from nearkin.client.transport import Columns
+
+# What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
+Idempotency = Literal["safe", "keyed", "unsafe"]
+
+
+class Route(NamedTuple):
+    """Where an operation is sent, whether it may be sent twice, and how it is written and read."""
+
+    method: str
+    path: str  # with a place for the target
+    idempotency: Idempotency = "safe"
+    answer_field: str | None = None  # unless the answer is the whole body
+    rows_field: str | None = None  # unless the rows go by their own name
+
+    def body(self, options: Mapping[str, Any] | None, rows: Columns | None) -> bytes:
+        if options and options.get("include_vector"):
+            options = {**options, "include_vector": "base64"}
+        if rows is None:
+            return b"" if options is None else to_json(options)
+        field, listed = self.rows_field or rows.name, b",".join(_each_row(rows))
+        value = listed if field == "vector" else b"[%s]" % listed
+        rest = b"," + to_json(options)[1:] if options else b"}"
+        return b'{"%s":%s%s' % (field.encode(), value, rest)
+
+
+def _each_row(rows: Columns) -> list[bytes]:
+    vectors = [] if rows.vectors is None else [b'"%s"' % base64.b64encode(v) for v in rows.vectors]
+    if rows.ids is None or rows.metadata is None:
+        return rows.ids or vectors
+    if rows.vectors is None:
+        return [b'{"id":%s,"metadata":%s}' % r for r in zip(rows.ids, rows.metadata, strict=True)]
+    items = zip(rows.ids, vectors, rows.metadata, strict=True)
+    return [b'{"id":%s,"vector":%s,"metadata":%s}' % item for item in items]
+
+
+_INDEX = "/v1/indexes/{}"
+ROUTES = {
+    # Even with exist_ok, a second copy could bring back an index that was deleted meanwhile.
+    "create_index": Route("POST", "/v1/indexes", "unsafe"),
+    "indexes": Route("GET", "/v1/indexes", answer_field="indexes"),
+    "describe": Route("GET", _INDEX),
+    "configure": Route("PATCH", _INDEX, "keyed"),
+    "delete_index": Route("DELETE", _INDEX, "unsafe"),
+    "set_alias": Route("PUT", "/v1/aliases/{}", "keyed"),
+    "delete_alias": Route("DELETE", "/v1/aliases/{}", "unsafe"),
+    "upsert": Route("POST", f"{_INDEX}/vectors", "keyed", "upserted"),
+    "update": Route("POST", f"{_INDEX}/vectors/update", "keyed", "updated"),
+    # A second copy would count nothing, and a filter would also take the rows added between.
+    "delete": Route("POST", f"{_INDEX}/vectors/delete", "unsafe", "deleted"),
+    "fetch": Route("POST", f"{_INDEX}/vectors/fetch", answer_field="items"),
+    "count": Route("POST", f"{_INDEX}/vectors/count", answer_field="count"),
+    "page": Route("POST", f"{_INDEX}/vectors/list"),
+    "search": Route("POST", f"{_INDEX}/search", rows_field="vector"),
+    "search_many": Route("POST", f"{_INDEX}/search/batch", answer_field="results"),
+    "recall": Route("POST", f"{_INDEX}/recall", rows_field="queries"),
+    "import_file": Route("POST", f"{_INDEX}/imports", "keyed"),
+    "add_samples": Route("POST", f"{_INDEX}/samples", "keyed", "samples"),
+    "delete_samples": Route("DELETE", f"{_INDEX}/samples", "unsafe"),
+    "train": Route("POST", f"{_INDEX}/train", "keyed"),
+    "compare": Route("POST", f"{_INDEX}/compare", "unsafe"),
+    "compact": Route("POST", f"{_INDEX}/compact"),
+    "model": Route("GET", f"{_INDEX}/model"),
+    "jobs": Route("GET", "/v1/jobs", answer_field="jobs"),
+    "job": Route("GET", "/v1/jobs/{}"),
+    "cancel": Route("POST", "/v1/jobs/{}/cancel"),
+}

@@ -1,0 +1,111 @@
+"""The seam between the client's methods and an engine, on a server or in this process.
+
+A method checks what it can and makes calls. A transport carries each call, and returns its answer.
+"""
+
+import math
+import stat
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.errors import Invalid
+
+T = TypeVar("T")
+
+_CHUNK_BYTES = 2**20
+_ROW_BYTES = 34  # of JSON around a row's values
+
+
+@dataclass(slots=True)
+class Columns:
+    """The rows of a call. Each id and each row's metadata is JSON text."""
+
+    ids: list[bytes] | None = None
+    vectors: NDArray[np.float32] | None = None
+    metadata: list[bytes] | None = None
+
+    def __post_init__(self) -> None:
+        for name, column in (("vectors", self.vectors), ("metadata", self.metadata)):
+            if self.ids is not None and column is not None and len(column) != len(self.ids):
+                raise Invalid(f"there are {len(self.ids)} ids, but {name} has {len(column)} rows")
+
+    def __len__(self) -> int:
+        return len(self.ids or ()) if self.vectors is None else len(self.vectors)
+
+    @property
+    def name(self) -> str:
+        """What a request, and so an error, calls these rows."""
+        return "vectors" if self.ids is None else "ids" if self.metadata is None else "items"
+
+    def batches(self, most_rows: int, most_bytes: int) -> Iterator["Columns"]:
+        """At least one batch, so that even an empty call is checked by the engine."""
+        vector_bytes = 0 if self.vectors is None else self.vectors[:1].nbytes * 4 // 3 + 4
+        sizes = np.full(len(self), _ROW_BYTES + vector_bytes)
+        for texts in filter(None, (self.ids, self.metadata)):
+            sizes += list(map(len, texts))
+        offsets, start = np.append(0, sizes.cumsum()), 0
+        while True:
+            fitting = int(offsets.searchsorted(offsets[start] + most_bytes, "right")) - 1
+            part = slice(start, min(max(fitting, start + 1), start + most_rows))
+            yield Columns(
+                self.ids and self.ids[part],
+                None if self.vectors is None else self.vectors[part],
+                self.metadata and self.metadata[part],
+            )
+            if (start := part.stop) >= len(self):
+                return
+
+
+@dataclass(frozen=True)
+class Upload:
+    """The file of a call, read afresh for each attempt. `progress` hears the share that is sent."""
+
+    path: Path
+    progress: Callable[[float], object] | None
+
+    def size(self) -> int:
+        found = self.path.stat()
+        if not stat.S_ISREG(found.st_mode):
+            raise Invalid(f"{self.path} is not a plain file; save the data to one first")
+        return found.st_size
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            while (chunk := file.read(_CHUNK_BYTES)) and file.tell() <= size:
+                yield chunk
+                if self.progress:
+                    self.progress(file.tell() / size)
+            if file.tell() != size:
+                raise Invalid(f"{self.path} changed while it was being sent; nothing was stored")
+
+
+class Transport(ABC):
+    """Carries calls to an engine. See `nearkin.client.http` and `nearkin.local`."""
+
+    url: str
+    timeout = math.inf  # the seconds that a call may take
+    batch_bytes = 8 * 2**20
+
+    @abstractmethod
+    async def call(
+        self,
+        operation: str,
+        target: str,
+        answer: type[T],
+        options: Mapping[str, Any] | None = None,
+        data: Columns | Upload | None = None,
+    ) -> T:
+        """Runs an operation on its target, which is an index, an alias, a job, or "" for none."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
