@@ -193,3 +193,38 @@ def test_axes_out_of_order_are_asked_about(read, save):
     for dimension in (None, 3):
         assert advised(read.refusal(name, dimension=dimension)) == ["z..x"]
     assert read.vectors(name, vector_column="z..x")[0] == [3.5, 2.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"embedding_shape": [1, 3]},
+        {"metadata": {"embedding_shape": [1, 3]}},
+        {"metadata": {"embedding_model": "abcdefghijklmnop"}},
+    ],
+)
+def test_what_is_about_a_vector_is_never_taken_for_it(read, save, other):
+    name = save([{"features": VECTOR} | other] * 2)
+    assert read.vectors(name, dimension=3) == [VECTOR] * 2
+    if "embedding_shape" in str(other):
+        assert "features" in advised(read.refusal(name))
+
+
+def test_a_nested_name_does_not_outrank_a_column_that_is_as_long(read, save):
+    name = save([{"features": VECTOR, "metadata": {"title_embedding": [1, 2, 3]}}] * 2)
+    assert advised(read.refusal(name)) == ["metadata.title_embedding", "features"]
+
+
+def test_nested_lists_of_many_lengths_and_phone_numbers_are_metadata(read, save):
+    name = save([{"features": VECTOR, "about": {"pages": [1] * n}} for n in (2, 3, 4)])
+    assert read.vectors(name) == [VECTOR] * 3
+    assert read.vectors(save([{"x": 1.5, "y": 2.5, "phone": "555 1234"}] * 2))[0] == [1.5, 2.5]
+
+
+def test_a_column_of_mostly_empty_lists_still_outranks_loose_numbers(read, save):
+    rows = [{"a": 1.5, "b": 2.5, "features": [1.5, 2.5] if n > 6 else []} for n in range(9)]
+    assert "'features' has 0 values" in read.refusal(save(rows), dimension=2)
+
+
+def test_sparse_vectors_in_two_columns_are_refused(read, save):
+    assert "sparse" in read.refusal(save([{"indices": [3, 9], "values": [0.5, 1.5]}] * 2))

@@ -93,3 +93,7 @@ def test_backslashes_that_could_be_either_are_asked_about(read, cell):
 
 def test_escapes_beside_a_null_between_semicolons_are_asked_about(read):
     assert "escapes=true" in read.refusal("a.csv", "vector;c\n[1,2];a\\nb\n[1,2];\\N\n")
+
+
+def test_a_boolean_in_another_row_shows_that_escapes_are_meant(read):
+    assert column(read, "vector\tc\tok\n[1,2]\ta\\nb\t\n[1,2]\tc\tt\n") == ["a\nb", "c"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.rows import quoted
+from nearkin.formats.rows import SAMPLE_ROWS, quoted
 
 NULL = "\\N"
 
@@ -52,9 +52,10 @@ def has_escapes(lines: Iterable[str], delimiter: str, is_quoted: bool) -> bool:
     for number, line in enumerate(lines, 1):
         if is_quoted and '"' in line and csv_quotes.search(line):
             return False
+        if number <= SAMPLE_ROWS or "\\" in line:
+            has_other_signs = has_other_signs or bool(own_value.search(line))
         if "\\" not in line:
             continue
-        has_other_signs = has_other_signs or bool(own_value.search(line))
         for cell in line.rstrip("\n").split(delimiter):
             if cell == NULL:
                 has_nulls = True

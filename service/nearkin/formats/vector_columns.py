@@ -32,6 +32,8 @@ from nearkin.formats.rows import Places, listed, quoted
 VECTOR_NAME = re.compile(r"vector|embedding|(^|[^a-z])(vec|emb|embed)s?($|[^a-z])|^values$")
 _PLAIN_VECTOR_NAME = re.compile(r"(vector|embedding|vec|emb)s?")
 _KEY_NAME = re.compile(r"(?i:(^|[_ .-])id)$|[a-z]I[Dd]$")
+# As in embedding_shape, which is about a vector.
+_ABOUT_A_VECTOR = re.compile(r"[_ .-](ids?|indices|mask|model|name|shape|size|tokens|type)$")
 _MEASURED_CELLS = 20
 # Fewer whole numbers than this, with no brackets, may be a phone number or a date.
 _PLAINLY_A_VECTOR = 8
@@ -92,6 +94,11 @@ class VectorFinder:
         self._sample, self._dimension, self._has_names = dict(sample), dimension, has_names
         self._columns = _classify_all(sample, nested_fields(objects))
         self.found = self._find()
+        if self.found.columns == ("values",) and any(map(is_bracketed, sample.get("indices", ()))):
+            raise Invalid(
+                "'indices' and 'values' look like sparse vectors; write them as dense or, if "
+                "they are already, set vector_column=values"
+            )
         if are_shuffled_axes(self.found.columns):
             raise Invalid(
                 f"the axes stand in the order {listed(self.found.columns)}; put x first, or keep "
@@ -147,9 +154,14 @@ class VectorFinder:
         not_text = [f for f in unreadable if str not in map(type, sample[f.columns[0]])]
         if (bare := self._of(_Kind.BARE)) and self._are_axes(numbers):
             bare.append(_loose(tuple(numbers)))
+        # A name inside an object outranks a list of tags, but not a column that is as long.
+        if nested := self._of(_Kind.NAMED_NESTED):
+            least = min(_PLAINLY_A_VECTOR, *(found.dimension for found in nested))
+            outer = [found for found in self._of(_Kind.LISTS) if not found.path] + runs
+            nested += [found for found in outer if found.dimension >= least]
         for candidates in (
             self._of(_Kind.NAMED),
-            self._of(_Kind.NAMED_NESTED),
+            nested,
             not_text[:1],
             self._of(_Kind.LISTS) + runs,
             (unreadable + spoilt_runs)[:1],
@@ -157,7 +169,8 @@ class VectorFinder:
         ):
             if found := self._one_of(candidates):
                 return found
-        if numbers and (self._dimension == len(numbers) or not self._of(_Kind.BARE_DOUBTFUL)):
+        is_settled = self._dimension == len(numbers) or self._are_axes(numbers)
+        if numbers and (is_settled or not self._of(_Kind.BARE_DOUBTFUL)):
             return self._from_loose(numbers)
         if not numbers or self._dimension:
             if found := self._one_of(self._of(_Kind.BARE_DOUBTFUL)):
@@ -260,21 +273,25 @@ def _classify_all(
     }
     for path, field in nested.items():
         column = _classify(path, field.cells)
-        if column.kind is _Kind.NAMED_NESTED or not field.is_repeated:
+        first = [cell for cell in field.cells if cell][:_MEASURED_CELLS]
+        alike = sum(vector_length(cell) == column.as_list.dimension for cell in first)
+        if column.kind is _Kind.NAMED_NESTED or (2 * alike > len(first) and not field.is_repeated):
             columns[path] = column
     return columns
 
 
 def _classify(path: FieldPath, cells: Sequence[Any]) -> _Column:
-    found, values = _measured(path, cells), filled(cells)[:_MEASURED_CELLS]
+    values = [cell for cell in cells if cell not in (None, [], "[]", "{}")]
+    found = _measured(path, values)
     if is_numeric(cells):
         return _Column(_Kind.NUMBERS, found)
     is_named = _has_vector_name(path)
-    has_brackets = bool(values) and 2 * sum(map(is_bracketed, filled(cells))) >= len(filled(cells))
+    has_brackets = bool(values) and 2 * sum(map(is_bracketed, values)) >= len(values)
     if has_brackets and is_named:
         return _Column(_Kind.NAMED_NESTED if found.path else _Kind.NAMED, found)
     if (has_brackets and found.dimension) or (is_named and found.dimension > 1):
         return _Column(_Kind.LISTS, found)
+    values = values[:_MEASURED_CELLS]
     bare = [
         cell
         for cell in values
@@ -291,7 +308,9 @@ def _classify(path: FieldPath, cells: Sequence[Any]) -> _Column:
 def _has_vector_name(path: FieldPath) -> bool:
     """Inside an object, `values` could be those of anything but an embedding."""
     name = folded(path[-1])
+    if _KEY_NAME.search(path[-1]) or _ABOUT_A_VECTOR.search(name):
+        return False
     if len(path) > 1 and _PLAIN_VECTOR_NAME.fullmatch(folded(path[-2])):
         return True
     is_vague = len(path) > 1 and name == "values"
-    return bool(VECTOR_NAME.search(name)) and not is_vague and not _KEY_NAME.search(path[-1])
+    return bool(VECTOR_NAME.search(name)) and not is_vague
