@@ -17,13 +17,13 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
+from nearkin.formats.column_kinds import VECTOR_NAME
 from nearkin.formats.columns import ID_NAMES, matches
 from nearkin.formats.options import FileOptions
 from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
 from nearkin.formats.tables import Record, assemble, nested_vectors, not_a_number, stack_vectors
 from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
-from nearkin.formats.vector_columns import VECTOR_NAME
 
 _ARRAY_OF_ROWS = re.compile(r'\s*\[\s*[\[\]{"]')
 _SPACE = re.compile(r"\s*")

@@ -1,19 +1,21 @@
-"""Which of a table's columns make the vector.
+"""Which of a table's columns make the vector. The first rows choose, and the rest must agree."""
 
-A column's kind goes by most of its cells, so that a bad cell is reported as one, and does not
-quietly turn its column into metadata. The first rows make the choice, and the rest are held to it.
-"""
-
-import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from contextlib import suppress
-from enum import Enum, auto
-from statistics import mode
-from typing import Any, NamedTuple
+from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.cells import is_bracketed, vector_length
+from nearkin.formats.cells import is_bracketed
+from nearkin.formats.column_kinds import (
+    KEY_NAME,
+    PLAIN_VECTOR_NAME,
+    PLAINLY_A_VECTOR,
+    Kind,
+    VectorColumns,
+    classify_columns,
+    measure,
+)
 from nearkin.formats.columns import Sample, filled, folded
 from nearkin.formats.loose_columns import (
     Columns,
@@ -26,39 +28,8 @@ from nearkin.formats.loose_columns import (
     select,
     selector,
 )
-from nearkin.formats.nested import FieldPath, NestedField, nested_fields
+from nearkin.formats.nested import nested_fields
 from nearkin.formats.rows import Places, listed, quoted
-
-VECTOR_NAME = re.compile(r"vector|embedding|(^|[^a-z])(vec|emb|embed)s?($|[^a-z])|^values$")
-_PLAIN_VECTOR_NAME = re.compile(r"(vector|embedding|vec|emb)s?")
-_KEY_NAME = re.compile(r"(?i:(^|[_ .-])id)$|[a-z]I[Dd]$")
-# As in embedding_shape, which is about a vector.
-_ABOUT_A_VECTOR = re.compile(r"[_ .-](ids?|indices|mask|model|name|shape|size|tokens|type)$")
-_MEASURED_CELLS = 20
-# Fewer whole numbers than this, with no brackets, may be a phone number or a date.
-_PLAINLY_A_VECTOR = 8
-
-
-class VectorColumns(NamedTuple):
-    columns: Columns
-    dimension: int  # 0 if no cell can be measured; the first row's error then says why
-    is_list: bool
-    path: FieldPath = ()  # of a list that is inside a column's objects
-
-
-class _Kind(Enum):
-    NAMED = auto()  # lists, under a name such as embedding
-    NAMED_NESTED = auto()
-    LISTS = auto()
-    BARE = auto()  # several numbers in a cell, with no brackets
-    BARE_DOUBTFUL = auto()
-    NUMBERS = auto()
-    OTHER = auto()
-
-
-class _Column(NamedTuple):
-    kind: _Kind
-    as_list: VectorColumns
 
 
 def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
@@ -70,7 +41,7 @@ def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
         found
         for path, field in nested_fields(objects).items()
         if f"{folded('.'.join(path))}.".startswith(f"{folded(wanted)}.")
-        and (found := _measured(path, field.cells)).dimension
+        and (found := measure(path, field.cells)).dimension
     ]
     exact = [found for found in inside if folded(found.columns[0]) == folded(wanted)]
     if exact and wanted not in sample:
@@ -82,7 +53,7 @@ def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
     columns = select(sample, wanted)
     if len(columns) > 1 or is_numeric(sample[columns[0]]):
         return _loose(columns)
-    return _measured(columns, sample[columns[0]])
+    return measure(columns, sample[columns[0]])
 
 
 class VectorFinder:
@@ -92,7 +63,7 @@ class VectorFinder:
         self, sample: Sample, objects: Sample, dimension: int | None, has_names: bool
     ) -> None:
         self._sample, self._dimension, self._has_names = dict(sample), dimension, has_names
-        self._columns = _classify_all(sample, nested_fields(objects))
+        self._columns = classify_columns(sample, nested_fields(objects))
         self.found = self._find()
         if self.found.columns == ("values",) and any(map(is_bracketed, sample.get("indices", ()))):
             raise Invalid(
@@ -111,7 +82,7 @@ class VectorFinder:
         `taken` has the columns with another role, which only a nested list can overturn.
         """
         chosen = self._columns.get(self.found.path or self.found.columns)
-        if chosen and chosen.kind is _Kind.NAMED:
+        if chosen and chosen.kind is Kind.NAMED:
             return
         cells = defaultdict[str, list[Any]](list)
         for record in records:
@@ -120,9 +91,9 @@ class VectorFinder:
         free = {name: column for name, column in cells.items() if name not in taken}
         late = {
             path: column
-            for path, column in _classify_all(free, nested_fields(cells)).items()
-            if column.kind is not _Kind.OTHER
-            and (path not in self._columns or self._columns[path].kind is _Kind.OTHER)
+            for path, column in classify_columns(free, nested_fields(cells)).items()
+            if column.kind is not Kind.OTHER
+            and (path not in self._columns or self._columns[path].kind is Kind.OTHER)
         }
         if not late:
             return
@@ -141,48 +112,48 @@ class VectorFinder:
         """Takes the first rank that has candidates. Lists that do not fit the index's dimension
         are an error, and never give way to loose numbers."""
         sample = self._sample
-        numbers = [found.columns[0] for found in self._of(_Kind.NUMBERS)]
-        numbers = [name for name in numbers if not _KEY_NAME.search(name)]
+        numbers = [found.columns[0] for found in self._of(Kind.NUMBERS)]
+        numbers = [name for name in numbers if not KEY_NAME.search(name)]
         runs, spoilt_runs = self._runs(numbers)
         # What was meant for the vector must fail as one, and not give way to another column.
         unreadable = [
             found._replace(dimension=0)
-            for found in self._of(_Kind.OTHER, _Kind.BARE, _Kind.BARE_DOUBTFUL)
-            if not found.path and _PLAIN_VECTOR_NAME.fullmatch(folded(found.columns[0]))
+            for found in self._of(Kind.OTHER, Kind.BARE, Kind.BARE_DOUBTFUL)
+            if not found.path and PLAIN_VECTOR_NAME.fullmatch(folded(found.columns[0]))
         ]
         # Text under such a name may be a model's name, beside the real vectors.
         not_text = [f for f in unreadable if str not in map(type, sample[f.columns[0]])]
-        if (bare := self._of(_Kind.BARE)) and self._are_axes(numbers):
+        if (bare := self._of(Kind.BARE)) and self._are_axes(numbers):
             bare.append(_loose(tuple(numbers)))
         # A name inside an object outranks a list of tags, but not a column that is as long.
-        if nested := self._of(_Kind.NAMED_NESTED):
-            least = min(_PLAINLY_A_VECTOR, *(found.dimension for found in nested))
-            outer = [found for found in self._of(_Kind.LISTS) if not found.path] + runs
+        if nested := self._of(Kind.NAMED_NESTED):
+            least = min(PLAINLY_A_VECTOR, *(found.dimension for found in nested))
+            outer = [found for found in self._of(Kind.LISTS) if not found.path] + runs
             nested += [found for found in outer if found.dimension >= least]
         for candidates in (
-            self._of(_Kind.NAMED),
+            self._of(Kind.NAMED),
             nested,
             not_text[:1],
-            self._of(_Kind.LISTS) + runs,
+            self._of(Kind.LISTS) + runs,
             (unreadable + spoilt_runs)[:1],
             bare,
         ):
             if found := self._one_of(candidates):
                 return found
         is_settled = self._dimension == len(numbers) or self._are_axes(numbers)
-        if numbers and (is_settled or not self._of(_Kind.BARE_DOUBTFUL)):
+        if numbers and (is_settled or not self._of(Kind.BARE_DOUBTFUL)):
             return self._from_loose(numbers)
         if not numbers or self._dimension:
-            if found := self._one_of(self._of(_Kind.BARE_DOUBTFUL)):
+            if found := self._one_of(self._of(Kind.BARE_DOUBTFUL)):
                 return found
             raise Invalid(
                 f"none of the columns {listed(list(sample))} holds vectors: a list of numbers in "
                 "each row, or a number in each of several columns. If one does, name it with "
                 "vector_column=NAME"
             )
-        raise self._several([*self._of(_Kind.BARE_DOUBTFUL), self._likeliest(numbers)])
+        raise self._several([*self._of(Kind.BARE_DOUBTFUL), self._likeliest(numbers)])
 
-    def _of(self, *kinds: _Kind) -> list[VectorColumns]:
+    def _of(self, *kinds: Kind) -> list[VectorColumns]:
         return [column.as_list for column in self._columns.values() if column.kind in kinds]
 
     def _runs(self, numbers: list[str]) -> tuple[list[VectorColumns], list[VectorColumns]]:
@@ -257,60 +228,3 @@ class VectorFinder:
 
 def _loose(columns: Columns) -> VectorColumns:
     return VectorColumns(columns, len(columns), False)
-
-
-def _measured(path: FieldPath, cells: Sequence[Any]) -> VectorColumns:
-    lengths = [length for length in map(vector_length, filled(cells)[:_MEASURED_CELLS]) if length]
-    dimension = mode(lengths) if lengths else 0
-    return VectorColumns((".".join(path),), dimension, True, path if len(path) > 1 else ())
-
-
-def _classify_all(
-    sample: Sample, nested: Mapping[FieldPath, NestedField]
-) -> dict[FieldPath, _Column]:
-    columns: dict[FieldPath, _Column] = {
-        (name,): _classify((name,), cells) for name, cells in sample.items()
-    }
-    for path, field in nested.items():
-        column = _classify(path, field.cells)
-        first = [cell for cell in field.cells if cell][:_MEASURED_CELLS]
-        alike = sum(vector_length(cell) == column.as_list.dimension for cell in first)
-        if column.kind is _Kind.NAMED_NESTED or (2 * alike > len(first) and not field.is_repeated):
-            columns[path] = column
-    return columns
-
-
-def _classify(path: FieldPath, cells: Sequence[Any]) -> _Column:
-    values = [cell for cell in cells if cell not in (None, [], "[]", "{}")]
-    found = _measured(path, values)
-    if is_numeric(cells):
-        return _Column(_Kind.NUMBERS, found)
-    is_named = _has_vector_name(path)
-    has_brackets = bool(values) and 2 * sum(map(is_bracketed, values)) >= len(values)
-    if has_brackets and is_named:
-        return _Column(_Kind.NAMED_NESTED if found.path else _Kind.NAMED, found)
-    if (has_brackets and found.dimension) or (is_named and found.dimension > 1):
-        return _Column(_Kind.LISTS, found)
-    values = values[:_MEASURED_CELLS]
-    bare = [
-        cell
-        for cell in values
-        if isinstance(cell, str) and re.search(r"[\s,;|]", cell) and vector_length(cell) > 1
-    ]
-    if not bare or 2 * len(bare) < len(values):
-        return _Column(_Kind.OTHER, found)
-    is_plain = found.dimension >= _PLAINLY_A_VECTOR or any(
-        "." in cell and not re.fullmatch(r"-?\d{1,3}(,\d{3})+\.\d+", cell) for cell in bare
-    )
-    return _Column(_Kind.BARE if is_plain else _Kind.BARE_DOUBTFUL, found)
-
-
-def _has_vector_name(path: FieldPath) -> bool:
-    """Inside an object, `values` could be those of anything but an embedding."""
-    name = folded(path[-1])
-    if _KEY_NAME.search(path[-1]) or _ABOUT_A_VECTOR.search(name):
-        return False
-    if len(path) > 1 and _PLAIN_VECTOR_NAME.fullmatch(folded(path[-2])):
-        return True
-    is_vague = len(path) > 1 and name == "values"
-    return bool(VECTOR_NAME.search(name)) and not is_vague
