@@ -143,3 +143,24 @@ def test_its_object_store_serves_its_replicas(stack, s3, tmp_path):
         index.settle()
         assert seen_from(fleet.api(), index).search(rows[7], k=1)[0]["id"] == "7"
     assert {name.rpartition(".")[2] for name in s3.files(url)} == {"rows", "vectors"}
+
+
+def test_its_object_store_erases_what_is_deleted(s3):
+    """However small a part of its volume. SeaweedFS vacuums each quarter hour, or when asked."""
+    client, secret = s3.client("s3://nearkin/erased"), os.urandom(500)
+    for number in range(30):
+        client.put(f"kept-{number}", os.urandom(50_000))
+
+    def is_held():
+        return any(secret in path.read_bytes() for path in s3.folder.glob("*.dat"))
+
+    def is_erased():
+        vacuum = f"http://127.0.0.1:{s3.ports['master.port']}/vol/vacuum"
+        httpx.get(vacuum, trust_env=False, timeout=60).raise_for_status()
+        return not is_held()
+
+    client.put("secret", secret)
+    assert is_held()
+    client.delete("secret")
+    wait_until(is_erased, 30, "the erasure", pause=1)
+    assert len(client.get("kept-29").bytes()) == 50_000

@@ -40,6 +40,7 @@ services:
       - -ip=s3
       - -ip.bind=0.0.0.0
       - -master.telemetry=false
+      - -master.garbageThreshold=0.00000001 # or deleted files stay until they are 30% of a volume
       - -master.volumeSizeLimitMB=1024
       - -volume.max=0
     environment: *keys
