@@ -61,6 +61,18 @@ def test_each_transaction_has_our_settings_and_leaves_none_behind(
     assert fill_pool(pooler, url) == before == {(default, "serializable", "0", "0")}
 
 
+@pytest.mark.parametrize("is_direct", [True, False])
+def test_statements_are_prepared_only_in_a_session_of_our_own(
+    postgres, pooler, tmp_path, is_direct
+):
+    url = postgres.new_database()
+    with closing(Local(tmp_path / "data", url if is_direct else pooler.in_front_of(url))) as local:
+        for _ in range(10):
+            with local.store.database.write() as connection:
+                prepared = connection.scalar(text("SELECT count(*) FROM pg_prepared_statements"))
+    assert bool(prepared) == is_direct
+
+
 @pytest.mark.parametrize("isolation", ["repeatable read", "serializable"])
 def test_writers_wait_their_turn_whatever_the_default_isolation(
     postgres, tmp_path, vectors, isolation

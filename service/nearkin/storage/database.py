@@ -14,7 +14,6 @@ from nearkin.errors import Damaged, DiskFull, Unavailable
 
 logger = logging.getLogger(__name__)
 
-PEEK = "SELECT i.id, i.version FROM names n JOIN indexes i ON i.id = n.index_id WHERE n.name = "
 LOCK_SECONDS = 60
 REPLACED = (
     "the data folder or its catalogue was moved, deleted or replaced while in use; put it back, or "

@@ -1,8 +1,8 @@
 """A catalogue on Postgres, reached directly or through a pooler such as PgBouncer.
 
-A pooler gives each transaction a different session, and a failover a different server. So nothing
-is kept in a session, neither a setting nor a prepared statement, and the first statement of every
-transaction asks whether its server is the primary.
+A pooler gives each transaction a different session, and a failover a different server. So the first
+statement of every transaction makes its settings, for that transaction alone, and asks whether its
+server is the primary.
 """
 
 import threading
@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 
 from nearkin.errors import Unavailable
-from nearkin.storage.database import LOCK_SECONDS, PEEK, Database, translated_errors
+from nearkin.storage.database import LOCK_SECONDS, Database, translated_errors
 
 _STALL_SECONDS = 300
 # The URL may override these. A host that has vanished is given up after about 30 seconds.
@@ -46,7 +46,8 @@ _BEGIN = f"""{_SERVER},
     set_config('idle_in_transaction_session_timeout', %s, true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
-_PEEK = f"{_SERVER}, found.* FROM (SELECT) AS one LEFT JOIN ({PEEK} %s) AS found ON true"
+_PEEK = f"""{_SERVER}, id, version FROM (SELECT) AS one
+    LEFT JOIN indexes ON id = (SELECT index_id FROM names WHERE name = %s)"""
 
 
 class _NotPrimary(Unavailable):
@@ -156,10 +157,9 @@ class Postgres(Database):
 
 def _create_engine(url: URL, **options: Any) -> Engine:
     # Last in, first out: a connection that has just been invalidated is the next to be opened.
-    engine = create_engine(
-        url, connect_args={"prepare_threshold": None}, pool_use_lifo=True, **options
-    )
+    engine = create_engine(url, pool_use_lifo=True, **options)
     event.listen(engine, "do_connect", _connect_to_primary)
+    event.listen(engine, "connect", _prepare_only_if_direct, insert=True)
     return engine
 
 
@@ -181,3 +181,13 @@ def _connect_to_primary(
         return dialect.connect(*arguments, **options | {"target_session_attrs": "read-write"})
     except dialect.loaded_dbapi.OperationalError as error:
         raise _NotPrimary from error
+
+
+def _prepare_only_if_direct(connection: Any, _record: object) -> None:
+    """Prepared statements make `peek` twice as fast, but need a session that is ours alone.
+
+    A pooler cannot know at login which process will serve, so it names one that it has made up.
+    """
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    connection.rollback()

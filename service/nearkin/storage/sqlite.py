@@ -13,12 +13,13 @@ import filelock
 from sqlalchemy import URL, Connection, Double, create_engine, literal_column, text
 
 from nearkin.errors import DiskFull, Unavailable
-from nearkin.storage.database import LOCK_SECONDS, PEEK, Database, busy, damaged, translated_errors
+from nearkin.storage.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
 from nearkin.storage.sqlite_files import SqliteFiles
 
 logger = logging.getLogger(__name__)
 
 SQLITE_FILE = "catalogue.sqlite"
+_PEEK = "SELECT i.id, i.version FROM names n JOIN indexes i ON i.id = n.index_id WHERE n.name = ?"
 _WAL_BYTES = 2**24  # past which a commit is followed by a checkpoint
 _READERS_MILLISECONDS = 200  # how long writers are kept waiting while a checkpoint waits for reads
 
@@ -102,7 +103,7 @@ class Sqlite(Database):
             self._require_in_place()
         try:
             with self._peek_lock:
-                found = self._peeker.execute(PEEK + "?", (name,)).fetchall()
+                found = self._peeker.execute(_PEEK, (name,)).fetchall()
         except sqlite3.DatabaseError:
             with translated_errors():  # entered only now, since it costs as much as the query
                 raise
