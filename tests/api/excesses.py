@@ -27,7 +27,8 @@ def excesses(size):
     yield "metadata's depth", "vectors", in_row + b"[" * 10**6, "nested too deeply"
     yield "a filter", "vectors/count", many(b'{"filter":{"a":[', b"[],", b"1]}}"), "4194304"
     yield "a filter's depth", "search", b'{"filter":' + b'{"$not":' * 10**5, "nested too deeply"
-    yield "fields", "search", many(b"{", b'"k":1,', b'"k":1}'), "too long"
+    yield "fields", "search", many(b"{", b'"k":1,', b'"k":1}'), "'k' stands twice"
+    yield "rows, cut off", "samples", many(b'{"vectors":[', b"1,", b""), rows
     conditions = b'{"filter":{"$or":[' + b'{"a":1},' * 100_000 + b"{}]}}"
     yield "a filter's conditions", "vectors/count", conditions, "1024 conditions"
     yield "k", "search", b'{"vector":[1,0],"k":1000000000}', "limit of 10000"

@@ -109,14 +109,20 @@ class Writer:
 
     def body(self, kind):
         if kind is wire.Search:
-            return self.object(id=self.text, k=lambda: "1", include_metadata=lambda: "null")
+            vectors = ["[1]", json.dumps([0.5] * 99), json.dumps("A" * 400)]
+            return self.object(
+                id=self.text,
+                vector=lambda: self.random.choice(vectors),
+                k=lambda: "1",
+                include_metadata=lambda: self.random.choice(["null", "true", "true"]),
+            )
         makers = {"vector": lambda: "[1]"} if kind is wire.Upsert else {}
         if kind is wire.Update or self.random.random() < 0.7:
             makers["metadata"] = self.document
         return self.object(items=lambda: self.rows(**makers))
 
 
-@pytest.mark.parametrize("decode", [parsing.decode_body, parsing._decode_long])
+@pytest.mark.parametrize("decode", [parsing.decode_body, parsing._decode_in_parts])
 @pytest.mark.parametrize("kind", [wire.Search, wire.Upsert, wire.Update])
 def test_a_body_is_refused_if_and_only_if_it_repeats_a_key(kind, decode):
     def read(body):

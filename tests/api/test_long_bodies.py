@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearkin.api.bodies import outline, parsing, wire
+from nearkin.api.bodies import parsing, wire
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
@@ -23,7 +23,7 @@ LIMITS = Settings(max_batch_rows=3)
 
 
 def decode_long(body, kind):
-    return parsing._decode_long(body, kind, LIMITS)
+    return parsing._decode_in_parts(body, kind, LIMITS)
 
 
 @settings(max_examples=150)
@@ -34,18 +34,10 @@ def decode_long(body, kind):
         st.tuples(st.just("include_metadata"), st.lists(TEXT, max_size=5)),
     ).flatmap(st.permutations),
     indent=st.sampled_from([None, 1]),
-    stretch=st.integers(1, 20),
 )
-def test_rows_are_found_among_any_text(fields, indent, stretch):
+def test_rows_are_found_among_any_text(fields, indent):
     body = json.dumps(dict(fields), indent=indent).encode()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(outline, "_STRETCH", stretch)
-        assert len(outline.outline_rows(body, 3, 10**6).cuts) == 1 + max(
-            1, len(dict(fields)["vectors"])
-        )
-        assert decode_long(body, wire.BatchSearch) == msgspec.json.decode(
-            body, type=wire.BatchSearch
-        )
+    assert decode_long(body, wire.BatchSearch) == msgspec.json.decode(body, type=wire.BatchSearch)
 
 
 @pytest.mark.parametrize(
@@ -56,15 +48,17 @@ def test_rows_are_found_among_any_text(fields, indent, stretch):
         b'{"id": 1, "vector": [], "payload": 1}]}',
         b'{"id": 1, "vector": [0, NaN]}]}',
         b'{"id": "caf\xe9", "vector": []}]}',
+        b'{"id": 1, "vector": [-Infinity]}, {"id": 2, "vector": []}]}',
+        b'{"id": "cut \\ud83d", "vector": []}]}',
         b"5]}",
         b'{"id": 1, "vector": []}], "itmes": 1}',
     ],
 )
 def test_a_mistake_gets_the_same_message(second):
     body, messages = b'{"items": [{"id": 0, "vector": []}, ' + second, []
-    for decode in (decode_long, lambda *arguments: parsing.decode_body(*arguments, LIMITS)):
+    for padding in (b"", b" " * 2**20):
         with pytest.raises(Invalid, match=r"items\[1\]|itmes") as raised:
-            decode(body, wire.Upsert)
+            parsing.decode_body(body.replace(b"[]}", b"[]}" + padding, 1), wire.Upsert, LIMITS)
         messages.append(str(raised.value))
     assert messages[0] == messages[1]
 

@@ -58,7 +58,7 @@ def check_body(data):
     with suppress(Invalid):
         parsing.decode_body(data, wire.Upsert, LIMITS)
     with suppress(Invalid):
-        found = parsing._decode_long(data or b"{}", wire.Upsert, LIMITS).items
+        found = parsing._decode_in_parts(data or b"{}", wire.Upsert, LIMITS).items
         whole = msgspec.json.decode(data, type=dict[str, msgspec.Raw])["items"]
         assert found == msgspec.json.decode(whole, type=list[wire.NewItem]) or whole == b"[]"
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nearkin.api.bodies.parsing import parse, too_many_rows
 from nearkin.arrays import Array, Floats
 from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
 from nearkin.errors import Invalid
+from nearkin.parsing import parse, too_many_rows
 from nearkin.search.filters import Filter, parse_filter
 from nearkin.settings import Settings
 from nearkin.storage.catalogue import IndexRecord

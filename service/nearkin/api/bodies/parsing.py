@@ -1,127 +1,133 @@
-"""From a body's bytes to its struct. A long body is parsed a row at a time."""
+"""From a body's bytes to its struct, or to a refusal that names the row or field at fault.
+
+A short, sound body is decoded in one call. Any other is decoded a field and a row at a time. In one
+call, a long body would keep the GIL for seconds, and could grow to thirty times its size in objects
+before its rows had been counted.
+"""
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cache, partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
+from msgspec import Raw, Struct
 
-from nearkin.api.bodies.malformed import describe_bad_value
-from nearkin.api.bodies.outline import outline_rows
-from nearkin.api.bodies.repeats import refuse_repeated_fields
+from nearkin.api.bodies.repeats import may_repeat_a_field, read_fields
 from nearkin.errors import Invalid
+from nearkin.parsing import Text, parse, too_many_rows
 from nearkin.settings import Settings
 
-T = TypeVar("T")
-S = TypeVar("S", bound=msgspec.Struct)
-Text = bytes | memoryview | msgspec.Raw
+S = TypeVar("S", bound=Struct)
 
 _LONG_BYTES = 2**20
 # Generous allowances, for indented JSON with every character escaped.
 _BYTES_PER_NUMBER, _BYTES_PER_METADATA_BYTE = 64, 8
 
-_fields_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_NO_ROWS = re.compile(rb"\[\s*+\]")
-_NULL = msgspec.Raw(b"null")
+_ROW_FIELDS = ("items", "vectors", "queries", "ids")
+_ROW_FIELD = re.compile(rb'"(%s)"\s*+:\s*+(?=\[)' % "|".join(_ROW_FIELDS).encode())
+_HAS_ROWS = re.compile(rb"\[\s*+[^]]")
+_TRAILING_TEXT = re.compile(r"trailing characters \(byte (\d+)\)")
+
+_skip_value = msgspec.json.Decoder(Raw).decode  # checks the syntax, and builds nothing
 
 
 def decode_body(body: bytes, kind: type[S], limits: Settings) -> S:
     body = body.removeprefix(BOM_UTF8) or b"{}"
-    if len(body) > _LONG_BYTES:
-        return _decode_long(body, kind, limits)
-    try:
-        asked = msgspec.json.decode(body, type=kind)
-    except (ValueError, msgspec.DecodeError, RecursionError):  # only such bodies are read again
-        asked = parse(partial(_decode_leniently, kind), body, "")
-    refuse_repeated_fields(body, asked, "the body")
-    return asked
+    if len(body) <= _LONG_BYTES:
+        try:
+            asked = msgspec.json.decode(body, type=kind)
+            if not may_repeat_a_field(body, asked):
+                return asked
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
+    return _decode_in_parts(body, kind, limits)
 
 
-def parse(decode: Callable[[Text], T], text: Text, place: str) -> T:
-    """`place` is where in the body the text stands, such as "items[3]"; "" for the whole."""
-    try:
-        return decode(text)
-    except msgspec.ValidationError as error:
-        problem, at, path = str(error).partition(" - at `$")
-        where = f"{place}{path if at else '`'}".removeprefix(".")
-        raise Invalid(f"{problem} - at `{where}" if at or place else problem) from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        problem = f"{place or 'the body'} is not valid JSON in UTF-8: {error}"
-        raise Invalid(describe_bad_value(bytes(text), place) or problem) from None
-    except RecursionError:
-        raise Invalid(f"{place or 'the body'} is nested too deeply") from None
-
-
-def too_many_rows(count: object, limits: Settings) -> Invalid:
-    return Invalid(
-        f"the request has {count} rows, over the limit of {limits.max_batch_rows}; "
-        "send them in batches"
-    )
-
-
-def _decode_leniently(kind: type[S], body: Text) -> S:
+def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
     """An optional field that is null takes its default, as many clients send what is unset."""
-    fields = msgspec.structs.fields(kind)
-    optional = {field.name for field in fields if not field.required}
-    sent = _fields_decoder.decode(body)
-    if unknown := next((name for name in sent if name not in kind.__struct_fields__), None):
-        known = ", ".join(sorted(kind.__struct_fields__))
-        raise Invalid(f"unknown field `{unknown[:200]}`; this route takes {known}")
-    kept = {name: raw for name, raw in sent.items() if raw != _NULL or name not in optional}
-    return msgspec.json.decode(msgspec.json.encode(kept), type=kind)
+    fields, rows = {}, {}
+    for name, raw in parse(partial(_read_body, kind, limits), body, "").items():
+        if name in _ROW_FIELDS and (decoded := _decode_rows(memoryview(raw), kind, name, limits)):
+            fields[name], rows[name] = Raw(b"[]"), decoded
+        elif raw != Raw(b"null") or name in _required_fields(kind):
+            fields[name] = raw
+    if sum(map(len, fields.values())) > _vector_bytes(limits) + limits.max_filter_bytes:
+        raise _too_long(
+            "the body, apart from its rows,", f"a filter {limits.max_filter_bytes}", limits
+        )
+    asked = parse(partial(msgspec.json.decode, type=kind), msgspec.json.encode(fields), "")
+    return msgspec.structs.replace(asked, **rows)
 
 
-def _decode_long(body: bytes, kind: type[S], limits: Settings) -> S:
-    vector_bytes = _BYTES_PER_NUMBER * limits.max_dimension + _LONG_BYTES
-    row_bytes = vector_bytes + _BYTES_PER_METADATA_BYTE * limits.max_metadata_bytes
-    other_bytes = vector_bytes + limits.max_filter_bytes
-    view, rows = memoryview(body), []
-    outline = outline_rows(body, limits.max_batch_rows, max(row_bytes, other_bytes))
-    field, cuts = outline or ("", [len(body) - 1, len(body)])
-    if len(cuts) - 1 > limits.max_batch_rows:
-        raise too_many_rows(f"at least {len(cuts) - 1}", limits)
-    if field in kind.__struct_fields__ and not _NO_ROWS.match(body, cuts[0]):
-        decode = _row_decoder(kind, field).decode
-        for row, (before, end) in enumerate(pairwise(cuts)):
-            text, place = view[before + 1 : end], f"{field}[{row}]"
-            if len(text) > row_bytes:
-                raise _too_long(text, place, f"metadata {limits.max_metadata_bytes} bytes", limits)
-            rows.append(parse(decode, text, place))
-            if field == "items":  # the other rows are not objects
-                refuse_repeated_fields(bytes(text), rows[-1], place)
-    head, tail = view[: cuts[0] + 1], view[cuts[-1] :]
-    if len(head) + len(tail) > other_bytes:
-        rest = b"".join([head[:_LONG_BYTES], tail[:_LONG_BYTES]])
-        raise _too_long(rest, "", f"a filter {limits.max_filter_bytes} bytes", limits)
-    rest = b"".join([head, tail])
-    asked = parse(partial(_decode_leniently, kind), rest, "")
-    refuse_repeated_fields(rest, asked, "the body")
-    if rows:
-        setattr(asked, field, rows)
-    return asked
+def _read_body(kind: type[Struct], limits: Settings, body: Text) -> dict[str, Raw]:
+    """Its fields. If it is long and not JSON, the fault is told by its row, where it has one."""
+    try:
+        return read_fields(kind, "the body", body)
+    except (msgspec.DecodeError, RecursionError):
+        text = memoryview(body)
+        found = _ROW_FIELD.search(text[:_LONG_BYTES]) if len(text) > _LONG_BYTES else None
+        if found and (name := found[1].decode()) in kind.__struct_fields__:
+            _decode_rows(text[found.end() :], kind, name, limits)
+        raise
+
+
+def _decode_rows(text: memoryview, kind: type[Struct], field: str, limits: Settings) -> list[Any]:
+    """The rows of the list with which the text starts, if it does. They are counted first."""
+    if not _HAS_ROWS.match(text):
+        return []
+    ends = list(islice(_ends_of_rows(text), limits.max_batch_rows + 1))
+    if len(ends) > limits.max_batch_rows:
+        raise too_many_rows(f"at least {len(ends)}", limits)
+    most_bytes = _vector_bytes(limits) + _BYTES_PER_METADATA_BYTE * limits.max_metadata_bytes
+    decode, rows = _row_decoder(kind, field).decode, []
+    for number, (before, end) in enumerate(pairwise([0, *ends])):
+        row_text, place = text[before + 1 : end], f"{field}[{number}]"
+        if len(row_text) > most_bytes:
+            parse(_skip_value, row_text, place)  # a row that is not JSON only seems too long
+            raise _too_long(place, f"metadata {limits.max_metadata_bytes}", limits)
+        rows.append(row := parse(decode, row_text, place))
+        if field == "items" and may_repeat_a_field(bytes(row_text), row):
+            read_fields(type(row), place, row_text)
+    return rows
+
+
+def _ends_of_rows(text: memoryview) -> Iterator[int]:
+    """Where a list has its commas and its "]". A row that is not JSON runs to the text's end.
+
+    msgspec tells where a value ends only by refusing the text that follows it.
+    """
+    end = 0
+    while end == 0 or text[end : end + 1] == b",":
+        trailing = None
+        try:
+            _skip_value(text[end + 1 :])
+        except (msgspec.DecodeError, RecursionError) as error:
+            trailing = _TRAILING_TEXT.search(str(error))
+        end = end + int(trailing[1]) if trailing else len(text)
+        yield end
 
 
 @cache
-def _row_decoder(kind: type[msgspec.Struct], field: str) -> msgspec.json.Decoder[Any]:
+def _required_fields(kind: type[Struct]) -> set[str]:
+    return {field.name for field in msgspec.structs.fields(kind) if field.required}
+
+
+@cache
+def _row_decoder(kind: type[Struct], field: str) -> msgspec.json.Decoder[Any]:
     declared = get_type_hints(kind)[field]
     [listed] = (form for form in (declared, *get_args(declared)) if get_origin(form) is list)
     return msgspec.json.Decoder(get_args(listed)[0])
 
 
-def _too_long(text: Text, place: str, other_limit: str, limits: Settings) -> Invalid:
-    """Unless it only seems so, because it is not JSON, or has a stray quote or bracket."""
-    start = bytes(memoryview(text)[:_LONG_BYTES])
-    try:
-        parse(
-            msgspec.json.Decoder(msgspec.Raw).decode, start[: start.rfind(b",") + 1] or start, place
-        )
-    except Invalid as error:
-        if not str(error).endswith("truncated"):
-            return error
+def _vector_bytes(limits: Settings) -> int:
+    return _BYTES_PER_NUMBER * limits.max_dimension + _LONG_BYTES
+
+
+def _too_long(place: str, other_limit: str, limits: Settings) -> Invalid:
     return Invalid(
-        f"{place or 'the body, apart from its rows,'} is too long: a vector has a limit of "
-        f"{limits.max_dimension} values, and {other_limit}"
+        f"{place} is too long: a vector has a limit of {limits.max_dimension} values, "
+        f"and {other_limit} bytes"
     )
