@@ -24,6 +24,7 @@ def test_metrics_describe_indexes_jobs_and_times(server, trained_index):
     assert grown["requests_total", "count_vectors", "422"] == 1
     assert grown["request_seconds_count", "count_vectors"] == 2
     assert grown["request_seconds_bucket", "0.0001", "count_vectors"] == 0
+    assert ("request_seconds_bucket", "0.00025", "count_vectors") in after
     assert grown["request_seconds_bucket", "50", "count_vectors"] == 2
     assert 0.0002 < grown["request_seconds_sum", "count_vectors"] < 100
     assert after["index_rows", trained_index.name] == 600
@@ -54,6 +55,20 @@ def test_counts_cover_every_process_and_outlive_one(start_server):
     os.kill(search_until_served_by(2).pop(), signal.SIGKILL)
     wait_until(lambda: len(log_lines(server, message="Application startup complete.")) == 3)
     search_until_served_by(3)
+
+
+def test_the_load_of_a_process_that_was_killed_is_not_reported(start_server):
+    server = start_server(workers=2, background_worker=False, log_level="debug")
+    index = server.create(2)
+    wait_until(lambda: len(log_lines(server, message="Application startup complete.")) == 2)
+    server.http.headers["Connection"] = "close"
+    with send(server, "POST", f"{index.path}/vectors", b" " * 2**20, 2**21):
+        wait_until(lambda: scrape(server)["buffered_bytes",] == 2**20)
+        for line in log_lines(server, message="Application startup complete."):
+            os.kill(line["pid"], signal.SIGKILL)
+    wait_until(lambda: len(log_lines(server, message="Application startup complete.")) == 4)
+    assert scrape(server)["buffered_bytes",] == 0
+    assert scrape(server)["requests_total", "create_index", "201"] == 1
 
 
 def test_every_answer_has_an_id_that_finds_its_line_in_the_log(keyed, stranger):

@@ -18,7 +18,7 @@ from nearkin.api.admission.capacity import LANES
 from nearkin.api.dispatch import Dispatcher
 from nearkin.api.openapi import schema_route
 from nearkin.api.routes import console, files, health, indexes, jobs, search, training, vectors
-from nearkin.api.routing import UNKNOWN, RouteTable
+from nearkin.api.routing import RouteTable
 from nearkin.api.service import Service
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
@@ -39,9 +39,7 @@ def _create_app(settings: Settings) -> ASGIApp:
         # The lanes decide who gets a thread. One more share is for the routes outside them.
         threads = (len(LANES) + 1) * settings.max_running_requests
         anyio.to_thread.current_default_thread_limiter().total_tokens = threads
-        service = Service(
-            settings, sorted({route.name for route in (UNKNOWN, *ROUTE_TABLE.routes)})
-        )
+        service = Service(settings)
         publisher = asyncio.create_task(service.publish_load())
         yield {"service": service}
         publisher.cancel()

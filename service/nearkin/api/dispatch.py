@@ -7,7 +7,7 @@ import re
 import secrets
 from contextlib import AsyncExitStack
 from itertools import count
-from time import perf_counter_ns
+from time import perf_counter
 
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from starlette.responses import Response
@@ -17,6 +17,7 @@ from nearkin.api.admission.access import Access, Authorizer, Headers
 from nearkin.api.admission.arguments import check_no_body, check_parameters
 from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
 from nearkin.api.errors import as_refusal, error_response
+from nearkin.api.monitoring.counters import count_request
 from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
@@ -29,7 +30,7 @@ logger = logging.getLogger("nearkin.requests")
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _JSON = (b"content-type", b"application/json")
 _OPTIONS_BYTES = 2**16
-_SLOW_NANOSECONDS = 10**9
+_SLOW_SECONDS = 1
 
 
 class Dispatcher:
@@ -45,7 +46,7 @@ class Dispatcher:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._lifespan(scope, receive, send)
-        started, headers = perf_counter_ns(), dict(scope["headers"])
+        started, headers = perf_counter(), dict(scope["headers"])
         service: Service = scope["state"]["service"]
         tag = headers.get(b"x-request-id")
         if not (tag and _REQUEST_ID.fullmatch(tag)):
@@ -79,10 +80,10 @@ class Dispatcher:
         finally:
             if share.counted:
                 share.give_back()
-            elapsed = perf_counter_ns() - started
-            service.tallies.add(route.name, reply.status if reply else 200, elapsed)
-            if reply or self._logs_all or elapsed > _SLOW_NANOSECONDS:
-                _log(scope, route, reply, elapsed)
+            seconds = perf_counter() - started
+            count_request(route.name, reply.status if reply else 200, seconds)
+            if reply or self._logs_all or seconds > _SLOW_SECONDS:
+                _log(scope, route, reply, seconds)
 
     async def _read_body(
         self, route: Route, headers: Headers, receive: Receive, share: Share
@@ -160,11 +161,11 @@ class _Reply:
         await self({"type": "http.response.body", "body": response.body})
 
 
-def _log(scope: Scope, route: Route, reply: _Reply | None, elapsed: int) -> None:
+def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> None:
     """With no header, parameter or body, nor a refusal's message: any might hold a key or data."""
     status = reply.status if reply else 200
     is_quiet = route.quiet or route.access is not Access.ADMIN
-    is_routine = is_quiet and status < 400 and elapsed <= _SLOW_NANOSECONDS
+    is_routine = is_quiet and status < 400 and seconds <= _SLOW_SECONDS
     level = logging.ERROR if status >= 500 else logging.DEBUG if is_routine else logging.INFO
     if not logger.isEnabledFor(level):
         return
@@ -172,7 +173,7 @@ def _log(scope: Scope, route: Route, reply: _Reply | None, elapsed: int) -> None
     fields = {
         "route": route.name,
         "status": status,
-        "milliseconds": round(elapsed / 1e6, 2),
+        "milliseconds": round(1000 * seconds, 2),
         "client": scope["client"] and scope["client"][0],
         "code": error.get("code"),
         "cause": error.get("message") if status >= 500 else None,

@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from nearkin.api.admission.capacity import LANES, Budget, Lane
-from nearkin.api.monitoring.counters import Tallies
+from nearkin.api.monitoring.counters import BUFFERED_BYTES, LANE_REQUESTS
 from nearkin.api.monitoring.readiness import Readiness
 from nearkin.errors import NearkinError
 from nearkin.indexes.audit import Auditor
@@ -24,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, settings: Settings, routes: Sequence[str]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.store = Store(settings)
         self.store.guard_files()
@@ -35,7 +34,6 @@ class Service:
         self.lanes = {name: Lane(name, settings) for name in LANES}
         self.budget = Budget(settings.max_buffered_bytes)
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
-        self.tallies = Tallies(routes, gauges=1 + 2 * len(LANES))
         self.watchers = 0  # requests that are waiting for a job to end
         self._just_checked: dict[str, Snapshot | None] = {}
         self._stopping = threading.Event()
@@ -59,8 +57,10 @@ class Service:
     async def publish_load(self) -> None:
         """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""
         while True:
-            in_lanes = (n for lane in self.lanes.values() for n in (lane.running, lane.waiting))
-            self.tallies.set_gauges([self.budget.used, *in_lanes])
+            BUFFERED_BYTES.set(self.budget.used)
+            for name, lane in self.lanes.items():
+                LANE_REQUESTS.labels(name, "running").set(lane.running)
+                LANE_REQUESTS.labels(name, "waiting").set(lane.waiting)
             await asyncio.sleep(0.25)
 
     def _keep_house(self) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 import uvicorn
 
 from nearkin.api.admission.access import is_loopback
-from nearkin.api.monitoring.counters import share_tallies
+from nearkin.api.monitoring.counters import shared_counters
 from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
 from nearkin.cli.startup import open_migrated_store
 from nearkin.errors import Misconfigured
@@ -28,11 +28,10 @@ def run_server() -> None:
             "NEARKIN_API_KEY, or serve on 127.0.0.1"
         )
     open_migrated_store(settings).close()
-    if settings.workers > 1:
-        share_tallies()
     # uvicorn raises the signal again once it has shut down; the worker must still be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with _supervised_worker() if settings.background_worker else nullcontext():
+    worker = _supervised_worker() if settings.background_worker else nullcontext()
+    with worker, shared_counters(settings.workers):
         uvicorn.run(
             "nearkin.api.app:create_served_app",
             factory=True,

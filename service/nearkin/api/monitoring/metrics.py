@@ -3,27 +3,18 @@
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
-from itertools import product
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    InfoMetricFamily,
-    Metric,
-)
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
-from nearkin.api.admission.capacity import LANES
-from nearkin.api.monitoring.counters import BUCKET_SECONDS
+from nearkin.api.monitoring.counters import collect_counters
 from nearkin.api.service import Service
 from nearkin.errors import NearkinError
 from nearkin.jobs.queue import active_jobs
 from nearkin.storage.catalogue import read_indexes
 from nearkin.storage.tables import jobs
 
-_BOUNDS = [*(f"{seconds:g}" for seconds in BUCKET_SECONDS), "+Inf"]
 _OF_AN_INDEX = {
     "rows": ("live_rows", "Rows in the index"),
     "unindexed_rows": ("unindexed", "Rows that have no codes yet"),
@@ -46,12 +37,17 @@ def _gauges(
 
 
 class Metrics(Collector):
+    """The counts of requests, and the state of the store at the moment of the scrape."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
 
     def collect(self) -> Iterator[Metric]:
         yield InfoMetricFamily("nearkin_build", "The version", {"version": version("nearkin")})
-        yield from self._of_requests()
+        for family in collect_counters():
+            for labels in (sample.labels for sample in family.samples if "le" in sample.labels):
+                labels["le"] = labels["le"].removesuffix(".0")  # as queries and alerts spell it
+            yield family
         try:
             with self._service.store.database.read() as connection:
                 stored = [*_of_indexes(connection), *self._of_jobs(connection)]
@@ -61,23 +57,6 @@ class Metrics(Collector):
             stored = []
         yield _gauge("store_up", "1 if the database and the data folder answered", bool(stored))
         yield from stored
-
-    def _of_requests(self) -> Iterator[Metric]:
-        requests = CounterMetricFamily(
-            "nearkin_requests", "Requests that have ended", labels=["route", "status"]
-        )
-        times = HistogramMetricFamily(
-            "nearkin_request_seconds", "From a request's head to its answer", labels=["route"]
-        )
-        for route, statuses, buckets, seconds in self._service.tallies.read():
-            for status, number in statuses.items():
-                requests.add_metric([route, str(status)], number)
-            times.add_metric([route], list(zip(_BOUNDS, buckets, strict=True)), seconds)
-        yield from (requests, times)
-        buffered, *in_lanes = self._service.tallies.read_gauges()
-        yield _gauge("buffered_bytes", "Large bodies and answers in memory", buffered)
-        lanes = zip(product(LANES, ("running", "waiting")), in_lanes, strict=False)
-        yield _gauges("lane_requests", "Requests that need a thread", ["lane", "state"], lanes)
 
     def _of_jobs(self, connection: Connection) -> Iterator[Metric]:
         kinds = select(jobs.c.kind, jobs.c.state, func.count()).group_by(jobs.c.kind, jobs.c.state)

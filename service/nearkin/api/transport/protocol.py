@@ -13,6 +13,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from nearkin.api.errors import error_response
+from nearkin.api.monitoring.counters import count_request
 from nearkin.api.routing import UNKNOWN
 from nearkin.api.service import Service
 from nearkin.errors import HeadTooLarge, Malformed, NearkinError, TooSlow, Unavailable
@@ -169,7 +170,7 @@ class HttpProtocol(HttpToolsProtocol):
         if (
             not isinstance(error, TooSlow) or self._head_bytes
         ):  # or the dispatcher counts the request
-            self._service.tallies.add(UNKNOWN.name, error.status, 0)
+            count_request(UNKNOWN.name, error.status, 0)
         fields = {"request_id": None, "status": error.status, "code": error.code}
         fields["client"] = self.client and self.client[0]
         logger.info("ended a connection: %s", error, extra={"fields": fields})
