@@ -41,8 +41,8 @@ def dissect(names: list[str], report: Report) -> None:
     rows = []
     for data in map(load_set, names):
         with nearkin_engine.open_engine(data) as engine:
-            nearkin_engine.load_at_once(engine)
-            snapshot = engine.snapshot()
+            nearkin_engine.load_at_once(engine, data)
+            snapshot = nearkin_engine.snapshot_of(engine)
             model, plan_at = snapshot.model.model, partial(nearkin_engine.plan_at, snapshot)
             reach, doubt, _ = calibrated_effort(snapshot, snapshot.model, K, 0.95, snapshot.count)
             plans = plan_at(-math.inf, 0, K), plan_at(reach, 0, K), plan_at(reach, doubt)

@@ -38,9 +38,13 @@ def _opq_bytes(data: DataSet) -> int:
 def _ours(data: DataSet, row_bytes: int) -> tuple[float, int]:
     """Recall, and the number of lists."""
     with nearkin_engine.open_engine(data) as engine:
-        nearkin_engine.load_at_once(engine, TrainingOptions(code_bytes=row_bytes - TERM_BYTES))
-        lists = engine.snapshot().model.model.lists
-        searcher = nearkin_engine.from_codes(engine.snapshot(), round(_PROBED_SHARE * lists))
+        nearkin_engine.load_at_once(
+            engine, data, TrainingOptions(code_bytes=row_bytes - TERM_BYTES)
+        )
+        lists = nearkin_engine.snapshot_of(engine).model.model.lists
+        searcher = nearkin_engine.from_codes(
+            nearkin_engine.snapshot_of(engine), round(_PROBED_SHARE * lists)
+        )
         return _recall(searcher.labels(searcher.many(data.queries)), data), lists
 
 

@@ -79,11 +79,11 @@ def _on_all_cores(searcher: Searcher) -> Searcher:
 
 def _as_users_meet_it(data: DataSet, tuned: dict[float, Setting]) -> list[str]:
     with nearkin_engine.open_engine(data) as engine:
-        deleted = nearkin_engine.load_as_users_do(engine)
+        deleted = nearkin_engine.load_as_users_do(engine, data)
         truth = truth_among(data, np.setdiff1d(np.arange(len(data.rows)), deleted))
         row = [data.name]
         for target, setting in tuned.items():
-            searcher = nearkin_engine.calibrated(engine.snapshot(), target)
+            searcher = nearkin_engine.calibrated(nearkin_engine.snapshot_of(engine), target)
             recall = recall_of(searcher, data.queries, truth)
             pair = [partial(one_by_one, s, data.queries) for s in (searcher, setting.searcher())]
             speed, tuned_speed = interleaved(pair)
@@ -99,7 +99,7 @@ def compare(names: list[str], peers: list[str], report: Report, held: bool = Fal
     for data in map(load_set, names):
         theirs = [peer_settings(peer, data) for peer in peers]
         with nearkin_engine.open_engine(data) as engine, threadpool_limits(1):
-            nearkin_engine.load_at_once(engine)
+            nearkin_engine.load_at_once(engine, data)
             ours = nearkin_engine.contender(engine)
             for target, found in best_settings(
                 [ours], data.queries, data.neighbours, TARGETS

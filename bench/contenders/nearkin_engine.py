@@ -1,4 +1,4 @@
-"""Nearkin's engine: an index that the service's own jobs built, searched as its routes do."""
+"""Nearkin's engine: an index that the service's own jobs built, in this process."""
 
 import tempfile
 import time
@@ -12,89 +12,80 @@ from bench.contenders.base import Contender, K, Searcher
 from bench.sets import DataSet
 from nearkin import _native
 from nearkin.arrays import Array, Floats, stretches
-from nearkin.indexes.lifecycle import create_index
-from nearkin.indexes.store import Store
-from nearkin.indexes.writing import changes
-from nearkin.indexes.writing.writer import Decide, Writer
+from nearkin.engine import Batch, Engine
+from nearkin.engine.opening import open_store
+from nearkin.engine.requests import Delete, NewIndex
 from nearkin.jobs.attempt import attempt
-from nearkin.jobs.queue import active_jobs, read_job
-from nearkin.jobs.scheduler import Scheduler
+from nearkin.jobs.queue import active_jobs
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.assembly import Chosen, assemble
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.loose_files import GRACE_SECONDS, sweep
-from nearkin.storage.migrate import migrate
 
-
-class Engine:
-    """A store with one index, whose jobs run in this process when asked to."""
-
-    def __init__(self, store: Store, data: DataSet) -> None:
-        self.store, self.data = store, data
-        self._writer, self.scheduler = Writer(store), Scheduler(store)
-        create_index(store, "bench", data.dimension, data.metric)
-
-    def snapshot(self) -> Snapshot:
-        return self.store.snapshot("bench")
-
-    def write(self, decide: Decide) -> None:
-        self._writer.write(self.snapshot(), decide)
-
-    def add(self, rows: slice) -> None:
-        ids = [b"%d" % row for row in range(rows.start, rows.stop)]
-        self.write(changes.upsert(ids, self.data.rows[rows], [b""] * len(ids)))
-
-    def stored_bytes(self) -> int:
-        """Segments and model, once replaced files have been swept."""
-        time.sleep(GRACE_SECONDS)
-        sweep(self.store.database, self.store.files)
-        return sum(f.stat().st_size for f in (self.store.settings.data_dir / "files").iterdir())
-
-    def settle(self) -> None:
-        while True:
-            self.scheduler.queue_upkeep(at_once=True)
-            with self.store.database.read() as connection:
-                waiting = active_jobs(connection)
-            if not waiting:
-                return
-            job = self.scheduler.queue.claim(waiting[0])
-            assert job
-            attempt(self.store, job, lambda done: None)
-            with self.store.database.read() as connection:
-                ended = read_job(connection, job.id)
-            assert ended.state == "succeeded", ended.error
+INDEX = "bench"
 
 
 @contextmanager
 def open_engine(data: DataSet) -> Iterator[Engine]:
+    """A store with one empty index, and no worker: `settle` runs its jobs."""
     with tempfile.TemporaryDirectory(prefix="nearkin-bench-") as folder:
         settings = Settings(data_dir=Path(folder), database_url=None, max_tail_bytes=2**40)
-        with closing(Store(settings)) as store:
-            migrate(store.database)
-            yield Engine(store, data)
+        with closing(Engine(open_store(settings))) as engine:
+            engine.create_index(NewIndex(name=INDEX, dimension=data.dimension, metric=data.metric))
+            yield engine
 
 
-def load_at_once(engine: Engine, options: TrainingOptions | None = None) -> None:
-    for part in stretches(len(engine.data.rows), 20_000):
-        engine.add(part)
+def snapshot_of(engine: Engine) -> Snapshot:
+    return engine.index(INDEX).snapshot
+
+
+def add(engine: Engine, data: DataSet, rows: slice) -> None:
+    ids = range(rows.start, rows.stop)
+    engine.index(INDEX).write(Batch(ids, data.rows[rows], [b""] * len(ids)))
+
+
+def stored_bytes(engine: Engine) -> int:
+    """Segments and model, once replaced files have been swept."""
+    time.sleep(GRACE_SECONDS)
+    sweep(engine.store.database, engine.store.files)
+    return sum(f.stat().st_size for f in (engine.settings.data_dir / "files").iterdir())
+
+
+def settle(engine: Engine) -> None:
+    while True:
+        engine.scheduler.queue_upkeep(at_once=True)
+        with engine.store.database.read() as connection:
+            waiting = active_jobs(connection)
+        if not waiting:
+            return
+        job = engine.scheduler.queue.claim(waiting[0])
+        assert job
+        attempt(engine.store, job, lambda done: None)
+        ended = engine.jobs.get(job.id)
+        assert ended.state == "succeeded", ended.error
+
+
+def load_at_once(engine: Engine, data: DataSet, options: TrainingOptions | None = None) -> None:
+    for part in stretches(len(data.rows), 20_000):
+        add(engine, data, part)
     if options:
-        engine.scheduler.request_training("bench", options, None)
-    engine.settle()
+        engine.jobs.train(INDEX, options)
+    settle(engine)
 
 
-def load_as_users_do(engine: Engine) -> Array:
+def load_as_users_do(engine: Engine, data: DataSet) -> Array:
     """In batches of 200, with upkeep four times on the way. Deletes a tenth, and returns it."""
-    count = len(engine.data.rows)
+    count = len(data.rows)
     batches = list(stretches(count, 200))
     for number, part in enumerate(batches, 1):
-        engine.add(part)
+        add(engine, data, part)
         if number % (len(batches) * 2 // 9) == 0:
-            engine.settle()
+            settle(engine)
     deleted = np.random.default_rng(0).choice(count, count // 10, replace=False)
-    engine.write(changes.delete_ids([b"%d" % row for row in deleted]))
-    engine.settle()
+    engine.index(INDEX).delete(Delete(ids=deleted.tolist()))
+    settle(engine)
     return deleted
 
 
@@ -125,7 +116,7 @@ def plan_at(snapshot: Snapshot, reach: float, doubt: float, rerank: int = -1) ->
 
 def contender(engine: Engine) -> Contender:
     """The default model, with the two knobs that calibration would set."""
-    snapshot = engine.snapshot()
+    snapshot = snapshot_of(engine)
     assert snapshot.model
     model = snapshot.model.model
 
@@ -136,7 +127,7 @@ def contender(engine: Engine) -> Contender:
     return Contender(
         "Nearkin",
         f"{model.lists} lists, {model.code_bytes} bytes" + ", 4-bit" * (model.quantizer.bits == 4),
-        engine.stored_bytes() / snapshot.count,
+        stored_bytes(engine) / snapshot.count,
         np.arange(-1, 2.5, 0.01).round(3).tolist(),
         (0.5, 1, 1.5, 2, 2.5, 3, 4, 6),
         at,

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from nearkin.api.bodies import parsing, wire
-from nearkin.api.bodies.decoding import Patches, decode_metadata
 from nearkin.errors import Invalid
+from nearkin.indexes.checks import Patches, stored_metadata
 from tests.api.helpers import new_name, refusal
 from tests.filters.segments import LIMITS
 from tests.support.server import ok
@@ -127,7 +127,7 @@ class Writer:
 def test_a_body_is_refused_if_and_only_if_it_repeats_a_key(kind, decode):
     def read(body):
         raws = [item.metadata for item in getattr(decode(body, kind, LIMITS), "items", [])]
-        (Patches if kind is wire.Update else decode_metadata)(raws, LIMITS, str)
+        (Patches if kind is wire.Update else stored_metadata)(raws, LIMITS, str)
 
     random, refused = Random(0), 0
     for _ in range(600):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin.api.bodies import parsing, wire
+from nearkin.engine import requests
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
@@ -69,7 +70,7 @@ def test_no_damaged_body_is_taken_for_a_whole_one():
     damaged += [body.replace(*change) for change in [(b"]", b"}"), (b"]", b",]"), (b"[", b"[,")]]
     for text in [*damaged, body + body, b"[" + body + b"]"]:
         with pytest.raises(Invalid):
-            decode_long(text, wire.Fetch)
-    assert decode_long(body, wire.Fetch).ids == ["a", 'b,"', 3]
+            decode_long(text, requests.Fetch)
+    assert decode_long(body, requests.Fetch).ids == ["a", 'b,"', 3]
     with pytest.raises(Invalid, match="limit of 3"):
-        decode_long(body.replace(b"3", b"3, 4"), wire.Fetch)
+        decode_long(body.replace(b"3", b"3, 4"), requests.Fetch)

@@ -6,8 +6,8 @@ import pytest
 
 from nearkin.api.admission.access import Access
 from nearkin.api.app import ROUTE_TABLE
-from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
+from nearkin.engine.requests import NewIndex
 
 
 def test_no_route_hides_another():
@@ -27,7 +27,7 @@ def test_a_route_must_say_who_may_call_it():
 
 
 def test_a_declaration_that_does_not_fit_its_function_is_refused():
-    def with_model(body: schemas.NewIndex): ...
+    def with_model(body: NewIndex): ...
 
     async def with_parameter(limit: int): ...
 

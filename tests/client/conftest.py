@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+import nearkin
 from nearkin import AsyncClient, Client
 from nearkin.client import AsyncIndex
 from tests.support.server import Server
@@ -50,13 +51,23 @@ class Awaited:
         return Awaited(result, self._runner) if isinstance(result, AsyncIndex) else result
 
 
-@pytest.fixture(params=["blocking", "async"])
-def connect(request, server):
+@pytest.fixture(params=["blocking", "async", "local"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def connect(kind, server, monkeypatch):
+    """Gives clients of one kind. A local one opens the server's folder, and shares its worker."""
+    monkeypatch.setenv("NEARKIN_BACKGROUND_WORKER", "false")
     with asyncio.Runner() as runner:
         clients = []
 
         def connect(url=server.url, api_key=KEY, **settings):
-            if request.param == "blocking":
+            if kind == "local":
+                clients.append(nearkin.open(server.data_dir))
+                vars(clients[-1]._transport).update(settings)
+            elif kind == "blocking":
                 clients.append(Client(url, api_key, **settings))
             else:
                 clients.append(Awaited(AsyncClient(url, api_key, **settings), runner))

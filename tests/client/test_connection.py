@@ -49,6 +49,11 @@ class Flaky(BaseHTTPRequestHandler):
     do_GET = do_POST = do_DELETE = do_PATCH = do_PUT = relay
 
 
+@pytest.fixture(params=["blocking", "async"])
+def kind(request):
+    return request.param
+
+
 @pytest.fixture
 def proxy(server):
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as proxy:

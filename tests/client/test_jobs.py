@@ -4,11 +4,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import nearkin
 from nearkin import Client
-from nearkin.client import Conflict, JobFailed, NotFound, TimedOut
-from tests.store.local import NAME, Local
+from nearkin.client import Conflict, Invalid, JobFailed, NotFound, TimedOut
 from tests.support.damage import break_compaction
 from tests.support.server import Index
+from tests.support.stepped import NAME, SteppedEngine
 
 
 def test_samples_training_and_recall(connect, name, embeddings):
@@ -47,6 +48,15 @@ def test_files_are_streamed_and_a_bad_one_fails_its_job(client, name, tmp_path, 
     assert pickle.loads(pickle.dumps(raised.value)).job.state == "failed"
 
 
+def test_a_files_options_are_heeded_and_checked(client, name, tmp_path):
+    index, file = client.create_index(name, 2), tmp_path / "rows.csv"
+    file.write_text('id,vector,zip,secret\na,"[1, 2]",1234,hunter2\n')
+    index.import_file(file, ignore="secret", text_column=["zip"], header=None)
+    assert index.fetch(["a"])[0].metadata == {"zip": "1234"}
+    with pytest.raises(Invalid, match="ignored"):
+        index.import_file(file, ignored=["zip"])
+
+
 def test_indexes_and_aliases(client, name):
     client.create_index(name, 2)
     with pytest.raises(Conflict):
@@ -63,8 +73,13 @@ def test_indexes_and_aliases(client, name):
         client.jobs("")
 
 
-def test_waiting_ends_at_the_timeout_or_the_cancel(start_server, embeddings):
-    with Client(start_server(background_worker=False).url) as client:
+@pytest.mark.parametrize("kind", ["blocking", "local"])
+def test_waiting_ends_at_the_timeout_or_the_cancel(kind, start_server, embeddings, monkeypatch):
+    monkeypatch.setenv("NEARKIN_BACKGROUND_WORKER", "false")
+    is_local = kind == "local"
+    with (
+        nearkin.open() if is_local else Client(start_server(background_worker=False).url) as client
+    ):
         index = client.create_index("idle", 384)
         index.add_samples(embeddings.rows[:300])
         job = index.train(wait=False)
@@ -96,7 +111,7 @@ def test_settle_raises_the_error_of_upkeep_that_failed(client, server, name):
 def test_settle_waits_for_one_retry_of_a_flush(start_server):
     """With no worker, the test ends each flush itself."""
     server = start_server(background_worker=False)
-    with Client(server.url) as client, closing(Local(server.data_dir, None)) as local:
+    with Client(server.url) as client, closing(SteppedEngine(server.data_dir, None)) as local:
         index = client.create_index(NAME, 2)
         index.upsert(["a"], [[1, 0]])
 

@@ -21,10 +21,9 @@ class Compass(Embeddings):
         return [BEARINGS[text] for text in texts]
 
 
-@pytest.fixture
-def client(server):
-    with Client(server.url, KEY) as client:
-        yield client
+@pytest.fixture(params=["blocking", "local"])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture

@@ -66,6 +66,28 @@ def test_search_takes_the_servers_options(index):
         index.search(id="y", fliter={"n": 0})
 
 
+def test_an_exact_search_meets_any_target_and_an_unset_option_is_left_out(index):
+    hits = index.search([1, 2, 0], exact=True, target_recall=0.5, nprobe=None, explain=True)
+    assert (hits.ids, hits.explain.plan) == (["y", "x", "z"], "exact")
+    assert index.search([1, 2, 0], k=None, exact=None).ids == hits.ids
+
+
+def test_a_vector_that_was_rounded_says_so(client, name):
+    index = client.create_index(name, 3, keep_vectors="float16")
+    index.upsert(["x"], [[0.1, 1, 2]])
+    for (row,) in (index.fetch(["x"]), index.search(id="x", include_vector=True)):
+        assert (row.approximate, row.vector.dtype) == (True, np.float32)
+        assert row.vector.tolist() == np.float16([0.1, 1, 2]).tolist()
+
+
+def test_hits_have_their_own_metadata_however_large(client, name):
+    index, texts = client.create_index(name, 3), [letter * 600_000 for letter in "xyz"]
+    index.upsert(["x", "y", "z"], AXES, [{"text": text} for text in texts])
+    for _ in range(2):  # the second has a plan at hand
+        hits = index.search([1, 2, 0], max_distance=0.9)
+        assert [hit.metadata["text"] for hit in hits] == [texts[1], texts[0]]
+
+
 def test_update_delete_count_and_pages(index):
     assert index.update(["y", "unknown"], [{"tag": None, "new": True}, {"n": 9}]) == 1
     assert [page.ids for page in index.pages(size=2)] == [["x", "y"], ["z"]]
@@ -143,15 +165,35 @@ def test_numpys_numbers_and_times_are_stored_as_pythons_are(index):
         (lambda i: i.upsert(["a"], AXES[:1], [{"n": np.float32("nan")}]), "NaN"),
         (lambda i: next(i.pages(size=2, limit=1)), "pages takes no 'limit'"),
         (lambda i: next(i.pages(cursor="")), "pages takes no 'cursor'"),
+        (lambda i: i.upsert(["a"], [[1, 2]]), r"items\[0\].vector has 2 values.*dimension 3"),
+        (lambda i: i.upsert([1.5], AXES[:1]), "got `float`"),
+        (lambda i: i.upsert([""], AXES[:1]), r"items\[0\].id is 0 bytes long"),
+        (lambda i: i.upsert(["a"], AXES[:1], [[1]]), r"items\[0\].metadata"),
+        (lambda i: i.update(["x"], [None]), r"items\[0\].metadata"),
+        (lambda i: i.search([1, 2]), "^vector has 2 values"),
+        (lambda i: i.search(), "either vector, or the id"),
+        (lambda i: i.search(AXES[0], id="x"), "either vector, or the id"),
+        (lambda i: i.search(AXES[0], k=0), ">= 1 - at `k`"),
+        (lambda i: i.search(AXES[0], k=10**6), "over the limit"),
+        (lambda i: i.search(AXES[0], fliter=None), "unknown field `fliter`"),
+        (lambda i: i.search(AXES[0], exact=True, nprobe=2), "exact .* so nprobe cannot"),
+        (lambda i: i.search_many(AXES, exact=True, rerank=0), "exact .* so rerank cannot"),
+        (lambda i: i.recall(AXES, target_recall=1, rerank=20), "of 1 .* so rerank cannot"),
+        (lambda i: i.search_many([[1, 0, 0], [0, 0, 0]]), r"vectors\[1\] is a zero vector"),
+        (lambda i: i.recall([]), "queries is empty"),
+        (lambda i: i.count({"n": {"$near": 1}}), r"\$near"),
+        (lambda i: i.configure(target_recall=2), "^target_recall: .*less than or equal to 1"),
+        (lambda i: i.train(quantiser="pq"), "unknown field 'quantiser'"),
+        (lambda i: i.train(), "training needs at least"),
     ],
 )
-def test_a_mistake_is_named_and_changes_nothing(server, name, call, message):
-    with Client(server.url, KEY, batch_bytes=1) as client:
-        index = client.create_index(name, 3)
-        index.upsert(["x", "y", "z"], AXES)
-        with pytest.raises(Invalid, match=message):
-            call(index)
-        assert next(index.pages()).ids == ["x", "y", "z"]
+@pytest.mark.parametrize("kind", ["blocking", "local"])
+def test_a_mistake_is_named_and_changes_nothing(connect, name, call, message):
+    index = connect(batch_bytes=1).create_index(name, 3)
+    index.upsert(["x", "y", "z"], AXES)
+    with pytest.raises(Invalid, match=message):
+        call(index)
+    assert next(index.pages()).ids == ["x", "y", "z"]
 
 
 def test_an_error_in_a_later_batch_names_the_callers_row(connect, name):
@@ -163,8 +205,9 @@ def test_an_error_in_a_later_batch_names_the_callers_row(connect, name):
     assert str(raised.value).endswith(f"the first {index.count()} were done")
 
 
-def test_one_client_serves_many_threads(server, name):
-    with Client(server.url, KEY) as client, ThreadPoolExecutor(8) as pool:
+@pytest.mark.parametrize("kind", ["blocking", "local"])
+def test_one_client_serves_many_threads(client, name):
+    with ThreadPoolExecutor(8) as pool:
         index = client.create_index(name, 2, "l2")
         list(pool.map(lambda n: index.upsert([n], [[n, 0]]), range(24)))
         found = pool.map(lambda n: index.search([n, 0], k=1).ids, range(24))

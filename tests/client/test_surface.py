@@ -6,8 +6,9 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from nearkin.api.bodies import schemas, wire
+from nearkin.api.bodies import wire
 from nearkin.client import answers, options
+from nearkin.engine import descriptions
 from nearkin.quantize.options import TrainingOptions
 
 
@@ -23,14 +24,30 @@ def test_importing_it_loads_none_of_the_server():
     assert not loaded & {"fastapi", "langchain_core", "pyarrow", "pydantic", "sqlalchemy"}
 
 
+def test_the_engine_loads_no_client_and_no_http():
+    loaded = loaded_by("import nearkin.engine")
+    assert not loaded & {"nearkin.client", "nearkin.api", "fastapi", "httpx", "starlette"}
+
+
+def test_opening_a_store_loads_nothing_slow_that_it_does_not_need():
+    loaded = loaded_by("import nearkin; nearkin.open().close()")
+    assert not loaded & {"nearkin.api", "fastapi", "h5py", "psycopg", "pyarrow", "ray", "typer"}
+
+
+def test_importing_everything_leaves_the_built_in_open():
+    names = {}
+    exec("from nearkin import *", names)
+    assert names.keys() == {"__builtins__", "AsyncClient", "Client"}
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        (answers.IndexInfo, schemas.Index),
-        (answers.Model, schemas.Model),
-        (answers.LiveRecall, schemas.LiveRecall),
-        (answers.UpkeepError, schemas.UpkeepError),
-        (answers.Job, schemas.Job),
+        (answers.IndexInfo, descriptions.Index),
+        (answers.Model, descriptions.Model),
+        (answers.LiveRecall, descriptions.LiveRecall),
+        (answers.UpkeepError, descriptions.UpkeepError),
+        (answers.Job, descriptions.Job),
         (answers.Hit, wire.Hit),
         (answers.Row, wire.Item),
         (answers.Explanation, wire.Explanation),

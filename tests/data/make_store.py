@@ -15,13 +15,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import add_samples
-from nearkin.indexes.writing import changes
 from nearkin.maintenance.backup import back_up
 from nearkin.quantize.methods import METHODS
-from tests.store.local import CHEAP_TRAINING, DIMENSION, Local
 from tests.support.embeddings import load_embeddings
 from tests.support.server import Index, Server, ok
+from tests.support.stepped import CHEAP_TRAINING, DIMENSION, SteppedEngine
 
 STORES = Path(__file__).with_name("stores")
 FILTER = {"about.topic": {"$gte": 10}, "tags": "odd"}
@@ -66,7 +64,7 @@ def _fill(local, name, settings, training):
 
     lifecycle.create_index(local.store, name, DIMENSION, auto_train=False, **settings)
     index = local.store.record(name)
-    add_samples(local.store, index, vectors[-300:].astype(index.vector_type), None)
+    local.add_samples(index, vectors[-300:])
     add([*range(40), "naïve/名前", 2**53 + 1], 0)
     if training:
         local.run("train", name=name, **dict.fromkeys(CHEAP_TRAINING) | {"seed": 0} | training)
@@ -77,7 +75,7 @@ def _fill(local, name, settings, training):
     local.run("flush", name=name)
     add([3, 45, "late"], 200)
     local.delete([4, 46], name)
-    local.write(changes.update_metadata([b"5"], [{"note": 1.5}], local.settings), name)
+    local.update([5], [{"note": 1.5}], name)
     lifecycle.set_alias(local.store, f"{name}.live", name)
 
 
@@ -85,7 +83,7 @@ def main():
     queries = load_embeddings().queries[:2, :DIMENSION]
     with TemporaryDirectory() as scratch:
         folder, kept = Path(scratch) / "data", Path(scratch) / "kept"
-        with closing(Local(folder, None)) as local:
+        with closing(SteppedEngine(folder, None)) as local:
             for name, (settings, training) in _INDEXES.items():
                 _fill(local, name, settings, training)
             job = local.request_import(["imported"], np.ones((1, DIMENSION)), [{}], "untrained")

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.store.conftest import local, no_grace, open_local, read_in_process, tmp_path, vectors
-from tests.store.local import Local
+from tests.support.stepped import SteppedEngine
 
 __all__ = ["local", "no_grace", "open_local", "read_in_process", "tmp_path", "vectors"]
 
@@ -9,6 +9,6 @@ __all__ = ["local", "no_grace", "open_local", "read_in_process", "tmp_path", "ve
 @pytest.fixture
 def on_sqlite(tmp_path):
     """For what does not depend on the database."""
-    opened = Local(tmp_path / "data", None)
+    opened = SteppedEngine(tmp_path / "data", None)
     yield opened
     opened.close()

@@ -4,13 +4,13 @@ from sqlalchemy import update
 
 from nearkin.errors import NotFound
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import add_samples, count_samples
+from nearkin.indexes.samples import count_samples
 from nearkin.jobs.queue import active_jobs
 from nearkin.maintenance.check import check_store
 from nearkin.storage import tables
 from tests.faults.recorder import Recorder
 from tests.faults.stocking import contents, described, stock
-from tests.store.local import NAME
+from tests.support.stepped import NAME
 
 _IDS = [6, 7, 312, 500, 600, 601]  # in each segment, in the tail, and new
 
@@ -18,9 +18,7 @@ _IDS = [6, 7, 312, 500, 600, 601]  # in each segment, in the tail, and new
 OPERATIONS = {
     "write": lambda local, vectors: local.upsert(_IDS, vectors[600:606], described(_IDS)),
     "delete": lambda local, vectors: local.delete(_IDS),
-    "samples": lambda local, vectors: add_samples(
-        local.store, local.store.record(NAME), vectors[:20], None
-    ),
+    "samples": lambda local, vectors: local.add_samples(local.store.record(NAME), vectors[:20]),
     "flush": lambda local, vectors: local.request("flush"),
     "compact": lambda local, vectors: local.request("compact"),
     "train": lambda local, vectors: local.request("train", seed=1),

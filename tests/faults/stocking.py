@@ -4,8 +4,8 @@ import numpy as np
 
 from nearkin.indexes import reading
 from nearkin.search.plan import SearchOptions, plan_search
-from tests.store.local import NAME
 from tests.store.oracle import GROUPS, in_group
+from tests.support.stepped import NAME
 
 
 def described(ids):

@@ -8,7 +8,6 @@ from sqlalchemy import text
 
 from nearkin.errors import Conflict, Damaged, DiskFull, Misconfigured, NotFound
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import add_samples
 from nearkin.maintenance import backup
 from nearkin.maintenance.backup import back_up, restore
 from nearkin.maintenance.opening import existing_store
@@ -16,7 +15,7 @@ from nearkin.settings import Settings
 from nearkin.storage import tables
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, described, stock
-from tests.store.local import NAME, Local
+from tests.support.stepped import NAME, SteppedEngine
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def restored(tmp_path):
         folder = tmp_path / f"restored-{len(opened)}"
         report = restore(tmp_path / "backup", Settings(data_dir=folder, database_url=database_url))
         assert report.is_sound == is_sound
-        opened.append(Local(folder, database_url))
+        opened.append(SteppedEngine(folder, database_url))
         return opened[-1]
 
     yield restore_to
@@ -48,7 +47,7 @@ def test_everything_comes_back_on_either_database(
     monkeypatch.setattr(backup, "_WRITE_BYTES", 1000)
     stock(local, vectors)
     stock(local, vectors, "codes", keep_vectors="none")
-    add_samples(local.store, local.store.record(NAME), vectors[:10], None)
+    local.add_samples(local.store.record(NAME), vectors[:10])
     lifecycle.set_alias(local.store, "alias", "codes")
     assert back_up(local.store, tmp_path / "backup").is_sound
     saved = {p: p.read_bytes() for p in (tmp_path / "backup").rglob("*") if p.is_file()}
@@ -148,7 +147,7 @@ def test_a_copy_that_is_cut_short_is_never_taken_for_a_store(
     with pytest.raises((Conflict, Damaged), match=r"not closed|never finished"):
         restore(tmp_path / "killed", Settings(data_dir=tmp_path / "nowhere"))
     with pytest.raises(Misconfigured, match="the database is empty"):
-        Local(tmp_path / "killed", None)
+        SteppedEngine(tmp_path / "killed", None)
 
     back_up(on_sqlite.store, folder)
     filling = tmp_path / "restored-0"
@@ -169,7 +168,10 @@ def test_what_is_no_store_or_a_newer_one_is_refused(on_sqlite, tmp_path, restore
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
     back_up(on_sqlite.store, tmp_path / "backup")
-    with closing(Local(tmp_path / "backup", None)) as newer, newer.store.database.write() as change:
+    with (
+        closing(SteppedEngine(tmp_path / "backup", None)) as newer,
+        newer.store.database.write() as change,
+    ):
         change.execute(text("UPDATE alembic_version SET version_num = 'future'"))
     with pytest.raises(Misconfigured, match="upgrade Nearkin"):
         restored()

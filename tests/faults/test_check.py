@@ -13,7 +13,7 @@ from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.sqlite import SQLITE_FILE
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, stock
-from tests.store.local import Local
+from tests.support.stepped import SteppedEngine
 
 DERIVED = {"by_id", "by_number", "term_rows", "term_starts", "terms.bytes", "terms.offsets"}
 
@@ -137,7 +137,7 @@ def test_damage_to_the_catalogues_own_bytes(local, vectors):
 
 @pytest.mark.parametrize("table", ["sqlite_schema", "log"])
 def test_a_damaged_sqlite_file_says_so(tmp_path, vectors, table):
-    local = Local(tmp_path, None)
+    local = SteppedEngine(tmp_path, None)
     stock(local, vectors)
     with local.store.database.read() as connection:
         page = connection.scalar(text(f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'"))

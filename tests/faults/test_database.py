@@ -7,21 +7,21 @@ import pytest
 
 from nearkin.errors import Misconfigured, Unavailable
 from tests.faults.recorder import Image
-from tests.store.local import NAME, Local
+from tests.support.stepped import NAME, SteppedEngine
 
 
 def test_a_folder_and_a_database_that_do_not_belong_together(postgres, tmp_path, vectors):
     url = postgres.new_database()
-    with closing(Local(tmp_path / "data", url)) as local:
+    with closing(SteppedEngine(tmp_path / "data", url)) as local:
         with pytest.raises(Misconfigured, match="not this database's data folder"):
-            Local(tmp_path / "other", url)
+            SteppedEngine(tmp_path / "other", url)
         local.create()
         local.upsert("a", vectors[:1])
         local.run("flush")
     for empty in (None, postgres.new_database()):
         with pytest.raises(Misconfigured, match="the database is empty"):
-            Local(tmp_path / "data", empty)
-    with closing(Local((tmp_path / "data").rename(tmp_path / "moved"), url)) as local:
+            SteppedEngine(tmp_path / "data", empty)
+    with closing(SteppedEngine((tmp_path / "data").rename(tmp_path / "moved"), url)) as local:
         assert local.ids() == ["a"]
 
 

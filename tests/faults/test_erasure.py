@@ -11,9 +11,9 @@ from nearkin.errors import Unavailable
 from nearkin.indexes import lifecycle
 from nearkin.jobs import worker
 from nearkin.storage import tables
-from tests.store.local import NAME
 from tests.store.test_disk_space import holders
 from tests.support.server import ok, wait_until
+from tests.support.stepped import NAME
 
 
 def delete_secrets(local, vectors):

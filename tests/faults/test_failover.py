@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from nearkin.jobs.run import Run
-from tests.store.local import Local
 from tests.support.postgres import Cluster, Pooler, find_pgbouncer, find_programs, run_sql
 from tests.support.programs import require
 from tests.support.server import ok, wait_until
+from tests.support.stepped import SteppedEngine
 
 
 class Pair(ExitStack):
@@ -98,7 +98,7 @@ def test_a_standby_is_never_read_and_the_server_finds_the_primary(
 
 
 def test_the_primary_is_found_wherever_it_is_listed(pair, tmp_path, vectors):
-    with closing(Local(tmp_path / "data", pair.url(pair.standby, pair.primary))) as local:
+    with closing(SteppedEngine(tmp_path / "data", pair.url(pair.standby, pair.primary))) as local:
         local.create()
         local.upsert("a", vectors[:1])
         assert local.ids() == ["a"]
@@ -106,7 +106,7 @@ def test_the_primary_is_found_wherever_it_is_listed(pair, tmp_path, vectors):
 
 def test_a_primary_that_was_made_read_only_is_left(pair, tmp_path, vectors):
     """As in a planned switchover, which ends no connection."""
-    with closing(Local(tmp_path / "data", pair.url(pair.primary, pair.standby))) as local:
+    with closing(SteppedEngine(tmp_path / "data", pair.url(pair.primary, pair.standby))) as local:
         local.create()
         local.upsert("ab", vectors[:2])
         pair.wait_for_standby()
@@ -123,7 +123,7 @@ def test_servers_forget_the_writes_that_a_failover_lost(pair, tmp_path, vectors)
     """Versions are used again, so the version of a snapshot no longer says what is in it."""
     url = pair.url(pair.primary, pair.standby)
     reading, writing, other = (
-        pair.enter_context(closing(Local(tmp_path / "data", url))) for _ in range(3)
+        pair.enter_context(closing(SteppedEngine(tmp_path / "data", url))) for _ in range(3)
     )
     writing.create()
     writing.upsert("a", vectors[:1])
@@ -143,7 +143,9 @@ def test_servers_forget_the_writes_that_a_failover_lost(pair, tmp_path, vectors)
 
 def test_a_job_publishes_nothing_that_it_read_before_a_failover(pair, tmp_path, vectors):
     url = pair.url(pair.primary, pair.standby)
-    local, other = (pair.enter_context(closing(Local(tmp_path / "data", url))) for _ in range(2))
+    local, other = (
+        pair.enter_context(closing(SteppedEngine(tmp_path / "data", url))) for _ in range(2)
+    )
     local.create()
     local.upsert("a", vectors[:1])
     job = local.claim(local.request("flush"))

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.data.make_store import STORES, observe
-from tests.store.local import Local
 from tests.support.server import Index, ok
+from tests.support.stepped import SteppedEngine
 
 
 def assert_same(found, expected):
@@ -32,7 +32,7 @@ def test_a_data_folder_of_an_earlier_release(archive, start_server, tmp_path):
         assert_same(observe(server, f"{name}.live", expected["queries"]), index)
 
     # It can also be worked on: its import finishes, its rows are rewritten, its samples trained on.
-    with closing(Local(server.data_dir, None)) as local:
+    with closing(SteppedEngine(server.data_dir, None)) as local:
         local.attempt(local.claim(next(job for job in local.due() if job.kind == "import")))
         local.settle(most_jobs=50)
         assert local.delete(["imported"], "untrained") == 1

@@ -7,10 +7,10 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
-from tests.store.local import Local
 from tests.support.postgres import Pooler, find_pgbouncer, run_sql
 from tests.support.programs import require
 from tests.support.server import Index, Server, ok
+from tests.support.stepped import SteppedEngine
 
 _SETTINGS = (
     "SELECT current_setting('synchronous_commit'), current_setting('transaction_isolation'),"
@@ -46,7 +46,7 @@ def test_each_transaction_has_our_settings_and_leaves_none_behind(
 ):
     url = pooler.in_front_of(tuned_database(postgres, default))
     before = fill_pool(pooler, url)
-    with closing(Local(tmp_path / "data", url)) as local:
+    with closing(SteppedEngine(tmp_path / "data", url)) as local:
         database, backends = local.store.database, set()
         for _ in range(3 * pooler.pool_size):
             for begin, isolation in (
@@ -66,7 +66,9 @@ def test_statements_are_prepared_only_in_a_session_of_our_own(
     postgres, pooler, tmp_path, is_direct
 ):
     url = postgres.new_database()
-    with closing(Local(tmp_path / "data", url if is_direct else pooler.in_front_of(url))) as local:
+    with closing(
+        SteppedEngine(tmp_path / "data", url if is_direct else pooler.in_front_of(url))
+    ) as local:
         for _ in range(10):
             with local.store.database.write() as connection:
                 prepared = connection.scalar(text("SELECT count(*) FROM pg_prepared_statements"))
@@ -79,7 +81,9 @@ def test_writers_wait_their_turn_whatever_the_default_isolation(
 ):
     url = tuned_database(postgres, isolation=isolation)
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
-        servers = [stack.enter_context(closing(Local(tmp_path / "data", url))) for _ in range(3)]
+        servers = [
+            stack.enter_context(closing(SteppedEngine(tmp_path / "data", url))) for _ in range(3)
+        ]
         servers[0].create()
 
         def write(number):

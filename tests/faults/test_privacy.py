@@ -9,8 +9,8 @@ import pytest
 from nearkin.maintenance.opening import existing_store
 from nearkin.storage.cache import Cache
 from tests.faults.test_old_stores import STORES
-from tests.store.local import Local
 from tests.support.server import Server, ok
+from tests.support.stepped import SteppedEngine
 
 
 @pytest.fixture(autouse=True)
@@ -71,7 +71,7 @@ def test_a_store_that_was_open_to_all(tmp_path, command):
 
 
 def test_what_else_is_in_the_folder_is_left_as_it_is(tmp_path):
-    local = Local(tmp_path, f"sqlite:///{tmp_path}/elsewhere.db")
+    local = SteppedEngine(tmp_path, f"sqlite:///{tmp_path}/elsewhere.db")
     local.close()
     (notes := tmp_path / "store-notes.txt").touch()
     (tmp_path / "files" / "link").symlink_to(notes)
@@ -82,7 +82,7 @@ def test_what_else_is_in_the_folder_is_left_as_it_is(tmp_path):
 
 def test_a_folder_for_everyone_such_as_tmp_stays_so(tmp_path):
     tmp_path.chmod(0o1777)
-    Local(tmp_path, None).close()
+    SteppedEngine(tmp_path, None).close()
     assert (mode(tmp_path), exposed(tmp_path)) == (0o1777, [tmp_path])
 
 

@@ -10,8 +10,8 @@ from nearkin.errors import Unavailable
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
 from nearkin.storage import sqlite
-from tests.store.local import Local
 from tests.support.server import Index, ok, wait_until
+from tests.support.stepped import SteppedEngine
 
 # Run by a shell beside `data`, and `saved`, which is a backup of it.
 FOLDER_CHANGES = {
@@ -99,7 +99,7 @@ def test_a_folder_that_is_put_back_serves_again(local, vectors, tmp_path):
 def test_a_job_that_starts_in_another_folder_takes_nothing_from_the_log(
     postgres, vectors, tmp_path
 ):
-    with closing(Local(tmp_path / "data", postgres.new_database())) as local:
+    with closing(SteppedEngine(tmp_path / "data", postgres.new_database())) as local:
         stock(local, vectors, tmp_path)
         job = local.claim(local.request("flush"))
         shell(tmp_path, "mv data old && cp -a saved data")
@@ -127,7 +127,7 @@ def test_checkpoints_and_harmless_changes_are_not_taken_for_a_replacement(
     on_sqlite, vectors, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(sqlite, "_WAL_BYTES", 2**17)
-    with closing(Local(tmp_path / "data", None)) as other:
+    with closing(SteppedEngine(tmp_path / "data", None)) as other:
         other.create()
         for row in range(40):
             writing, reading = (other, on_sqlite) if row % 8 else (on_sqlite, other)

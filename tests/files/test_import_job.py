@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from nearkin.formats import FileOptions, rows
-from nearkin.indexes import lifecycle, reading, uploads
+from nearkin.indexes import lifecycle, reading
 from tests.files.helpers import npy
 from tests.store.conftest import local, no_grace, open_local, vectors  # noqa: F401
-from tests.store.local import NAME
+from tests.support.stepped import NAME
 
 # ruff: noqa: F811
 
@@ -17,9 +17,7 @@ SQLITE_ONLY = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True)
 
 
 def queue(local, content, kind="npy"):
-    index = local.store.record(NAME)
-    with uploads.receive(local.store, index, FileOptions(kind), [content]) as upload:
-        return local.scheduler.request_import(index.id, upload, None)
+    return local.job(local.jobs.import_file(local.store.record(NAME), FileOptions(kind), [content]))
 
 
 def run(local, content, kind="npy", meanwhile=lambda: None):

@@ -14,7 +14,7 @@ from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Piece, RowSet
 from tests.filters.segments import LIMITS, in_memory
-from tests.store.local import DIMENSION, Local
+from tests.support.stepped import DIMENSION, SteppedEngine
 
 
 def parsed(query, **style):
@@ -53,7 +53,7 @@ def test_a_filter_knows_its_size(shape, ensure_ascii):
 
 def test_long_filters_on_many_indexes_stay_within_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(CACHE_BUDGET, "limit", 2**20)
-    with closing(Local(tmp_path, None)) as local:
+    with closing(SteppedEngine(tmp_path, None)) as local:
         snapshots = []
         for name in "abcd":
             lifecycle.create_index(local.store, name, DIMENSION)

@@ -12,8 +12,8 @@ from tests.data.make_dots_and_times import ARCHIVE
 from tests.filters.cases import EVERYTHING, Filters
 from tests.filters.plain import matches
 from tests.filters.segments import as_first_released, from_files, in_memory, matching_rows
-from tests.store.local import Local
 from tests.support.server import Index
+from tests.support.stepped import SteppedEngine
 
 AFTERNOON = {"at": {"$gte": "2024-05-01T12:00:00Z"}}
 
@@ -38,7 +38,7 @@ def test_a_data_folder_of_the_first_release(start_server, tmp_path):
     assert ids_of(imported.search([1, 0])) == ["tokyo"]
     assert_filters_agree(Index(server, "drawn"))
 
-    with closing(Local(server.data_dir, None)) as local:
+    with closing(SteppedEngine(server.data_dir, None)) as local:
         assert any(piece.segment.missing_terms for piece in local.snapshot("drawn").pieces)
         local.run("compact", name="drawn")
         assert not any(piece.segment.missing_terms for piece in local.snapshot("drawn").pieces)

@@ -13,6 +13,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.api.bodies import parsing, wire
+from nearkin.engine import requests
 from nearkin.errors import Damaged, Invalid
 from nearkin.formats import FileOptions, read_rows
 from nearkin.quantize.archive import model_arrays
@@ -47,7 +48,7 @@ _DESCRIBED = in_memory(DOCUMENTS)
 def check_filter(data):
     """It is refused, or matches what the plain evaluator does."""
     with suppress(Invalid):
-        asked = parsing.decode_body(b'{"filter":%s}' % data, wire.Matching, LIMITS)
+        asked = parsing.decode_body(b'{"filter":%s}' % data, requests.Matching, LIMITS)
         if parsed := parse_filter(bytes(asked.filter), LIMITS):
             expected = [plain.matches(row, json.loads(parsed.text)) for row in DOCUMENTS]
             assert match_rows(parsed.root, _DESCRIBED).tolist() == expected

@@ -2,8 +2,8 @@ import pytest
 
 from nearkin.storage import loose_files
 from tests.store.conftest import no_grace, read_in_process, tmp_path, vectors
-from tests.store.local import Local
 from tests.support.fleet import Fleet
+from tests.support.stepped import SteppedEngine
 
 __all__ = ["no_grace", "read_in_process", "tmp_path", "vectors"]
 
@@ -22,7 +22,9 @@ def open_replica(postgres, s3, tmp_path, monkeypatch):
     shared, opened = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}, []
 
     def open_one(**settings):
-        opened.append(Local(**{"data_dir": tmp_path / f"cache-{len(opened)}"} | shared | settings))
+        opened.append(
+            SteppedEngine(**{"data_dir": tmp_path / f"cache-{len(opened)}"} | shared | settings)
+        )
         return opened[-1]
 
     yield open_one

@@ -13,9 +13,9 @@ from nearkin.storage.files import SweptAway
 from nearkin.storage.loose_files import abandon, writing_loose
 from nearkin.storage.tables import jobs
 from tests.faults.stocking import contents, stock
-from tests.store.local import Local
 from tests.store.machine import explore
 from tests.support.server import free_port
+from tests.support.stepped import SteppedEngine
 
 
 def test_random_histories(open_replica, vectors):
@@ -23,7 +23,7 @@ def test_random_histories(open_replica, vectors):
 
 
 def test_a_store_moves_from_sqlite_to_a_bucket_and_back(postgres, s3, tmp_path, vectors):
-    small = Local(tmp_path / "small", None)
+    small = SteppedEngine(tmp_path / "small", None)
     stock(small, vectors)
     rows = contents(small)
     back_up(small.store, tmp_path / "backup")
@@ -34,7 +34,7 @@ def test_a_store_moves_from_sqlite_to_a_bucket_and_back(postgres, s3, tmp_path, 
     assert restore(tmp_path / "backup", settings).is_sound
     with pytest.raises(Conflict, match="already has indexes"):
         restore(tmp_path / "backup", settings)
-    replica = Local(tmp_path / "replica", **shared)
+    replica = SteppedEngine(tmp_path / "replica", **shared)
     assert contents(replica) == rows
     replica.run("train")
     replica.close()
@@ -42,7 +42,7 @@ def test_a_store_moves_from_sqlite_to_a_bucket_and_back(postgres, s3, tmp_path, 
     with existing_store(settings) as store:
         assert back_up(store, tmp_path / "again").is_sound
     assert list(settings.data_dir.iterdir()) == []
-    back = Local(tmp_path / "again", None)
+    back = SteppedEngine(tmp_path / "again", None)
     assert contents(back) == rows
     back.close()
 

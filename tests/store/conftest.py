@@ -6,8 +6,8 @@ import pytest
 
 from nearkin.formats import isolation
 from nearkin.storage import loose_files
-from tests.store.local import DIMENSION, Local
 from tests.support.scratch import quick_folder
+from tests.support.stepped import DIMENSION, SteppedEngine
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def open_local(new_database, tmp_path):
     url, opened = new_database(), []
 
     def open_one(**settings):
-        opened.append(Local(tmp_path / "data", url, **settings))
+        opened.append(SteppedEngine(tmp_path / "data", url, **settings))
         return opened[-1]
 
     yield open_one

@@ -23,17 +23,17 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
+from nearkin.engine.requests import Delete
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import add_samples, count_samples, delete_samples
+from nearkin.indexes.samples import count_samples, delete_samples
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing import changes
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
 from nearkin.quantize.options import FEWEST_ROWS
 from nearkin.settings import Settings
 from nearkin.storage import tables
-from tests.store.local import NAME
 from tests.store.oracle import GROUPS, Expected, Oracle, in_group
+from tests.support.stepped import NAME
 
 IDS = FEWEST_ROWS + 150
 _EVERY_ID = [str(number).encode() for number in range(IDS)]
@@ -105,9 +105,8 @@ class Rows:
 
     def update(self, ids, patch):
         keys = [_EVERY_ID[number] for number in ids]
-        decide = changes.update_metadata(keys, [patch] * len(keys), self._local.settings)
         known = self.oracle.keys() & keys
-        assert len(self._local.write(decide).kills) == len(known)
+        assert self._local.update(ids, [patch] * len(ids)) == len(known)
         for row in map(self.oracle.get, known):
             row.metadata = {k: v for k, v in (row.metadata | patch).items() if v is not None}
 
@@ -117,8 +116,7 @@ class Rows:
 
     def delete_group(self, group):
         removed = [self.oracle.pop(key) for key in self.oracle.ids_in(group)]
-        change = self._local.write(changes.delete_matching(in_group(group)))
-        assert len(change.kills) == len(removed)
+        assert self._local.index(NAME).delete(Delete(filter=in_group(group).text)) == len(removed)
 
 
 class StoreMachine(RuleBasedStateMachine):
@@ -250,9 +248,9 @@ class StoreMachine(RuleBasedStateMachine):
             return {}
         index = self.local.snapshot().index
         if index.live_rows < FEWEST_ROWS or (self.keep_vectors == "none" and index.model_id):
-            samples = self.vectors[-2 * FEWEST_ROWS :].astype(index.vector_type)
+            samples = self.vectors[-2 * FEWEST_ROWS :]
             self.samples += len(samples)
-            assert add_samples(self.local.store, index, samples, None) == self.samples
+            assert self.local.add_samples(index, samples) == self.samples
         self.reached["training again"] += bool(index.model_id)
         return {"seed": self.steps}
 

@@ -10,7 +10,7 @@ from nearkin.indexes import reading
 from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.settings import Settings
-from tests.store.local import DIMENSION
+from tests.support.stepped import DIMENSION
 
 GROUPS = 3
 # The vectors have unit length, so two rows lie about 1.4 apart.

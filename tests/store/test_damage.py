@@ -4,7 +4,7 @@ import pytest
 from nearkin.errors import Damaged
 from nearkin.indexes import lifecycle
 from nearkin.search.plan import SearchOptions, plan_search
-from tests.store.local import NAME
+from tests.support.stepped import NAME
 
 
 def flip_a_bit(path):

@@ -11,11 +11,11 @@ import pytest
 
 from nearkin.errors import DiskFull, Invalid
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import add_samples, delete_samples
+from nearkin.indexes.samples import delete_samples
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.jobs.worker import Worker
-from tests.store.local import NAME
 from tests.support.server import wait_until
+from tests.support.stepped import NAME
 
 
 def holders(local, marker):
@@ -47,7 +47,7 @@ def test_deleted_rows_leave_the_disk_once_compacted(local, vectors, flushed):
 
 def test_a_deleted_index_leaves_nothing(local, vectors):
     local.create()
-    add_samples(local.store, local.store.record(NAME), vectors[:300], None)
+    local.add_samples(local.store.record(NAME), vectors[:300])
     local.upsert(range(300), vectors[:300], [{"text": "secret"}] * 300)
     local.run("train")
     local.upsert(["secret-in-the-log"], vectors[:1])
@@ -73,9 +73,9 @@ def test_an_index_of_codes_alone_keeps_no_vector(local, vectors):
 def test_samples_that_are_refused_or_deleted_leave_no_file(open_local, vectors):
     local = open_local(max_samples=10)
     local.create()
-    add_samples(local.store, local.store.record(NAME), vectors[:10], None)
+    local.add_samples(local.store.record(NAME), vectors[:10])
     with pytest.raises(Invalid):
-        add_samples(local.store, local.store.record(NAME), vectors[:1], None)
+        local.add_samples(local.store.record(NAME), vectors[:1])
     local.sweep()
     assert len(local.files()) == 1
     delete_samples(local.store, NAME)
@@ -125,7 +125,7 @@ def test_a_full_disk_fails_a_flush_and_loses_nothing(local, vectors, monkeypatch
 
 def test_the_worker_frees_space_even_when_it_cannot_queue_jobs(local, vectors, monkeypatch):
     local.create()
-    add_samples(local.store, local.store.record(NAME), vectors[:10], None)
+    local.add_samples(local.store.record(NAME), vectors[:10])
     delete_samples(local.store, NAME)
 
     def no_space(scheduler):

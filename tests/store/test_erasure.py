@@ -9,10 +9,9 @@ from sqlalchemy import insert, select, update
 
 from nearkin.indexes import lifecycle
 from nearkin.indexes.idempotency import KeyedRequest
-from nearkin.indexes.writing import changes
 from nearkin.storage import tables
 from tests.data.make_store import STORES
-from tests.store.local import NAME, Local
+from tests.support.stepped import NAME, SteppedEngine
 
 DAY = 24 * 3600
 SECRET = "a-secret-of-row-7"
@@ -51,9 +50,7 @@ def test_a_row_is_erased_within_a_day_across_a_restart(local, vectors, how):
     {
         "delete": lambda: local.delete([7]),
         "upsert": lambda: local.upsert([7], vectors[:1]),
-        "update": lambda: local.write(
-            changes.update_metadata([b"7"], [{"note": None}], local.settings)
-        ),
+        "update": lambda: local.update([7], [{"note": None}]),
         "import": lambda: local.request_import([7], vectors[:1], [{}]),
     }[how]()
     local.settle()
@@ -89,7 +86,7 @@ def test_an_idle_worker_notices_the_deadline(open_local, vectors, monkeypatch):
 @pytest.mark.parametrize("archive", sorted(STORES.iterdir()), ids=lambda path: path.name)
 def test_rows_that_an_earlier_release_deleted_are_erased(archive, tmp_path):
     subprocess.run(["tar", "-xf", archive, "--no-same-owner", "-C", tmp_path], check=True)
-    with closing(Local(tmp_path / "data", None)) as local:
+    with closing(SteppedEngine(tmp_path / "data", None)) as local:
         age(local, tables.segments, DAY)
         ids = local.ids("codes")
         assert any(row.live_rows < row.rows for row in read_all(local, tables.segments))

@@ -25,8 +25,8 @@ def test_each_row_keeps_its_own_vector_and_metadata(local, vectors, monkeypatch,
 
     local.run("train")
     before, version = read_all(local), local.snapshot().index.version
-    ids, patches = [b"%d" % n for n in range(400)], [{"m": n} for n in range(400)]
-    local.write(changes.update_metadata(ids, patches, local.settings))
+    patches = [{"m": n} for n in range(400)]
+    local.update(range(400), patches)
     assert local.snapshot().index.version > version + 1
     local.restart()
     assert read_all(local) == {n: (v, fields | {"m": n}) for n, (v, fields) in before.items()}

@@ -3,7 +3,7 @@
 from sqlalchemy import update
 
 from nearkin.storage import tables
-from tests.store.local import NAME
+from tests.support.stepped import NAME
 
 
 def age_jobs(local, seconds):

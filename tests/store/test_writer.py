@@ -7,8 +7,8 @@ from nearkin.documents import decode_metadata
 from nearkin.errors import DiskFull, Invalid, Overloaded
 from nearkin.indexes import reading
 from nearkin.indexes.writing import changes, writer
-from tests.store.local import NAME
 from tests.support.server import wait_until
+from tests.support.stepped import NAME
 
 
 def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
@@ -21,7 +21,7 @@ def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
         for turn in range(rounds):
             key = f"{thread}-{turn}"
             mine.upsert([key, "contested"], vectors[turn : turn + 2])
-            mine.write(changes.update_metadata([b"shared"], [{key: 1}], mine.settings))
+            mine.update(["shared"], [{key: 1}])
             assert reading.find_rows(other.snapshot(), [key.encode()])
             assert turn % 3 or other.delete([key]) == 1
 
@@ -74,7 +74,7 @@ def test_waiting_writes_share_a_commit_that_a_refusal_does_not_spoil(local, vect
 
     add = changes.upsert([b"a", b"b"], vectors[:2], [b"", b""])
     added, refused, deleted = write_together(local, [add, refuse, changes.delete_ids([b"a"])])
-    assert len(commits) == len(added.result().drafts) == len(deleted.result().kills) == 1
+    assert (len(commits), added.result(), deleted.result()) == (1, (2, 0), (0, 1))
     assert isinstance(refused.exception(), Invalid)
     local.restart()
     assert local.ids() == ["b"]

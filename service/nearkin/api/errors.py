@@ -3,14 +3,13 @@
 import asyncio
 import json
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from nearkin.engine.requests import refusal_of
 from nearkin.errors import Invalid, NearkinError, NotAllowed, Unavailable
 
 logger = logging.getLogger("nearkin.requests")
@@ -45,22 +44,15 @@ def error_response(error: NearkinError) -> Response:
     return Response(body, error.status, headers, "application/json")
 
 
-def _describe(problem: Mapping[str, Any]) -> str:
-    if problem["type"] == "json_invalid":
-        return f"the body is not valid JSON: {problem['ctx']['error']} at byte {problem['loc'][-1]}"
-    where = ".".join(map(str, problem["loc"][1:])) or "the body"
-    if problem["type"] == "extra_forbidden":
-        return f"unknown field {where!r}; check its spelling"
-    return f"{where}: {problem['msg'].removeprefix('Value error, ')}"
-
-
 def as_refusal(error: BaseException) -> NearkinError:
     """What the client is told. An error that is the server's own fault is logged instead."""
     match error:
         case NearkinError():
             return error
+        case RequestValidationError(__cause__=json.JSONDecodeError() as cause):
+            return Invalid(f"the body is not valid JSON: {cause.msg} at byte {cause.pos}")
         case RequestValidationError():
-            return Invalid("; ".join(map(_describe, error.errors()[:5])))
+            return refusal_of(error.errors(), skipped=1)  # "body" or "query"
         # FastAPI wraps whatever parsing a body raises.
         case HTTPException(__cause__=RecursionError()):
             return Invalid("the body is nested too deeply")

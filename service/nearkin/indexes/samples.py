@@ -33,12 +33,6 @@ def count_samples(connection: Connection, index_id: str) -> int:
 
 
 def add_samples(
-    store: Store, index: IndexRecord, vectors: Array, retry: KeyedRequest | None
-) -> int:
-    return add_sample_batches(store, index, [vectors], retry)
-
-
-def add_sample_batches(
     store: Store, index: IndexRecord, batches: Iterable[Array], retry: KeyedRequest | None
 ) -> int:
     """Adds all or none. Returns how many samples the index now has."""

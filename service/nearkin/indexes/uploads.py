@@ -15,12 +15,12 @@ from nearkin.errors import Damaged, Invalid, NearkinError
 from nearkin.formats import Batch, FileOptions
 from nearkin.formats.isolation import open_upload
 from nearkin.formats.rows import Rows
+from nearkin.indexes.checks import stored_vectors
 from nearkin.indexes.store import Store
 from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.files import SweptAway
 from nearkin.storage.loose_files import abandon, writing_loose
 from nearkin.storage.tables import loose_files, new_id
-from nearkin.vectors import check_vectors, to_halves
 
 _RENEW_SECONDS = 60
 
@@ -52,11 +52,7 @@ class Upload:
         """The batches' vectors are fit for the index, and of the type that it stores."""
 
         def as_stored(batch: Batch) -> Batch:
-            check_vectors(batch.vectors, index.metric, batch.places.vector)
-            if index.keep_vectors != "float16":
-                return batch
-            halves = to_halves(batch.vectors, index.metric, batch.places.vector)
-            return replace(batch, vectors=halves)
+            return replace(batch, vectors=stored_vectors(batch.vectors, index, batch.places.vector))
 
         with (
             store.files.on_disk(self.key) as path,

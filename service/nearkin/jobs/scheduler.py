@@ -1,23 +1,16 @@
-"""Queues jobs: those that users ask for, and the upkeep that has come due."""
+"""The scheduler: it queues the upkeep that has come due, and tells what is still pending."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from nearkin.errors import NotFound, Overloaded
-from nearkin.indexes.idempotency import KeyedRequest
-from nearkin.indexes.samples import count_samples
+from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
-from nearkin.indexes.uploads import Upload
-from nearkin.jobs.compare import choose_candidates
-from nearkin.jobs.importing import job_options
 from nearkin.jobs.merging import next_erasure
-from nearkin.jobs.queue import Job, Kind, Queue, active_jobs, read_job
-from nearkin.jobs.train import check_trainable
+from nearkin.jobs.queue import Kind, Queue, active_jobs
 from nearkin.jobs.upkeep import Need, Setback, read_needs
-from nearkin.quantize.options import TrainingOptions
-from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
+from nearkin.storage.catalogue import IndexRecord, read_index
 from nearkin.storage.tables import indexes
 
 
@@ -42,58 +35,6 @@ class Scheduler:
         self.queue = Queue(store.database, store.settings.lease_seconds)
         self._settled: dict[str, _Settled] = {}
         self._waiting_since: dict[str, dict[Kind, float]] = {}
-
-    def request_training(
-        self, name: str, options: TrainingOptions, retry: KeyedRequest | None
-    ) -> Job:
-        database = self._store.database
-        with database.write() as connection:
-            index = read_index(connection, resolve_name(connection, name), lock=True)
-            if retry and (earlier := retry.earlier_result(connection, index.id)):
-                return read_job(connection, earlier)
-            check_trainable(index, count_samples(connection, index.id), options)
-            for job in active_jobs(connection, index_id=index.id, automatic=True):
-                if job.kind != "flush":
-                    self.queue.withdraw(connection, job)
-            job = self._add(connection, index, "train", options.model_dump(exclude_none=True))
-            if retry:
-                retry.record(database, connection, index.id, job.id)
-            return job
-
-    def request_import(self, index_id: str, upload: Upload, retry: KeyedRequest | None) -> Job:
-        database = self._store.database
-        with database.write() as connection:
-            index = read_index(connection, index_id, lock=True)
-            if retry and (earlier := retry.earlier_result(connection, index.id)):
-                return read_job(connection, earlier)
-            job = self._add(connection, index, "import", job_options(upload))
-            upload.hand_to(connection, job.id)
-            if retry:
-                retry.record(database, connection, index.id, job.id)
-            return job
-
-    def request_compaction(self, name: str) -> Job:
-        return self.request(name, "compact", {})
-
-    def request(self, name: str, kind: Kind, options: dict[str, Any]) -> Job:
-        with self._store.database.write() as connection:
-            index = read_index(connection, resolve_name(connection, name), lock=True)
-            return self._add(connection, index, kind, options)
-
-    def request_comparison(self, name: str, asked: list[TrainingOptions] | None) -> Job:
-        with self._store.database.write() as connection:
-            index = read_index(connection, resolve_name(connection, name), lock=True)
-            chosen = choose_candidates(index, count_samples(connection, index.id), asked)
-            candidates = [options.model_dump(exclude_none=True) for options in chosen]
-            return self._add(connection, index, "compare", {"candidates": candidates})
-
-    def _add(
-        self, connection: Connection, index: IndexRecord, kind: Kind, options: dict[str, Any]
-    ) -> Job:
-        limit = self._store.settings.max_queued_jobs
-        if len(active_jobs(connection, index_id=index.id, automatic=False)) >= limit:
-            raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
-        return self.queue.add(connection, index, kind, options, automatic=False)
 
     def pending(self, connection: Connection, index: IndexRecord) -> Pending:
         active = [job.kind for job in active_jobs(connection, index_id=index.id)]

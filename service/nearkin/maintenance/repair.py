@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, select, update
 
+from nearkin.engine.jobs import Jobs
 from nearkin.errors import Damaged, Invalid, Unavailable
 from nearkin.indexes.loading import catch_up, pack_live, unpack_live
 from nearkin.indexes.store import Store
-from nearkin.jobs.scheduler import Scheduler
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.snapshot import Piece, RowSet
 from nearkin.storage import tables
@@ -67,7 +67,7 @@ def repair_index(store: Store, index: IndexRecord, damaged: Collection[str]) -> 
         done.append("dropped the damaged model, so searches are exact until the next training")
         with suppress(Invalid):  # too few rows are left to train on
             options = TrainingOptions(**index.training_options)
-            Scheduler(store).request_training(index.name, options, None)
+            Jobs(store).train(index.name, options)
             done.append("queued a training")
     return done
 

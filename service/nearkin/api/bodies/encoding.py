@@ -1,23 +1,20 @@
-"""From stored rows to a response, within the limits on its size and on memory.
+"""From the engine's columns to a response, within the limits on its size and on memory.
 
 Each row or list of hits is encoded as soon as it is made. So little is held as objects, and no
 single call keeps the GIL for long.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 from fastapi import Response
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
-from nearkin.documents import choose_fields, decode_metadata
+from nearkin.engine import Columns, Hits
 from nearkin.errors import Invalid
-from nearkin.indexes.reading import Row, vectors_of
 from nearkin.settings import Settings
-
-_MOST_FIELDS = 256
 
 
 def respond(answer: msgspec.Struct, rows: list[bytes] | None = None) -> Response:
@@ -35,19 +32,40 @@ def filled(answer: msgspec.Struct, rows: list[bytes]) -> bytes:
     return b"".join(pieces)
 
 
-class Presenter:
-    """Gives rows the fields that a request asked for."""
+class Encoder:
+    """Encodes the rows of one answer. `vector_form` is the request's `include_vector`."""
 
-    def __init__(
-        self, fields: bool | list[str], with_vectors: bool | str, limits: Settings
-    ) -> None:
-        if isinstance(fields, list) and len(fields) > _MOST_FIELDS:
-            raise Invalid(f"include_metadata names over {_MOST_FIELDS} fields; send true instead")
-        self.with_metadata, self.with_vectors = fields is not False, with_vectors
-        self._paths = fields if isinstance(fields, list) else None
+    def __init__(self, vector_form: bool | str, limits: Settings) -> None:
+        self._as_base64 = vector_form == "base64"
         self._limit = self._room = limits.max_response_bytes
 
-    def encode(self, part: msgspec.Struct) -> bytes:
+    def items(self, rows: Columns) -> list[bytes]:
+        return self._one_by_one(map(wire.Item, rows.ids), rows)
+
+    def hits(self, hits: Hits) -> bytes:
+        rows, answer = hits.rows, wire.Hits([], hits.explanation or UNSET)
+        if not rows.is_in_memory():
+            return filled(answer, self._one_by_one(map(wire.Hit, rows.ids, hits.distances), rows))
+        if rows.metadata is None:
+            answer.hits = list(map(wire.Hit, rows.ids, hits.distances))
+        else:
+            metadata = [Raw(text or b"{}") for text in rows.metadata]
+            answer.hits = list(map(wire.Hit, rows.ids, hits.distances, metadata))
+        return self._encode(answer)
+
+    def _one_by_one(self, items: Iterable[wire.Item | wire.Hit], rows: Columns) -> list[bytes]:
+        encoded, metadata, vectors = [], iter(rows.metadata or ()), iter(rows.vectors or ())
+        for item in items:
+            if rows.metadata is not None:
+                item.metadata = Raw(next(metadata) or b"{}")
+            if rows.vectors is not None:
+                vector, is_approximate = next(vectors)
+                item.vector = vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
+                item.approximate = is_approximate or UNSET
+            encoded.append(self._encode(item))
+        return encoded
+
+    def _encode(self, part: msgspec.Struct) -> bytes:
         encoded = msgspec.json.encode(part)
         self._room -= len(encoded)
         if self._room < 0:
@@ -57,25 +75,3 @@ class Presenter:
             )
         current_share.get().take(len(encoded))
         return encoded
-
-    def metadata(self, stored: list[bytes]) -> list[Raw]:
-        if self._paths is not None:
-            chosen = (choose_fields(decode_metadata(text), self._paths) for text in stored)
-            stored = list(map(msgspec.json.encode, chosen))
-        return [Raw(text or b"{}") for text in stored]
-
-    def complete(self, items: Iterable[wire.Item | wire.Hit], rows: Sequence[Row]) -> list[bytes]:
-        encoded, vectors = [], vectors_of(rows)
-        for item, row in zip(items, rows, strict=True):
-            if self.with_metadata:
-                [item.metadata] = self.metadata([row.metadata()])
-            if self.with_vectors:
-                vector, as_base64 = next(vectors), self.with_vectors == "base64"
-                item.vector = vector.astype("<f4").tobytes() if as_base64 else vector.tolist()
-                if not row.segment.is_lossless:
-                    item.approximate = True
-            encoded.append(self.encode(item))
-        return encoded
-
-    def items(self, rows: Sequence[Row]) -> list[bytes]:
-        return self.complete((wire.Item(row.id().decode()) for row in rows), rows)

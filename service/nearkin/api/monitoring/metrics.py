@@ -49,7 +49,7 @@ class Metrics(Collector):
                 labels["le"] = labels["le"].removesuffix(".0")  # as queries and alerts spell it
             yield family
         try:
-            with self._service.store.database.read() as connection:
+            with self._service.engine.store.database.read() as connection:
                 stored = [*_of_indexes(connection), *self._of_jobs(connection)]
             free = shutil.disk_usage(self._service.settings.data_dir).free
             stored.append(_gauge("disk_free_bytes", "Left on the data folder's disk", free))
@@ -62,7 +62,7 @@ class Metrics(Collector):
         kinds = select(jobs.c.kind, jobs.c.state, func.count()).group_by(jobs.c.kind, jobs.c.state)
         counts = [((kind, state), number) for kind, state, number in connection.execute(kinds)]
         yield _gauges("jobs", "Jobs that are still listed", ["kind", "state"], counts)
-        now = self._service.store.database.clock(connection)
+        now = self._service.engine.store.database.clock(connection)
         waits = [now - job.created_at for job in active_jobs(connection, state="queued")]
         yield _gauge("job_wait_seconds", "The age of the oldest queued job", max(waits, default=0))
 

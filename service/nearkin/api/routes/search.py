@@ -1,20 +1,24 @@
 from fastapi import Response
+from msgspec import Raw
+from starlette.concurrency import run_in_threadpool
 
 from nearkin.api.admission.access import Access
+from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
-from nearkin.api.bodies.decoding import check_row_count, decode_vectors
-from nearkin.api.bodies.encoding import respond
+from nearkin.api.bodies.decoding import decode_vectors
+from nearkin.api.bodies.encoding import Encoder, respond
 from nearkin.api.bodies.parsing import decode_body
 from nearkin.api.routing import Routes, Rows
-from nearkin.api.searching import PreparedSearch, answer_search, check_hit_count, search_options
 from nearkin.api.service import Body, Using
 from nearkin.api.transport.disconnect import StopIfGone
-from nearkin.errors import Invalid
-from nearkin.indexes.recall import measure_recall
+from nearkin.arrays import Floats
+from nearkin.engine import Index, Query
+from nearkin.engine.search import Search, check_batch
+from nearkin.settings import Settings
 
 routes = Routes("search", prefix="/v1/indexes/{name}")
 
-_DRAWN_QUERIES = 1000
+_SMALL_BODY_BYTES = 2**17
 
 
 @routes.add(
@@ -22,7 +26,29 @@ _DRAWN_QUERIES = 1000
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
     """The k nearest rows, by distance and then id."""
-    return await answer_search(service, name, body)
+    # A cheap search runs on the event loop, since the hop to a thread costs more than it does.
+    engine, limits, prepared, hits = service.engine, service.settings, None, None
+    is_quick = engine.store.database.is_local and len(body) <= _SMALL_BODY_BYTES
+    if is_quick and (snapshot := service.snapshot_if_current(name)):
+        prepared = _prepare(engine.index_at(snapshot), body, limits)
+        if prepared.is_cheap():
+            [hits] = prepared.run()
+            if hits.rows.is_in_memory():
+                return Encoder(False, limits).hits(hits)
+
+    def finish() -> bytes:
+        search = prepared or _prepare(engine.index(name), body, limits)
+        return Encoder(search.query.options.include_vector, limits).hits(hits or next(search.run()))
+
+    async with service.lanes["search"]:
+        return await run_in_threadpool(finish)
+
+
+def _prepare(index: Index, body: bytes, limits: Settings) -> Search:
+    asked, vectors = decode_body(body, wire.Search, limits), None
+    if len(asked.vector):
+        vectors = decode_vectors([asked.vector], index.snapshot.index, "vector".format)
+    return index.prepare(Query.single(asked, vectors))
 
 
 @routes.add(
@@ -35,8 +61,13 @@ async def search(name: str, body: Body, service: Using) -> bytes:
 )
 def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Many queries with the same options, against one state of the index."""
-    prepared = PreparedSearch.batch(service, service.store.snapshot(name), body)
-    return respond(wire.Results([]), prepared.run_batch(stop_if_gone))
+    index, limits = service.engine.index(name), service.settings
+    asked = decode_body(body, wire.BatchSearch, limits)
+    vectors = _decode_queries(asked.vectors, asked.k, "vectors[{}]", index, limits)
+    prepared = index.prepare(Query(asked, vectors, asked.ids))
+    current_share.get().take(prepared.bytes_to_load)
+    encoder = Encoder(asked.include_vector, limits)
+    return respond(wire.Results([]), list(map(encoder.hits, prepared.run(stop_if_gone))))
 
 
 @routes.add(
@@ -47,15 +78,16 @@ def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
 
     With no queries, uses stored rows that the model was not trained on, each without itself.
     """
-    snapshot, limits = service.store.snapshot(name), service.settings
-    asked, queries = decode_body(body, wire.RecallCheck, limits), None
-    options = search_options(asked, limits)
-    if asked.queries == []:
-        raise Invalid("queries is empty; leave it out to have stored rows drawn")
-    if asked.queries:
-        check_row_count(len(asked.queries), limits)
-        check_hit_count(len(asked.queries), asked.k, limits)
-        queries = decode_vectors(asked.queries, snapshot.index, "queries[{}]".format)
-    drawn = max(1, min(_DRAWN_QUERIES, limits.max_batch_hits // asked.k))
-    measured = measure_recall(snapshot, options, queries, drawn, stop_if_gone)
-    return respond(wire.Recall(*measured, asked.k))
+    index, limits = service.engine.index(name), service.settings
+    asked = decode_body(body, wire.RecallCheck, limits)
+    queries = _decode_queries(asked.queries, asked.k, "queries[{}]", index, limits)
+    return respond(wire.Recall(*index.recall(asked, queries, stop_if_gone), asked.k))
+
+
+def _decode_queries(
+    raws: list[Raw] | None, k: int, name: str, index: Index, limits: Settings
+) -> Floats | None:
+    if raws is None:
+        return None
+    check_batch(len(raws), k, limits)  # now, so that the refusal does not wait for the decoding
+    return decode_vectors(raws, index.snapshot.index, name.format)

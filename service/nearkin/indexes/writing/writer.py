@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-import numpy as np
 from sqlalchemy import Connection, insert
 
 from nearkin.arrays import Integers
@@ -44,10 +43,12 @@ class Counts(NamedTuple):
 
 # Runs under the index's lock, on its latest state.
 Decide = Callable[[Snapshot], Change]
-# The same, with the transaction that will commit the change.
-_Step = Callable[[Connection, Snapshot], Change]
-_Waiting = tuple[_Step, Future[Change]]
-_NO_CHANGE = Change([], np.empty(0, np.int64))
+
+
+class _Write(NamedTuple):
+    decide: Decide
+    retry: KeyedRequest | None
+    outcome: Future[Counts]
 
 
 class _LogFull(Overloaded):
@@ -59,7 +60,7 @@ class _CommitQueue:
     """An index's waiting writes. Whoever takes the lock commits all of them: a group commit."""
 
     committing: threading.Lock = field(default_factory=threading.Lock)
-    waiting: list[_Waiting] = field(default_factory=list)
+    waiting: list[_Write] = field(default_factory=list)
 
 
 class Writer:
@@ -70,77 +71,67 @@ class Writer:
         self._queues: WeakValueDictionary[str, _CommitQueue] = WeakValueDictionary()
         self._enqueuing = threading.Lock()
 
-    def write(self, known: Snapshot, decide: Decide) -> Change:
-        """Returns once the change is durable."""
-        return self._write(known, lambda _, snapshot: decide(snapshot))
-
-    def write_once(self, known: Snapshot, decide: Decide, retry: KeyedRequest | None) -> Counts:
-        """Like `write`, but a repeat of a request changes nothing, and gets the first's counts."""
-        index_id, counts = known.index.id, Counts(0, 0)
-
-        def step(connection: Connection, snapshot: Snapshot) -> Change:
-            nonlocal counts
-            if retry and (earlier := retry.earlier_result(connection, index_id)):
-                counts = Counts(*earlier)
-                return _NO_CHANGE
-            change = decide(snapshot)
-            counts = Counts(sum(map(len, change.drafts)), len(change.kills))
-            if retry:
-                retry.record(self._store.database, connection, index_id, counts)
-            return change
-
-        self._write(known, step)
-        return counts
-
-    def _write(self, known: Snapshot, step: _Step) -> Change:
+    def write(self, known: Snapshot, decide: Decide, retry: KeyedRequest | None = None) -> Counts:
+        """Returns once the change is durable. A retry changes nothing, and gets the same counts."""
         settings, index = self._store.settings, known.index
         deadline = time.monotonic() + settings.write_wait_seconds
         while True:
             if index.tail_bytes < settings.max_tail_bytes:
                 with suppress(_LogFull):
-                    return self._enqueue(index.id, step)
+                    return self._enqueue(index.id, _Write(decide, retry, Future()))
             if time.monotonic() >= deadline:
                 raise refusal_for_full_log(self._store.database, index.id)
             time.sleep(0.05)
             index = self._store.load(index.id).index
 
-    def _enqueue(self, index_id: str, step: _Step) -> Change:
-        outcome: Future[Change] = Future()
+    def _enqueue(self, index_id: str, write: _Write) -> Counts:
         with self._enqueuing:
             queue = self._queues.setdefault(index_id, _CommitQueue())
-            queue.waiting.append((step, outcome))
+            queue.waiting.append(write)
         with queue.committing:
-            if not outcome.done():
+            if not write.outcome.done():
                 with self._enqueuing:
                     group, queue.waiting = queue.waiting, []
                 self._commit(index_id, group)
-        return outcome.result()
+        return write.outcome.result()
 
-    def _commit(self, index_id: str, group: list[_Waiting]) -> None:
+    def _commit(self, index_id: str, group: list[_Write]) -> None:
         decided = []
         try:
             with self._store.locked(index_id) as (connection, snapshot):
                 before, now = snapshot, self._store.database.clock(connection)
-                for step, outcome in group:
+                for write in group:
                     try:
-                        if snapshot.index.tail_bytes >= self._store.settings.max_tail_bytes:
-                            raise _LogFull
-                        change = step(connection, snapshot)
+                        change, counts = self._decide(connection, snapshot, write)
                     except NearkinError as refusal:
-                        outcome.set_exception(refusal)
+                        write.outcome.set_exception(refusal)
                         continue
-                    snapshot = append(connection, snapshot, change, now)
-                    decided.append((outcome, change))
+                    snapshot = append(connection, snapshot, change, now) if change else snapshot
+                    decided.append((write.outcome, counts))
                 if snapshot is not before:
                     save_counters(connection, snapshot.index)
         except BaseException as failure:
-            for _, outcome in group:
-                if not outcome.done():
-                    outcome.set_exception(failure)
+            for write in group:
+                if not write.outcome.done():
+                    write.outcome.set_exception(failure)
             return
         self._store.remember(snapshot)
-        for outcome, change in decided:
-            outcome.set_result(change)
+        for outcome, counts in decided:
+            outcome.set_result(counts)
+
+    def _decide(
+        self, connection: Connection, snapshot: Snapshot, write: _Write
+    ) -> tuple[Change | None, Counts]:
+        index, retry = snapshot.index, write.retry
+        if index.tail_bytes >= self._store.settings.max_tail_bytes:
+            raise _LogFull
+        if retry and (earlier := retry.earlier_result(connection, index.id)):
+            return None, Counts(*earlier)
+        change = write.decide(snapshot)
+        counts = Counts(sum(map(len, change.drafts)), len(change.kills))
+        if retry:
+            retry.record(self._store.database, connection, index.id, counts)
+        return change, counts
 
 
 _COUNTERS = (

@@ -1,25 +1,22 @@
-"""The store and its jobs in the test's own process, with jobs run only when the test says so."""
+"""The engine with no worker: a test runs each job itself, and can step in between its writes."""
 
 import msgspec
 import numpy as np
 from sqlalchemy import select
 
-from nearkin.errors import Misconfigured
+from nearkin.engine import Batch, Engine
+from nearkin.engine.opening import open_store
+from nearkin.engine.requests import Delete, Listing, NewIndex
 from nearkin.formats import FileOptions
-from nearkin.indexes import lifecycle, reading, uploads
 from nearkin.indexes.samples import sample_keys
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing import changes
-from nearkin.indexes.writing.writer import Writer
 from nearkin.jobs.attempt import attempt
 from nearkin.jobs.queue import active_jobs, read_job
-from nearkin.jobs.scheduler import Scheduler
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage import tables
 from nearkin.storage.catalogue import read_index
 from nearkin.storage.loose_files import sweep
-from nearkin.storage.migrate import migrate
 from nearkin.storage.model_file import model_key
 from nearkin.storage.segment_files import segment_keys
 
@@ -40,67 +37,52 @@ def watch_writes(files, after_write):
     files.write = watched
 
 
-class Local:
+class SteppedEngine(Engine):
     """Stands for one server. Each job gets snapshots of its own, as its child process would."""
 
     def __init__(self, data_dir, database_url, **settings):
-        self.settings = Settings(
-            data_dir=data_dir, database_url=database_url, **{"lease_seconds": 3600} | settings
-        )
+        settings = {"data_dir": data_dir, "database_url": database_url} | settings
+        super().__init__(open_store(Settings(**{"lease_seconds": 3600} | settings)))
         self.folder = data_dir / "files"
-        self._open()
-        try:
-            migrate(self.store.database)
-            with self.store.database.write() as connection:
-                self.store.pair(connection)
-        except Misconfigured:
-            self.close()
-            raise
-
-    def _open(self):
-        self.store = Store(self.settings)
-        self.writer, self.scheduler = Writer(self.store), Scheduler(self.store)
-
-    def close(self):
-        self.store.close()
 
     def restart(self):
         self.close()
-        self._open()
+        super().__init__(Store(self.settings))
 
     def forget(self):
         """As good as a restart, but for keeping the connections."""
         self.store._snapshots.clear()
 
     def create(self, name=NAME, **options):
-        lifecycle.create_index(self.store, name, DIMENSION, "l2", auto_train=False, **options)
+        self.create_index(
+            NewIndex(name=name, dimension=DIMENSION, metric="l2", auto_train=False, **options)
+        )
 
     def snapshot(self, name=NAME):
         return self.store.snapshot(name)
 
-    def write(self, decide, name=NAME):
-        return self.writer.write(self.snapshot(name), decide)
-
     def upsert(self, ids, vectors, metadata=None, name=NAME):
-        stored = np.asarray(vectors, self.snapshot(name).index.vector_type)
         documents = list(map(msgspec.json.encode, metadata)) if metadata else [b""] * len(ids)
-        return self.write(changes.upsert([str(i).encode() for i in ids], stored, documents), name)
+        return self.index(name).write(Batch(ids, np.asarray(vectors, np.float32), documents))
+
+    def update(self, ids, patches, name=NAME):
+        return self.index(name).update(ids, list(map(msgspec.json.encode, patches)))
 
     def delete(self, ids, name=NAME):
-        return len(self.write(changes.delete_ids([str(i).encode() for i in ids]), name).kills)
+        return self.index(name).delete(Delete(ids=ids))
 
     def ids(self, name=NAME):
-        return [
-            row.id().decode() for row in reading.list_rows(self.snapshot(name), None, b"", 10**6)
-        ]
+        page = self.index(name).page(Listing(limit=self.settings.max_batch_rows))
+        assert page.cursor is None
+        return page.rows.ids
 
     def request(self, kind, name=NAME, **options):
         """Queues a job as a user would or, for a flush, as upkeep would."""
         if kind == "train":
             options = TrainingOptions(**CHEAP_TRAINING | options)
-            return self.scheduler.request_training(name, options, None)
+            return self.job(self.jobs.train(name, options))
         if kind == "compact":
-            return self.scheduler.request_compaction(name)
+            return self.job(self.jobs.compact(name))
         index_id = self.store.record(name).id
         with self.store.database.write() as connection:
             index = read_index(connection, index_id, lock=True)
@@ -109,9 +91,7 @@ class Local:
     def request_import(self, ids, vectors, metadata, name=NAME):
         rows = zip(ids, np.asarray(vectors, np.float32).tolist(), metadata, strict=True)
         lines = [msgspec.json.encode({"id": str(i), "vector": v, **m}) + b"\n" for i, v, m in rows]
-        index = self.store.record(name)
-        with uploads.receive(self.store, index, FileOptions("jsonl"), lines) as upload:
-            return self.scheduler.request_import(index.id, upload, None)
+        return self.job(self.jobs.import_file(self.store.record(name), FileOptions("jsonl"), lines))
 
     def attempt(self, claimed, after_write=lambda key: None, progress=lambda done: None):
         """Returns the job as it ended."""
@@ -133,12 +113,12 @@ class Local:
         return job
 
     def job(self, job):
+        """The job's row in the queue, which a claim needs."""
         with self.store.database.read() as connection:
             return read_job(connection, job.id)
 
     def cancel(self, job):
-        with self.store.database.write() as connection:
-            return self.scheduler.queue.cancel(connection, job.id)
+        return self.jobs.cancel(job.id)
 
     def due(self):
         self.scheduler.queue_upkeep(at_once=True)

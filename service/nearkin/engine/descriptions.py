@@ -1,0 +1,159 @@
+"""How an index and a job are described to users."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+
+from nearkin.arrays import Metric
+from nearkin.indexes.audit import Auditor
+from nearkin.indexes.lifecycle import read_aliases
+from nearkin.indexes.samples import count_samples
+from nearkin.jobs import queue
+from nearkin.jobs.merging import read_summaries
+from nearkin.jobs.queue import Kind, State
+from nearkin.jobs.scheduler import Pending, Scheduler
+from nearkin.quantize.quantizer import Rotation
+from nearkin.quantize.report import Report
+from nearkin.search.effort import Calibration
+from nearkin.storage.catalogue import IndexRecord, KeepVectors
+from nearkin.storage.tables import models
+
+
+class RecallPoint(BaseModel):
+    recall: float
+    rows_scanned: float
+    rows_reranked: float
+
+
+class Model(BaseModel):
+    quantizer: str
+    rotation: Rotation
+    subquantizers: int
+    bits: int
+    partition: str
+    lists: int
+    seed: int
+    code_bytes: int = Field(description="Per row; each row has 4 more for its offset and scale")
+    distortion: float = Field(description="Mean squared error per vector held out of training")
+    recall: float = Field(description="Measured at k = 10, at the index's default effort")
+    recall_queries: int = Field(description="How many held-out queries measured it")
+    recall_rows: int = Field(description="Among how many rows, or samples, they searched")
+    recall_curve: list[RecallPoint] = Field(description="At k = 10, per query, in rising effort")
+    report: Report
+    losses: list[float] = Field(description="The training loss after each round of learning")
+    trained_on: Literal["samples", "rows"]
+    training_rows: int
+    held_out_rows: int
+    trained_at: datetime
+
+
+class LiveRecall(BaseModel):
+    recall: float
+    k: int
+    queries: int
+    measured_at: datetime
+
+
+class UpkeepError(BaseModel):
+    job: str = Field(description="The id of the job that failed or was cancelled")
+    kind: Kind
+    message: str
+    failed_at: datetime
+    retry_at: datetime | None = Field(description="Null once the retry is due or under way")
+
+
+class Index(BaseModel):
+    name: str
+    aliases: list[str]
+    dimension: int
+    metric: Metric
+    keep_vectors: KeepVectors
+    target_recall: float | None = Field(description="Null when only codes are kept")
+    auto_train: bool
+    count: int
+    samples: int
+    pending_jobs: int = Field(description="Queued, running, due or waiting to be retried")
+    last_error: UpkeepError | None = Field(description="Why needed upkeep has not been done")
+    unindexed: int = Field(description="Rows that are searched exactly, having no codes yet")
+    segments: int
+    bytes: int = Field(description="Held by the segments and the write log")
+    model: Model | None
+    live_recall: LiveRecall | None = Field(description="The latest audit of real queries")
+    created_at: datetime
+
+
+class Job(BaseModel):
+    id: str
+    index: str = Field(validation_alias="index_name")
+    kind: Kind
+    automatic: bool
+    state: State
+    progress: float
+    error: str | None
+    result: dict[str, Any] | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @classmethod
+    def of(cls, job: queue.Job) -> "Job":
+        return cls.model_validate(job, from_attributes=True)
+
+
+def describe(
+    connection: Connection, indexes: list[IndexRecord], scheduler: Scheduler, auditor: Auditor
+) -> list[Index]:
+    aliases, described = read_aliases(connection), []
+    for index in indexes:
+        summaries = read_summaries(connection, index.id)
+        auditing = auditor.is_pending(index.id, index.model_id)
+        pending = scheduler.pending(connection, index)
+        derived = {
+            "aliases": [alias for alias, name in aliases.items() if name == index.name],
+            "target_recall": None if index.keep_vectors == "none" else index.target_recall,
+            "count": index.live_rows,
+            "samples": count_samples(connection, index.id),
+            "pending_jobs": pending.jobs + auditing,
+            "last_error": _describe_error(pending),
+            "segments": len(summaries),
+            "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
+            "model": _describe_model(connection, index) if index.model_id else None,
+        }
+        described.append(Index.model_validate(asdict(index) | derived))
+    return described
+
+
+def _describe_error(pending: Pending) -> dict[str, object] | None:
+    if pending.setback is None:
+        return None
+    job = pending.setback.job
+    return {
+        "job": job.id,
+        "kind": job.kind,
+        "message": job.error or "the job was cancelled",
+        "failed_at": job.finished_at,
+        "retry_at": pending.setback.retry_at if pending.is_backing_off else None,
+    }
+
+
+def _describe_model(connection: Connection, index: IndexRecord) -> Model:
+    """Where rows remain under older models, the recall is the lowest of them all."""
+    rows = connection.execute(select(models).filter_by(index_id=index.id)).all()
+    [report] = [row.report for row in rows if row.id == index.model_id]
+    calibrations = [msgspec.convert(row.calibration, Calibration, str_keys=True) for row in rows]
+    worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))
+    recall = worst.expected_recall(index.target_recall)
+    curve = [
+        RecallPoint(
+            recall=rung.recall,
+            rows_scanned=rung.effort.scanned * worst.rows,
+            rows_reranked=rung.reranked,
+        )
+        for rung in worst.curves[10]
+    ]
+    measured = {"recall": recall, "recall_queries": worst.queries, "recall_rows": worst.rows}
+    return Model(**report | measured, recall_curve=curve)

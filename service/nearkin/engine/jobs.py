@@ -1,0 +1,109 @@
+"""The jobs that users ask for, watch and cancel. The scheduler queues the upkeep."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from nearkin.engine.descriptions import Job
+from nearkin.engine.requests import Comparison, JobChoice
+from nearkin.errors import Overloaded
+from nearkin.formats import FileOptions
+from nearkin.indexes import uploads
+from nearkin.indexes.idempotency import KeyedRequest
+from nearkin.indexes.samples import count_samples
+from nearkin.indexes.store import Store
+from nearkin.jobs import queue
+from nearkin.jobs.compare import choose_candidates
+from nearkin.jobs.importing import job_options
+from nearkin.jobs.queue import Kind, Queue, active_jobs, read_job, read_jobs
+from nearkin.jobs.train import check_trainable
+from nearkin.quantize.options import TrainingOptions
+from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
+
+
+class Jobs:
+    """A store's jobs. A method that starts one returns as soon as it is queued."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._database = store, store.database
+        self._queue = Queue(store.database, store.settings.lease_seconds)
+
+    def train(self, name: str, options: TrainingOptions, retry: KeyedRequest | None = None) -> Job:
+        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+            check_trainable(index, count_samples(connection, index.id), options)
+            for job in active_jobs(connection, index_id=index.id, automatic=True):
+                if job.kind != "flush":
+                    self._queue.withdraw(connection, job)
+            return self._add(connection, index, "train", options.model_dump(exclude_none=True))
+
+        return self._start(self._store.record(name), add, retry)
+
+    def compare(self, name: str, asked: Comparison) -> Job:
+        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+            chosen = choose_candidates(index, count_samples(connection, index.id), asked.candidates)
+            candidates = [options.model_dump(exclude_none=True) for options in chosen]
+            return self._add(connection, index, "compare", {"candidates": candidates})
+
+        return self._start(self._store.record(name), add)
+
+    def compact(self, name: str) -> Job:
+        return self._start(self._store.record(name), partial(self._add, kind="compact", options={}))
+
+    def import_file(
+        self,
+        index: IndexRecord,
+        options: FileOptions,
+        file: Iterable[bytes],
+        key: str | None = None,
+    ) -> Job:
+        """Stores the file's chunks first. `key` is an idempotency key."""
+
+        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+            job = self._add(connection, index, "import", job_options(upload))
+            upload.hand_to(connection, job.id)
+            return job
+
+        with uploads.receive(self._store, index, options, file) as upload:
+            return self._start(index, add, KeyedRequest.of(key, "imports", upload.fingerprint()))
+
+    def get(self, job_id: str) -> Job:
+        with self._database.read() as connection:
+            return Job.of(read_job(connection, job_id))
+
+    def find(self, asked: JobChoice) -> list[Job]:
+        """The matching jobs, newest first."""
+        wanted = asked.model_dump(include={"kind", "state"}, exclude_none=True)
+        with self._database.read() as connection:
+            if asked.index is not None:
+                wanted["index_id"] = resolve_name(connection, asked.index)
+            return list(map(Job.of, read_jobs(connection, asked.limit, **wanted)))
+
+    def cancel(self, job_id: str) -> Job:
+        with self._database.write() as connection:
+            return Job.of(self._queue.cancel(connection, job_id))
+
+    def _start(
+        self,
+        index: IndexRecord,
+        add: Callable[[Connection, IndexRecord], queue.Job],
+        retry: KeyedRequest | None = None,
+    ) -> Job:
+        """Calls `add` under the index's lock, unless this is a retry of a request that did."""
+        with self._database.write() as connection:
+            index = read_index(connection, index.id, lock=True)
+            if retry and (earlier := retry.earlier_result(connection, index.id)):
+                return Job.of(read_job(connection, earlier))
+            job = add(connection, index)
+            if retry:
+                retry.record(self._database, connection, index.id, job.id)
+            return Job.of(job)
+
+    def _add(
+        self, connection: Connection, index: IndexRecord, kind: Kind, options: dict[str, Any]
+    ) -> queue.Job:
+        limit = self._store.settings.max_queued_jobs
+        if len(active_jobs(connection, index_id=index.id, automatic=False)) >= limit:
+            raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
+        return self._queue.add(connection, index, kind, options, automatic=False)

@@ -1,0 +1,21 @@
+"""What is done once to a store, before an engine or a worker uses it."""
+
+from nearkin.indexes.store import Store
+from nearkin.processes import raise_open_file_limit
+from nearkin.settings import Settings
+from nearkin.storage.migrate import migrate
+
+
+def open_store(settings: Settings) -> Store:
+    """Creates the store or brings it up to date, and pairs its database with its files."""
+    raise_open_file_limit()
+    settings.apply_simd()
+    store = Store(settings)
+    try:
+        migrate(store.database)
+        with store.database.write() as connection:
+            store.pair(connection)
+    except BaseException:
+        store.close()
+        raise
+    return store

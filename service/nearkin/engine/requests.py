@@ -1,0 +1,179 @@
+"""What can be asked of the engine, apart from vectors, with each option's type and default.
+
+Requests about rows are msgspec structs, since pydantic takes longer over a query than the search
+does. A filter in them is JSON text, and an empty `Raw` is a field that was left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Raw, Struct, field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from nearkin.arrays import Metric
+from nearkin.errors import Invalid
+from nearkin.formats import FORMATS, FileOptions
+from nearkin.jobs.compare import MOST_CANDIDATES
+from nearkin.jobs.queue import Kind, State
+from nearkin.quantize.options import TrainingOptions
+from nearkin.storage.catalogue import NAME, KeepVectors
+
+Filter = Annotated[
+    Raw,
+    Meta(
+        description="MongoDB's $eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not",
+        extra_json_schema={"type": ["object", "null"]},
+    ),
+]
+Id = Annotated[str | int, Meta(description="An integer is taken as its decimal text")]
+Fields = Annotated[bool | list[str], Meta(description="All, none, or just these dotted paths")]
+VectorForm = Annotated[
+    bool | Literal["base64"], Meta(description="As numbers, or as base64 of little-endian float32")
+]
+Positive = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
+Name = Annotated[str, Field(json_schema_extra={"pattern": f"^{NAME.pattern}$"})]
+Target = Annotated[
+    float, Field(gt=0, le=1, description="The recall that searches must reach; 0.95 by default")
+]
+
+
+class RowRequest(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Fetch(RowRequest):
+    ids: list[Id]
+    include_metadata: Fields = True
+    include_vector: VectorForm = True
+
+
+class Delete(RowRequest):
+    """Either `ids` or `filter`."""
+
+    ids: list[Id] | None = None
+    filter: Filter = field(default_factory=Raw)
+
+
+class Matching(RowRequest):
+    filter: Filter = field(default_factory=Raw)
+
+
+class Listing(Matching):
+    limit: Positive = 100
+    cursor: str | None = None
+    include_metadata: Fields = True
+    include_vector: VectorForm = False
+
+
+class Effort(Matching):
+    k: Positive = 10
+    exact: bool = False
+    target_recall: Annotated[float, Meta(gt=0, le=1)] | None = None
+    nprobe: (
+        Annotated[Positive, Meta(description="Probe this many lists, or more if k needs")] | None
+    ) = None
+    rerank: Annotated[Count, Meta(description="Rescore this many rows; 0 for none")] | None = None
+
+
+class QueryOptions(Effort):
+    max_distance: float | None = None
+    include_metadata: Fields = True
+    include_vector: VectorForm = False
+    explain: bool = False
+
+
+class SingleOptions(QueryOptions):
+    id: Id | None = None
+
+
+class StoreRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_default(cls, sent: Any) -> Any:
+        if not isinstance(sent, dict):
+            return sent
+        optional = {name for name, field in cls.model_fields.items() if not field.is_required()}
+        return {name: v for name, v in sent.items() if v is not None or name not in optional}
+
+
+class NewIndex(StoreRequest):
+    name: Name
+    dimension: int = Field(ge=1)
+    metric: Metric = "cosine"
+    target_recall: Target | None = None
+    keep_vectors: KeepVectors = "float32"
+    auto_train: bool | None = Field(None, description="On by default, unless keep_vectors is none")
+    exist_ok: bool = Field(False, description="Accept an index of this name and these settings")
+
+
+class IndexChanges(StoreRequest):
+    target_recall: Target | None = None
+    auto_train: bool | None = None
+
+
+class AliasTarget(StoreRequest):
+    index: str
+
+
+class Comparison(StoreRequest):
+    candidates: list[TrainingOptions] | None = Field(
+        None, min_length=1, max_length=MOST_CANDIDATES, description="By default, each method"
+    )
+
+
+class JobChoice(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    index: str | None = None
+    kind: Kind | None = None
+    state: State | None = None
+    limit: int = Field(1000, ge=1, le=10_000)
+
+
+def _option(description: str) -> Any:
+    return Field(None, description=description, max_length=256)
+
+
+class FileQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: str | None = _option(f"{', '.join(FORMATS)}; add .gz to a gzipped text format")
+    id_column: str | None = _option("By default the column called id. Empty numbers the rows")
+    vector_column: str | None = _option(
+        "A name, a path such as result.embedding, a pattern such as dim_*, or a range such as x..z"
+    )
+    metadata_column: str | None = _option("A column of objects, whose fields become the row's own")
+    ignore: tuple[str, ...] = Field((), description="A column or a pattern to leave out")
+    text_column: tuple[str, ...] = Field(
+        (), description="A CSV column or a pattern to keep as text, though it looks like numbers"
+    )
+    header: bool | None = Field(None, description="Whether a CSV file names its columns")
+    delimiter: str | None = _option("Of a CSV file")
+    decimal: str | None = _option("A CSV file's decimal mark: a point or a comma")
+    encoding: str | None = _option("Of a text file; UTF-8 by default")
+    escapes: bool | None = Field(
+        None, description="Whether a backslash starts an escape, as in Postgres's text format"
+    )
+
+    @field_validator("ignore", "text_column", mode="before")
+    @classmethod
+    def _one_stands_for_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given or ()
+
+    def options(self) -> FileOptions:
+        return FileOptions(self.format or "npy", **self.model_dump(exclude={"format"}))
+
+
+def refusal_of(problems: Sequence[Mapping[str, Any]], skipped: int = 0) -> Invalid:
+    """The error for pydantic's problems, less the first `skipped` steps of their locations."""
+
+    def describe(problem: Mapping[str, Any]) -> str:
+        where = ".".join(map(str, problem["loc"][skipped:])) or "the body"
+        if problem["type"] == "extra_forbidden":
+            return f"unknown field {where!r}; check its spelling"
+        return f"{where}: {problem['msg'].removeprefix('Value error, ')}"
+
+    return Invalid("; ".join(map(describe, problems[:5])))

@@ -1,0 +1,150 @@
+"""A search, from its query to its hits. A single search is a batch of one."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+
+from msgspec import Struct
+
+from nearkin.arrays import Floats
+from nearkin.cores import map_stretches
+from nearkin.engine.columns import Columns, Explanation, Hits, Projection
+from nearkin.engine.requests import Effort, QueryOptions, SingleOptions
+from nearkin.errors import Invalid
+from nearkin.indexes import checks
+from nearkin.indexes.audit import Auditor
+from nearkin.indexes.reading import rows_at, stored_queries
+from nearkin.quantize.options import MOST_LISTS
+from nearkin.search.assembly import Answers
+from nearkin.search.plan import STRETCH_QUERIES, Plan, SearchOptions, plan_search
+from nearkin.search.snapshot import Snapshot
+from nearkin.settings import Settings
+
+# About a millisecond of reading, and of writing hits.
+_CHEAP_BYTES = 2**25
+_CHEAP_HITS = 256
+# Past this much, the metadata of one vector's hits is read a row at a time.
+_METADATA_BYTES = 2**20
+
+
+class Query(Struct):
+    """What to search for: each of the vectors, or else each of the stored rows with these ids."""
+
+    options: QueryOptions
+    vectors: Floats | None = None
+    ids: Sequence[checks.Id] | None = None
+    is_single: bool = False  # so errors say "vector", and not "vectors[0]"
+
+    @classmethod
+    def single(cls, asked: SingleOptions, vectors: Floats | None) -> "Query":
+        """A batch of one: a matrix of one row, or else the id in the options."""
+        return cls(asked, vectors, None if asked.id is None else [asked.id], True)
+
+
+def search_options(asked: Effort, limits: Settings) -> SearchOptions:
+    if asked.k > limits.max_k:
+        raise Invalid(f"k is {asked.k}, over the limit of {limits.max_k}")
+    if asked.nprobe is not None or asked.rerank is not None:
+        _check_manual_effort(asked, limits)
+    nprobe = asked.nprobe and min(asked.nprobe, MOST_LISTS)
+    condition = checks.checked_filter(asked.filter, limits)
+    return SearchOptions(asked.k, condition, asked.exact, asked.target_recall, nprobe, asked.rerank)
+
+
+def _check_manual_effort(asked: Effort, limits: Settings) -> None:
+    if asked.rerank and asked.rerank > limits.max_batch_hits:
+        raise Invalid(f"rerank is {asked.rerank}, over the limit of {limits.max_batch_hits}")
+    if asked.exact or (asked.target_recall == 1 and asked.rerank is not None):
+        exact = "exact" if asked.exact else "a target_recall of 1"
+        manual = "nprobe" if asked.rerank is None else "rerank"
+        raise Invalid(
+            f"{exact} scores every row on its stored vector, so {manual} cannot limit the search; "
+            "leave one of them out"
+        )
+
+
+def check_batch(queries: int, k: int, limits: Settings) -> None:
+    checks.check_row_count(queries, limits)
+    if queries * k > limits.max_batch_hits:
+        raise Invalid(
+            f"{queries} queries × k of {k} is over the limit of {limits.max_batch_hits} hits; "
+            "send smaller batches"
+        )
+
+
+class Search:
+    """A query that has been checked against a snapshot, and is ready to run on it."""
+
+    def __init__(
+        self, snapshot: Snapshot, query: Query, limits: Settings, auditor: Auditor
+    ) -> None:
+        self._snapshot, self.query, self._auditor = snapshot, query, auditor
+        asked, vectors, ids = query.options, query.vectors, query.ids
+        vector_name, id_name = ("vector", "id") if query.is_single else ("vectors[{}]", "ids[{}]")
+        if (vectors is None) == (ids is None):
+            raise Invalid(
+                "send either vector, or the id of a stored row to search by"
+                if query.is_single
+                else "send either vectors, or the ids of stored rows to search by"
+            )
+        self._options = search_options(asked, limits)
+        self._projection = Projection(asked.include_metadata, asked.include_vector)
+        self._plan: Plan | None = snapshot.plans.get(self._options)
+        if not query.is_single:
+            check_batch(len(ids or ()) if vectors is None else len(vectors), asked.k, limits)
+        if vectors is not None:
+            checks.check_fit(vectors, snapshot.index, vector_name.format)
+        self._ids = checks.stored_ids(ids, limits, id_name.format) if ids else []
+        # A few bytes of id stand for a whole vector.
+        self.bytes_to_load = 4 * len(self._ids) * snapshot.index.dimension
+        if self.bytes_to_load > limits.max_body_bytes and not query.is_single:
+            raise Invalid(
+                f"the vectors of {len(self._ids)} ids are over the limit of "
+                f"{limits.max_body_bytes} bytes for one request; send smaller batches"
+            )
+
+    def is_cheap(self) -> bool:
+        """Whether each vector takes a millisecond at most, as known from an earlier plan."""
+        is_small = self._options.k <= _CHEAP_HITS and not self._projection.has_vectors
+        return is_small and self._plan is not None and self._plan.cost <= _CHEAP_BYTES
+
+    def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
+        """Searches for all the vectors at the first step, and then reads each one's hits."""
+        snapshot, queries = self._snapshot, self.query.vectors
+        if queries is None:
+            queries = stored_queries(snapshot, self._ids)
+        started = perf_counter()
+        plan = self._plan or plan_search(snapshot, self._options)
+
+        def search(part: slice) -> Answers:
+            checkpoint()
+            return plan.searcher.search(queries[part])
+
+        chunks = map_stretches(search, len(queries), 16, STRETCH_QUERIES[plan.method])
+        milliseconds = 1000 * (perf_counter() - started) / max(len(queries), 1)
+        if not self._ids:  # stored rows find themselves, and would flatter the audit
+            self._auditor.observe(snapshot, queries)
+        for answers in chunks:
+            checkpoint()
+            work = answers.work().tolist() if self.query.options.explain else None
+            for number in range(len(answers)):
+                hits = self._read_hits(plan, answers, number)
+                if work:
+                    counters = *work[number], milliseconds
+                    hits.explanation = Explanation(plan.method, plan.matching, *counters)
+                yield hits
+
+    def _read_hits(self, plan: Plan, answers: Answers, number: int) -> Hits:
+        projection, ids, distances = (
+            self._projection,
+            answers.ids(number),
+            answers.distances(number),
+        )
+        stored = answers.metadata(number, _METADATA_BYTES) if projection.has_metadata else []
+        if (furthest := self.query.options.max_distance) is not None:
+            count = bisect_right(distances, furthest)
+            ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
+        if stored is None or projection.has_vectors:
+            rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
+            return Hits(projection.read(rows, ids), distances)
+        return Hits(Columns(ids, projection.chosen(stored) if stored else None), distances)

@@ -1,0 +1,94 @@
+"""Checks what users send for an index, and turns it into what is stored.
+
+Every way in comes through here. An error names the row, by the `name` that it is given.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from nearkin.arrays import Array, Floats
+from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
+from nearkin.errors import Invalid
+from nearkin.parsing import parse, too_many_rows
+from nearkin.search.filters import Filter, parse_filter
+from nearkin.settings import Settings
+from nearkin.storage.catalogue import IndexRecord
+from nearkin.vectors import Naming, check_vectors, to_halves, wrong_length
+
+Id = str | int
+Json = bytes | msgspec.Raw  # empty if it was left out
+
+_metadata_decoder = msgspec.json.Decoder(Document | None)
+_patch_decoder = msgspec.json.Decoder(Document)
+
+
+def check_row_count(count: int, limits: Settings) -> None:
+    if count > limits.max_batch_rows:
+        raise too_many_rows(count, limits)
+
+
+def check_fit(vectors: Floats, index: IndexRecord, name: Naming) -> None:
+    """Refuses vectors that do not fit the index's dimension and metric."""
+    if len(vectors) and vectors.shape[1] != index.dimension:
+        raise wrong_length(name(0), vectors.shape[1], index.dimension)
+    check_vectors(vectors, index.metric, name)
+
+
+def stored_vectors(vectors: Floats, index: IndexRecord, name: Naming) -> Array:
+    check_fit(vectors, index, name)
+    return to_halves(vectors, index.metric, name) if index.keep_vectors == "float16" else vectors
+
+
+def stored_ids(ids: Sequence[Id], limits: Settings, name: Naming = "ids[{}]".format) -> list[bytes]:
+    check_row_count(len(ids), limits)
+    encoded = [str(row_id).encode() for row_id in ids]
+    for row, row_id in enumerate(encoded):
+        if not 0 < len(row_id) <= limits.max_id_bytes:
+            raise Invalid(
+                f"{name(row)} is {len(row_id)} bytes long; an id takes 1 to {limits.max_id_bytes}"
+            )
+    return encoded
+
+
+def stored_metadata(raws: Sequence[Json], limits: Settings, name: Naming) -> list[bytes]:
+    """Compact JSON for each row. Only one row's is held as objects at a time."""
+    stored = [b""] * len(raws)
+    for row, raw in enumerate(raws):
+        if len(raw):
+            _check_room(raw, place := name(row), limits)
+            document = parse(_metadata_decoder.decode, raw, place)
+            stored[row] = encode_metadata(document, place, limits)
+            refuse_repeated_keys(bytes(raw), place, document)
+    return stored
+
+
+class Patches(Sequence[Document]):
+    """Merge patches, which are checked at once, held as text, and decoded again when applied."""
+
+    def __init__(self, raws: Sequence[Json], limits: Settings, name: Naming) -> None:
+        self._raws = raws
+        for row, raw in enumerate(raws):
+            _check_room(raw, place := name(row), limits)
+            patch = parse(_patch_decoder.decode, raw, place)
+            check_document(patch, place, limits.max_metadata_depth)
+            refuse_repeated_keys(bytes(raw), place, patch)
+
+    def __len__(self) -> int:
+        return len(self._raws)
+
+    def __getitem__(self, row: Any) -> Any:
+        return _patch_decoder.decode(self._raws[row])
+
+
+def _check_room(raw: Json, place: str, limits: Settings) -> None:
+    """Refuses unread what would be over the limit even with no space or escape in it."""
+    if len(raw) > (limit := limits.max_metadata_bytes):
+        text = bytes(raw)
+        if sum(map(text.count, b",[]{}")) > limit:
+            raise Invalid(f"{place} is {len(raw)} bytes, over the limit of {limit}")
+
+
+def checked_filter(raw: Json, limits: Settings) -> Filter | None:
+    return parse_filter(bytes(raw), limits) if len(raw) else None

@@ -1,0 +1,227 @@
+"""`nearkin.open`: the client's methods, on an engine in the caller's own process."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import msgspec
+import numpy as np
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from nearkin.client import Client, answers
+from nearkin.client.encoding import to_json
+from nearkin.client.transport import Columns, Transport, Upload
+from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
+from nearkin.engine.opening import open_store
+from nearkin.errors import Misconfigured, Unavailable
+from nearkin.jobs.queue import ACTIVE
+from nearkin.jobs.supervisor import supervised_worker
+from nearkin.parsing import parse
+from nearkin.quantize.options import TrainingOptions
+from nearkin.settings import Settings
+
+T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
+M = TypeVar("M", bound=BaseModel)
+Options = Mapping[str, Any]
+
+_ELSEWHERE = ("database_url", "storage_url", "ray_address")
+_POLL_SECONDS = 0.1
+_any_value = TypeAdapter[Any](Any)
+_ids_decoder = msgspec.json.Decoder(list[requests.Id])
+
+
+class LocalClient(Client):
+    """A store in a folder, which threads may share, and servers and other processes open too."""
+
+    def __init__(self, path: str | PathLike[str] | None = None) -> None:
+        self._transport = _LocalTransport(path)
+
+
+def open(path: str | PathLike[str] | None = None) -> LocalClient:
+    """Opens the store in a folder, or creates it. With no path, the store is temporary.
+
+    A worker process trains and compacts it in the background, until it is closed.
+    """
+    return LocalClient(path)
+
+
+def _settings_for(folder: Path) -> Settings:
+    """The environment's database and bucket go with the environment's folder, and no other."""
+    settings = Settings.from_environment()
+    dropped = () if settings.data_dir.resolve() == folder else _ELSEWHERE
+    return settings.model_copy(update={"data_dir": folder} | dict.fromkeys(dropped))
+
+
+def _worker_environment(settings: Settings) -> dict[str, str]:
+    unset = {f"NEARKIN_{name.upper()}": "" for name in _ELSEWHERE if not getattr(settings, name)}
+    quiet = {"NEARKIN_LOG_LEVEL": "warning", "NEARKIN_LOG_FORMAT": "text"}
+    return quiet | os.environ | unset | {"NEARKIN_DATA_DIR": str(settings.data_dir)}
+
+
+def _release(resources: ExitStack, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child leaves them to its parent
+        resources.close()
+
+
+class _LocalTransport(Transport):
+    """Makes each call on an engine of its own. Vectors pass as they are, in their arrays."""
+
+    def __init__(self, path: str | PathLike[str] | None) -> None:
+        with ExitStack() as resources:
+            if path is None:
+                path = tempfile.mkdtemp(prefix="nearkin-")
+                resources.callback(shutil.rmtree, path, ignore_errors=True)
+            settings = _settings_for(Path(path).expanduser().resolve())
+            self.url, self._owner = settings.data_dir.as_uri(), os.getpid()
+            self._engine = resources.enter_context(closing(Engine(open_store(settings))))
+            self._engine.start_housekeeping()
+            if settings.background_worker:
+                # In a session of its own, so that Ctrl-C interrupts the program and not the worker.
+                worker = supervised_worker(
+                    env=_worker_environment(settings), start_new_session=True
+                )
+                resources.enter_context(worker)
+            self._release = weakref.finalize(self, _release, resources.pop_all(), self._owner)
+
+    async def close(self) -> None:
+        self._release()
+
+    async def call(
+        self,
+        operation: str,
+        target: str,
+        answer: type[T],
+        options: Options | None = None,
+        data: Columns | Upload | None = None,
+    ) -> T:
+        if os.getpid() != self._owner:
+            raise Misconfigured("the store was opened before a fork; call nearkin.open after it")
+        if not self._release.alive:
+            raise Unavailable("the store has been closed; open it again with nearkin.open")
+        if isinstance(data, Upload):
+            result = _on_file(self._engine, operation, target, options or {}, data)
+        else:
+            rows = Columns() if data is None else data
+            result = _on_store(self._engine, operation, target, options or {}, rows)
+        if isinstance(result, BaseModel) or operation in ("indexes", "jobs"):  # descriptions
+            return answers.decode(_any_value.dump_json(result), answer)
+        return cast(T, result)
+
+
+def _on_file(engine: Engine, operation: str, name: str, options: Options, file: Upload) -> Any:
+    read = engine.jobs.import_file if operation == "import_file" else engine.import_samples
+    how = _validated(requests.FileQuery, options).options()
+    return read(engine.store.record(name), how, file.chunks(file.size()))
+
+
+def _on_store(engine: Engine, operation: str, target: str, options: Options, rows: Columns) -> Any:
+    match operation:
+        case "create_index":
+            return engine.create_index(_validated(requests.NewIndex, options))[0]
+        case "indexes":
+            return engine.describe_all()
+        case "describe":
+            return engine.describe(target)
+        case "configure":
+            return engine.configure(target, _validated(requests.IndexChanges, options))
+        case "delete_index":
+            engine.delete_index(target)
+        case "set_alias":
+            engine.set_alias(target, _validated(requests.AliasTarget, options).index)
+        case "delete_alias":
+            engine.delete_alias(target)
+        case "add_samples" if rows.vectors is not None:
+            return engine.add_samples(engine.store.record(target), rows.vectors)
+        case "delete_samples":
+            engine.delete_samples(target)
+        case "train":
+            return engine.jobs.train(target, _validated(TrainingOptions, options))
+        case "compare":
+            return engine.jobs.compare(target, _validated(requests.Comparison, options))
+        case "compact":
+            return engine.jobs.compact(target)
+        case "jobs":
+            chosen = {name: value for name, value in options.items() if value is not None}
+            return engine.jobs.find(_validated(requests.JobChoice, chosen))
+        case "job":
+            if options.get("wait") and engine.jobs.get(target).state in ACTIVE:
+                time.sleep(min(options["wait"], _POLL_SECONDS))  # and the caller asks again
+            return engine.jobs.get(target)
+        case "cancel":
+            return engine.jobs.cancel(target)
+        case _:
+            return _on_rows(engine.index(target), operation, options, rows)
+    return None
+
+
+def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> Any:
+    ids = parse(_ids_decoder.decode, b"[%s]" % b",".join(rows.ids), "ids") if rows.ids else []
+    if rows.name == "ids":
+        options = {**options, "ids": ids}
+    match operation:
+        case "search":
+            asked = _decoded(requests.SingleOptions, options)
+            return _as_result(next(index.search(Query.single(asked, rows.vectors))))
+        case "search_many":
+            query = Query(_decoded(requests.QueryOptions, options), rows.vectors)
+            return list(map(_as_result, index.search(query)))
+        case "upsert" if rows.vectors is not None:
+            return index.write(Batch(ids, rows.vectors, rows.metadata or []))
+        case "update":
+            return index.update(ids, rows.metadata or [])
+        case "delete":
+            return index.delete(_decoded(requests.Delete, options))
+        case "fetch":
+            return _as_rows(index.fetch(_decoded(requests.Fetch, options)))
+        case "count":
+            return index.count(_decoded(requests.Matching, options))
+        case "page":
+            page = index.page(_decoded(requests.Listing, options))
+            return answers.Page(_as_rows(page.rows), page.cursor)
+        case "recall":
+            effort = _decoded(requests.Effort, options)
+            return answers.Recall(*index.recall(effort, rows.vectors), effort.k)
+        case "model":
+            return index.export_model()
+
+
+def _decoded(kind: type[S], options: Options) -> S:
+    """An option that is None takes its default."""
+    given = {k: v for k, v in options.items() if v is not None or k not in kind.__struct_fields__}
+    return parse(partial(msgspec.json.decode, type=kind), to_json(given), "")
+
+
+def _validated(kind: type[M], options: Options) -> M:
+    try:
+        return kind.model_validate(json.loads(to_json(options)))
+    except ValidationError as error:
+        raise requests.refusal_of(error.errors()) from None
+
+
+def _as_result(hits: Hits) -> answers.Result:
+    found = _completed(list(map(answers.Hit, hits.rows.ids, hits.distances)), hits.rows)
+    work = hits.explanation and answers.Explanation(**msgspec.structs.asdict(hits.explanation))
+    return answers.Result(found, work)
+
+
+def _as_rows(rows: columns.Columns) -> list[answers.Row]:
+    return _completed(list(map(answers.Row, rows.ids)), rows)
+
+
+def _completed(items: list[answers.Item], rows: columns.Columns) -> list[answers.Item]:
+    for item, metadata in zip(items, rows.metadata or (), strict=False):
+        if metadata:
+            item.metadata = msgspec.json.decode(metadata)
+    for item, (vector, is_approximate) in zip(items, rows.vectors or (), strict=False):
+        item.vector, item.approximate = np.array(vector, np.float32), is_approximate
+    return items
