@@ -122,6 +122,8 @@ def test_cors_is_for_the_named_origins_and_replaces_no_key(keyed, stranger):
     assert preflight(stranger, f"{PAGE}.other.example") is None
     refused = stranger.get("/v1/indexes", headers={"Origin": PAGE})
     assert (refused.status_code, refused.headers["access-control-allow-origin"]) == (401, PAGE)
+    found = keyed.create(2).post("search", {"vector": [1, 0]}, headers={"Origin": PAGE})
+    assert (ok(found), found.headers["access-control-allow-origin"]) == ({"hits": []}, PAGE)
     other = keyed.http.get("/v1/indexes", headers={"Origin": "https://other.example"})
     assert "access-control-allow-origin" not in other.headers
 

@@ -71,6 +71,30 @@ def test_pipelined_searches_see_their_writes_among_other_connections(server):
         list(pool.map(write_and_search, range(4)))
 
 
+def test_a_search_gets_the_same_answer_whether_or_not_its_connection_ends(exact_index):
+    kept, closed = (
+        exact_index.post("search", {"id": 0}, headers={"Connection": way, "X-Request-Id": "same"})
+        for way in ("keep-alive", "close")
+    )
+    assert closed.headers.pop("connection") == "close"
+    assert kept.headers.pop("date")[-3:] == closed.headers.pop("date")[-3:] == "GMT"
+    assert (kept.headers, ok(kept)) == (closed.headers, ok(closed))
+
+
+def test_a_client_may_leave_with_requests_in_its_pipeline(start_server):
+    server = start_server(background_worker=False)
+    index, body = server.create(2), b'{"id": 0}'
+    index.add([[1, 0]])
+    search = head("POST", f"{index.path}/search", content_length=len(body)) + body
+    for request in (search, head("GET", index.path)):
+        for count in (200, 300):  # the second is over the limit, so the server hangs up first
+            with connect(server) as connection:
+                connection.sendall(request * count)
+    assert len(index.search([1, 0])) == 1
+    server.stop()
+    assert "Traceback" not in server.log.read_text()
+
+
 def test_a_success_with_no_body_is_not_held_back(server):
     assert server.http.head("/openapi.json", timeout=10).status_code == 200
 

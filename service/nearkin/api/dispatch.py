@@ -20,6 +20,7 @@ from nearkin.api.errors import as_refusal, error_response
 from nearkin.api.monitoring.counters import count_request
 from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
+from nearkin.api.transport.protocol import send_at_once
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
 from nearkin.documents import refuse_repeated_keys
 from nearkin.logs import request_id
@@ -28,7 +29,6 @@ from nearkin.settings import Settings
 logger = logging.getLogger("nearkin.requests")
 
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
-_JSON = (b"content-type", b"application/json")
 _OPTIONS_BYTES = 2**16
 _SLOW_SECONDS = 1
 
@@ -68,12 +68,9 @@ class Dispatcher:
                 return await self._call_through_fastapi(route, scope, headers, receive, reply)
             body = await self._read_body(route, headers, receive, share)
             answer = await route.endpoint(service=service, body=body, **path_parameters)
-            if share.counted:  # a large answer
+            if share.counted or not send_at_once(send, tag, answer):  # a large one goes in slices
                 reply = _Reply(send, tag)
-                return await Response(answer, media_type="application/json")(scope, receive, reply)
-            head = [_JSON, (b"content-length", b"%d" % len(answer)), (b"x-request-id", tag)]
-            await send({"type": "http.response.start", "status": 200, "headers": head})
-            await send({"type": "http.response.body", "body": answer})
+                await Response(answer, media_type="application/json")(scope, receive, reply)
         except (Exception, asyncio.CancelledError) as error:
             reply = reply or _Reply(send, tag)
             await reply.fail(error, is_body_held_back=b"expect" in headers)
@@ -118,7 +115,7 @@ class Dispatcher:
             body = await self._read_body(route, headers, receive, current_share.get())
             receive = replayed(body, receive)
         if isinstance(route.body, Options):  # which are JSON, whatever `curl -d` calls them
-            scope["headers"] = list((headers | dict([_JSON])).items())
+            scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
         async with reply.place:
             if lane:
                 await reply.place.enter_async_context(scope["state"]["service"].lanes[lane])

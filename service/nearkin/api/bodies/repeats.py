@@ -42,12 +42,14 @@ def read_fields(kind: type[Struct], place: str, text: Text) -> dict[str, Raw]:
 def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
     """A quick test that spares most texts a second reading. `decoded` is the text's struct."""
     kind = type(decoded)
-    if kind in (wire.NewItem, wire.Patch):
+    if kind is wire.Search:
+        rest = len(text) - len(decoded.vector)
+        if 2 * rest < len(text):  # wherever the vector starts, it covers all that is dropped
+            text = text[:rest] + text[-rest:]
+    elif kind in (wire.NewItem, wire.Patch):
         return text.count(b":") > _least_colons(decoded)
-    if kind in (wire.Upsert, wire.Update):
+    elif kind in (wire.Upsert, wire.Update):
         return text.count(b":") > 1 + sum(map(_least_colons, decoded.items))
-    if kind is wire.Search and 0 < 2 * (rest := len(text) - len(decoded.vector)) < len(text):
-        text = text[:rest] + text[-rest:]  # wherever the vector starts, it covers what is between
     names = _NAME.findall(text)
     return len(set(names)) < len(names) or bool(_ESCAPED_LETTER.search(text))
 

@@ -1,16 +1,22 @@
 """uvicorn's HTTP protocol, with limits on what a connection may hold, and for how long.
 
-It also makes savings that matter beside a search of 30 microseconds. A response's head and body go
-out in one write, and one timer per connection stands for one per request.
+uvicorn has no limit on a head's size, on pipelining or on a slow client, and its limit on
+connections has no `Retry-After`. Where a method is replaced for speed, its comment gives the saving
+in a search that takes the server 60 microseconds.
 """
 
 import asyncio
 import logging
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from nearkin.api.errors import error_response
 from nearkin.api.monitoring.counters import count_request
@@ -25,41 +31,36 @@ _HEAD_BYTES = 2**16
 _MOST_PIPELINED = 256
 _PROGRESS_BYTES = 2**14  # the least that a sender must manage before each timeout
 _TICK_SECONDS = 1
+_JSON_RESPONSE = (
+    b"HTTP/1.1 200 OK\r\ndate: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
+    b"x-request-id: %s\r\n\r\n%s"
+)
 
 
-class _JoinedWrites:
-    """Holds the head of a 200 back until the next write, or the response's end."""
+def send_at_once(send: Send, request_id: bytes, body: bytes) -> bool:
+    """Sends JSON as a 200 in one write, where ASGI takes two, which saves a fifth.
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self.head = transport, b""
-
-    def write(self, data: bytes) -> None:
-        if self._transport.is_closing():  # uvicorn tells only the last of pipelined requests
-            return
-        if self.head:
-            head, self.head = self.head, b""
-            self._transport.write(head + data)
-        elif data[:13] == b"HTTP/1.1 200 ":
-            self.head = data
-        else:
-            self._transport.write(data)
-
-    def close(self) -> None:
-        if self.head:
-            self.write(b"")
-        self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._transport, name)
-        setattr(self, name, found)  # all are methods, so each is looked up once
-        return found
+    Returns False, having sent nothing, if a middleware wraps `send` or the connection needs care.
+    """
+    cycle = getattr(send, "__self__", None)
+    if not isinstance(cycle, RequestResponseCycle) or cycle.scope["method"] == "HEAD":
+        return False
+    if cycle.disconnected or cycle.flow.write_paused or not cycle.keep_alive:
+        return False
+    [(_, date)] = cycle.default_headers
+    cycle.transport.write(_JSON_RESPONSE % (date, len(body), request_id, body))
+    cycle.response_started = cycle.response_complete = True
+    cycle.on_response()
+    return True
 
 
 class HttpProtocol(HttpToolsProtocol):
+    """One connection."""
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
         self._service: Service = self.app_state["service"]
-        self._writes = _JoinedWrites(transport)
-        super().connection_made(cast(asyncio.Transport, self._writes))
+        self._running: RequestResponseCycle | None = None
         self._service.readiness.is_stopping |= self.server_state.lame_duck
         self._head_bytes = self._progress = self._stalled_seconds = 0
         self._watched = self.scope  # which is new at each request's first byte
@@ -69,6 +70,9 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self._running:  # uvicorn tells only the last of pipelined requests
+            self._running.disconnected = True
+            self._running.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -88,18 +92,17 @@ class HttpProtocol(HttpToolsProtocol):
             self._drop(HeadTooLarge(f"the headers are over the limit of {_HEAD_BYTES} bytes"))
         return None
 
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
-        if not (cycle := self.cycle).response_complete:
-            self._progress += len(body)
-            cycle.body += body
-            if len(cycle.body) > _HEAD_BYTES:
-                self.flow.pause_reading()
-            cycle.message_event.set()
+        self._progress += len(body)
+        super().on_body(body)
 
     def on_response_complete(self) -> None:
-        if self._writes.head:
-            self._writes.write(b"")
+        """Sets no keep-alive timer, which saves a twentieth: `_watch` closes idle connections."""
         self._stalled_seconds = 0
         if self.pipeline:
             super().on_response_complete()
@@ -160,16 +163,15 @@ class HttpProtocol(HttpToolsProtocol):
         elif is_late:
             self._drop(TooSlow(f"the body stalled for {limit} seconds, so nothing was stored"))
 
-    async def _turn_away(self, *_: Any) -> None:
+    async def _turn_away(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit = self._service.settings.max_connections
-        response = error_response(self._note(Unavailable(f"over {limit} connections are open")))
+        response = error_response(self._record(Unavailable(f"over {limit} connections are open")))
         self.cycle.keep_alive = False
-        await response(*_)
+        await response(scope, receive, send)
 
-    def _note(self, error: NearkinError) -> NearkinError:
-        if (
-            not isinstance(error, TooSlow) or self._head_bytes
-        ):  # or the dispatcher counts the request
+    def _record(self, error: NearkinError) -> NearkinError:
+        is_dispatched = isinstance(error, TooSlow) and not self._head_bytes
+        if not is_dispatched:  # the dispatcher counts its own
             count_request(UNKNOWN.name, error.status, 0)
         fields = {"request_id": None, "status": error.status, "code": error.code}
         fields["client"] = self.client and self.client[0]
@@ -178,7 +180,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def _drop(self, error: NearkinError) -> None:
         """Says why, unless that could be taken for the answer to another request."""
-        cycle, response = self.cycle, error_response(self._note(error))
+        cycle, response = self.cycle, error_response(self._record(error))
         is_next = cycle is None or (
             not cycle.response_started if cycle.more_body else cycle.response_complete
         )
