@@ -38,7 +38,7 @@ _JSON_RESPONSE = (
 
 
 def send_at_once(send: Send, request_id: bytes, body: bytes) -> bool:
-    """Sends JSON as a 200 in one write, where ASGI takes two, which saves a fifth.
+    """Sends JSON as a 200 in one write, where ASGI takes two, which saves a sixth.
 
     Returns False, having sent nothing, if a middleware wraps `send` or the connection needs care.
     """
