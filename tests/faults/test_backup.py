@@ -136,7 +136,8 @@ def test_a_copy_that_is_cut_short_is_never_taken_for_a_store(
     def fill_up(descriptor):
         if any((filling / "files").glob("*.vectors")):
             monkeypatch.setattr(os, "fsync", fsync)
-            shutil.copytree(folder, tmp_path / "killed", dirs_exist_ok=True)
+            if filling == folder:
+                shutil.copytree(folder, tmp_path / "killed")
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         fsync(descriptor)
 

@@ -13,6 +13,7 @@ from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.sqlite import SQLITE_FILE
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, stock
+from tests.support.damage import writable
 from tests.support.stepped import SteppedEngine
 
 DERIVED = {"by_id", "by_number", "term_rows", "term_starts", "terms.bytes", "terms.offsets"}
@@ -101,7 +102,7 @@ def test_a_newer_file_is_refused_and_left_alone(on_sqlite, vectors):
     stock(on_sqlite, vectors)
     path = next(on_sqlite.folder.glob("*.codes"))
     newer = path.read_bytes()[:-8] + struct.pack("<I4s", FORMAT_VERSION + 1, b"NKIN")
-    path.write_bytes(newer)
+    writable(path).write_bytes(newer)
     assert "upgrade Nearkin" in str(right_or_damaged(on_sqlite, None))
     (verdict,) = check_store(on_sqlite.store, repair=True).verdicts
     assert (verdict.repairs, len(verdict.problems)) == ([], 1)

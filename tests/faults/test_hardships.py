@@ -1,22 +1,15 @@
 """A real server whose disk fills, whose files change, or whose worker stalls or starves."""
 
-import fcntl
-import os
-import re
 import resource
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import filelock
 import pytest
 
-from nearkin.errors import Unavailable
-from nearkin.storage import tampering
-from nearkin.storage.folder import Folder
 from tests.faults.killing import check_after, job_processes, send_signal, worker_of
 from tests.jobs.watching import answers, descendants, jobs_of, read_job, still_running
 from tests.support.server import Server, b64, ok, wait_until
@@ -97,7 +90,7 @@ def test_a_disk_that_fills_and_is_freed(start_server, new_database, rows):
     assert "Traceback" not in server.log.read_text()
 
 
-def test_files_that_are_damaged_while_they_are_being_searched(shared, rows, tmp_path):
+def test_files_that_are_replaced_while_they_are_being_searched(shared, rows, tmp_path):
     before = set((shared.data_dir / "files").iterdir())
     index, query = trained_index(shared, rows), {"vector": b64(rows[7]), "rerank": 300, "k": 20}
     right = index.call("search", **query)
@@ -105,56 +98,27 @@ def test_files_that_are_damaged_while_they_are_being_searched(shared, rows, tmp_
         lambda: len(new := {*(shared.data_dir / "files").iterdir()} - before) == 4 and new
     )
     vectors, codes = (next(p for p in paths if p.suffix == s) for s in (".vectors", ".codes"))
-    if "cannot be guarded" in shared.log.read_text():
-        pytest.skip("this file system grants no leases")
     other = trained_index(shared, rows)
     assert shared.run("backup", tmp_path / "backup").stdout.endswith(f"to {tmp_path}/backup.\n")
 
-    def search_during(change):
-        """Returns the error that searches then get, if any."""
-        with ThreadPoolExecutor() as pool:
-            changing = pool.submit(change)
-            while True:
-                was_done, response = changing.done(), index.post("search", query)
-                assert error_of(response) or response.json() == right
-                if was_done:
-                    changing.result()
-                    return error_of(response)
-                assert other.search(rows[7], k=1)[0]["id"] == "7"
+    def replace(path, data):
+        """As an editor or rsync does, since the file itself is read-only."""
+        assert not path.stat().st_mode & 0o222
+        (new := path.with_suffix(".new")).write_bytes(data)
+        new.chmod(0o400)
+        new.rename(path)
+        assert index.call("search", **query) == right
+        assert other.search(rows[7], k=1)[0]["id"] == "7"
 
-    def overwrite():
-        with vectors.open("r+b") as file:
-            file.write(b"damage")
-
-    assert f"{vectors.name} is damaged" in search_during(overwrite)["message"]
+    replace(vectors, b"damage" + vectors.read_bytes()[6:])
     failed = shared.run("check")
     assert (failed.returncode, vectors.name in failed.stdout) == (1, True), failed
-    saved = (tmp_path / "backup" / "files" / vectors.name).read_bytes()
-    assert not search_during(lambda: vectors.write_bytes(saved))
+    replace(vectors, (tmp_path / "backup" / "files" / vectors.name).read_bytes())
 
-    assert search_during(lambda: os.truncate(codes, 100))["code"] == "damaged"
+    replace(codes, codes.read_bytes()[:100])
     assert f"{index.name}: 300 rows, repaired" in shared.run("check").stdout
     assert index.call("search", **query) == right
     check_after(shared)
-
-
-def test_a_refused_lease_means_a_writer_unless_the_folder_is_remote(tmp_path, monkeypatch, caplog):
-    def refuse(*_):
-        raise BlockingIOError
-
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(fcntl, "fcntl", refuse)
-    files = Folder(tmp_path)
-    files.guard = tampering.TamperGuard()
-    files.write("key", [memoryview(b"data")])
-    with pytest.raises(Unavailable, match="another program is writing"):
-        files.map("key")
-
-    as_nfs = re.sub(r" - \S+", " - nfs4", tampering._MOUNTS.read_text())
-    monkeypatch.setattr(tampering, "_MOUNTS", tmp_path / "mounts")
-    (tmp_path / "mounts").write_text(as_nfs)
-    assert [files.map("key").tobytes() for _ in range(2)] == [b"data"] * 2
-    assert caplog.text.count("cannot be guarded") == 1
 
 
 def test_a_worker_that_is_paused_past_its_lease_publishes_nothing(shared, rows):

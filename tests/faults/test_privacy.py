@@ -28,6 +28,10 @@ def exposed(folder):
     return [path for path in (folder, *folder.rglob("*")) if mode(path) & 0o077]
 
 
+def modes_of_files(data_dir):
+    return set(map(mode, (data_dir / "files").iterdir()))
+
+
 def expose(folder):
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
@@ -52,6 +56,8 @@ def test_a_store_its_backup_and_its_restored_copy(new_database, start_server, tm
         assert [exposed(folder) for folder in (server.data_dir, saved, restored.data_dir)] == [
             []
         ] * 3
+        for folder in (server.data_dir, saved, restored.data_dir):
+            assert modes_of_files(folder) == {0o400}
 
 
 @pytest.mark.parametrize("command", ["serve", "check"])
@@ -68,6 +74,7 @@ def test_a_store_that_was_open_to_all(tmp_path, command):
     else:
         server.start().stop()
     assert exposed(server.data_dir) == []
+    assert modes_of_files(server.data_dir) == {0o400}
 
 
 def test_what_else_is_in_the_folder_is_left_as_it_is(tmp_path):

@@ -28,8 +28,8 @@ CATALOGUE_CHANGES = {
     "deleted WAL": "rm data/catalogue.sqlite-wal",
     "deleted shared memory": "rm data/catalogue.sqlite-shm",
     "overwritten": "cp saved/catalogue.sqlite data",
-    "copied over": "cp -r saved/. data",
-    "copied over with its times": "cp -a saved/. data",
+    "copied over": "cp -rf saved/. data",
+    "copied over with its times": "cp -af saved/. data",
 }
 
 
@@ -77,7 +77,7 @@ def test_an_older_copy_of_the_same_folder_is_noticed(on_sqlite, vectors, tmp_pat
     on_sqlite.restart()
     on_sqlite.upsert("later", vectors[:5])
     on_sqlite.run("flush")
-    shell(tmp_path, "cp -a older/. data")
+    shell(tmp_path, "cp -af older/. data")
     assert_refuses_writes(on_sqlite, vectors)
 
 

@@ -9,6 +9,7 @@ from nearkin.formats import FileOptions, rows
 from nearkin.indexes import lifecycle, reading
 from tests.files.helpers import npy
 from tests.store.conftest import local, no_grace, open_local, vectors  # noqa: F401
+from tests.support.damage import writable
 from tests.support.stepped import NAME
 
 # ruff: noqa: F811
@@ -154,7 +155,7 @@ def test_an_import_that_does_not_succeed_leaves_nothing(open_local, vectors, mon
         lifecycle.delete_index(local.store, NAME)
         local.create()
     elif ending == "damage":
-        upload.write_bytes(npy(-values))
+        writable(upload).write_bytes(npy(-values))
         assert "damaged on disk" in local.attempt(local.claim(job)).error
     else:
         assert "row 29 of the .npy file[2] is nan" in local.attempt(local.claim(job)).error

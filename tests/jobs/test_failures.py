@@ -12,6 +12,7 @@ from tests.jobs.watching import (
     read_job,
     still_running,
 )
+from tests.support.damage import writable
 from tests.support.server import wait_until
 
 
@@ -93,7 +94,7 @@ def test_upkeep_that_always_fails_is_not_tried_again_at_once(start_server, rows)
     broken.add(rows[:300])
     broken.settle()
     (path,) = (server.data_dir / "files").glob("*.vectors")
-    with path.open("r+b") as file:
+    with writable(path).open("r+b") as file:
         file.write(b"damage")
     broken.call("vectors/delete", ids=list(range(100, 300)))
     wait_until(lambda: broken.describe()["last_error"])

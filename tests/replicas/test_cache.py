@@ -11,6 +11,7 @@ from nearkin.maintenance.opening import existing_store
 from nearkin.storage import bucket, cache
 from nearkin.storage.cache import Cache, CacheFull
 from tests.faults.stocking import contents, stock
+from tests.support.damage import writable
 from tests.support.fleet import cached_files, seen_from
 
 MIB = 2**20
@@ -104,7 +105,8 @@ def test_spoilt_copies_are_fetched_again(open_replica, vectors, spoil):
     copies = list((replica.settings.data_dir / "cache" / "copies").iterdir())
     assert len(copies) == 7
     for path in copies:
-        path.write_bytes(spoil(path.read_bytes()))
+        assert not path.stat().st_mode & 0o222
+        writable(path).write_bytes(spoil(path.read_bytes()))
 
     for _ in range(len(copies)):  # a damaged page fails one request, with a 503
         try:
@@ -121,7 +123,7 @@ def test_a_spoilt_copy_of_an_upload_is_fetched_again(open_replica, vectors):
     replica.create()
     job = replica.request_import(["a"], vectors[:1], [{}])
     with replica.store.files.on_disk(job.options["upload"]) as path:
-        path.write_bytes(flip(path.read_bytes(), 7))
+        writable(path).write_bytes(flip(path.read_bytes(), 7))
     assert (replica.attempt(replica.claim(job)).state, replica.ids()) == ("succeeded", ["a"])
 
 

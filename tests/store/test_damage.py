@@ -4,13 +4,14 @@ import pytest
 from nearkin.errors import Damaged
 from nearkin.indexes import lifecycle
 from nearkin.search.plan import SearchOptions, plan_search
+from tests.support.damage import writable
 from tests.support.stepped import NAME
 
 
 def flip_a_bit(path):
     data = bytearray(path.read_bytes())
     data[0 if path.suffix != ".rows" else data.index(b"299")] ^= 1
-    path.write_bytes(data)
+    writable(path).write_bytes(data)
 
 
 def cut_short(path):
@@ -20,6 +21,24 @@ def cut_short(path):
 def search(local, name, query):
     plan = plan_search(local.snapshot(name), SearchOptions(300, rerank=300))
     return plan.searcher.search(query[None]).ids(0)
+
+
+def test_a_copy_that_takes_the_place_of_a_damaged_file_is_noticed(local, vectors):
+    local.create(NAME)
+    local.upsert(range(300), vectors[:300])
+    local.run("train")
+    local.sweep()
+    [path] = local.folder.glob("*.vectors")
+    intact = path.read_bytes()
+    local.restart()
+    flip_a_bit(path)
+    with pytest.raises(Damaged, match=path.name):
+        search(local, NAME, vectors[7])
+    assert local.store.refresh()  # which keeps its snapshots while the file stays as it is
+    path.unlink()
+    path.write_bytes(intact)
+    local.store.refresh()
+    assert search(local, NAME, vectors[7])[0] == "7"
 
 
 def test_a_damaged_index_says_so_and_the_others_serve(local, vectors):
@@ -35,7 +54,7 @@ def test_a_damaged_index_says_so_and_the_others_serve(local, vectors):
         intact = path.read_bytes()
         for damage in (flip_a_bit, cut_short, lambda p: p.write_bytes(b""), lambda p: p.unlink()):
             local.restart()
-            damage(path)
+            damage(writable(path))
             with pytest.raises(Damaged, match=path.name):
                 search(local, NAME, vectors[7])
             assert search(local, "other", vectors[7])[0] == "7"

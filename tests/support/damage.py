@@ -1,6 +1,12 @@
-"""Makes an index's upkeep fail."""
+"""Damages stored files."""
 
 from tests.support.server import wait_until
+
+
+def writable(path):
+    """Only root can write to a stored file without this."""
+    path.chmod(0o600)
+    return path
 
 
 def break_compaction(index):
@@ -12,7 +18,7 @@ def break_compaction(index):
     marker = b"\x00\x00\x80\x3f\x00\x00\x98\x41"  # the last row, as float32
     [path] = [p for p in set(folder.glob("*.vectors")) - before if marker in p.read_bytes()]
     intact = path.read_bytes()
-    with path.open("r+b") as file:
+    with writable(path).open("r+b") as file:
         file.write(b"damage")
     index.call("vectors/delete", ids=list(range(10)))
     wait_until(lambda: index.describe()["last_error"], what="the compaction to fail")

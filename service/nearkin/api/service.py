@@ -19,7 +19,6 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = Engine(store := Store(settings))
-        store.guard_files()
         self.readiness = Readiness(store)
         self.lanes = {name: Lane(name, settings) for name in LANES}
         self.budget = Budget(settings.max_buffered_bytes)

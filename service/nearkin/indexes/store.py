@@ -24,7 +24,6 @@ from nearkin.storage.identity import check_pair, pair
 from nearkin.storage.postgres import Postgres
 from nearkin.storage.privacy import close_data_folder
 from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
-from nearkin.storage.tampering import TamperGuard
 
 
 def _open_host(settings: Settings) -> SegmentHost:
@@ -91,10 +90,6 @@ class Store:
     def check_pair(self, connection: Connection) -> None:
         """Refuses a database and files that do not belong together."""
         check_pair(connection, self.files, not self.settings.database_url)
-
-    def guard_files(self) -> None:
-        """For the main thread of a process that calls `refresh` often, and must not crash."""
-        self.files.guard = TamperGuard()
 
     def close(self) -> None:
         self._snapshots.clear()

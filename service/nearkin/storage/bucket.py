@@ -129,7 +129,7 @@ class Bucket(Files):
         return self._cache.copies.is_dir()
 
     def must_let_go(self) -> bool:
-        return self._cache.was_asked_to_let_go() | super().must_let_go()
+        return self._cache.was_asked_to_let_go()
 
     def require_room(self, size: int, purpose: str) -> None:
         self._cache.require_room(size, purpose)

@@ -20,7 +20,7 @@ from typing import BinaryIO
 
 from nearkin.errors import DiskFull
 from nearkin.storage.folder import make_folder
-from nearkin.storage.privacy import create_private_file, make_private
+from nearkin.storage.privacy import create_private_file, make_private, make_read_only
 
 _CLAIM_BYTES = 2**18
 _PATIENCE_SECONDS = 3
@@ -69,6 +69,7 @@ class Cache:
                         claimed = self._claim(file, max(end, min(end + _CLAIM_BYTES, 2 * end)))
                     file.write(chunk)
                 file.truncate()
+            make_read_only(partial)
             with self._locked("room"):  # or a count of the sizes could miss it
                 partial.rename(self.copies / key)
         except BaseException:

@@ -1,6 +1,7 @@
 """The one seam through which segment, model and sample files are written, read and removed.
 
-A file is written once, under a name that the server chose, and is durable when `write` returns.
+A file is written once, under a name that the server chose, and is durable when `write` returns. It
+is then read-only: a mapped page is verified only once, and a map that is cut short is a SIGBUS.
 """
 
 import errno
@@ -15,9 +16,8 @@ import numpy as np
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, DiskFull, NearkinError, Unavailable
-from nearkin.storage.container import RUN_CHECK, parse
+from nearkin.storage.container import RUN_CHECK
 from nearkin.storage.section import Section
-from nearkin.storage.tampering import TamperGuard
 
 # Starts the name of the empty file, beside the others' folder, that says whose store this is.
 MARK = "store-"
@@ -40,7 +40,6 @@ class Files(ABC):
     place: str  # where they are, and
     setting: ClassVar[str]  # the variable that says so
     is_remote: ClassVar[bool]
-    guard: TamperGuard | None = None
 
     @abstractmethod
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
@@ -84,12 +83,12 @@ class Files(ABC):
         """Replicas wait for a new segment to arrive, and nodes each need several."""
         return 2**30
 
-    def open(self, key: str) -> dict[str, Section]:
-        return parse(self.map(key), f"the file {key}")
+    @abstractmethod
+    def open(self, key: str) -> dict[str, Section]: ...
 
+    @abstractmethod
     def must_let_go(self) -> bool:
-        """Whether someone is waiting for this process to unmap its files."""
-        return self.guard is not None and self.guard.keeps_a_writer_waiting()
+        """Whether this process should now unmap its files, and open again those that it needs."""
 
     def require_room(self, size: int, purpose: str) -> None:  # noqa: B027
         """Refuses if files of this size could never be mapped at once."""
@@ -108,8 +107,6 @@ class Files(ABC):
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except ValueError:
             raise Damaged(f"the file {key} is empty{RUN_CHECK}") from None
-        if self.guard:
-            self.guard.hold(key, file.fileno(), mapped)
         return np.frombuffer(mapped, np.uint8)
 
 

@@ -4,13 +4,15 @@ import os
 import shutil
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Unavailable
+from nearkin.storage.container import parse
 from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
-from nearkin.storage.privacy import FOLDER_MODE, create_private_file, make_private
+from nearkin.storage.privacy import FOLDER_MODE, create_private_file, make_private, make_read_only
+from nearkin.storage.section import Section
 
 
 class Folder(Files):
@@ -22,6 +24,7 @@ class Folder(Files):
         make_folder(self._folder)
         self._opened = os.open(self._folder, os.O_RDONLY)  # so that no other folder gets its inode
         weakref.finalize(self, os.close, self._opened)
+        self._damaged: dict[str, int | None] = {}  # the inodes in which damage was found
 
     def reserve(self, key: str) -> None:
         with _filling(self._folder / key) as partial:
@@ -38,6 +41,22 @@ class Folder(Files):
             raise MissingFile.named(key) from None
         except OSError as error:
             raise disk_trouble(error, key, "opened") from error
+
+    def open(self, key: str) -> dict[str, Section]:
+        inode = self._inode(key)
+        return parse(self.map(key), f"the file {key}", lambda: self._damaged.update({key: inode}))
+
+    def must_let_go(self) -> bool:
+        """It must once a damaged file has been replaced, as by a copy from a backup."""
+        gone = [key for key, inode in self._damaged.copy().items() if self._inode(key) != inode]
+        for key in gone:
+            self._damaged.pop(key, None)
+        return bool(gone)
+
+    def _inode(self, key: str) -> int | None:
+        with suppress(OSError):
+            return (self._folder / key).stat().st_ino
+        return None
 
     def on_disk(self, key: str) -> AbstractContextManager[Path]:
         return nullcontext(self._folder / key)
@@ -69,6 +88,9 @@ class Folder(Files):
     def make_private(self) -> None:
         for path in (self._folder, *(self._folder.parent / (MARK + mark) for mark in self.marks())):
             make_private(path)
+        for path in self._folder.iterdir():
+            if path.is_file() and path.suffix != ".partial":
+                make_read_only(path)
 
     def usual_segment_bytes(self) -> int:
         """Larger ones are searched faster, but the disk must have room to write one anew."""
@@ -91,6 +113,7 @@ def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
             partial.rename(path)
         except FileNotFoundError:
             raise SweptAway from None
+        make_read_only(path)
         _sync_folder(path.parent)
     return size
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
-FOLDER_MODE, _FILE_MODE = 0o700, 0o600
+FOLDER_MODE, _FILE_MODE, _READ_ONLY_MODE = 0o700, 0o600, 0o400
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -20,6 +20,12 @@ def create_private_file(path: Path) -> None:
             folder = path.parent.stat()
             with suppress(PermissionError):  # a container's root may lack the capability
                 os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+
+def make_read_only(path: Path) -> None:
+    with suppress(OSError):  # it has been removed, is another user's, or the disk has no modes
+        if stat.S_IMODE(path.lstat().st_mode) != _READ_ONLY_MODE and not path.is_symlink():
+            path.chmod(_READ_ONLY_MODE)
 
 
 def make_private(path: Path) -> None:
