@@ -22,12 +22,14 @@ from nearkin.client.encoding import to_json
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
 from nearkin.engine.opening import open_store
-from nearkin.errors import Misconfigured, Unavailable
+from nearkin.errors import Invalid, Misconfigured, Unavailable
 from nearkin.jobs.queue import ACTIVE
 from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
+from nearkin.storage.files import MARK
+from nearkin.storage.sqlite import SQLITE_FILE
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
@@ -55,11 +57,22 @@ def open(path: str | PathLike[str] | None = None) -> LocalClient:
     return LocalClient(path)
 
 
-def _settings_for(folder: Path) -> Settings:
-    """The environment's database and bucket go with the environment's folder, and no other."""
-    settings = Settings.from_environment()
-    dropped = () if settings.data_dir.resolve() == folder else _ELSEWHERE
-    return settings.model_copy(update={"data_dir": folder} | dict.fromkeys(dropped))
+def _settings_for(path: str | PathLike[str]) -> Settings:
+    """The environment's, but its database and bucket go only to a folder that is theirs."""
+    if path in ("", ":memory:") or "://" in str(path):
+        raise Invalid(
+            f"{path!r} is not a folder's path; give none for a temporary store, and a URL to Client"
+        )
+    folder, settings = Path(path).expanduser().resolve(), Settings.from_environment()
+    lacks_catalogue = any(folder.glob(MARK + "?" * 32)) and not (folder / SQLITE_FILE).exists()
+    if lacks_catalogue and not settings.database_url:
+        raise Misconfigured(f"the catalogue of {folder} is elsewhere; set NEARKIN_DATABASE_URL")
+    changes: dict[str, Any] = {"data_dir": folder}
+    if not lacks_catalogue and folder != settings.data_dir.resolve():
+        changes |= dict.fromkeys(_ELSEWHERE)
+    if "write_wait_seconds" not in settings.model_fields_set:
+        changes["write_wait_seconds"] = 120  # as long as a client's retries would take
+    return settings.model_copy(update=changes)
 
 
 def _worker_environment(settings: Settings) -> dict[str, str]:
@@ -81,7 +94,7 @@ class _LocalTransport(Transport):
             if path is None:
                 path = tempfile.mkdtemp(prefix="nearkin-")
                 resources.callback(shutil.rmtree, path, ignore_errors=True)
-            settings = _settings_for(Path(path).expanduser().resolve())
+            settings = _settings_for(path)
             self.url, self._owner = settings.data_dir.as_uri(), os.getpid()
             self._engine = resources.enter_context(closing(Engine(open_store(settings))))
             self._engine.start_housekeeping()

@@ -29,6 +29,8 @@ def test_samples_training_and_recall(connect, name, embeddings):
     measured = index.recall(embeddings.queries[:100, :32], k=5)
     assert (measured.queries, measured.k) == (100, 5)
     assert measured.recall >= 0.85
+    [compared] = index.compare([{"quantizer": "pq", "code_bytes": 4}]).result["candidates"]
+    assert compared["code_bytes"] == 4
     index.delete_samples()
     assert index.configure(target_recall=0.99).samples == 0
     assert index.describe().target_recall == 0.99

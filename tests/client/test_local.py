@@ -1,6 +1,5 @@
 """What only `nearkin.open` has: a folder, and a worker. The other files test its methods."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 
 import nearkin
-from nearkin.client import Unavailable
+from nearkin.client import Invalid, NearkinError, Unavailable
 from tests.support.server import Server, wait_until
 
 # With no `if __name__` guard, so it would print twice if a worker imported it.
@@ -95,8 +94,10 @@ print(index.upsert(["a"], [[1, 0]]))
 def test_it_shares_a_folder_with_a_server(tmp_path, new_database, monkeypatch):
     """On Postgres it is told of the database as the server is, and keeps it to that folder."""
     with Server(tmp_path / "data", new_database()) as server, nearkin.Client(server.url) as remote:
-        for name in ("NEARKIN_DATA_DIR", "NEARKIN_DATABASE_URL"):
-            monkeypatch.setitem(os.environ, name, server.environment[name])
+        if url := server.environment["NEARKIN_DATABASE_URL"]:
+            with pytest.raises(NearkinError, match="elsewhere; set NEARKIN_DATABASE_URL"):
+                nearkin.open(server.data_dir)
+            monkeypatch.setenv("NEARKIN_DATABASE_URL", url)
         with nearkin.open(server.data_dir) as local, nearkin.open() as temporary:
             here, there = local.create_index("rows", 2), remote.index("rows")
             for n in range(10):
@@ -109,7 +110,11 @@ def test_it_shares_a_folder_with_a_server(tmp_path, new_database, monkeypatch):
         assert there.count() == 10
 
 
-def test_a_path_that_cannot_be_a_store_is_named(tmp_path):
+def test_a_path_that_cannot_be_a_store_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in ("", ":memory:", "http://localhost:8000"):
+        with pytest.raises(Invalid, match="is not a folder's path"):
+            nearkin.open(path)
     (file := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(FileExistsError, match=r"notes\.txt"):
         nearkin.open(file)

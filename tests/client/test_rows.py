@@ -46,10 +46,12 @@ def test_any_layout_of_numbers_is_the_same_vector(client, name):
     column_of_lists[:] = matrix.tolist()
     strided = np.repeat(matrix, 2, axis=1).astype("f4")[:, ::2]
     layouts = [matrix.astype(">f8"), np.asfortranarray(matrix, "f4"), matrix.tolist(), strided]
-    for layout in [*layouts, column_of_lists]:
+    read_only = np.frombuffer(b"\0" + matrix.astype("f4").tobytes(), "f4", offset=1).reshape(2, 3)
+    for layout in [*layouts, column_of_lists, read_only]:
         index.upsert(["a", "b"], layout)
         assert index.fetch(["a", "b"]).vectors.tolist() == matrix.tolist()
         assert index.search(layout[1], k=1).ids == ["b"]
+        assert [hits.ids for hits in index.search_many(layout, k=1)] == [["a"], ["b"]]
         assert index.delete(["a", "b"]) == 2
 
 
@@ -180,6 +182,8 @@ def test_numpys_numbers_and_times_are_stored_as_pythons_are(index):
         (lambda i: i.search_many(AXES, exact=True, rerank=0), "exact .* so rerank cannot"),
         (lambda i: i.recall(AXES, target_recall=1, rerank=20), "of 1 .* so rerank cannot"),
         (lambda i: i.search_many([[1, 0, 0], [0, 0, 0]]), r"vectors\[1\] is a zero vector"),
+        (lambda i: i.search(AXES[0], include_metadata=["n"] * 257), "over 256 fields"),
+        (lambda i: i.fetch([], include_metadata=["n"] * 257), "over 256 fields"),
         (lambda i: i.recall([]), "queries is empty"),
         (lambda i: i.count({"n": {"$near": 1}}), r"\$near"),
         (lambda i: i.configure(target_recall=2), "^target_recall: .*less than or equal to 1"),

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from nearkin.arrays import Floats
 from nearkin.documents import choose_fields, decode_metadata
+from nearkin.engine.requests import Fetch, Listing, QueryOptions
 from nearkin.errors import Invalid
 from nearkin.indexes.reading import Row, vectors_of
 
@@ -53,29 +54,23 @@ class Page(NamedTuple):
     cursor: str | None  # None on the last page
 
 
-class Projection:
-    """Which of a row's columns to read: its vector or not, and all, none or some of its fields."""
+def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> Columns:
+    columns, fields = Columns([row.id().decode() for row in rows]), asked.include_metadata
+    if isinstance(fields, list):
+        check_paths(fields)
+        columns.metadata = only_fields((row.metadata() for row in rows), fields)
+    elif fields:
+        columns.metadata = (row.metadata() for row in rows)
+    if asked.include_vector:
+        approximate = (not row.segment.is_lossless for row in rows)
+        columns.vectors = map(StoredVector, vectors_of(rows), approximate)
+    return columns
 
-    __slots__ = ("_paths", "has_metadata", "has_vectors")
 
-    def __init__(self, metadata: bool | list[str], vectors: bool | str) -> None:
-        self._paths = metadata if isinstance(metadata, list) else None
-        self.has_metadata, self.has_vectors = metadata is not False, bool(vectors)
-        if self._paths and len(self._paths) > _MOST_FIELDS:
-            raise Invalid(f"include_metadata names over {_MOST_FIELDS} fields; send true instead")
+def check_paths(paths: list[str]) -> None:
+    if len(paths) > _MOST_FIELDS:
+        raise Invalid(f"include_metadata names over {_MOST_FIELDS} fields; send true instead")
 
-    def read(self, rows: Sequence[Row], ids: list[str] | None = None) -> Columns:
-        columns = Columns(ids or [row.id().decode() for row in rows])
-        if self.has_metadata:
-            columns.metadata = (self.chosen([row.metadata()])[0] for row in rows)
-        if self.has_vectors:
-            approximate = (not row.segment.is_lossless for row in rows)
-            columns.vectors = map(StoredVector, vectors_of(rows), approximate)
-        return columns
 
-    def chosen(self, stored: list[bytes]) -> list[bytes]:
-        """Each row's metadata, with only the fields that were asked for."""
-        if self._paths is None:
-            return stored
-        documents = (choose_fields(decode_metadata(text), self._paths) for text in stored)
-        return list(map(msgspec.json.encode, documents))
+def only_fields(metadata: Iterable[bytes], paths: list[str]) -> Iterable[bytes]:
+    return (msgspec.json.encode(choose_fields(decode_metadata(text), paths)) for text in metadata)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nearkin.arrays import Floats
-from nearkin.engine.columns import Columns, Hits, Page, Projection
+from nearkin.engine.columns import Columns, Hits, Page, read_columns
 from nearkin.engine.requests import Delete, Effort, Fetch, Listing, Matching
 from nearkin.engine.search import Query, Search, check_batch, search_options
 from nearkin.errors import Invalid, NotFound
@@ -91,7 +91,7 @@ class Index:
     def fetch(self, asked: Fetch) -> Columns:
         """The rows in the order asked for, each once. Unknown ids are left out."""
         rows = reading.find_rows(self.snapshot, checks.stored_ids(asked.ids, self._limits))
-        return Projection(asked.include_metadata, asked.include_vector).read(list(rows.values()))
+        return read_columns(list(rows.values()), asked)
 
     def count(self, asked: Matching) -> int:
         return reading.count_rows(self.snapshot, checks.checked_filter(asked.filter, self._limits))
@@ -104,7 +104,7 @@ class Index:
         found = reading.list_rows(self.snapshot, condition, _id_in(asked.cursor), asked.limit + 1)
         rows = found[: asked.limit]
         cursor = _cursor_after(rows[-1].id()) if len(found) > len(rows) else None
-        return Page(Projection(asked.include_metadata, asked.include_vector).read(rows), cursor)
+        return Page(read_columns(rows, asked), cursor)
 
     def recall(
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None

@@ -8,7 +8,14 @@ from msgspec import Struct
 
 from nearkin.arrays import Floats
 from nearkin.cores import map_stretches
-from nearkin.engine.columns import Columns, Explanation, Hits, Projection
+from nearkin.engine.columns import (
+    Columns,
+    Explanation,
+    Hits,
+    check_paths,
+    only_fields,
+    read_columns,
+)
 from nearkin.engine.requests import Effort, QueryOptions, SingleOptions
 from nearkin.errors import Invalid
 from nearkin.indexes import checks
@@ -88,7 +95,8 @@ class Search:
                 else "send either vectors, or the ids of stored rows to search by"
             )
         self._options = search_options(asked, limits)
-        self._projection = Projection(asked.include_metadata, asked.include_vector)
+        if isinstance(asked.include_metadata, list):
+            check_paths(asked.include_metadata)
         self._plan: Plan | None = snapshot.plans.get(self._options)
         if not query.is_single:
             check_batch(len(ids or ()) if vectors is None else len(vectors), asked.k, limits)
@@ -105,12 +113,12 @@ class Search:
 
     def is_cheap(self) -> bool:
         """Whether each vector takes a millisecond at most, as known from an earlier plan."""
-        is_small = self._options.k <= _CHEAP_HITS and not self._projection.has_vectors
+        is_small = self._options.k <= _CHEAP_HITS and not self.query.options.include_vector
         return is_small and self._plan is not None and self._plan.cost <= _CHEAP_BYTES
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """Searches for all the vectors at the first step, and then reads each one's hits."""
-        snapshot, queries = self._snapshot, self.query.vectors
+        snapshot, queries, asked = self._snapshot, self.query.vectors, self.query.options
         if queries is None:
             queries = stored_queries(snapshot, self._ids)
         started = perf_counter()
@@ -126,25 +134,25 @@ class Search:
             self._auditor.observe(snapshot, queries)
         for answers in chunks:
             checkpoint()
-            work = answers.work().tolist() if self.query.options.explain else None
+            work = answers.work().tolist() if asked.explain else None
             for number in range(len(answers)):
-                hits = self._read_hits(plan, answers, number)
+                hits = _read_hits(plan, answers, number, asked)
                 if work:
                     counters = *work[number], milliseconds
                     hits.explanation = Explanation(plan.method, plan.matching, *counters)
                 yield hits
 
-    def _read_hits(self, plan: Plan, answers: Answers, number: int) -> Hits:
-        projection, ids, distances = (
-            self._projection,
-            answers.ids(number),
-            answers.distances(number),
-        )
-        stored = answers.metadata(number, _METADATA_BYTES) if projection.has_metadata else []
-        if (furthest := self.query.options.max_distance) is not None:
-            count = bisect_right(distances, furthest)
-            ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
-        if stored is None or projection.has_vectors:
-            rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
-            return Hits(projection.read(rows, ids), distances)
-        return Hits(Columns(ids, projection.chosen(stored) if stored else None), distances)
+
+def _read_hits(plan: Plan, answers: Answers, number: int, asked: QueryOptions) -> Hits:
+    """The hits of one of the answers' vectors."""
+    ids, distances, fields = answers.ids(number), answers.distances(number), asked.include_metadata
+    stored = [] if fields is False else answers.metadata(number, _METADATA_BYTES)
+    if asked.max_distance is not None:
+        count = bisect_right(distances, asked.max_distance)
+        ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
+    if stored is None or asked.include_vector:
+        rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
+        return Hits(read_columns(rows, asked), distances)
+    if isinstance(fields, list):
+        stored = list(only_fields(stored, fields))
+    return Hits(Columns(ids, stored or None), distances)

@@ -16,7 +16,6 @@ _vector_decoder = msgspec.json.Decoder(list[float] | bytes)
 
 def decode_vectors(raws: Sequence[msgspec.Raw], index: IndexRecord, name: Naming) -> Floats:
     dimension, packed = index.dimension, bytearray()
-    layout = f"<{dimension}f"
     for row, raw in enumerate(raws):
         # Decoding a huge array would take many times its size in memory, so count it first.
         if len(raw) > 1024 + 512 * dimension and (commas := bytes(raw).count(b",")) >= dimension:
@@ -31,7 +30,7 @@ def decode_vectors(raws: Sequence[msgspec.Raw], index: IndexRecord, name: Naming
             if len(values) != dimension:
                 raise wrong_length(name(row), len(values), dimension)
             try:
-                values = struct.pack(layout, *values)
+                values = struct.pack(f"<{dimension}f", *values)
             except OverflowError:
                 raise Invalid(f"{name(row)} has a value that is infinite as a float32") from None
         elif len(values) % 4:
@@ -39,4 +38,4 @@ def decode_vectors(raws: Sequence[msgspec.Raw], index: IndexRecord, name: Naming
         elif len(values) != 4 * dimension:
             raise wrong_length(name(row), len(values) // 4, dimension)
         packed += values
-    return np.frombuffer(packed, np.float32).reshape(len(raws), dimension)
+    return np.ndarray((len(raws), dimension), np.float32, packed)
