@@ -43,11 +43,9 @@ def map_stretches(compute: Callable[[slice], T], count: int, least: int, most: i
     The caller takes stretches too, since its core is awake and its cache warm. However many call,
     no more stretches are computed at once than there are cores.
     """
-    if count <= least:
-        return [compute(slice(0, count))]
     pool, turns, cores = _pool()
     left = deque(enumerate(stretches(count, max(least, min(most, -(-count // cores))))))
-    if len(left) < 2:  # there is one core
+    if len(left) < 2:
         return [compute(slice(0, count))]
     results: dict[int, T] = {}
 

@@ -184,7 +184,7 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
     match operation:
         case "search":
             asked = _decoded(requests.SingleOptions, options)
-            return _as_result(next(index.search(Query.single(asked, rows.vectors))))
+            return _as_result(index.prepare(Query.single(asked, rows.vectors)).run_single())
         case "search_many":
             query = Query(_decoded(requests.QueryOptions, options), rows.vectors)
             return list(map(_as_result, index.search(query)))

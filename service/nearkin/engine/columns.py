@@ -20,7 +20,7 @@ class StoredVector(NamedTuple):
     is_approximate: bool  # only float16 or a code was kept
 
 
-class Columns(Struct):
+class Columns(Struct, gc=False):
     """Some rows. A column that was not asked for is None, and a large one is read as it is used."""
 
     ids: list[str]
@@ -41,7 +41,7 @@ class Explanation(Struct):
     milliseconds: Annotated[float, Meta(description="To plan and search; in a batch, the mean")]
 
 
-class Hits(Struct):
+class Hits(Struct, gc=False):
     """The rows nearest to one vector, by distance and then id."""
 
     rows: Columns

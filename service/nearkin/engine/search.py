@@ -32,6 +32,8 @@ _CHEAP_BYTES = 2**25
 _CHEAP_HITS = 256
 # Past this much, the metadata of one vector's hits is read a row at a time.
 _METADATA_BYTES = 2**20
+_NAMES_OF_ONE = "vector".format, "id".format
+_NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format
 
 
 class Query(Struct):
@@ -82,12 +84,14 @@ def check_batch(queries: int, k: int, limits: Settings) -> None:
 class Search:
     """A query that has been checked against a snapshot, and is ready to run on it."""
 
+    __slots__ = ("_auditor", "_ids", "_options", "_plan", "_snapshot", "bytes_to_load", "query")
+
     def __init__(
         self, snapshot: Snapshot, query: Query, limits: Settings, auditor: Auditor
     ) -> None:
         self._snapshot, self.query, self._auditor = snapshot, query, auditor
         asked, vectors, ids = query.options, query.vectors, query.ids
-        vector_name, id_name = ("vector", "id") if query.is_single else ("vectors[{}]", "ids[{}]")
+        vector_name, id_name = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
         if (vectors is None) == (ids is None):
             raise Invalid(
                 "send either vector, or the id of a stored row to search by"
@@ -101,8 +105,8 @@ class Search:
         if not query.is_single:
             check_batch(len(ids or ()) if vectors is None else len(vectors), asked.k, limits)
         if vectors is not None:
-            checks.check_fit(vectors, snapshot.index, vector_name.format)
-        self._ids = checks.stored_ids(ids, limits, id_name.format) if ids else []
+            checks.check_fit(vectors, snapshot.index, vector_name)
+        self._ids = checks.stored_ids(ids, limits, id_name) if ids else []
         # A few bytes of id stand for a whole vector.
         self.bytes_to_load = 4 * len(self._ids) * snapshot.index.dimension
         if self.bytes_to_load > limits.max_body_bytes and not query.is_single:
@@ -117,42 +121,49 @@ class Search:
         return is_small and self._plan is not None and self._plan.cost <= _CHEAP_BYTES
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
-        """Searches for all the vectors at the first step, and then reads each one's hits."""
-        snapshot, queries, asked = self._snapshot, self.query.vectors, self.query.options
-        if queries is None:
-            queries = stored_queries(snapshot, self._ids)
+        """Searches on all cores at the first step, and then reads one vector's hits at each."""
         started = perf_counter()
-        plan = self._plan or plan_search(snapshot, self._options)
+        plan, queries = self._start()
 
         def search(part: slice) -> Answers:
             checkpoint()
             return plan.searcher.search(queries[part])
 
         chunks = map_stretches(search, len(queries), 16, STRETCH_QUERIES[plan.method])
-        milliseconds = 1000 * (perf_counter() - started) / max(len(queries), 1)
-        if not self._ids:  # stored rows find themselves, and would flatter the audit
-            self._auditor.observe(snapshot, queries)
+        seconds = (perf_counter() - started) / max(len(queries), 1)
         for answers in chunks:
             checkpoint()
-            work = answers.work().tolist() if asked.explain else None
             for number in range(len(answers)):
-                hits = _read_hits(plan, answers, number, asked)
-                if work:
-                    counters = *work[number], milliseconds
-                    hits.explanation = Explanation(plan.method, plan.matching, *counters)
-                yield hits
+                yield self._read_hits(plan, answers, number, seconds)
 
+    def run_single(self) -> Hits:
+        """`run` for a batch of one, which has no work to share out."""
+        started = perf_counter()
+        plan, queries = self._start()
+        return self._read_hits(plan, plan.searcher.search(queries), 0, perf_counter() - started)
 
-def _read_hits(plan: Plan, answers: Answers, number: int, asked: QueryOptions) -> Hits:
-    """The hits of one of the answers' vectors."""
-    ids, distances, fields = answers.ids(number), answers.distances(number), asked.include_metadata
-    stored = [] if fields is False else answers.metadata(number, _METADATA_BYTES)
-    if asked.max_distance is not None:
-        count = bisect_right(distances, asked.max_distance)
-        ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
-    if stored is None or asked.include_vector:
-        rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
-        return Hits(read_columns(rows, asked), distances)
-    if isinstance(fields, list):
-        stored = list(only_fields(stored, fields))
-    return Hits(Columns(ids, stored or None), distances)
+    def _start(self) -> tuple[Plan, Floats]:
+        snapshot, queries = self._snapshot, self.query.vectors
+        if queries is None:
+            queries = stored_queries(snapshot, self._ids)
+        plan = self._plan or plan_search(snapshot, self._options)
+        if not self._ids:  # stored rows find themselves, and would flatter the audit
+            self._auditor.observe(snapshot, queries)
+        return plan, queries
+
+    def _read_hits(self, plan: Plan, answers: Answers, number: int, seconds: float) -> Hits:
+        asked, ids, distances = self.query.options, answers.ids(number), answers.distances(number)
+        fields, explanation = asked.include_metadata, None
+        stored = [] if fields is False else answers.metadata(number, _METADATA_BYTES)
+        if asked.max_distance is not None:
+            count = bisect_right(distances, asked.max_distance)
+            ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
+        if asked.explain:
+            counters = *answers.work()[number].tolist(), 1000 * seconds
+            explanation = Explanation(plan.method, plan.matching, *counters)
+        if stored is None or asked.include_vector:
+            rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
+            return Hits(read_columns(rows, asked), distances, explanation)
+        if isinstance(fields, list):
+            stored = list(only_fields(stored, fields))
+        return Hits(Columns(ids, stored or None), distances, explanation)

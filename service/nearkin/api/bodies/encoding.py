@@ -16,6 +16,8 @@ from nearkin.engine import Columns, Hits
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
+_NO_FIELDS = Raw(b"{}")
+
 
 def respond(answer: msgspec.Struct, rows: list[bytes] | None = None) -> Response:
     return Response(filled(answer, rows or []), media_type="application/json")
@@ -35,6 +37,8 @@ def filled(answer: msgspec.Struct, rows: list[bytes]) -> bytes:
 class Encoder:
     """Encodes the rows of one answer. `vector_form` is the request's `include_vector`."""
 
+    __slots__ = ("_as_base64", "_limit", "_room")
+
     def __init__(self, vector_form: bool | str, limits: Settings) -> None:
         self._as_base64 = vector_form == "base64"
         self._limit = self._room = limits.max_response_bytes
@@ -49,7 +53,7 @@ class Encoder:
         if rows.metadata is None:
             answer.hits = list(map(wire.Hit, rows.ids, hits.distances))
         else:
-            metadata = [Raw(text or b"{}") for text in rows.metadata]
+            metadata = [Raw(text) if text else _NO_FIELDS for text in rows.metadata]
             answer.hits = list(map(wire.Hit, rows.ids, hits.distances, metadata))
         return self._encode(answer)
 

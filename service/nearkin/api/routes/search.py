@@ -12,7 +12,7 @@ from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
 from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.arrays import Floats
-from nearkin.engine import Index, Query
+from nearkin.engine import Engine, Hits, Index, Query
 from nearkin.engine.search import Search, check_batch
 from nearkin.settings import Settings
 
@@ -32,16 +32,20 @@ async def search(name: str, body: Body, service: Using) -> bytes:
     if is_quick and (snapshot := service.snapshot_if_current(name)):
         prepared = _prepare(engine.index_at(snapshot), body, limits)
         if prepared.is_cheap():
-            [hits] = prepared.run()
+            hits = prepared.run_single()
             if hits.rows.is_in_memory():
                 return Encoder(False, limits).hits(hits)
-
-    def finish() -> bytes:
-        search = prepared or _prepare(engine.index(name), body, limits)
-        return Encoder(search.query.options.include_vector, limits).hits(hits or next(search.run()))
-
     async with service.lanes["search"]:
-        return await run_in_threadpool(finish)
+        return await run_in_threadpool(_finish, engine, name, body, prepared, hits)
+
+
+def _finish(
+    engine: Engine, name: str, body: bytes, prepared: Search | None, hits: Hits | None
+) -> bytes:
+    """Whatever of a single search was not done on the event loop."""
+    prepared = prepared or _prepare(engine.index(name), body, engine.settings)
+    encoder = Encoder(prepared.query.options.include_vector, engine.settings)
+    return encoder.hits(hits or prepared.run_single())
 
 
 def _prepare(index: Index, body: bytes, limits: Settings) -> Search:
