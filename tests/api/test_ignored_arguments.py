@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from nearkin.api.bodies import parsing, wire
+from nearkin.api.bodies import structs, wire
 from nearkin.errors import Invalid
 from nearkin.indexes.checks import Patches, stored_metadata
 from tests.api.helpers import new_name, refusal
@@ -122,7 +122,7 @@ class Writer:
         return self.object(items=lambda: self.rows(**makers))
 
 
-@pytest.mark.parametrize("decode", [parsing.decode_body, parsing._decode_in_parts])
+@pytest.mark.parametrize("decode", [structs.decode_body, structs._decode_in_parts])
 @pytest.mark.parametrize("kind", [wire.Search, wire.Upsert, wire.Update])
 def test_a_body_is_refused_if_and_only_if_it_repeats_a_key(kind, decode):
     def read(body):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearkin.api.bodies import parsing, wire
+from nearkin.api.bodies import structs, wire
 from nearkin.engine import requests
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
@@ -24,7 +24,7 @@ LIMITS = Settings(max_batch_rows=3)
 
 
 def decode_long(body, kind):
-    return parsing._decode_in_parts(body, kind, LIMITS)
+    return structs._decode_in_parts(body, kind, LIMITS)
 
 
 @settings(max_examples=150)
@@ -59,7 +59,7 @@ def test_a_mistake_gets_the_same_message(second):
     body, messages = b'{"items": [{"id": 0, "vector": []}, ' + second, []
     for padding in (b"", b" " * 2**20):
         with pytest.raises(Invalid, match=r"items\[1\]|itmes") as raised:
-            parsing.decode_body(body.replace(b"[]}", b"[]}" + padding, 1), wire.Upsert, LIMITS)
+            structs.decode_body(body.replace(b"[]}", b"[]}" + padding, 1), wire.Upsert, LIMITS)
         messages.append(str(raised.value))
     assert messages[0] == messages[1]
 

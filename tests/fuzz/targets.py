@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from nearkin import _native
-from nearkin.api.bodies import parsing, wire
+from nearkin.api.bodies import structs, wire
 from nearkin.engine import requests
 from nearkin.errors import Damaged, Invalid
 from nearkin.formats import FileOptions, read_rows
@@ -48,7 +48,7 @@ _DESCRIBED = in_memory(DOCUMENTS)
 def check_filter(data):
     """It is refused, or matches what the plain evaluator does."""
     with suppress(Invalid):
-        asked = parsing.decode_body(b'{"filter":%s}' % data, requests.Matching, LIMITS)
+        asked = structs.decode_body(b'{"filter":%s}' % data, requests.Matching, LIMITS)
         if parsed := parse_filter(bytes(asked.filter), LIMITS):
             expected = [plain.matches(row, json.loads(parsed.text)) for row in DOCUMENTS]
             assert match_rows(parsed.root, _DESCRIBED).tolist() == expected
@@ -57,9 +57,9 @@ def check_filter(data):
 def check_body(data):
     """Parsed a row at a time, it is refused or is what a parser of the whole body finds."""
     with suppress(Invalid):
-        parsing.decode_body(data, wire.Upsert, LIMITS)
+        structs.decode_body(data, wire.Upsert, LIMITS)
     with suppress(Invalid):
-        found = parsing._decode_in_parts(data or b"{}", wire.Upsert, LIMITS).items
+        found = structs._decode_in_parts(data or b"{}", wire.Upsert, LIMITS).items
         whole = msgspec.json.decode(data, type=dict[str, msgspec.Raw])["items"]
         assert found == msgspec.json.decode(whole, type=list[wire.NewItem]) or whole == b"[]"
 

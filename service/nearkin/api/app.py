@@ -32,7 +32,7 @@ ROUTE_TABLE = RouteTable([*_DOCUMENTED, schema_route(_DOCUMENTED), *console.rout
 
 
 def _create_app(settings: Settings) -> ASGIApp:
-    """The database must have been migrated."""
+    """The application that serves ROUTE_TABLE. The database must have been migrated."""
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[dict[str, Service]]:
@@ -60,7 +60,7 @@ def _create_app(settings: Settings) -> ASGIApp:
 
 
 def _exit_soon() -> None:
-    """Python would wait for any thread that is still at work, which is safe to cut short."""
+    """Ends the process shortly, or Python would wait for threads that are safe to cut short."""
     timer = threading.Timer(_LAST_SECONDS, os._exit, [0])
     timer.daemon = True
     timer.start()

@@ -111,14 +111,14 @@ class Dispatcher:
             limit = self._settings.max_upload_bytes
             check_size(int(headers.get(b"content-length", 0)), limit)
             receive, lane = bounded(receive, limit), "upload"
-        else:  # read first, so that a slow sender keeps no place in a lane
+        else:  # read first, so that a slow sender keeps no slot in a lane
             body = await self._read_body(route, headers, receive, current_share.get())
             receive = replayed(body, receive)
         if isinstance(route.body, Options):  # which are JSON, whatever `curl -d` calls them
             scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
-        async with reply.place:
+        async with reply.lane_slot:
             if lane:
-                await reply.place.enter_async_context(scope["state"]["service"].lanes[lane])
+                await reply.lane_slot.enter_async_context(scope["state"]["service"].lanes[lane])
             await AsyncExitStackMiddleware(route.operation.app)(scope, receive, reply)
 
 
@@ -130,21 +130,21 @@ def _brings_file(route: Route, scope: Scope, headers: Headers) -> bool:
 
 
 class _Reply:
-    """Sends a response on, and remembers how it went."""
+    """The `send` of one request. It adds the request's id, and keeps the outcome for the log."""
 
     def __init__(self, send: Send, tag: bytes) -> None:
         self._send, self._has_started = send, False
         self._headers = [(b"x-request-id", tag)]
-        self.place = AsyncExitStack()  # in a lane, which a slow reader must not keep either
-        self.status, self.problem = 500, b""
+        self.lane_slot = AsyncExitStack()  # which a slow reader must not keep either
+        self.status, self.error_body = 500, b""
 
     async def __call__(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            await self.place.aclose()
+            await self.lane_slot.aclose()
             self._has_started, self.status = True, message["status"]
             return await self._send({**message, "headers": [*message["headers"], *self._headers]})
         if self.status >= 400:
-            self.problem = message["body"]
+            self.error_body = message["body"]
         return await send_in_slices(message, self._send)
 
     async def fail(self, error: BaseException, is_body_held_back: bool) -> None:
@@ -159,14 +159,14 @@ class _Reply:
 
 
 def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> None:
-    """With no header, parameter or body, nor a refusal's message: any might hold a key or data."""
+    """Logs a request, but no header, parameter, body or refusal: any might hold a key or data."""
     status = reply.status if reply else 200
     is_quiet = route.quiet or route.access is not Access.ADMIN
     is_routine = is_quiet and status < 400 and seconds <= _SLOW_SECONDS
     level = logging.ERROR if status >= 500 else logging.DEBUG if is_routine else logging.INFO
     if not logger.isEnabledFor(level):
         return
-    error = json.loads(reply.problem)["error"] if reply and reply.problem[:1] == b"{" else {}
+    error = json.loads(reply.error_body)["error"] if reply and reply.error_body[:1] == b"{" else {}
     fields = {
         "route": route.name,
         "status": status,

@@ -56,8 +56,8 @@ class Route:
     lane: LaneName | None
     body: Options | Rows | File | None = None
     answer: type[Struct] | None = None  # where the function encodes its own
-    # Skips FastAPI, which takes longer than a search does. The function must be async and in no
-    # lane. It is passed `service`, `body` and the path's parameters, and returns encoded JSON.
+    # Skips FastAPI, which would nearly treble a search's cost. The function must be async and in
+    # no lane. It gets `service`, `body` and the path's parameters, and returns encoded JSON.
     direct: bool = False
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI

@@ -17,23 +17,23 @@ FREE_BYTES = 2**18
 
 
 class Lane:
-    """Runs a few requests at once, while a bounded line waits for a bounded time."""
+    """Runs a few requests at once, while a bounded queue waits for a bounded time."""
 
     def __init__(self, name: LaneName, limits: Settings) -> None:
         self._name, self._limits = name, limits
-        self._places = asyncio.Semaphore(limits.max_running_requests)
+        self._slots = asyncio.Semaphore(limits.max_running_requests)
         self.running = self.waiting = 0
 
     async def __aenter__(self) -> None:
-        if self._places.locked():
+        if self._slots.locked():
             await self._wait()
         else:
-            await self._places.acquire()
+            await self._slots.acquire()
         self.running += 1
 
     async def __aexit__(self, *_: object) -> None:
         self.running -= 1
-        self._places.release()
+        self._slots.release()
 
     async def _wait(self) -> None:
         busy = f"the server is busy with other {self._name} requests, and did not start this one"
@@ -42,7 +42,7 @@ class Lane:
         self.waiting += 1
         try:
             async with asyncio.timeout(self._limits.queue_wait_seconds):
-                await self._places.acquire()
+                await self._slots.acquire()
         except TimeoutError:
             raise Overloaded(f"{busy} in time; retry shortly") from None
         finally:

@@ -12,7 +12,7 @@ from nearkin.api.admission.access import Access
 from nearkin.api.bodies import schemas, wire
 from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import respond
-from nearkin.api.bodies.parsing import decode_body
+from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
 from nearkin.engine.descriptions import Job

@@ -4,8 +4,8 @@ from nearkin.api.admission.access import Access
 from nearkin.api.bodies import wire
 from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import Encoder, respond
-from nearkin.api.bodies.parsing import decode_body
 from nearkin.api.bodies.schemas import BriefIdempotencyKey
+from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
 from nearkin.engine import Batch, requests

@@ -11,7 +11,7 @@ from nearkin.api.service import Body
 
 
 async def _watch(request: Request, _: Body) -> AsyncIterator[Callable[[], None]]:
-    """Asks for the body so that it has been read first."""
+    """Yields a function that raises once the client has left. The body must be read first."""
 
     async def until_gone() -> None:
         while (await request.receive())["type"] != "http.disconnect":

@@ -122,8 +122,10 @@ class HttpProtocol(HttpToolsProtocol):
         super().shutdown()
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 by default. The parser then takes the body for the start of
-        another protocol, and the request would be served as if it had none."""
+        """Reads the body of a request that offers HTTP/2, as Java's client does by default.
+
+        The parser takes that body for the start of another protocol, so a new one is fed it.
+        """
         cycle, framing = self.cycle, (b"content-length", b"transfer-encoding")
         cycle.more_body, cycle.keep_alive = True, False
 
@@ -179,7 +181,7 @@ class HttpProtocol(HttpToolsProtocol):
         return error
 
     def _drop(self, error: NearkinError) -> None:
-        """Says why, unless that could be taken for the answer to another request."""
+        """Closes the connection. Says why, unless that could pass for another request's answer."""
         cycle, response = self.cycle, error_response(self._record(error))
         is_next = cycle is None or (
             not cycle.response_started if cycle.more_body else cycle.response_complete

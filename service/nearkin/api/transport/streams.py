@@ -50,7 +50,7 @@ def bounded(receive: Receive, limit: int) -> Receive:
 
 
 async def send_in_slices(message: Message, send: Send) -> None:
-    """Returns only when little is left to go, so that a slow reader's answer stays counted."""
+    """Sends a body, and returns only near its end, so that a slow reader's answer stays counted."""
     body, start = message.get("body", b""), 0
     while len(body) - start > FREE_BYTES:
         await send(
