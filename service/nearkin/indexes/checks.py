@@ -42,7 +42,12 @@ def stored_vectors(vectors: Floats, index: IndexRecord, name: Naming) -> Array:
 
 
 def stored_ids(ids: Sequence[Id], limits: Settings, name: Naming = "ids[{}]".format) -> list[bytes]:
+    """A request's ids, whose number has a limit too."""
     check_row_count(len(ids), limits)
+    return encoded_ids(ids, limits, name)
+
+
+def encoded_ids(ids: Sequence[Id], limits: Settings, name: Naming) -> list[bytes]:
     encoded = [str(row_id).encode() for row_id in ids]
     for row, row_id in enumerate(encoded):
         if not 0 < len(row_id) <= limits.max_id_bytes:

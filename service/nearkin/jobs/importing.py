@@ -14,8 +14,8 @@ from sqlalchemy import Connection
 
 from nearkin.arrays import Array, stretches
 from nearkin.documents import encode_metadata
-from nearkin.errors import Invalid
 from nearkin.formats import Batch, FileOptions
+from nearkin.indexes.checks import encoded_ids
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import latest_rows, numbers_of
 from nearkin.indexes.writing.writer import Change, append, save_counters
@@ -76,12 +76,8 @@ class _Held:
     size: int = 0
 
     def add(self, batch: Batch, ids: Sequence[str], limits: Settings) -> None:
-        for row, text in enumerate(ids):
-            if len(row_id := text.encode()) > limits.max_id_bytes:
-                raise Invalid(
-                    f"the id of {batch.places.row(row)} is {len(row_id)} bytes long, over the "
-                    f"limit of {limits.max_id_bytes}"
-                )
+        encoded = encoded_ids(ids, limits, lambda row: f"the id of {batch.places.row(row)}")
+        for row, row_id in enumerate(encoded):
             stored = b""
             if batch.metadata and batch.metadata[row]:
                 where = f"the metadata of {batch.places.row(row)}"
