@@ -1,4 +1,4 @@
-"""Runs migrations on the connection that `nearkin.storage.migrate` hands over.
+"""Runs migrations on the connection that `nearkin.catalogue.database.migrate` hands over.
 
 From the command line (`alembic revision --autogenerate`), it opens the configured store instead.
 """
@@ -6,9 +6,9 @@ From the command line (`alembic revision --autogenerate`), it opens the configur
 from alembic import context
 from sqlalchemy import Connection
 
+from nearkin.catalogue.tables import metadata
 from nearkin.indexes.store import Store
 from nearkin.settings import Settings
-from nearkin.storage.tables import metadata
 
 
 def run(connection: Connection) -> None:

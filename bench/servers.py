@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.sets import DataSet
-from nearkin.storage.loose_files import GRACE_SECONDS
+from nearkin.catalogue.garbage import GRACE_SECONDS
 from tests.support.server import Index, Server, wait_until
 
 

@@ -16,7 +16,7 @@ from bench.promise import latencies, truth_among
 from bench.report import Report, machine, table
 from bench.sets import DataSet, load_set
 from nearkin.arrays import Array
-from nearkin.indexes.inventory import store_files
+from nearkin.catalogue.manifest import store_files
 from nearkin.indexes.store import Store
 from tests.support.fleet import Fleet, cached_files, seen_from
 from tests.support.postgres import Cluster

@@ -12,17 +12,17 @@ from bench.contenders.base import Contender, K, Searcher
 from bench.sets import DataSet
 from nearkin import _native
 from nearkin.arrays import Array, Floats, stretches
+from nearkin.catalogue.garbage import GRACE_SECONDS, sweep
+from nearkin.catalogue.jobs import active_jobs
 from nearkin.engine import Batch, Engine
 from nearkin.engine.opening import open_store
 from nearkin.engine.requests import Delete, NewIndex
 from nearkin.jobs.attempt import attempt
-from nearkin.jobs.queue import active_jobs
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.assembly import Chosen, assemble
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.loose_files import GRACE_SECONDS, sweep
 
 INDEX = "bench"
 

@@ -17,13 +17,13 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from nearkin.catalogue.jobs import ACTIVE
 from nearkin.client import Client, answers
 from nearkin.client.encoding import to_json
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
 from nearkin.engine.opening import open_store
 from nearkin.errors import Invalid, Misconfigured, Unavailable
-from nearkin.jobs.queue import ACTIVE
 from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
 from nearkin.quantize.options import TrainingOptions

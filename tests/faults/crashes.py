@@ -2,12 +2,12 @@
 
 from sqlalchemy import update
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.jobs import active_jobs
+from nearkin.catalogue.manifest import count_samples
 from nearkin.errors import NotFound
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import count_samples
-from nearkin.jobs.queue import active_jobs
 from nearkin.maintenance.check import check_store
-from nearkin.storage import tables
 from tests.faults.recorder import Recorder
 from tests.faults.stocking import contents, described, stock
 from tests.support.stepped import NAME
@@ -75,7 +75,7 @@ class Crashes:
         )
         with local.store.database.write() as connection:  # time passes
             connection.execute(update(tables.jobs).values(lease_expires=0))
-            connection.execute(update(tables.loose_files).values(remove_after=0))
+            connection.execute(update(tables.garbage).values(remove_after=0))
         local.sweep()
         if jobs and resume:
             _finish_jobs(local)

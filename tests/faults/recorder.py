@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pytest
 from sqlalchemy import delete, event, insert, select
 
-from nearkin.storage import tables
+from nearkin.catalogue import tables
 
 _CHANGE = re.compile(r"(?:INSERT INTO|UPDATE|DELETE FROM) (\w+)")
 

@@ -6,13 +6,13 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
+from nearkin.catalogue import tables
 from nearkin.errors import Conflict, Damaged, DiskFull, Misconfigured, NotFound
 from nearkin.indexes import lifecycle
 from nearkin.maintenance import backup
 from nearkin.maintenance.backup import back_up, restore
 from nearkin.maintenance.opening import existing_store
 from nearkin.settings import Settings
-from nearkin.storage import tables
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, described, stock
 from tests.support.stepped import NAME, SteppedEngine

@@ -6,11 +6,11 @@ import struct
 import pytest
 from sqlalchemy import select, text, update
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.database.sqlite import SQLITE_FILE
 from nearkin.errors import Damaged
 from nearkin.maintenance.check import check_store
-from nearkin.storage import tables
 from nearkin.storage.container import FORMAT_VERSION
-from nearkin.storage.sqlite import SQLITE_FILE
 from tests.faults.recorder import Image
 from tests.faults.stocking import contents, stock
 from tests.support.damage import writable

@@ -27,7 +27,7 @@ def test_a_folder_and_a_database_that_do_not_belong_together(postgres, tmp_path,
 
 def test_a_process_that_stalls_with_the_lock_delays_only_writes(open_local, vectors, monkeypatch):
     for module in ("sqlite", "postgres"):
-        monkeypatch.setattr(f"nearkin.storage.{module}.LOCK_SECONDS", 0.3)
+        monkeypatch.setattr(f"nearkin.catalogue.database.{module}.LOCK_SECONDS", 0.3)
     local, stalled = open_local(), open_local()
     local.create()
     local.upsert("a", vectors[:1])

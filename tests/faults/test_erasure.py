@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import select
 
+from nearkin.catalogue import tables
 from nearkin.errors import Unavailable
 from nearkin.indexes import lifecycle
 from nearkin.jobs import worker
-from nearkin.storage import tables
 from tests.store.test_disk_space import holders
 from tests.support.server import ok, wait_until
 from tests.support.stepped import NAME

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from nearkin.jobs.run import Run
+from nearkin.jobs.context import Run
 from tests.support.postgres import Cluster, Pooler, find_pgbouncer, find_programs, run_sql
 from tests.support.programs import require
 from tests.support.server import ok, wait_until

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from nearkin.catalogue.database import sqlite
 from nearkin.errors import Unavailable
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
-from nearkin.storage import sqlite
 from tests.support.server import Index, ok, wait_until
 from tests.support.stepped import SteppedEngine
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nearkin.storage import loose_files
+from nearkin.catalogue import garbage
 from tests.store.conftest import no_grace, read_in_process, tmp_path, vectors
 from tests.support.fleet import Fleet
 from tests.support.stepped import SteppedEngine
@@ -18,7 +18,7 @@ def fleet(postgres, s3, tmp_path):
 @pytest.fixture
 def open_replica(postgres, s3, tmp_path, monkeypatch):
     """Opens stores in this process, on one database and bucket. Each has its own cache."""
-    monkeypatch.setattr(loose_files, "FETCH_SECONDS", 0)
+    monkeypatch.setattr(garbage, "FETCH_SECONDS", 0)
     shared, opened = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}, []
 
     def open_one(**settings):

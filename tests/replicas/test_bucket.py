@@ -3,6 +3,8 @@ import os
 import pytest
 from sqlalchemy import update
 
+from nearkin.catalogue.garbage import abandon, staging
+from nearkin.catalogue.tables import jobs
 from nearkin.errors import Conflict, Misconfigured, Unavailable
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up, restore
@@ -10,8 +12,6 @@ from nearkin.maintenance.opening import existing_store
 from nearkin.settings import Settings
 from nearkin.storage import s3 as s3_client
 from nearkin.storage.files import SweptAway
-from nearkin.storage.loose_files import abandon, writing_loose
-from nearkin.storage.tables import jobs
 from tests.faults.stocking import contents, stock
 from tests.store.machine import explore
 from tests.support.server import free_port
@@ -73,7 +73,7 @@ def test_a_database_and_files_that_do_not_belong_together(open_replica, postgres
 def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
     replica = open_replica()
     store = replica.store
-    with pytest.raises(SweptAway), writing_loose(store.database, store.files, ["late"], None):
+    with pytest.raises(SweptAway), staging(store.database, store.files, ["late"], None):
         with store.database.write() as connection:
             abandon(connection, "late")
         replica.sweep()

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nearkin.indexes.inventory import store_files
+from nearkin.catalogue.manifest import store_files
 from nearkin.indexes.store import Store
 from tests.faults.killing import send_signal
 from tests.files.helpers import parquet

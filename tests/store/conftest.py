@@ -4,8 +4,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 
+from nearkin.catalogue import garbage
 from nearkin.formats import isolation
-from nearkin.storage import loose_files
 from tests.support.scratch import quick_folder
 from tests.support.stepped import DIMENSION, SteppedEngine
 
@@ -19,7 +19,7 @@ def tmp_path():
 @pytest.fixture(autouse=True)
 def no_grace(monkeypatch):
     """A replaced file goes at the next sweep."""
-    monkeypatch.setattr(loose_files, "GRACE_SECONDS", -1)
+    monkeypatch.setattr(garbage, "GRACE_SECONDS", -1)
 
 
 @pytest.fixture(autouse=True)

@@ -23,15 +23,16 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import update
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.manifest import count_samples
 from nearkin.engine.requests import Delete
 from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import count_samples, delete_samples
+from nearkin.indexes.samples import delete_samples
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
 from nearkin.quantize.options import FEWEST_ROWS
 from nearkin.settings import Settings
-from nearkin.storage import tables
 from tests.store.oracle import GROUPS, Expected, Oracle, in_group
 from tests.support.stepped import NAME
 

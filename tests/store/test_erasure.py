@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import insert, select, update
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.indexes import lifecycle
-from nearkin.indexes.idempotency import KeyedRequest
-from nearkin.storage import tables
 from tests.data.make_store import STORES
 from tests.support.stepped import NAME, SteppedEngine
 

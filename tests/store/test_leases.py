@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import update
 
-from nearkin.jobs.queue import MOST_LOSSES
-from nearkin.storage.tables import jobs
+from nearkin.catalogue.queue import MOST_LOSSES
+from nearkin.catalogue.tables import jobs
 
 
 @pytest.fixture

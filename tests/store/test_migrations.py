@@ -7,9 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.database.migrate import migrate
 from nearkin.errors import Misconfigured
-from nearkin.storage import tables
-from nearkin.storage.migrate import migrate
 from tests.support.server import Server
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import update
 
-from nearkin.storage import tables
+from nearkin.catalogue import tables
 from tests.support.stepped import NAME
 
 

@@ -4,19 +4,19 @@ import msgspec
 import numpy as np
 from sqlalchemy import select
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.garbage import sweep
+from nearkin.catalogue.indexes import read_index
+from nearkin.catalogue.jobs import active_jobs, read_job
+from nearkin.catalogue.manifest import sample_keys
 from nearkin.engine import Batch, Engine
 from nearkin.engine.opening import open_store
 from nearkin.engine.requests import Delete, Listing, NewIndex
 from nearkin.formats import FileOptions
-from nearkin.indexes.samples import sample_keys
 from nearkin.indexes.store import Store
 from nearkin.jobs.attempt import attempt
-from nearkin.jobs.queue import active_jobs, read_job
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
-from nearkin.storage import tables
-from nearkin.storage.catalogue import read_index
-from nearkin.storage.loose_files import sweep
 from nearkin.storage.model_file import model_key
 from nearkin.storage.segment_files import segment_keys
 

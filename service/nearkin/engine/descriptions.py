@@ -9,18 +9,17 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
 from nearkin.arrays import Metric
+from nearkin.catalogue.jobs import JobRecord, Kind, State
+from nearkin.catalogue.manifest import count_samples
+from nearkin.catalogue.tables import models
+from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.lifecycle import read_aliases
-from nearkin.indexes.samples import count_samples
-from nearkin.jobs import queue
 from nearkin.jobs.merging import read_summaries
-from nearkin.jobs.queue import Kind, State
 from nearkin.jobs.scheduler import Pending, Scheduler
 from nearkin.quantize.quantizer import Rotation
 from nearkin.quantize.report import Report
 from nearkin.search.effort import Calibration
-from nearkin.storage.catalogue import IndexRecord, KeepVectors
-from nearkin.storage.tables import models
 
 
 class RecallPoint(BaseModel):
@@ -100,7 +99,7 @@ class Job(BaseModel):
     finished_at: datetime | None
 
     @classmethod
-    def of(cls, job: queue.Job) -> "Job":
+    def of(cls, job: JobRecord) -> "Job":
         return cls.model_validate(job, from_attributes=True)
 
 

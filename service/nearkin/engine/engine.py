@@ -5,20 +5,21 @@ import threading
 from collections.abc import Iterable
 
 from nearkin.arrays import Floats
+from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.catalogue.indexes import read_index, read_indexes, resolve_name
 from nearkin.engine import descriptions
 from nearkin.engine.index import Index
 from nearkin.engine.jobs import Jobs
 from nearkin.engine.requests import IndexChanges, NewIndex
 from nearkin.errors import NearkinError
 from nearkin.formats import FileOptions
+from nearkin.index_record import IndexRecord
 from nearkin.indexes import checks, lifecycle, samples, uploads
 from nearkin.indexes.audit import Auditor
-from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing.writer import Writer
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.search.snapshot import Snapshot
-from nearkin.storage.catalogue import IndexRecord, read_index, read_indexes, resolve_name
 
 logger = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nearkin.arrays import Floats
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.columns import Columns, Hits, Page, read_columns
 from nearkin.engine.requests import Delete, Effort, Fetch, Listing, Matching
 from nearkin.engine.search import Query, Search, check_batch, search_options
@@ -14,7 +15,6 @@ from nearkin.errors import Invalid, NotFound
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
-from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.indexes.recall import Measured, measure_recall
 from nearkin.indexes.writing import changes
 from nearkin.indexes.writing.writer import Writer

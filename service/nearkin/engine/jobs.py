@@ -6,21 +6,22 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.catalogue.indexes import read_index, resolve_name
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, read_job, read_jobs
+from nearkin.catalogue.manifest import count_samples
+from nearkin.catalogue.queue import Queue
 from nearkin.engine.descriptions import Job
 from nearkin.engine.requests import Comparison, JobChoice
 from nearkin.errors import Overloaded
 from nearkin.formats import FileOptions
+from nearkin.index_record import IndexRecord
 from nearkin.indexes import uploads
-from nearkin.indexes.idempotency import KeyedRequest
-from nearkin.indexes.samples import count_samples
 from nearkin.indexes.store import Store
-from nearkin.jobs import queue
-from nearkin.jobs.compare import choose_candidates
-from nearkin.jobs.importing import job_options
-from nearkin.jobs.queue import Kind, Queue, active_jobs, read_job, read_jobs
-from nearkin.jobs.train import check_trainable
+from nearkin.jobs.kinds.compare import choose_candidates
+from nearkin.jobs.kinds.importing import job_options
+from nearkin.jobs.kinds.train import check_trainable
 from nearkin.quantize.options import TrainingOptions
-from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
 
 
 class Jobs:
@@ -31,7 +32,7 @@ class Jobs:
         self._queue = Queue(store.database, store.settings.lease_seconds)
 
     def train(self, name: str, options: TrainingOptions, retry: KeyedRequest | None = None) -> Job:
-        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+        def add(connection: Connection, index: IndexRecord) -> JobRecord:
             check_trainable(index, count_samples(connection, index.id), options)
             for job in active_jobs(connection, index_id=index.id, automatic=True):
                 if job.kind != "flush":
@@ -41,7 +42,7 @@ class Jobs:
         return self._start(self._store.record(name), add, retry)
 
     def compare(self, name: str, asked: Comparison) -> Job:
-        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+        def add(connection: Connection, index: IndexRecord) -> JobRecord:
             chosen = choose_candidates(index, count_samples(connection, index.id), asked.candidates)
             candidates = [options.model_dump(exclude_none=True) for options in chosen]
             return self._add(connection, index, "compare", {"candidates": candidates})
@@ -60,7 +61,7 @@ class Jobs:
     ) -> Job:
         """Stores the file's chunks first. `key` is an idempotency key."""
 
-        def add(connection: Connection, index: IndexRecord) -> queue.Job:
+        def add(connection: Connection, index: IndexRecord) -> JobRecord:
             job = self._add(connection, index, "import", job_options(upload))
             upload.hand_to(connection, job.id)
             return job
@@ -87,7 +88,7 @@ class Jobs:
     def _start(
         self,
         index: IndexRecord,
-        add: Callable[[Connection, IndexRecord], queue.Job],
+        add: Callable[[Connection, IndexRecord], JobRecord],
         retry: KeyedRequest | None = None,
     ) -> Job:
         """Calls `add` under the index's lock, unless this is a retry of a request that did."""
@@ -102,7 +103,7 @@ class Jobs:
 
     def _add(
         self, connection: Connection, index: IndexRecord, kind: Kind, options: dict[str, Any]
-    ) -> queue.Job:
+    ) -> JobRecord:
         limit = self._store.settings.max_queued_jobs
         if len(active_jobs(connection, index_id=index.id, automatic=False)) >= limit:
             raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")

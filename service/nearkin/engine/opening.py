@@ -1,9 +1,9 @@
 """What is done once to a store, before an engine or a worker uses it."""
 
+from nearkin.catalogue.database.migrate import migrate
 from nearkin.indexes.store import Store
 from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
-from nearkin.storage.migrate import migrate
 
 
 def open_store(settings: Settings) -> Store:

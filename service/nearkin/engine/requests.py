@@ -11,12 +11,13 @@ from msgspec import Meta, Raw, Struct, field
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from nearkin.arrays import Metric
+from nearkin.catalogue.indexes import NAME
+from nearkin.catalogue.jobs import Kind, State
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
-from nearkin.jobs.compare import MOST_CANDIDATES
-from nearkin.jobs.queue import Kind, State
+from nearkin.index_record import KeepVectors
+from nearkin.jobs.kinds.compare import MOST_CANDIDATES
 from nearkin.quantize.options import TrainingOptions
-from nearkin.storage.catalogue import NAME, KeepVectors
 
 Filter = Annotated[
     Raw,

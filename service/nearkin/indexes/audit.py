@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from nearkin.arrays import Floats
+from nearkin.catalogue.indexes import change_layout, read_index, update_index
 from nearkin.indexes.store import Store
 from nearkin.quantize.holdout import distinct
 from nearkin.search.calibrate import calibrate
@@ -21,7 +22,6 @@ from nearkin.search.effort import CALIBRATED_KS, Calibration
 from nearkin.search.exam import Exam, standard_error
 from nearkin.search.plan import calibrated_effort
 from nearkin.search.snapshot import Snapshot
-from nearkin.storage.catalogue import change_layout, read_index, update_index
 
 SAMPLE_QUERIES = 1000
 AUDIT_EVERY = 250

@@ -11,10 +11,10 @@ import msgspec
 from nearkin.arrays import Array, Floats
 from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
 from nearkin.errors import Invalid
+from nearkin.index_record import IndexRecord
 from nearkin.parsing import parse, too_many_rows
 from nearkin.search.filters import Filter, parse_filter
 from nearkin.settings import Settings
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.vectors import Naming, check_vectors, to_halves, wrong_length
 
 Id = str | int

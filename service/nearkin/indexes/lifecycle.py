@@ -6,22 +6,16 @@ from typing import Any
 from sqlalchemy import Connection, delete, exc, insert, select, update
 
 from nearkin.arrays import Metric
+from nearkin.catalogue import tables
+from nearkin.catalogue.garbage import retire
+from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
+from nearkin.catalogue.indexes import NAME, change_layout, read_index, resolve_name
+from nearkin.catalogue.jobs import erase_orphaned_imports
+from nearkin.catalogue.manifest import index_files
 from nearkin.errors import Conflict, Invalid, NotFound
-from nearkin.indexes.erasure import erase_orphaned_imports
-from nearkin.indexes.idempotency import KeyedRequest, is_repeat
-from nearkin.indexes.inventory import index_files
+from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
-from nearkin.storage import tables
-from nearkin.storage.catalogue import (
-    NAME,
-    IndexRecord,
-    KeepVectors,
-    change_layout,
-    read_index,
-    resolve_name,
-)
-from nearkin.storage.loose_files import retire
 
 
 def _check_name(name: str) -> None:

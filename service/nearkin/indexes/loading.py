@@ -9,11 +9,11 @@ import numpy as np
 from sqlalchemy import Connection, case, select
 
 from nearkin.arrays import Integers
+from nearkin.catalogue import tables
 from nearkin.errors import Damaged
+from nearkin.index_record import IndexRecord
 from nearkin.search.effort import Calibration
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
-from nearkin.storage import tables
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.container import parse, serialize
 from nearkin.storage.draft import Source, gather
 from nearkin.storage.host import Outline, SegmentHost

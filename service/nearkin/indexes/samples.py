@@ -4,32 +4,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import delete, insert
 
 from nearkin.arrays import Array
+from nearkin.catalogue import new_id
+from nearkin.catalogue.garbage import abandon, adopt, retire, stage_files
+from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.catalogue.indexes import read_index, resolve_name
+from nearkin.catalogue.manifest import count_samples, sample_key, sample_keys
+from nearkin.catalogue.tables import samples
 from nearkin.errors import Invalid, NearkinError
-from nearkin.indexes.idempotency import KeyedRequest
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
-from nearkin.storage.catalogue import IndexRecord, read_index, resolve_name
-from nearkin.storage.loose_files import abandon, adopt, retire, write_loose
-from nearkin.storage.tables import new_id, samples
 
 _FILE_BYTES = 2**25
-
-
-def _key(index_id: str, sample_id: str) -> str:
-    return f"{index_id}-{sample_id}.samples"
-
-
-def sample_keys(connection: Connection, index_id: str) -> list[str]:
-    """The files of an index's samples, in the order of their upload."""
-    ids = select(samples.c.id).filter_by(index_id=index_id).order_by(samples.c.ordinal)
-    return [_key(index_id, sample_id) for sample_id in connection.scalars(ids)]
-
-
-def count_samples(connection: Connection, index_id: str) -> int:
-    total = select(func.sum(samples.c.rows)).filter_by(index_id=index_id)
-    return int(connection.scalar(total) or 0)
 
 
 def add_samples(
@@ -41,8 +29,8 @@ def add_samples(
         for vectors in _grouped_into_files(batches):
             _check_total(store, sum(written.values()) + len(vectors))
             written[sample_id := new_id()] = len(vectors)
-            contents = {_key(index.id, sample_id): {"vectors": vectors}}
-            write_loose(database, store.files, contents, job_id=None)
+            contents = {sample_key(index.id, sample_id): {"vectors": vectors}}
+            stage_files(database, store.files, contents, job_id=None)
         with database.write() as connection:
             read_index(connection, index.id, lock=True)
             if retry and (earlier := retry.earlier_result(connection, index.id)) is not None:
@@ -50,7 +38,7 @@ def add_samples(
             total = count_samples(connection, index.id)
             _check_total(store, total + sum(written.values()))
             for sample_id, rows in written.items():
-                adopt(connection, store.files, [_key(index.id, sample_id)])
+                adopt(connection, store.files, [sample_key(index.id, sample_id)])
                 row = {"id": sample_id, "index_id": index.id, "ordinal": total, "rows": rows}
                 connection.execute(insert(samples).values(row))
                 total += rows
@@ -61,7 +49,7 @@ def add_samples(
     finally:
         for sample_id in written:
             with suppress(NearkinError), database.write() as connection:
-                abandon(connection, _key(index.id, sample_id))
+                abandon(connection, sample_key(index.id, sample_id))
 
 
 def _grouped_into_files(batches: Iterable[Array]) -> Iterator[Array]:

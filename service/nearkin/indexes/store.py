@@ -9,21 +9,22 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, exc, make_url, select
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.database.postgres import Postgres
+from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
+from nearkin.catalogue.identity import check_pair, pair
+from nearkin.catalogue.indexes import NAME, no_such_index, read_index, resolve_name
 from nearkin.errors import Damaged, Misconfigured, NotFound
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage import tables
 from nearkin.storage.cache import CacheFull
-from nearkin.storage.catalogue import NAME, IndexRecord, no_such_index, read_index, resolve_name
-from nearkin.storage.database import Database
 from nearkin.storage.files import Files, MissingFile
 from nearkin.storage.folder import Folder
 from nearkin.storage.host import SegmentHost
-from nearkin.storage.identity import check_pair, pair
-from nearkin.storage.postgres import Postgres
 from nearkin.storage.privacy import close_data_folder
-from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 
 
 def _open_host(settings: Settings) -> SegmentHost:

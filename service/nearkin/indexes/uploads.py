@@ -11,16 +11,17 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, update
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from nearkin.catalogue import new_id
+from nearkin.catalogue.garbage import abandon, staging
+from nearkin.catalogue.tables import garbage
 from nearkin.errors import Damaged, Invalid, NearkinError
 from nearkin.formats import Batch, FileOptions
 from nearkin.formats.isolation import open_upload
 from nearkin.formats.rows import Rows
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import stored_vectors
 from nearkin.indexes.store import Store
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.files import SweptAway
-from nearkin.storage.loose_files import abandon, writing_loose
-from nearkin.storage.tables import loose_files, new_id
 
 _RENEW_SECONDS = 60
 
@@ -36,7 +37,7 @@ class Upload:
 
     def hand_to(self, connection: Connection, job_id: str) -> None:
         """Call in the transaction that queues the job."""
-        listed = update(loose_files).filter_by(key=self.key)
+        listed = update(garbage).filter_by(key=self.key)
         if not connection.execute(listed.values(job_id=job_id, remove_after=0)).rowcount:
             raise SweptAway
 
@@ -76,12 +77,12 @@ def receive(
             # A slow upload must not be taken for one whose server has died.
             if (waited := time.monotonic() - renewed) > _RENEW_SECONDS:
                 renewed += waited
-                later = {"remove_after": loose_files.c.remove_after + waited}
+                later = {"remove_after": garbage.c.remove_after + waited}
                 with database.write() as connection:
-                    connection.execute(update(loose_files).filter_by(key=key).values(later))
+                    connection.execute(update(garbage).filter_by(key=key).values(later))
 
     try:
-        with writing_loose(database, store.files, [key], job_id=None):
+        with staging(database, store.files, [key], job_id=None):
             size = store.files.write(key, arriving(), reserved=True)
         if not size:
             raise Invalid(

@@ -10,17 +10,18 @@ from multiprocessing.connection import Connection
 
 from threadpoolctl import threadpool_limits
 
+from nearkin.catalogue.jobs import JobRecord, Kind
+from nearkin.catalogue.queue import LeaseLost, Queue
 from nearkin.errors import DiskFull, Invalid, NearkinError, NotFound, Unavailable
 from nearkin.indexes.store import Store
-from nearkin.jobs.calibrate import run_calibrate
-from nearkin.jobs.compact import run_compact
-from nearkin.jobs.compare import run_compare
-from nearkin.jobs.flush import run_flush
-from nearkin.jobs.importing import run_import
-from nearkin.jobs.queue import Job, Kind, LeaseLost, Queue
+from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.kinds.calibrate import run_calibrate
+from nearkin.jobs.kinds.compact import run_compact
+from nearkin.jobs.kinds.compare import run_compare
+from nearkin.jobs.kinds.flush import run_flush
+from nearkin.jobs.kinds.importing import run_import
+from nearkin.jobs.kinds.train import run_train
 from nearkin.jobs.rebuild import Superseded
-from nearkin.jobs.run import Progress, Run
-from nearkin.jobs.train import run_train
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
@@ -38,7 +39,7 @@ _RUNNERS: dict[Kind, Callable[[Run], None]] = {
 }
 
 
-def attempt(store: Store, job: Job, progress: Progress) -> None:
+def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
     queue = Queue(store.database, store.settings.lease_seconds)
     try:
         _RUNNERS[job.kind](Run(store, queue, job, progress))
@@ -78,7 +79,7 @@ def _give_way_to_requests(kind: Kind) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def attempt_as_child(settings: Settings, job: Job, progress: Connection) -> None:
+def attempt_as_child(settings: Settings, job: JobRecord, progress: Connection) -> None:
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
     _give_way_to_requests(job.kind)

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from nearkin.storage.catalogue import IndexRecord
-from nearkin.storage.tables import models
+from nearkin.catalogue.tables import models
+from nearkin.index_record import IndexRecord
 
 # New rows have drifted if their codes are this much worse than those of rows held out of training,
 DRIFTED_AT = 1.1

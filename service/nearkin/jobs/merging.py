@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 from sqlalchemy import Connection, select
 
+from nearkin.catalogue.tables import segments
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Piece
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.tables import segments
 
 # A segment absorbs the smaller ones once they add up to an eighth of it. Sizes then grow
 # geometrically, and a search, which pays for each list in each segment, meets few.

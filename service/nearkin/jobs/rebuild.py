@@ -15,16 +15,16 @@ import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
 from nearkin.arrays import Integers
+from nearkin.catalogue import tables
+from nearkin.catalogue.garbage import adopt, retire, staging
+from nearkin.catalogue.indexes import change_layout, read_index, update_index
 from nearkin.indexes.loading import catch_up, pack_live
+from nearkin.jobs.context import Run
 from nearkin.jobs.drift import note_new_rows
 from nearkin.jobs.merging import OVERSIZED, SegmentLimit
-from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
-from nearkin.storage import tables
-from nearkin.storage.catalogue import change_layout, read_index, update_index
 from nearkin.storage.draft import Source
 from nearkin.storage.host import Outline
-from nearkin.storage.loose_files import adopt, retire, writing_loose
 from nearkin.storage.model_file import StoredModel, model_key
 from nearkin.storage.segment_files import segment_keys
 
@@ -76,7 +76,7 @@ class Rebuild:
         share = sum(self.limit.share_once_encoded(piece, model) for piece in pieces)
         for part in _split(pieces, sources, share):
             outline = Outline(self.base.index, tables.new_id(), has_vectors, model)
-            with writing_loose(store.database, store.files, outline.keys, self.run.job.id):
+            with staging(store.database, store.files, outline.keys, self.run.job.id):
                 segment = store.host.build(outline, part, note_encoded)
             self.outputs.append(Piece(segment, RowSet.full(len(segment)), outline.id))
 

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from nearkin.catalogue.indexes import read_index
+from nearkin.catalogue.jobs import Kind, active_jobs
+from nearkin.catalogue.queue import Queue
+from nearkin.catalogue.tables import indexes
 from nearkin.errors import NotFound
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.merging import next_erasure
-from nearkin.jobs.queue import Kind, Queue, active_jobs
 from nearkin.jobs.upkeep import Need, Setback, read_needs
-from nearkin.storage.catalogue import IndexRecord, read_index
-from nearkin.storage.tables import indexes
 
 
 class Pending(NamedTuple):

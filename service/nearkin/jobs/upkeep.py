@@ -6,6 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from nearkin.catalogue.jobs import ACTIVE, JobRecord, Kind, read_jobs
+from nearkin.catalogue.tables import models
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
 from nearkin.jobs.merging import (
@@ -15,9 +18,6 @@ from nearkin.jobs.merging import (
     erasure_cutoff,
     read_summaries,
 )
-from nearkin.jobs.queue import ACTIVE, Job, Kind, read_jobs
-from nearkin.storage.catalogue import IndexRecord
-from nearkin.storage.tables import models
 
 # Below this, exact search is about as fast as an index.
 TRAIN_FROM_ROWS = 5000
@@ -31,7 +31,7 @@ _CROWDED_SEGMENTS = 24
 class Setback:
     """The latest job of some kind, if it failed or was cancelled, and when the next may start."""
 
-    job: Job
+    job: JobRecord
     retry_at: float
 
 

@@ -12,14 +12,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 
+from nearkin.catalogue.garbage import sweep
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs
+from nearkin.catalogue.queue import LeaseLost
 from nearkin.errors import NearkinError
 from nearkin.indexes.store import Store
 from nearkin.jobs.attempt import attempt_as_child
-from nearkin.jobs.queue import Job, Kind, LeaseLost, active_jobs
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.processes import offer_to_oom_killer
 from nearkin.settings import Settings
-from nearkin.storage.loose_files import sweep
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ _processes.set_forkserver_preload([attempt_as_child.__module__, "sqlalchemy.dial
 
 
 class _Child:
-    def __init__(self, settings: Settings, job: Job) -> None:
+    def __init__(self, settings: Settings, job: JobRecord) -> None:
         self.job, self.renewed_at, self._done = job, time.monotonic(), 0.0
         self._reports, sender = _processes.Pipe(duplex=False)
         self.process = _processes.Process(target=attempt_as_child, args=(settings, job, sender))

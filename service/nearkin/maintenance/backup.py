@@ -15,27 +15,27 @@ from pydantic import SecretStr
 from sqlalchemy import Connection, insert, select, update
 
 from nearkin.arrays import Bytes, stretches
+from nearkin.catalogue import tables
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.database.migrate import migrate
+from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
+from nearkin.catalogue.garbage import IS_UPLOAD
+from nearkin.catalogue.identity import has_indexes, read_identity
+from nearkin.catalogue.manifest import store_files
 from nearkin.errors import Conflict, Damaged, NotFound
-from nearkin.indexes.inventory import store_files
 from nearkin.indexes.store import Store
 from nearkin.maintenance.check import Report, check_store
 from nearkin.maintenance.opening import uncached_store
 from nearkin.settings import Settings
-from nearkin.storage import tables
-from nearkin.storage.database import Database
 from nearkin.storage.folder import make_folder
-from nearkin.storage.identity import has_indexes, read_identity
-from nearkin.storage.loose_files import IS_UPLOAD
-from nearkin.storage.migrate import migrate
 from nearkin.storage.privacy import FOLDER_MODE
-from nearkin.storage.sqlite import SQLITE_FILE, Sqlite
 
 _WRITE_BYTES = 2**23
 _ONE_MACHINE = {"storage_url": None, "ray_address": None}
 # The only loose files worth keeping: those of imports that have been accepted and have yet to end.
-_AWAITED_UPLOADS = select(tables.loose_files).where(
+_AWAITED_UPLOADS = select(tables.garbage).where(
     IS_UPLOAD,
-    tables.loose_files.c.job_id.in_(select(tables.jobs.c.id).filter_by(finished_at=None)),
+    tables.garbage.c.job_id.in_(select(tables.jobs.c.id).filter_by(finished_at=None)),
 )
 
 
@@ -166,7 +166,7 @@ def _copy_tables(source: Connection, target: Connection) -> None:
     for table in tables.metadata.sorted_tables:
         if table is tables.identity:  # the copy goes its own way from here on
             continue
-        rows = _AWAITED_UPLOADS if table is tables.loose_files else select(table)
+        rows = _AWAITED_UPLOADS if table is tables.garbage else select(table)
         step = 1 if table is tables.log else 1000  # an entry can be as large as a request
         for some in source.execute(rows.execution_options(yield_per=step)).mappings().partitions():
             target.execute(insert(table), list(map(dict, some)))

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlalchemy import select
 
+from nearkin.catalogue.indexes import read_indexes
+from nearkin.catalogue.manifest import index_files, store_files
+from nearkin.catalogue.tables import garbage, log
 from nearkin.errors import Damaged, NotFound
-from nearkin.indexes.inventory import index_files, store_files
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import parse_logged
 from nearkin.indexes.store import Store
 from nearkin.maintenance.repair import repair_index
 from nearkin.search.snapshot import Snapshot
-from nearkin.storage.catalogue import IndexRecord, read_indexes
 from nearkin.storage.container import RUN_CHECK, UnknownFormat, verify
 from nearkin.storage.section import Section
-from nearkin.storage.tables import log, loose_files
 from nearkin.storage.texts import Texts
 
 
@@ -42,7 +43,7 @@ def check_store(store: Store, repair: bool = False) -> Report:
     present = store.files.names()  # first, since a file is listed before it is written
     with store.database.read() as connection:
         indexes = sorted(read_indexes(connection), key=lambda index: index.name)
-        known = {*store_files(connection), *connection.scalars(select(loose_files.c.key))}
+        known = {*store_files(connection), *connection.scalars(select(garbage.c.key))}
     unknown = (name for name in present if name.removesuffix(".partial") not in known)
     strays = sorted(filter(store.files.exists, unknown))
     verdicts = []

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from nearkin.catalogue.database.migrate import require_migrated
+from nearkin.catalogue.database.sqlite import SQLITE_FILE
 from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
 from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
 from nearkin.storage.folder import make_folder
-from nearkin.storage.migrate import require_migrated
-from nearkin.storage.sqlite import SQLITE_FILE
 
 
 @contextmanager

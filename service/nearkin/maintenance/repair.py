@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, delete, select, update
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.garbage import adopt, retire, stage_files
+from nearkin.catalogue.indexes import change_layout, read_index, update_index
 from nearkin.engine.jobs import Jobs
 from nearkin.errors import Damaged, Invalid, Unavailable
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up, pack_live, unpack_live
 from nearkin.indexes.store import Store
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.snapshot import Piece, RowSet
-from nearkin.storage import tables
-from nearkin.storage.catalogue import IndexRecord, change_layout, read_index, update_index
 from nearkin.storage.draft import gather
-from nearkin.storage.loose_files import adopt, retire, write_loose
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segment import Segment
 from nearkin.storage.segment_files import open_segment, segment_contents, segment_keys
@@ -86,7 +87,7 @@ def _rewrite(store: Store, index: IndexRecord, row: Row[Any], model_id: str | No
     old = open_segment(files, sources, index.dimension, None if row.has_vectors else model)
     draft, new_id = gather([Piece(old, RowSet.full(len(old))).source()], model), tables.new_id()
     contents = segment_contents(index.id, new_id, draft)
-    write_loose(store.database, files, contents, job_id=None)
+    stage_files(store.database, files, contents, job_id=None)
     keys = list(contents)
     return _Rewritten(row, old, new_id, keys, open_segment(files, keys, index.dimension, model))
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from nearkin._native import MASK_SLACK_BYTES
 from nearkin.arrays import Bytes, Flags, Integers, Positions
+from nearkin.index_record import IndexRecord
 from nearkin.recent import Recent
 from nearkin.search.effort import Calibration
 from nearkin.search.filters import Filter
 from nearkin.search.matching import match_rows
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.draft import Source
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segment import Segment

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Array, Positions
+from nearkin.index_record import IndexRecord
 from nearkin.search.assembly import Chosen, Efforts, HeldElsewhere, Searcher
 from nearkin.search.snapshot import Piece, RowSet
 from nearkin.shards.cluster import Cluster
 from nearkin.shards.node import Address
 from nearkin.shards.scatter import Scattered, Whereabouts
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.draft import Source
 from nearkin.storage.files import Files
 from nearkin.storage.host import NoteEncoded, Outline, SegmentHost

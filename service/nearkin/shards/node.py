@@ -21,12 +21,12 @@ from nearkin import _native
 from nearkin.arrays import Array, Floats, Integers, Positions
 from nearkin.cores import map_stretches
 from nearkin.errors import NearkinError
+from nearkin.index_record import IndexRecord
 from nearkin.processes import raise_open_file_limit
 from nearkin.search.assembly import Chosen, Searcher, assemble
 from nearkin.search.snapshot import Piece, RowSet
 from nearkin.settings import Settings
 from nearkin.storage.bucket import Bucket
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.draft import Source
 from nearkin.storage.host import Outline, SegmentHost
 from nearkin.storage.model_file import StoredModel, model_key, read_model

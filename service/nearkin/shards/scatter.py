@@ -10,13 +10,13 @@ import numpy as np
 import ray
 
 from nearkin.arrays import Floats, Integers
+from nearkin.index_record import IndexRecord
 from nearkin.search.assembly import Chosen, Efforts, assemble
 from nearkin.search.snapshot import RowSet
 from nearkin.shards.cluster import Cluster
 from nearkin.shards.merge import Merged
 from nearkin.shards.node import Address, Found, Order, Portion, find
 from nearkin.shards.placement import Group, place
-from nearkin.storage.catalogue import IndexRecord
 
 _INLINE_BYTES = 2**14
 _sent: WeakKeyDictionary[RowSet, Any] = WeakKeyDictionary()

@@ -40,7 +40,7 @@ class Bucket(Files):
         self._tidied_at = time.monotonic()
 
     def reserve(self, key: str) -> None:
-        """A bucket cannot; `loose_files` looks again after the write."""
+        """A bucket cannot; `garbage` looks again after the write."""
 
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.arrays import Floats
-from nearkin.storage.catalogue import IndexRecord
+from nearkin.index_record import IndexRecord
 from nearkin.storage.container import serialize
 from nearkin.storage.draft import Source, gather
 from nearkin.storage.files import Files

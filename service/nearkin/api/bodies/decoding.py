@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.arrays import Floats
 from nearkin.errors import Invalid
-from nearkin.storage.catalogue import IndexRecord
+from nearkin.index_record import IndexRecord
 from nearkin.vectors import Naming, wrong_length
 
 _vector_decoder = msgspec.json.Decoder(list[float] | bytes)

@@ -10,10 +10,10 @@ from sqlalchemy import Connection, func, select
 
 from nearkin.api.monitoring.counters import collect_counters
 from nearkin.api.service import Service
+from nearkin.catalogue.indexes import read_indexes
+from nearkin.catalogue.jobs import active_jobs
+from nearkin.catalogue.tables import jobs
 from nearkin.errors import NearkinError
-from nearkin.jobs.queue import active_jobs
-from nearkin.storage.catalogue import read_indexes
-from nearkin.storage.tables import jobs
 
 _OF_AN_INDEX = {
     "rows": ("live_rows", "Rows in the index"),

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 
+from nearkin.catalogue.database import REPLACED
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.indexes.store import Store
-from nearkin.storage.database import REPLACED
 
 logger = logging.getLogger(__name__)
 

@@ -15,12 +15,12 @@ from nearkin.api.bodies.encoding import respond
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
 from nearkin.engine.requests import FileQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
-from nearkin.indexes.idempotency import KeyedRequest
-from nearkin.storage.catalogue import IndexRecord
+from nearkin.index_record import IndexRecord
 
 routes = Routes("files", prefix="/v1/indexes/{name}")
 

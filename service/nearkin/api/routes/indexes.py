@@ -4,9 +4,9 @@ from nearkin.api.admission.access import Access
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import requests
 from nearkin.engine.descriptions import Index
-from nearkin.indexes.idempotency import KeyedRequest
 
 routes = Routes("indexes")
 

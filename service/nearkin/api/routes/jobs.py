@@ -9,9 +9,9 @@ from nearkin.api.admission.access import Access
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Routes
 from nearkin.api.service import Using
+from nearkin.catalogue.jobs import ACTIVE
 from nearkin.engine.descriptions import Job
 from nearkin.engine.requests import JobChoice
-from nearkin.jobs.queue import ACTIVE
 
 routes = Routes("jobs", prefix="/v1/jobs")
 

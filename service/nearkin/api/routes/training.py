@@ -5,9 +5,9 @@ from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
 from nearkin.engine.requests import Comparison
-from nearkin.indexes.idempotency import KeyedRequest
 from nearkin.quantize.options import TrainingOptions
 
 routes = Routes("training", prefix="/v1/indexes/{name}")

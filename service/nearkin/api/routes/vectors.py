@@ -8,8 +8,8 @@ from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import Batch, requests
-from nearkin.indexes.idempotency import KeyedRequest
 
 routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
 

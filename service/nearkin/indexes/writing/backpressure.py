@@ -2,9 +2,9 @@
 
 from sqlalchemy import select
 
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.tables import jobs
 from nearkin.errors import NearkinError, Overloaded, Unavailable
-from nearkin.storage.database import Database
-from nearkin.storage.tables import jobs
 
 
 def refusal_for_full_log(database: Database, index_id: str) -> NearkinError:

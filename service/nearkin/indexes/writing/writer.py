@@ -12,16 +12,17 @@ from weakref import WeakValueDictionary
 from sqlalchemy import Connection, insert
 
 from nearkin.arrays import Integers
+from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.catalogue.indexes import update_index
+from nearkin.catalogue.tables import log
 from nearkin.errors import NearkinError, Overloaded
-from nearkin.indexes.idempotency import KeyedRequest
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing.backpressure import refusal_for_full_log
 from nearkin.search.snapshot import Snapshot
-from nearkin.storage.catalogue import IndexRecord, update_index
 from nearkin.storage.container import serialize
 from nearkin.storage.draft import Draft
-from nearkin.storage.tables import log
 
 # What an entry costs beyond its bytes, so that the tail's limit also bounds their number.
 _ENTRY_BYTES = 4096

@@ -9,36 +9,36 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, delete, exists, insert, select, update
 
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.tables import garbage, jobs
 from nearkin.storage.container import Contents, serialize
-from nearkin.storage.database import Database
 from nearkin.storage.files import Files, SweptAway
-from nearkin.storage.tables import jobs, loose_files
 
 # Time for a process that has just read the catalogue to map the files that it names.
 GRACE_SECONDS = 1.0
 # And more, if it has to fetch them first.
 FETCH_SECONDS = 30.0
 _UPLOAD_SECONDS = 3600.0
-IS_UPLOAD = loose_files.c.key.endswith(".upload")
+IS_UPLOAD = garbage.c.key.endswith(".upload")
 
 
-def write_loose(
+def stage_files(
     database: Database, files: Files, contents: Mapping[str, Contents], job_id: str | None
 ) -> None:
-    with writing_loose(database, files, contents.keys(), job_id):
+    with staging(database, files, contents.keys(), job_id):
         for key, content in contents.items():
             files.write(key, serialize(content), reserved=True)
 
 
 @contextmanager
-def writing_loose(
+def staging(
     database: Database, files: Files, keys: Collection[str], job_id: str | None
 ) -> Iterator[None]:
     """The files written within are kept while the job runs or, with no job, for an hour."""
     with database.write() as connection:
         deadline = database.clock(connection) + (0 if job_id else _UPLOAD_SECONDS)
         listed = [{"key": key, "job_id": job_id, "remove_after": deadline} for key in keys]
-        connection.execute(insert(loose_files), listed)
+        connection.execute(insert(garbage), listed)
     # A job that was cancelled runs on for a moment, and its files may be swept at any point.
     with database.write() as connection:
         if not _are_listed(connection, keys):
@@ -54,13 +54,13 @@ def writing_loose(
 
 
 def _are_listed(connection: Connection, keys: Collection[str]) -> bool:
-    listed = select(loose_files.c.key).where(loose_files.c.key.in_(list(keys)))
+    listed = select(garbage.c.key).where(garbage.c.key.in_(list(keys)))
     return len(connection.execute(listed.order_by("key").with_for_update()).all()) == len(keys)
 
 
 def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
     """Call in the transaction that first refers to the files."""
-    adoption = delete(loose_files).where(loose_files.c.key.in_(keys)).returning(loose_files)
+    adoption = delete(garbage).where(garbage.c.key.in_(keys)).returning(garbage)
     adopted = connection.execute(adoption).all()
     # A sweep may have failed to commit. None takes a running job's files, and a bucket is slow.
     in_doubt = [row.key for row in adopted if not (row.job_id and files.is_remote)]
@@ -69,32 +69,30 @@ def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
 
 
 def abandon(connection: Connection, key: str) -> None:
-    connection.execute(update(loose_files).filter_by(key=key).values(remove_after=0))
+    connection.execute(update(garbage).filter_by(key=key).values(remove_after=0))
 
 
 def retire(database: Database, connection: Connection, keys: Collection[str]) -> None:
     """Call in the transaction that drops the last reference to the files."""
     if keys:
         deadline = database.clock(connection) + GRACE_SECONDS
-        connection.execute(
-            insert(loose_files), [{"key": k, "remove_after": deadline} for k in keys]
-        )
+        connection.execute(insert(garbage), [{"key": k, "remove_after": deadline} for k in keys])
 
 
 def sweep(database: Database, files: Files) -> None:
     # What a job writes is of use to that attempt alone. What it reads must wait for the next.
     is_wanted = exists().where(
-        jobs.c.id == loose_files.c.job_id,
+        jobs.c.id == garbage.c.job_id,
         (jobs.c.state == "running") | ((jobs.c.state == "queued") & IS_UPLOAD),
     )
     cutoff = database.now - FETCH_SECONDS * files.is_remote
-    is_due = (loose_files.c.remove_after <= cutoff) & ~is_wanted
+    is_due = (garbage.c.remove_after <= cutoff) & ~is_wanted
     with database.read() as connection:
-        due = connection.execute(select(loose_files.c.key).where(is_due).limit(256)).scalars().all()
+        due = connection.execute(select(garbage.c.key).where(is_due).limit(256)).scalars().all()
     if not due:
         return
     # Under the lock, so that no file is adopted while it is being removed.
     with database.write() as connection:
-        chosen = loose_files.c.key.in_(due) & is_due
-        gone = connection.execute(delete(loose_files).where(chosen).returning(loose_files.c.key))
+        chosen = garbage.c.key.in_(due) & is_due
+        gone = connection.execute(delete(garbage).where(chosen).returning(garbage.c.key))
         files.remove(gone.scalars())

@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection, case, delete, insert, select
 
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.tables import replies
 from nearkin.errors import Conflict
-from nearkin.storage.database import Database
-from nearkin.storage.tables import replies
 
 KEPT_SECONDS = 24 * 3600
 # Writes to rows can come by the thousand each second, so their results are kept for less long.

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from nearkin.jobs.flush import flush_tail
+from nearkin.jobs.context import Run
+from nearkin.jobs.kinds.flush import flush_tail
 from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff, read_summaries
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
-from nearkin.jobs.run import Run
 
 
 def run_compact(run: Run) -> None:

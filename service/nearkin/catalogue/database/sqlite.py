@@ -12,9 +12,9 @@ from typing import Literal
 import filelock
 from sqlalchemy import URL, Connection, Double, create_engine, literal_column, text
 
+from nearkin.catalogue.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
+from nearkin.catalogue.database.sqlite_files import SqliteFiles
 from nearkin.errors import DiskFull, Unavailable
-from nearkin.storage.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
-from nearkin.storage.sqlite_files import SqliteFiles
 
 logger = logging.getLogger(__name__)
 

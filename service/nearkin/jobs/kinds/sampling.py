@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 
 from nearkin.arrays import Array, Positions
-from nearkin.indexes.samples import sample_keys
-from nearkin.jobs.run import Run
+from nearkin.catalogue.manifest import sample_keys
+from nearkin.jobs.context import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.storage.draft import Draft, gather
 from nearkin.storage.model_file import StoredModel

@@ -24,8 +24,8 @@ from sqlalchemy import (
     text,
 )
 
+from nearkin.catalogue.database import LOCK_SECONDS, Database, translated_errors
 from nearkin.errors import Unavailable
-from nearkin.storage.database import LOCK_SECONDS, Database, translated_errors
 
 _STALL_SECONDS = 300
 # The URL may override these. A host that has vanished is given up after about 30 seconds.

@@ -10,20 +10,20 @@ from functools import partial
 import msgspec
 from sqlalchemy import insert
 
+from nearkin.catalogue import tables
+from nearkin.catalogue.garbage import adopt
 from nearkin.errors import Invalid
-from nearkin.jobs.flush import flush_tail
+from nearkin.index_record import IndexRecord
+from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.kinds.flush import flush_tail
+from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.jobs.merging import batches
 from nearkin.jobs.rebuild import Rebuild
-from nearkin.jobs.run import Progress, Run
-from nearkin.jobs.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
 from nearkin.search.calibrate import calibrate_on_rows
 from nearkin.search.snapshot import Piece
-from nearkin.storage import tables
-from nearkin.storage.catalogue import IndexRecord
-from nearkin.storage.loose_files import adopt
 from nearkin.storage.model_file import StoredModel, model_key
 
 

@@ -8,13 +8,13 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
+from nearkin.catalogue.database import Database
 from nearkin.errors import Misconfigured
-from nearkin.storage.database import Database
 
 
 def _migrations_folder() -> Path:
     """The wheel carries a copy inside the package; a checkout has the original at its top."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     shipped = package / "migrations"
     return shipped if shipped.is_dir() else package.parents[1] / "alembic"
 

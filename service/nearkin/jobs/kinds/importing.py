@@ -13,17 +13,17 @@ import numpy as np
 from sqlalchemy import Connection
 
 from nearkin.arrays import Array, stretches
+from nearkin.catalogue.indexes import change_layout
 from nearkin.documents import encode_metadata
 from nearkin.formats import Batch, FileOptions
 from nearkin.indexes.checks import encoded_ids
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import latest_rows, numbers_of
 from nearkin.indexes.writing.writer import Change, append, save_counters
+from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded
-from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.catalogue import change_layout
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from nearkin.catalogue.garbage import stage_files
+from nearkin.catalogue.jobs import JobRecord
+from nearkin.catalogue.queue import Queue
 from nearkin.errors import Unavailable
 from nearkin.indexes.store import Store
-from nearkin.jobs.queue import Job, Queue
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import Contents
-from nearkin.storage.loose_files import write_loose
 
 Progress = Callable[[float], None]
 
@@ -21,7 +22,7 @@ Progress = Callable[[float], None]
 class Run:
     store: Store
     queue: Queue
-    job: Job
+    job: JobRecord
     progress: Progress
     _restarts: int = field(init=False)
 
@@ -35,7 +36,7 @@ class Run:
         return lambda done: self.progress(start + (stop - start) * done)
 
     def write_files(self, contents: Mapping[str, Contents]) -> None:
-        write_loose(self.store.database, self.store.files, contents, self.job.id)
+        stage_files(self.store.database, self.store.files, contents, self.job.id)
 
     @contextmanager
     def publishing(self) -> Iterator[tuple[Connection, Snapshot]]:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
-from nearkin.jobs.run import Run
 from nearkin.search.snapshot import Piece
 from nearkin.storage.model_file import StoredModel
 

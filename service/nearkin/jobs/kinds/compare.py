@@ -8,14 +8,14 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.jobs.run import Progress, Run
-from nearkin.jobs.sampling import as_piece, draw, row_columns, sample_columns
+from nearkin.index_record import IndexRecord
+from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
 from nearkin.search.calibrate import QUERIES, climb
 from nearkin.search.effort import EXHAUSTIVE, rung_for
 from nearkin.search.exam import Exam, draw_stored_queries
-from nearkin.storage.catalogue import IndexRecord
 from nearkin.storage.model_file import StoredModel
 
 MOST_CANDIDATES = 16

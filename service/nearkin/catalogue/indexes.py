@@ -1,49 +1,15 @@
 """An index's row in the catalogue."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 from sqlalchemy import Connection, select, update
 
-from nearkin.arrays import Metric
+from nearkin.catalogue.tables import indexes, names
 from nearkin.errors import NotFound
-from nearkin.storage.tables import indexes, names
+from nearkin.index_record import IndexRecord
 
-KeepVectors = Literal["float32", "float16", "none"]
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
-
-
-@dataclass(frozen=True)
-class IndexRecord:
-    """The columns of `tables.indexes`."""
-
-    id: str
-    name: str
-    dimension: int
-    metric: Metric
-    keep_vectors: KeepVectors
-    target_recall: float
-    auto_train: bool
-    training_options: dict[str, Any]
-    created_at: float
-    version: int = 0
-    layout: int = 0
-    flushed_through: int = 0
-    next_number: int = 0
-    live_rows: int = 0
-    unindexed: int = 0
-    changes: int = 0
-    tail_bytes: int = 0
-    written_at: float = 0
-    model_id: str | None = None
-    live_calibration: dict[str, Any] | None = None
-    live_recall: dict[str, Any] | None = None
-
-    @property
-    def vector_type(self) -> type[np.floating[Any]]:
-        return np.float16 if self.keep_vectors == "float16" else np.float32
 
 
 def no_such_index(name: str) -> NotFound:

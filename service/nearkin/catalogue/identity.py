@@ -6,9 +6,10 @@ log into files that no server can see. So the database holds an id, and the file
 
 from sqlalchemy import Connection, insert, select
 
+from nearkin.catalogue import new_id
+from nearkin.catalogue.tables import identity, indexes
 from nearkin.errors import Misconfigured
 from nearkin.storage.files import MARK, Files
-from nearkin.storage.tables import identity, indexes, new_id
 
 
 def read_identity(connection: Connection) -> str | None:

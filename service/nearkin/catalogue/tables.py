@@ -154,7 +154,7 @@ jobs = Table(
 )
 
 # Files that nothing refers to: not yet, or no longer. Only files listed here are ever removed.
-loose_files = Table(
+garbage = Table(
     "loose_files",
     metadata,
     Column("key", String(128), primary_key=True),

@@ -5,23 +5,27 @@ and whatever a job publishes first checks its fence in the same transaction, so 
 lost its lease, or whose job was cancelled, can change nothing.
 """
 
-import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, insert, update
 
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.idempotency import forget_expired_keys
+from nearkin.catalogue.indexes import read_index
+from nearkin.catalogue.jobs import (
+    ACTIVE,
+    JobRecord,
+    Kind,
+    State,
+    active_jobs,
+    erase_orphaned_imports,
+    read_job,
+)
+from nearkin.catalogue.tables import jobs, new_id
 from nearkin.errors import Conflict, NotFound
-from nearkin.indexes.erasure import erase_orphaned_imports
-from nearkin.indexes.idempotency import forget_expired_keys
-from nearkin.storage.catalogue import IndexRecord, read_index
-from nearkin.storage.database import Database
-from nearkin.storage.tables import jobs, new_id
+from nearkin.index_record import IndexRecord
 
-Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
-State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ACTIVE: tuple[State, ...] = ("queued", "running")
 MOST_LOSSES = 3
 # With waits that double from a second, these sit out an outage of eight minutes.
 MOST_OUTAGES = 10
@@ -29,51 +33,6 @@ MOST_OUTAGES = 10
 
 class LeaseLost(Exception):
     """The job was cancelled, or has passed to another worker."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """The columns of `tables.jobs`."""
-
-    id: str
-    index_id: str
-    index_name: str
-    kind: Kind
-    automatic: bool
-    options: dict[str, Any]
-    state: State
-    progress: float
-    fence: int
-    losses: int
-    lease_expires: float | None
-    result: dict[str, Any] | None
-    error: str | None
-    created_at: float
-    started_at: float | None
-    finished_at: float | None
-
-    def excludes(self, other: "Job") -> bool:
-        """An index runs a flush, an import and one other job at once: new rows never wait."""
-        same_lane = self.kind == other.kind or not {self.kind, other.kind} & {"flush", "import"}
-        return same_lane and self.index_id == other.index_id and self.id != other.id
-
-
-def read_jobs(connection: Connection, limit: int | None = None, **equal: Any) -> list[Job]:
-    """Newest first."""
-    query = select(jobs).filter_by(**equal).order_by(jobs.c.created_at.desc(), jobs.c.id)
-    return [Job(**row) for row in connection.execute(query.limit(limit)).mappings()]
-
-
-def read_job(connection: Connection, job_id: str) -> Job:
-    if re.fullmatch("[0-9a-f]{32}", job_id) and (found := read_jobs(connection, id=job_id)):
-        return found[0]
-    raise NotFound(f"there is no job with the id {job_id[:200]!r}")
-
-
-def active_jobs(connection: Connection, **equal: Any) -> list[Job]:
-    """Oldest first."""
-    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE))
-    return [Job(**row) for row in connection.execute(query.order_by(jobs.c.created_at)).mappings()]
 
 
 class Queue:
@@ -87,7 +46,7 @@ class Queue:
         kind: Kind,
         options: dict[str, Any],
         automatic: bool,
-    ) -> Job:
+    ) -> JobRecord:
         """Call under the index's lock."""
         job_id = new_id()
         connection.execute(
@@ -107,7 +66,7 @@ class Queue:
         )
         return read_job(connection, job_id)
 
-    def cancel(self, connection: Connection, job_id: str) -> Job:
+    def cancel(self, connection: Connection, job_id: str) -> JobRecord:
         read_job(connection, job_id)
         self._end(connection, (jobs.c.id == job_id) & jobs.c.state.in_(ACTIVE), "cancelled")
         job = read_job(connection, job_id)
@@ -115,12 +74,12 @@ class Queue:
             raise Conflict(f"the job has already {job.state}, so it cannot be cancelled")
         return job
 
-    def withdraw(self, connection: Connection, job: Job) -> None:
+    def withdraw(self, connection: Connection, job: JobRecord) -> None:
         """Removes an automatic job that a user's request has made pointless."""
         connection.execute(delete(jobs).where(jobs.c.id == job.id, jobs.c.state.in_(ACTIVE)))
 
     @staticmethod
-    def claimable(active: list[Job], kinds: Collection[Kind], now: float) -> Job | None:
+    def claimable(active: list[JobRecord], kinds: Collection[Kind], now: float) -> JobRecord | None:
         # A job that is waiting out an outage keeps its turn.
         busy = [job for job in active if job.state == "running" or (job.lease_expires or 0) >= now]
         for job in active:
@@ -129,7 +88,7 @@ class Queue:
                 return job
         return None
 
-    def claim(self, seen: Job) -> Job | None:
+    def claim(self, seen: JobRecord) -> JobRecord | None:
         """None if the job is no longer there for the taking."""
         database = self._database
         try:
@@ -155,21 +114,23 @@ class Queue:
         except NotFound:  # the index was deleted, and its jobs cancelled with it
             return None
 
-    def renew(self, connection: Connection, job: Job, progress: float | None = None) -> None:
+    def renew(self, connection: Connection, job: JobRecord, progress: float | None = None) -> None:
         """Raises LeaseLost, or keeps the job from being cancelled until the transaction ends."""
         renewal = update(jobs).where(_held(job))
         renewal = renewal.values(lease_expires=self._database.now + self._lease_seconds)
         if not connection.execute(renewal.values(progress=progress or jobs.c.progress)).rowcount:
             raise LeaseLost
 
-    def succeed(self, connection: Connection, job: Job, result: dict[str, Any]) -> None:
+    def succeed(self, connection: Connection, job: JobRecord, result: dict[str, Any]) -> None:
         if not self._end(connection, _held(job), "succeeded", result=result, progress=1):
             raise LeaseLost
 
-    def fail(self, connection: Connection, job: Job, error: str) -> None:
+    def fail(self, connection: Connection, job: JobRecord, error: str) -> None:
         self._end(connection, _held(job), "failed", error=error)
 
-    def release(self, connection: Connection, job: Job, losses: int = 0, wait: float = 0) -> None:
+    def release(
+        self, connection: Connection, job: JobRecord, losses: int = 0, wait: float = 0
+    ) -> None:
         """Puts the job back for any worker to start again."""
         not_before = self._database.now + wait if wait else None
         connection.execute(
@@ -180,14 +141,14 @@ class Queue:
             )
         )
 
-    def lose(self, connection: Connection, job: Job, reason: str) -> None:
+    def lose(self, connection: Connection, job: JobRecord, reason: str) -> None:
         """An attempt ended without a verdict. The job gets another, up to a limit."""
         if job.losses + 1 < MOST_LOSSES:
             self.release(connection, job, losses=1)
         else:
             self.fail(connection, job, f"gave up after {job.losses + 1} attempts: {reason}")
 
-    def postpone(self, connection: Connection, job: Job, reason: str) -> None:
+    def postpone(self, connection: Connection, job: JobRecord, reason: str) -> None:
         """Something that the job needs is down. Upkeep has waits of its own."""
         if job.automatic:
             self.lose(connection, job, reason)
@@ -219,5 +180,5 @@ class Queue:
         return connection.execute(ending.values(lease_expires=None, **columns)).rowcount > 0
 
 
-def _held(job: Job) -> ColumnElement[bool]:
+def _held(job: JobRecord) -> ColumnElement[bool]:
     return (jobs.c.id == job.id) & (jobs.c.state == "running") & (jobs.c.fence == job.fence)

@@ -3,10 +3,10 @@
 import msgspec
 from sqlalchemy import update
 
-from nearkin.jobs.run import Run
+from nearkin.catalogue.indexes import change_layout
+from nearkin.catalogue.tables import models
+from nearkin.jobs.context import Run
 from nearkin.search.calibrate import calibrate_on_rows
-from nearkin.storage.catalogue import change_layout
-from nearkin.storage.tables import models
 
 
 def run_calibrate(run: Run) -> None:

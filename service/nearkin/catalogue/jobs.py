@@ -1,0 +1,81 @@
+"""The records of jobs. `queue` changes their states."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Text, cast, select, update
+
+from nearkin.catalogue.tables import indexes, jobs
+from nearkin.errors import NotFound
+
+_ERASED = "the cause was erased when the index was deleted"
+Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ACTIVE: tuple[State, ...] = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    """The columns of `tables.jobs`."""
+
+    id: str
+    index_id: str
+    index_name: str
+    kind: Kind
+    automatic: bool
+    options: dict[str, Any]
+    state: State
+    progress: float
+    fence: int
+    losses: int
+    lease_expires: float | None
+    result: dict[str, Any] | None
+    error: str | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+
+    def excludes(self, other: "JobRecord") -> bool:
+        """An index runs a flush, an import and one other job at once: new rows never wait."""
+        same_lane = self.kind == other.kind or not {self.kind, other.kind} & {"flush", "import"}
+        return same_lane and self.index_id == other.index_id and self.id != other.id
+
+
+def read_jobs(connection: Connection, limit: int | None = None, **equal: Any) -> list[JobRecord]:
+    """Newest first."""
+    query = select(jobs).filter_by(**equal).order_by(jobs.c.created_at.desc(), jobs.c.id)
+    return [JobRecord(**row) for row in connection.execute(query.limit(limit)).mappings()]
+
+
+def read_job(connection: Connection, job_id: str) -> JobRecord:
+    if re.fullmatch("[0-9a-f]{32}", job_id) and (found := read_jobs(connection, id=job_id)):
+        return found[0]
+    raise NotFound(f"there is no job with the id {job_id[:200]!r}")
+
+
+def active_jobs(connection: Connection, **equal: Any) -> list[JobRecord]:
+    """Oldest first."""
+    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE))
+    return [
+        JobRecord(**row) for row in connection.execute(query.order_by(jobs.c.created_at)).mappings()
+    ]
+
+
+def erase_orphaned_imports(connection: Connection) -> None:
+    """An import's error may quote a cell, and its options and result name the file's columns.
+
+    Its state and its counts stay. Empty options mark an import that has been erased.
+    """
+    orphans = select(*jobs.c["id", "state", "error", "result"]).where(
+        jobs.c.kind == "import",
+        jobs.c.index_id.not_in(select(indexes.c.id)),
+        cast(jobs.c.options, Text) != "{}",
+    )
+    for job in connection.execute(orphans.order_by(jobs.c.id)).all():
+        counts = job.result and {
+            name: value if isinstance(value, int) else None for name, value in job.result.items()
+        }
+        error = _ERASED if job.state == "failed" else job.error
+        erasure = update(jobs).filter_by(id=job.id).values(options={}, result=counts, error=error)
+        connection.execute(erasure)
