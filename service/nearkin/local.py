@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from nearkin.catalogue.database.sqlite import SQLITE_FILE
 from nearkin.catalogue.jobs import ACTIVE
 from nearkin.client import Client, answers
 from nearkin.client.encoding import to_json
@@ -29,7 +30,6 @@ from nearkin.parsing import parse
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage.files import MARK
-from nearkin.storage.sqlite import SQLITE_FILE
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
