@@ -62,7 +62,7 @@ def test_everything_comes_back_on_either_database(
     assert {p: p.read_bytes() for p in (tmp_path / "backup").rglob("*") if p.is_file()} == saved
 
 
-@pytest.mark.parametrize("moment", ["store_files", "_copy_tables", "_install"])
+@pytest.mark.parametrize("moment", ["files_to_copy", "copy_tables", "_install"])
 def test_a_backup_is_one_moment_whatever_jobs_and_writes_do(
     open_local, vectors, tmp_path, restored, monkeypatch, moment
 ):
@@ -81,7 +81,7 @@ def test_a_backup_is_one_moment_whatever_jobs_and_writes_do(
     monkeypatch.setattr(backup, moment, after_an_upheaval)
     assert back_up(local.store, tmp_path / "backup").is_sound
     assert not replaced & local.files()
-    assert contents(restored()) == (contents(local) if moment == "store_files" else before)
+    assert contents(restored()) == (contents(local) if moment == "files_to_copy" else before)
 
 
 def test_an_accepted_import_is_finished_after_a_restore(on_sqlite, vectors, tmp_path, restored):

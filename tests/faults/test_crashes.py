@@ -30,7 +30,7 @@ def test_the_steps_of_a_flush(on_sqlite, vectors):
         "commit loose_files",
         *(f"create {kind}" for kind in kinds),
         *(s for kind in kinds for s in (f"sync {kind}", f"rename {kind}", "sync the folder")),
-        "commit indexes, jobs, log, garbage, models, segments",
+        "commit indexes, jobs, log, loose_files, models, segments",
         "commit jobs",
         "the end",
     ]

@@ -24,6 +24,7 @@ from hypothesis.stateful import (
 from sqlalchemy import update
 
 from nearkin.catalogue import tables
+from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.manifest import count_samples
 from nearkin.engine.requests import Delete
 from nearkin.indexes import lifecycle
@@ -292,7 +293,7 @@ class StoreMachine(RuleBasedStateMachine):
         snapshot = store.snapshot(_ALIAS if self.has_alias else NAME)
         self.rows.oracle.check(snapshot, _EVERY_ID, query, group)
         with store.database.read() as connection:
-            assert lifecycle.read_aliases(connection) == ({_ALIAS: NAME} if self.has_alias else {})
+            assert read_aliases(connection) == ({_ALIAS: NAME} if self.has_alias else {})
             assert count_samples(connection, snapshot.index.id) == self.samples
 
     def _note(self, snapshot):

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentLimit, SegmentSummary, choose_merges
+from nearkin.catalogue.manifest import SegmentSummary
+from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentLimit, choose_merges
 from nearkin.storage.folder import Folder
 from tests.faults.stocking import contents, stock
 

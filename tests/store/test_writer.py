@@ -64,9 +64,9 @@ def write_together(local, decisions):
 
 def test_waiting_writes_share_a_commit_that_a_refusal_does_not_spoil(local, vectors, monkeypatch):
     local.create()
-    commits, update_index = [], writer.update_index
+    commits, save_counters = [], writer.save_counters
     monkeypatch.setattr(
-        writer, "update_index", lambda *a, **k: commits.append(update_index(*a, **k))
+        writer, "save_counters", lambda *a, **k: commits.append(save_counters(*a, **k))
     )
 
     def refuse(snapshot):
@@ -87,7 +87,7 @@ def test_a_failed_commit_fails_its_whole_group_and_leaves_no_trace(local, vector
         raise DiskFull("full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "update_index", fail)
+        patch.setattr(writer, "save_counters", fail)
         adds = [changes.upsert([key], vectors[:1], [b""]) for key in (b"a", b"b")]
         assert [type(f.exception()) for f in write_together(local, adds)] == [DiskFull] * 2
     assert local.ids() == []

@@ -1,4 +1,7 @@
-"""The life of a file: listed as loose, reserved, written, adopted, retired, swept.
+"""Garbage: the files that the catalogue does not refer to, either not yet or no longer.
+
+A new file is staged as garbage, adopted by the transaction that first refers to it, retired by the
+one that last does, and swept.
 
 A file is listed before it is written, so a crash at any point leaves nothing behind for good, and
 only listed files are removed, so a folder opened with the wrong database loses nothing.
@@ -66,6 +69,22 @@ def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
     in_doubt = [row.key for row in adopted if not (row.job_id and files.is_remote)]
     if len(adopted) != len(keys) or not all(map(files.exists, in_doubt)):
         raise SweptAway
+
+
+def hand_to_job(connection: Connection, key: str, job_id: str) -> None:
+    """Keeps a staged upload until the job ends. Call in the transaction that queues the job."""
+    handover = update(garbage).filter_by(key=key).values(job_id=job_id, remove_after=0)
+    if not connection.execute(handover).rowcount:
+        raise SweptAway
+
+
+def keep_longer(connection: Connection, key: str, seconds: float) -> None:
+    later = garbage.c.remove_after + seconds
+    connection.execute(update(garbage).filter_by(key=key).values(remove_after=later))
+
+
+def garbage_files(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(garbage.c.key)))
 
 
 def abandon(connection: Connection, key: str) -> None:

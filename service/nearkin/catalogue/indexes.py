@@ -1,15 +1,29 @@
-"""An index's row in the catalogue."""
+"""The records of indexes, and the names and aliases that lead to them."""
 
 import re
+from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exc, insert, select, update
 
 from nearkin.catalogue.tables import indexes, names
-from nearkin.errors import NotFound
+from nearkin.errors import Conflict, NotFound
 from nearkin.index_record import IndexRecord
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_COUNTERS = (
+    "version",
+    "next_number",
+    "changes",
+    "tail_bytes",
+    "written_at",
+    "live_rows",
+    "unindexed",
+)
+
+
+class NameTaken(Conflict):
+    """An index or an alias has the name already. The transaction must be rolled back."""
 
 
 def no_such_index(name: str) -> NotFound:
@@ -36,6 +50,29 @@ def read_indexes(connection: Connection) -> list[IndexRecord]:
     return [IndexRecord(**row) for row in connection.execute(select(indexes)).mappings()]
 
 
+def read_versions(connection: Connection) -> dict[str, int]:
+    return {row.id: row.version for row in connection.execute(select(*indexes.c["id", "version"]))}
+
+
+def insert_index(connection: Connection, index: IndexRecord) -> None:
+    connection.execute(insert(indexes).values(asdict(index)))
+    _insert_name(connection, index.name, index.id)
+
+
+def drop_index(connection: Connection, index_id: str) -> None:
+    """Its names, log, segments, models, samples and idempotency keys go with it."""
+    connection.execute(delete(indexes).filter_by(id=index_id))
+
+
+def save_counters(connection: Connection, index: IndexRecord) -> None:
+    """Saves the columns that appending to the log changes."""
+    update_index(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
+
+
+def save_unindexed(connection: Connection, index_id: str, rows: int) -> None:
+    update_index(connection, index_id, unindexed=rows)
+
+
 def update_index(connection: Connection, index_id: str, **columns: Any) -> None:
     connection.execute(update(indexes).where(indexes.c.id == index_id).values(columns))
 
@@ -44,3 +81,32 @@ def change_layout(connection: Connection, locked: IndexRecord, **columns: Any) -
     """Updates the index, and makes every process reload its settings, models and segments."""
     version = locked.version + 1
     update_index(connection, locked.id, version=version, layout=version, **columns)
+
+
+def read_aliases(connection: Connection) -> dict[str, str]:
+    """Each alias, with its index's name."""
+    found = select(names.c.name, indexes.c.name).join(indexes).where(names.c.name != indexes.c.name)
+    return {alias: index for alias, index in sorted(connection.execute(found))}  # noqa: C416
+
+
+def point_alias(connection: Connection, alias: str, index_id: str) -> None:
+    moved = update(names).where(_is_alias(alias)).values(index_id=index_id)
+    if not connection.execute(moved).rowcount:
+        _insert_name(connection, alias, index_id)
+
+
+def drop_alias(connection: Connection, alias: str) -> None:
+    removal = delete(names).where(_is_alias(alias))
+    if not NAME.fullmatch(alias) or not connection.execute(removal).rowcount:
+        raise NotFound(f"there is no alias named {alias[:200]!r}")
+
+
+def _is_alias(alias: str) -> ColumnElement[bool]:
+    return (names.c.name == alias) & names.c.name.not_in(select(indexes.c.name))
+
+
+def _insert_name(connection: Connection, name: str, index_id: str) -> None:
+    try:
+        connection.execute(insert(names).values(name=name, index_id=index_id))
+    except exc.IntegrityError:
+        raise NameTaken(f"the name {name!r} is taken") from None

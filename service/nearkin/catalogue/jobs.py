@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Text, cast, select, update
+from sqlalchemy import Connection, Text, cast, func, select, update
 
+from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import indexes, jobs
 from nearkin.errors import NotFound
 
@@ -17,7 +18,7 @@ ACTIVE: tuple[State, ...] = ("queued", "running")
 
 @dataclass(frozen=True)
 class JobRecord:
-    """The columns of `tables.jobs`."""
+    """A piece of background work, as its row in the queue. `tables.jobs` explains the columns."""
 
     id: str
     index_id: str
@@ -56,10 +57,25 @@ def read_job(connection: Connection, job_id: str) -> JobRecord:
 
 def active_jobs(connection: Connection, **equal: Any) -> list[JobRecord]:
     """Oldest first."""
-    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE))
-    return [
-        JobRecord(**row) for row in connection.execute(query.order_by(jobs.c.created_at)).mappings()
-    ]
+    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE)).order_by("created_at")
+    return [JobRecord(**row) for row in connection.execute(query).mappings()]
+
+
+def count_jobs(connection: Connection) -> dict[tuple[Kind, State], int]:
+    counts = select(jobs.c.kind, jobs.c.state, func.count()).group_by(jobs.c.kind, jobs.c.state)
+    return {(kind, state): count for kind, state, count in connection.execute(counts)}
+
+
+def last_flush_error(connection: Connection, index_id: str) -> str | None:
+    flushes = select(jobs.c.error).filter_by(index_id=index_id, kind="flush")
+    latest = flushes.where(jobs.c.finished_at.is_not(None)).order_by(jobs.c.finished_at.desc())
+    return connection.execute(latest.limit(1)).scalar()
+
+
+def cancel_for_deletion(database: Database, connection: Connection, index_id: str) -> None:
+    active = update(jobs).where(jobs.c.index_id == index_id, jobs.c.state.in_(ACTIVE))
+    ending = active.values(state="cancelled", error="the index was deleted")
+    connection.execute(ending.values(finished_at=database.now))
 
 
 def erase_orphaned_imports(connection: Connection) -> None:

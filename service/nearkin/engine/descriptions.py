@@ -6,16 +6,14 @@ from typing import Any, Literal
 
 import msgspec
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
 
 from nearkin.arrays import Metric
+from nearkin.catalogue import Connection
+from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.jobs import JobRecord, Kind, State
-from nearkin.catalogue.manifest import count_samples
-from nearkin.catalogue.tables import models
+from nearkin.catalogue.manifest import count_samples, read_models, read_summaries
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
-from nearkin.indexes.lifecycle import read_aliases
-from nearkin.jobs.merging import read_summaries
 from nearkin.jobs.scheduler import Pending, Scheduler
 from nearkin.quantize.quantizer import Rotation
 from nearkin.quantize.report import Report
@@ -141,7 +139,7 @@ def _describe_error(pending: Pending) -> dict[str, object] | None:
 
 def _describe_model(connection: Connection, index: IndexRecord) -> Model:
     """Where rows remain under older models, the recall is the lowest of them all."""
-    rows = connection.execute(select(models).filter_by(index_id=index.id)).all()
+    rows = read_models(connection, index.id)
     [report] = [row.report for row in rows if row.id == index.model_id]
     calibrations = [msgspec.convert(row.calibration, Calibration, str_keys=True) for row in rows]
     worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))
@@ -155,4 +153,4 @@ def _describe_model(connection: Connection, index: IndexRecord) -> Model:
         for rung in worst.curves[10]
     ]
     measured = {"recall": recall, "recall_queries": worst.queries, "recall_rows": worst.rows}
-    return Model(**report | measured, recall_curve=curve)
+    return Model.model_validate(report | measured | {"recall_curve": curve})

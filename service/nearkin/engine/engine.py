@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.catalogue.indexes import read_index, read_indexes, resolve_name
+from nearkin.catalogue.indexes import read_aliases, read_index, read_indexes, resolve_name
 from nearkin.engine import descriptions
 from nearkin.engine.index import Index
 from nearkin.engine.jobs import Jobs
@@ -71,7 +71,7 @@ class Engine:
     def aliases(self) -> dict[str, str]:
         """Each alias, with its index's name."""
         with self.store.database.read() as connection:
-            return lifecycle.read_aliases(connection)
+            return read_aliases(connection)
 
     def set_alias(self, alias: str, name: str, retry: KeyedRequest | None = None) -> str:
         """Returns the index's own name."""

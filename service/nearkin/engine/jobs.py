@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection
-
+from nearkin.catalogue import Connection
+from nearkin.catalogue.garbage import hand_to_job
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.catalogue.indexes import read_index, resolve_name
 from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, read_job, read_jobs
@@ -63,7 +63,7 @@ class Jobs:
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
             job = self._add(connection, index, "import", job_options(upload))
-            upload.hand_to(connection, job.id)
+            hand_to_job(connection, upload.key, job.id)
             return job
 
         with uploads.receive(self._store, index, options, file) as upload:

@@ -1,18 +1,27 @@
 """Creates, changes and deletes indexes and their aliases."""
 
-from dataclasses import asdict
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, delete, exc, insert, select, update
-
 from nearkin.arrays import Metric
-from nearkin.catalogue import tables
+from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import retire
 from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
-from nearkin.catalogue.indexes import NAME, change_layout, read_index, resolve_name
-from nearkin.catalogue.jobs import erase_orphaned_imports
+from nearkin.catalogue.indexes import (
+    NAME,
+    NameTaken,
+    change_layout,
+    drop_alias,
+    drop_index,
+    insert_index,
+    point_alias,
+    read_aliases,
+    read_index,
+    resolve_name,
+)
+from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
 from nearkin.catalogue.manifest import index_files
-from nearkin.errors import Conflict, Invalid, NotFound
+from nearkin.errors import Conflict, Invalid
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
@@ -60,7 +69,7 @@ def create_index(
     try:
         with store.database.write() as connection:
             index = IndexRecord(
-                id=tables.new_id(),
+                id=new_id(),
                 name=name,
                 dimension=dimension,
                 metric=metric,
@@ -70,10 +79,9 @@ def create_index(
                 training_options={},
                 created_at=store.database.clock(connection),
             )
-            connection.execute(insert(tables.indexes).values(asdict(index)))
-            connection.execute(insert(tables.names).values(name=name, index_id=index.id))
+            insert_index(connection, index)
         return index, True
-    except exc.IntegrityError:
+    except NameTaken:
         if not exist_ok:
             raise Conflict(
                 f"the name {name!r} is taken; choose another, or send exist_ok to accept the "
@@ -107,7 +115,7 @@ def change_index(
 
 
 def delete_index(store: Store, name: str) -> None:
-    database, jobs = store.database, tables.jobs
+    database = store.database
     with database.write() as connection:
         index = read_index(connection, resolve_name(connection, name), lock=True)
         if index.name != name:
@@ -120,27 +128,11 @@ def delete_index(store: Store, name: str) -> None:
                 f"{name!r} is in use under the alias {' and '.join(map(repr, aliases))}; first "
                 "point that at another index, or delete it"
             )
-        connection.execute(
-            update(jobs)
-            .where(jobs.c.index_id == index.id, jobs.c.state.in_(["queued", "running"]))
-            .values(state="cancelled", error="the index was deleted", finished_at=database.now)
-        )
+        cancel_for_deletion(database, connection, index.id)
         retire(database, connection, index_files(connection, index.id))
-        connection.execute(delete(tables.indexes).filter_by(id=index.id))
+        drop_index(connection, index.id)
         erase_orphaned_imports(connection)
     database.try_to_erase_deleted()
-
-
-def read_aliases(connection: Connection) -> dict[str, str]:
-    """Each alias, with its index's name."""
-    names, indexes = tables.names, tables.indexes
-    found = select(names.c.name, indexes.c.name).join(indexes).where(names.c.name != indexes.c.name)
-    return {alias: index for alias, index in sorted(connection.execute(found))}  # noqa: C416
-
-
-def _is_alias(alias: str) -> Any:
-    own_names = select(tables.indexes.c.name)
-    return (tables.names.c.name == alias) & tables.names.c.name.not_in(own_names)
 
 
 def set_alias(
@@ -148,22 +140,14 @@ def set_alias(
 ) -> IndexRecord:
     _check_name(alias)
     for _ in range(2):  # another request may create the same alias between the two statements
-        try:
-            with store.database.write() as connection:
-                index = read_index(connection, resolve_name(connection, name), lock=True)
-                if is_repeat(retry, store.database, connection, index.id):
-                    return index
-                moved = update(tables.names).where(_is_alias(alias)).values(index_id=index.id)
-                if not connection.execute(moved).rowcount:
-                    connection.execute(insert(tables.names).values(name=alias, index_id=index.id))
+        with suppress(NameTaken), store.database.write() as connection:
+            index = read_index(connection, resolve_name(connection, name), lock=True)
+            if not is_repeat(retry, store.database, connection, index.id):
+                point_alias(connection, alias, index.id)
             return index
-        except exc.IntegrityError:
-            continue
     raise Conflict(f"{alias!r} is the name of an index, so it cannot be an alias")
 
 
 def delete_alias(store: Store, alias: str) -> None:
     with store.database.write() as connection:
-        removal = delete(tables.names).where(_is_alias(alias))
-        if not NAME.fullmatch(alias) or not connection.execute(removal).rowcount:
-            raise NotFound(f"there is no alias named {alias[:200]!r}")
+        drop_alias(connection, alias)

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, case, select
 
 from nearkin.arrays import Integers
-from nearkin.catalogue import tables
+from nearkin.catalogue import Connection
+from nearkin.catalogue.log import read_log
+from nearkin.catalogue.manifest import read_models, read_segments
 from nearkin.errors import Damaged
 from nearkin.index_record import IndexRecord
 from nearkin.search.effort import Calibration
@@ -37,12 +38,9 @@ def catch_up(
     else:
         base, after = _read_layout(connection, host, index, known), index.flushed_through
 
-    log, parsed = tables.log.c, {p.entry: p.segment for p in held if p.entry and p.entry > after}
-    payload = case((log.version.in_(parsed), b""), else_=log.payload)
-    entries = select(log.version, log.model_id, log.kills, payload)
-    entries = entries.where(log.index_id == index.id, log.version > after).order_by(log.version)
+    parsed = {p.entry: p.segment for p in held if p.entry and p.entry > after}
     added, kills = [], [np.empty(0, np.int64)]
-    for version, model_id, killed, data in connection.execute(entries):
+    for version, model_id, killed, data in read_log(connection, index.id, after, parsed.keys()):
         if killed:
             kills.append(parse_logged(killed, index)["numbers"].whole())
         if data:
@@ -92,25 +90,24 @@ def _read_layout(
     connection: Connection, host: SegmentHost, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
     models, calibrations = {}, {}
-    for row in connection.execute(select(tables.models).filter_by(index_id=index.id)):
+    for row in read_models(connection, index.id):
         calibrations[row.id] = msgspec.convert(row.calibration, Calibration, str_keys=True)
         models[row.id] = (known and known.models.get(row.id)) or StoredModel(
             row.id, read_model(host.files.open(model_key(index.id, row.id)))
         )
 
     held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
-    listed = select(tables.segments).filter_by(index_id=index.id)
-    rows = connection.execute(listed.order_by(tables.segments.c.created_at, "id")).all()
+    rows = read_segments(connection, index.id)
     host.require_room(sum(row.bytes for row in rows), f"the index {index.name}")
     pieces = []
-    for row in rows:
-        live = unpack_live(row.rows, row.live)
-        if row.id in held:
-            pieces.append(replace(held[row.id], live=live))
+    for record in rows:
+        live = unpack_live(record.rows, record.live)
+        if record.id in held:
+            pieces.append(replace(held[record.id], live=live))
             continue
-        model = models[row.model_id] if row.model_id else None
-        segment = host.open(Outline(index, row.id, row.has_vectors, model), row.bytes)
-        pieces.append(Piece(segment, live, row.id))
+        model = models[record.model_id] if record.model_id else None
+        segment = host.open(Outline(index, record.id, record.has_vectors, model), record.bytes)
+        pieces.append(Piece(segment, live, record.id))
     host.keep_together([piece.segment for piece in pieces])
     return Snapshot(index, tuple(pieces), models, calibrations)
 

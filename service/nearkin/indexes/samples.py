@@ -4,15 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
-from sqlalchemy import delete, insert
 
 from nearkin.arrays import Array
 from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import abandon, adopt, retire, stage_files
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.catalogue.indexes import read_index, resolve_name
-from nearkin.catalogue.manifest import count_samples, sample_key, sample_keys
-from nearkin.catalogue.tables import samples
+from nearkin.catalogue.manifest import (
+    count_samples,
+    drop_samples,
+    insert_samples,
+    sample_key,
+    sample_keys,
+)
 from nearkin.errors import Invalid, NearkinError
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
@@ -39,8 +43,7 @@ def add_samples(
             _check_total(store, total + sum(written.values()))
             for sample_id, rows in written.items():
                 adopt(connection, store.files, [sample_key(index.id, sample_id)])
-                row = {"id": sample_id, "index_id": index.id, "ordinal": total, "rows": rows}
-                connection.execute(insert(samples).values(row))
+                insert_samples(connection, index.id, sample_id, range(total, total + rows))
                 total += rows
             if retry:
                 retry.record(database, connection, index.id, total)
@@ -75,4 +78,4 @@ def delete_samples(store: Store, name: str) -> None:
     with store.database.write() as connection:
         index = read_index(connection, resolve_name(connection, name), lock=True)
         retire(store.database, connection, sample_keys(connection, index.id))
-        connection.execute(delete(samples).filter_by(index_id=index.id))
+        drop_samples(connection, index.id)

@@ -2,19 +2,22 @@
 
 import gc
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from pathlib import Path
 
-from sqlalchemy import URL, Connection, exc, make_url, select
-
-from nearkin.catalogue import tables
-from nearkin.catalogue.database import Database
-from nearkin.catalogue.database.postgres import Postgres
-from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
+from nearkin.catalogue import Connection
+from nearkin.catalogue.database.opening import open_database
+from nearkin.catalogue.edits import Edit, apply_edit
 from nearkin.catalogue.identity import check_pair, pair
-from nearkin.catalogue.indexes import NAME, no_such_index, read_index, resolve_name
+from nearkin.catalogue.indexes import (
+    NAME,
+    no_such_index,
+    read_index,
+    read_versions,
+    resolve_name,
+    save_unindexed,
+)
 from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up
@@ -48,32 +51,12 @@ def _open_host(settings: Settings) -> SegmentHost:
     return RayHost(bucket, settings.ray_address)
 
 
-def _open_database(settings: Settings, files: Files, on_restart: Callable[[], None]) -> Database:
-    def has_files() -> bool:
-        return files.is_remote or files.is_there()
-
-    if not settings.database_url:
-        return Sqlite(settings.data_dir / SQLITE_FILE, has_files)
-    try:
-        url = make_url(settings.database_url.get_secret_value())
-    except (exc.ArgumentError, ValueError):
-        url = URL.create("unknown")
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return Postgres(url, has_files, on_restart)
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return Sqlite(Path(url.database), has_files)
-    raise Misconfigured(
-        "NEARKIN_DATABASE_URL must look like postgresql://user:password@host/database or "
-        "sqlite:///path/to/file"
-    )
-
-
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.host = settings, _open_host(settings)
         self._snapshots: dict[str, Snapshot] = {}
         # After a failover that lost writes, their versions are given to other writes.
-        self.database = _open_database(settings, self.files, on_restart=self._snapshots.clear)
+        self.database = open_database(settings, self.files, on_restart=self._snapshots.clear)
         self._loading: dict[str, threading.Lock] = {}
         self._remembering = threading.Lock()
 
@@ -150,6 +133,15 @@ class Store:
                 known = None
             yield connection, self._catch_up(connection, index, known)
 
+    def apply(self, connection: Connection, locked: IndexRecord, edit: Edit) -> None:
+        apply_edit(self.database, connection, self.files, locked, edit)
+
+    def read_back(self, connection: Connection, index_id: str, known: Snapshot | None) -> Snapshot:
+        """Loads the segments of an edit before it commits, and recounts the unindexed rows."""
+        after = catch_up(connection, self.host, read_index(connection, index_id), known)
+        save_unindexed(connection, index_id, after.unindexed)
+        return after
+
     def _catch_up(
         self, connection: Connection, index: IndexRecord, known: Snapshot | None
     ) -> Snapshot:
@@ -176,8 +168,7 @@ class Store:
         if not held:
             return []
         with self.database.read() as connection:
-            listed = connection.execute(select(tables.indexes.c.id, tables.indexes.c.version))
-            versions = {row.id: row.version for row in listed}
+            versions = read_versions(connection)
         for index_id, known in held.items():
             version = versions.get(index_id, -1)
             if version < known:  # it was deleted, or the database rolled back

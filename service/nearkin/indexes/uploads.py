@@ -1,6 +1,6 @@
 """A user's file, kept among the store's as it was sent until its rows have been read.
 
-It is a loose file throughout, so it is swept once its request or its job has ended, in any way.
+It is listed as garbage throughout, so it is swept once its request or its job ends, in any way.
 """
 
 import time
@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, update
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from nearkin.catalogue import new_id
-from nearkin.catalogue.garbage import abandon, staging
-from nearkin.catalogue.tables import garbage
+from nearkin.catalogue.garbage import abandon, keep_longer, staging
 from nearkin.errors import Damaged, Invalid, NearkinError
 from nearkin.formats import Batch, FileOptions
 from nearkin.formats.isolation import open_upload
@@ -21,7 +19,6 @@ from nearkin.formats.rows import Rows
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import stored_vectors
 from nearkin.indexes.store import Store
-from nearkin.storage.files import SweptAway
 
 _RENEW_SECONDS = 60
 
@@ -34,12 +31,6 @@ class Upload:
 
     def fingerprint(self) -> bytes:
         return f"{self.digest} {self.options}".encode()
-
-    def hand_to(self, connection: Connection, job_id: str) -> None:
-        """Call in the transaction that queues the job."""
-        listed = update(garbage).filter_by(key=self.key)
-        if not connection.execute(listed.values(job_id=job_id, remove_after=0)).rowcount:
-            raise SweptAway
 
     def verify(self, store: Store) -> None:
         for _ in range(2):  # the first may be a cached copy
@@ -77,9 +68,8 @@ def receive(
             # A slow upload must not be taken for one whose server has died.
             if (waited := time.monotonic() - renewed) > _RENEW_SECONDS:
                 renewed += waited
-                later = {"remove_after": garbage.c.remove_after + waited}
                 with database.write() as connection:
-                    connection.execute(update(garbage).filter_by(key=key).values(later))
+                    keep_longer(connection, key, waited)
 
     try:
         with staging(database, store.files, [key], job_id=None):

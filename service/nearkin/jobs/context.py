@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection
-
+from nearkin.catalogue import Connection
 from nearkin.catalogue.garbage import stage_files
 from nearkin.catalogue.jobs import JobRecord
 from nearkin.catalogue.queue import Queue

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from sqlalchemy import Connection, select
 
-from nearkin.catalogue.tables import segments
+from nearkin.catalogue import Connection
+from nearkin.catalogue.manifest import SegmentSummary, read_summaries
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Piece
@@ -25,25 +25,6 @@ OVERSIZED = 2
 _MOST_BYTES_BESIDE_VECTORS = 2**29
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class SegmentSummary:
-    id: str
-    model_id: str | None
-    has_vectors: bool
-    rows: int
-    live_rows: int
-    bytes: int
-    created_at: float = 0
-
-    @property
-    def dead_rows(self) -> int:
-        return self.rows - self.live_rows
-
-    @property
-    def live_bytes(self) -> int:
-        return self.bytes * self.live_rows // self.rows
 
 
 @dataclass(frozen=True)
@@ -73,12 +54,6 @@ class SegmentLimit:
     def _share(self, size: int, vectors: int) -> float:
         beside_vectors = size - vectors * self.vector_bytes
         return max(size / self.most_bytes, beside_vectors / self.most_beside_vectors)
-
-
-def read_summaries(connection: Connection, index_id: str) -> list[SegmentSummary]:
-    columns = (segments.c[name] for name in SegmentSummary.__dataclass_fields__)
-    query = select(*columns).filter_by(index_id=index_id).order_by(segments.c.created_at)
-    return [SegmentSummary(*row) for row in connection.execute(query)]
 
 
 def erasure_cutoff(connection: Connection, store: Store) -> float:

@@ -3,12 +3,10 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
-
-from nearkin.catalogue.indexes import read_index
+from nearkin.catalogue import Connection
+from nearkin.catalogue.indexes import read_index, read_versions
 from nearkin.catalogue.jobs import Kind, active_jobs
 from nearkin.catalogue.queue import Queue
-from nearkin.catalogue.tables import indexes
 from nearkin.errors import NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
@@ -52,9 +50,7 @@ class Scheduler:
         """`at_once` does not wait for a lull in the writes."""
         database = self._store.database
         with database.read() as connection:
-            listed = connection.execute(select(indexes.c.id, indexes.c.version))
-            versions = {row.id: row.version for row in listed}
-            now = database.clock(connection)
+            versions, now = read_versions(connection), database.clock(connection)
             self._settled = {
                 index_id: settled
                 for index_id, settled in self._settled.items()

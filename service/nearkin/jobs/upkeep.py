@@ -2,22 +2,19 @@
 
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
-from sqlalchemy import Connection, select
-
+from nearkin.catalogue import Connection
 from nearkin.catalogue.jobs import ACTIVE, JobRecord, Kind, read_jobs
-from nearkin.catalogue.tables import models
+from nearkin.catalogue.manifest import (
+    ModelSummary,
+    SegmentSummary,
+    read_model_summaries,
+    read_summaries,
+)
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
-from nearkin.jobs.merging import (
-    SegmentLimit,
-    SegmentSummary,
-    choose_merges,
-    erasure_cutoff,
-    read_summaries,
-)
+from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff
 
 # Below this, exact search is about as fast as an index.
 TRAIN_FROM_ROWS = 5000
@@ -51,11 +48,7 @@ class Need:
 
 def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list[Need]:
     summaries = read_summaries(connection, index.id)
-    columns = [
-        models.c[n]
-        for n in ("error", "sized_for", "new_rows", "new_error", "calibrated_at_changes")
-    ]
-    model = connection.execute(select(*columns).filter_by(id=index.model_id)).first()
+    model = read_model_summaries(connection, index.id).get(index.model_id)
     wanted: list[tuple[Kind, float, float]] = []
     if index.tail_bytes:
         is_large = index.tail_bytes >= store.settings.max_tail_bytes // 4
@@ -70,7 +63,7 @@ def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list
     return [Need(*need, _read_setback(connection, index, need[0])) for need in wanted]
 
 
-def _needs_training(index: IndexRecord, model: Any) -> bool:
+def _needs_training(index: IndexRecord, model: ModelSummary | None) -> bool:
     if index.live_rows < max(TRAIN_FROM_ROWS, index.training_options.get("lists", 0)):
         return False
     if model is None or index.live_rows >= OUTGROWN_AT * model.sized_for:
@@ -78,7 +71,9 @@ def _needs_training(index: IndexRecord, model: Any) -> bool:
     return has_drifted(index, model)
 
 
-def _changed_share(index: IndexRecord, model: Any, summaries: list[SegmentSummary]) -> float:
+def _changed_share(
+    index: IndexRecord, model: ModelSummary, summaries: list[SegmentSummary]
+) -> float:
     """Of the rows that a calibration would see, since the last one."""
     coded = min(
         sum(s.live_rows for s in summaries if s.model_id == index.model_id), index.live_rows

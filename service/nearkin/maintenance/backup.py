@@ -12,16 +12,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import SecretStr
-from sqlalchemy import Connection, insert, select, update
 
 from nearkin.arrays import Bytes, stretches
-from nearkin.catalogue import tables
+from nearkin.catalogue import Connection
+from nearkin.catalogue.copying import copy_tables, files_to_copy
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.database.migrate import migrate
 from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
-from nearkin.catalogue.garbage import IS_UPLOAD
 from nearkin.catalogue.identity import has_indexes, read_identity
-from nearkin.catalogue.manifest import store_files
 from nearkin.errors import Conflict, Damaged, NotFound
 from nearkin.indexes.store import Store
 from nearkin.maintenance.check import Report, check_store
@@ -32,11 +30,6 @@ from nearkin.storage.privacy import FOLDER_MODE
 
 _WRITE_BYTES = 2**23
 _ONE_MACHINE = {"storage_url": None, "ray_address": None}
-# The only loose files worth keeping: those of imports that have been accepted and have yet to end.
-_AWAITED_UPLOADS = select(tables.garbage).where(
-    IS_UPLOAD,
-    tables.garbage.c.job_id.in_(select(tables.jobs.c.id).filter_by(finished_at=None)),
-)
 
 
 def back_up(store: Store, folder: Path) -> Report:
@@ -111,26 +104,20 @@ def _require_no_indexes(connection: Connection) -> None:
 def _freeze(source: Store, frozen: Database) -> dict[str, Bytes]:
     """Copies one state of the catalogue, and returns its files, but for any that are lost."""
     with source.database.read() as connection:
-        keys = _files_to_copy(connection)
+        keys = files_to_copy(connection)
     # Fetching a bucket's files can take longer than a transaction may last.
     maps, missing = _mapped(source, keys, {}), set[str]()
     while True:
         with source.database.read() as connection:
-            keys = _files_to_copy(connection)
+            keys = files_to_copy(connection)
             maps = _mapped(source, keys, maps)
             # A file that a job has just replaced is not listed the next time. A lost one is.
             if not (now_missing := set(keys) - maps.keys()) <= missing:
                 missing = now_missing
                 continue
             with frozen.write() as copy:
-                _copy_tables(connection, copy)
-                running = update(tables.jobs).filter_by(state="running")
-                copy.execute(running.values(state="queued", progress=0, lease_expires=None))
+                copy_tables(connection, copy)
             return maps
-
-
-def _files_to_copy(connection: Connection) -> list[str]:
-    return [*store_files(connection), *connection.scalars(_AWAITED_UPLOADS)]
 
 
 def _mapped(source: Store, keys: list[str], held: Mapping[str, Bytes]) -> dict[str, Bytes]:
@@ -154,19 +141,9 @@ def _install(frozen: Database, maps: dict[str, Bytes], source: Store, target: St
     with frozen.read() as connection, target.database.write() as copy:
         target.database.lock_schema(copy)
         _require_no_indexes(copy)
-        _copy_tables(connection, copy)
+        copy_tables(connection, copy)
         target.pair(copy)
 
 
 def _in_chunks(data: Bytes) -> Iterator[memoryview]:
     return (data[part].data for part in stretches(len(data), _WRITE_BYTES))
-
-
-def _copy_tables(source: Connection, target: Connection) -> None:
-    for table in tables.metadata.sorted_tables:
-        if table is tables.identity:  # the copy goes its own way from here on
-            continue
-        rows = _AWAITED_UPLOADS if table is tables.garbage else select(table)
-        step = 1 if table is tables.log else 1000  # an entry can be as large as a request
-        for some in source.execute(rows.execution_options(yield_per=step)).mappings().partitions():
-            target.execute(insert(table), list(map(dict, some)))

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
-from sqlalchemy import select
 
+from nearkin.catalogue.garbage import garbage_files
 from nearkin.catalogue.indexes import read_indexes
+from nearkin.catalogue.log import read_log
 from nearkin.catalogue.manifest import index_files, store_files
-from nearkin.catalogue.tables import garbage, log
 from nearkin.errors import Damaged, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import parse_logged
@@ -43,7 +43,7 @@ def check_store(store: Store, repair: bool = False) -> Report:
     present = store.files.names()  # first, since a file is listed before it is written
     with store.database.read() as connection:
         indexes = sorted(read_indexes(connection), key=lambda index: index.name)
-        known = {*store_files(connection), *connection.scalars(select(garbage.c.key))}
+        known = {*store_files(connection), *garbage_files(connection)}
     unknown = (name for name in present if name.removesuffix(".partial") not in known)
     strays = sorted(filter(store.files.exists, unknown))
     verdicts = []
@@ -90,9 +90,9 @@ def _damaged_files(store: Store, index: IndexRecord) -> dict[str, Damaged]:
 
 def _check_log(store: Store, index: IndexRecord) -> None:
     with store.database.read() as connection:
-        for payload in connection.scalars(select(log.c.payload).filter_by(index_id=index.id)):
-            if payload:
-                verify(parse_logged(payload, index))
+        for entry in read_log(connection, index.id):
+            if entry.payload:
+                verify(parse_logged(entry.payload, index))
 
 
 def _check_rows(snapshot: Snapshot) -> None:

@@ -6,13 +6,12 @@ from importlib.metadata import version
 
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection, func, select
 
 from nearkin.api.monitoring.counters import collect_counters
 from nearkin.api.service import Service
+from nearkin.catalogue import Connection
 from nearkin.catalogue.indexes import read_indexes
-from nearkin.catalogue.jobs import active_jobs
-from nearkin.catalogue.tables import jobs
+from nearkin.catalogue.jobs import active_jobs, count_jobs
 from nearkin.errors import NearkinError
 
 _OF_AN_INDEX = {
@@ -59,8 +58,7 @@ class Metrics(Collector):
         yield from stored
 
     def _of_jobs(self, connection: Connection) -> Iterator[Metric]:
-        kinds = select(jobs.c.kind, jobs.c.state, func.count()).group_by(jobs.c.kind, jobs.c.state)
-        counts = [((kind, state), number) for kind, state, number in connection.execute(kinds)]
+        counts = count_jobs(connection).items()
         yield _gauges("jobs", "Jobs that are still listed", ["kind", "state"], counts)
         now = self._service.engine.store.database.clock(connection)
         waits = [now - job.created_at for job in active_jobs(connection, state="queued")]

@@ -9,14 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, insert
-
 from nearkin.arrays import Integers
+from nearkin.catalogue import Connection
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.catalogue.indexes import update_index
-from nearkin.catalogue.tables import log
+from nearkin.catalogue.indexes import save_counters
+from nearkin.catalogue.log import LogEntry, append_entry
 from nearkin.errors import NearkinError, Overloaded
-from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing.backpressure import refusal_for_full_log
@@ -135,21 +133,6 @@ class Writer:
         return change, counts
 
 
-_COUNTERS = (
-    "version",
-    "next_number",
-    "changes",
-    "tail_bytes",
-    "written_at",
-    "live_rows",
-    "unindexed",
-)
-
-
-def save_counters(connection: Connection, index: IndexRecord) -> None:
-    update_index(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
-
-
 def append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
     """One entry per draft, the first of which carries the kills. Then save the counters."""
     if not change.drafts and not len(change.kills):
@@ -165,8 +148,8 @@ def append(connection: Connection, snapshot: Snapshot, change: Change, now: floa
             payload = b"".join(serialize(draft.numbered_from(number).contents()))
             added.append((version, parse_entry(payload, index, model)))
             number += len(draft)
-        entry = {"index_id": index.id, "version": version, "model_id": model and model.id}
-        connection.execute(insert(log), entry | {"kills": kills, "payload": payload})
+        entry = LogEntry(version, model.id if model else None, kills, payload)
+        append_entry(connection, index.id, entry)
         size, kills = size + len(kills) + len(payload) + _ENTRY_BYTES, b""
     after = replace(snapshot, pieces=apply_entries(snapshot.pieces, added, change.kills))
     counted = replace(

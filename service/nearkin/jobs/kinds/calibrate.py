@@ -1,10 +1,8 @@
 """Measures recall against effort again, on the rows that the index has now."""
 
 import msgspec
-from sqlalchemy import update
 
-from nearkin.catalogue.indexes import change_layout
-from nearkin.catalogue.tables import models
+from nearkin.catalogue.edits import Edit, Recalibration
 from nearkin.jobs.context import Run
 from nearkin.search.calibrate import calibrate_on_rows
 
@@ -16,15 +14,9 @@ def run_calibrate(run: Run) -> None:
     if not rows:
         return run.succeed({"queries": 0})
     calibration = calibrate_on_rows(base.index.metric, pieces, run.progress)
+    seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
+    saved = msgspec.to_builtins(calibration, str_keys=True)
+    edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))
     with run.publishing() as (connection, now):
-        connection.execute(
-            update(models)
-            .filter_by(id=base.index.model_id)
-            .values(
-                calibration=msgspec.to_builtins(calibration, str_keys=True),
-                # Rows that had no codes yet still count as changes to come.
-                calibrated_at_changes=base.index.changes - (base.count - rows),
-            )
-        )
-        change_layout(connection, now.index)
+        run.store.apply(connection, now.index, edit)
         return run.queue.succeed(connection, run.job, {"queries": calibration.queries})

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 
+from nearkin.catalogue.edits import Edit
+from nearkin.catalogue.manifest import read_summaries
 from nearkin.jobs.context import Run
 from nearkin.jobs.kinds.flush import flush_tail
-from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff, read_summaries
+from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
 
 
@@ -29,7 +31,7 @@ def run_compact(run: Run) -> None:
         rebuild.rewrite(pieces, destination(base, pieces[0]))
         with suppress(Superseded):
             with run.publishing() as (connection, now):
-                rebuild.publish(connection, now)
+                rebuild.publish(connection, now, Edit())
             replaced += len(pieces)
     if thorough:
         run.store.database.erase_deleted()

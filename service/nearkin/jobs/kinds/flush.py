@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 
+from nearkin.catalogue.edits import Edit, LogPrefix
 from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
 from nearkin.search.snapshot import Piece
@@ -22,12 +23,12 @@ def flush_tail(run: Run) -> int:
         for piece in base.pieces:
             if not piece.segment_id:
                 groups[destination(base, piece)].append(piece)
-        rebuild = Rebuild(run, base)
+        rebuild, tail = Rebuild(run, base), LogPrefix(base.index.version, base.index.tail_bytes)
         for model, pieces in groups.items():
             rebuild.rewrite(pieces, model)
         with suppress(Superseded):
             with run.publishing() as (connection, now):
-                rebuild.publish(connection, now, flushed=True)
+                rebuild.publish(connection, now, Edit(flushed=tail))
             moved = sum(piece.live.count for piece in rebuild.outputs)
         base = run.snapshot()
     if not base.index.tail_bytes:  # while writes go on, they reuse the space

@@ -10,16 +10,17 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection
 
 from nearkin.arrays import Array, stretches
-from nearkin.catalogue.indexes import change_layout
+from nearkin.catalogue import Connection
+from nearkin.catalogue.edits import Edit
+from nearkin.catalogue.indexes import save_counters
 from nearkin.documents import encode_metadata
 from nearkin.formats import Batch, FileOptions
 from nearkin.indexes.checks import encoded_ids
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import latest_rows, numbers_of
-from nearkin.indexes.writing.writer import Change, append, save_counters
+from nearkin.indexes.writing.writer import Change, append
 from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.snapshot import Piece, RowSet, Snapshot
@@ -94,7 +95,7 @@ class _Held:
         self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
         with run.publishing() as (connection, now):
             first = now.index.next_number
-            change_layout(connection, now.index, next_number=first + len(draft))
+            run.store.apply(connection, now.index, Edit(reserved_numbers=len(draft)))
         return Piece(draft.numbered_from(first).in_memory(), RowSet.full(len(draft)))
 
 
@@ -155,11 +156,7 @@ def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replac
         )
     clock = rebuild.run.store.database.clock(connection)
     now = append(connection, now, Change([], kills), clock)
-    added = sum(piece.live.count for piece in rebuild.outputs)
-    live_rows, changes = now.index.live_rows + added, now.index.changes + added
-    now = replace(
-        now, index=replace(now.index, live_rows=live_rows, changes=changes, written_at=clock)
-    )
     save_counters(connection, now.index)
-    rebuild.publish(connection, now)
+    added = sum(piece.live.count for piece in rebuild.outputs)
+    rebuild.publish(connection, now, Edit(imported_rows=added))
     return len(kills)

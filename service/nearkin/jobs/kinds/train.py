@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import msgspec
-from sqlalchemy import insert
 
-from nearkin.catalogue import tables
-from nearkin.catalogue.garbage import adopt
+from nearkin.catalogue import new_id
+from nearkin.catalogue.edits import Edit, Training
+from nearkin.catalogue.manifest import ModelRecord
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
 from nearkin.jobs.context import Progress, Run
@@ -49,7 +49,7 @@ def run_train(run: Run) -> None:
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
     del start
     trained = train_model(vectors, index.metric, options, sized_for, run.stage(0.02, 0.6))
-    stored = StoredModel(tables.new_id(), trained.model)
+    stored = StoredModel(new_id(), trained.model)
     run.write_files({model_key(index.id, stored.id): model_arrays(stored.model)})
 
     flush_tail(run)
@@ -63,23 +63,15 @@ def run_train(run: Run) -> None:
     report = _report(trained, "samples" if samples else "rows")
 
     with run.publishing() as (connection, now):
-        adopt(connection, run.store.files, [model_key(index.id, stored.id)])
-        connection.execute(
-            insert(tables.models).values(
-                id=stored.id,
-                index_id=index.id,
-                report=report | {"trained_at": run.store.database.clock(connection)},
-                calibration=msgspec.to_builtins(calibration, str_keys=True),
-                error=trained.distortion / stored.model.space.scale**2,
-                sized_for=sized_for,
-                new_rows=0,
-                new_error=0,
-                calibrated_at_changes=rebuild.base.index.changes - (rebuild.base.count - covered),
-            )
+        model = ModelRecord(
+            id=stored.id,
+            report=report | {"trained_at": run.store.database.clock(connection)},
+            calibration=msgspec.to_builtins(calibration, str_keys=True),
+            error=trained.distortion / stored.model.space.scale**2,
+            sized_for=sized_for,
+            calibrated_at_changes=rebuild.base.index.changes - (rebuild.base.count - covered),
         )
-        rebuild.publish(
-            connection, now, model_id=stored.id, training_options=run.job.options, live_recall=None
-        )
+        rebuild.publish(connection, now, Edit(training=Training(model, run.job.options)))
         recall = calibration.expected_recall(index.target_recall)
         summary = {key: report[key] for key in ("code_bytes", "distortion", "lists")}
         run.queue.succeed(connection, run.job, summary | {"recall": recall, "rows": encoded})

@@ -1,0 +1,116 @@
+"""Edits: a change to an index's segments and models is a value, which one function applies."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from nearkin.catalogue.database import Database
+from nearkin.catalogue.garbage import adopt, retire
+from nearkin.catalogue.indexes import change_layout
+from nearkin.catalogue.manifest import ModelRecord, ModelSummary, SegmentRecord, SegmentSummary
+from nearkin.catalogue.tables import log, models, segments
+from nearkin.index_record import IndexRecord
+from nearkin.storage.files import Files
+from nearkin.storage.model_file import model_key
+
+
+class LogPrefix(NamedTuple):
+    """The log's entries through a version, and what they count for in `tail_bytes`."""
+
+    through: int
+    bytes: int
+
+
+class Training(NamedTuple):
+    """A model to become the index's own, and the options that the user chose for it."""
+
+    model: ModelRecord
+    options: dict[str, Any]
+
+
+class Recalibration(NamedTuple):
+    """A model's new calibration, and how many of the index's changes it has seen."""
+
+    model_id: str | None
+    calibration: dict[str, Any]
+    changes: int
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a flush, compaction, training, calibration, import or repair changes in an index."""
+
+    added: Sequence[SegmentRecord] = ()
+    removed: Sequence[SegmentSummary] = ()
+    thinned: Sequence[SegmentRecord] = ()  # segments that stay, with fewer live rows
+    flushed: LogPrefix | None = None  # entries whose effect is now all in the segments
+    training: Training | None = None
+    drops_model: bool = False  # leaves the index untrained
+    recalibration: Recalibration | None = None
+    drift: ModelSummary | None = None  # the index's model, with newly encoded rows counted
+    reserved_numbers: int = 0  # row numbers that are set aside for an import
+    imported_rows: int = 0  # rows of the added segments that are new to the index
+
+
+def apply_edit(
+    database: Database, connection: Connection, files: Files, index: IndexRecord, edit: Edit
+) -> None:
+    """Changes the tables, adopts the new files, and retires those that are no longer needed.
+
+    Requires that the connection has locked `index`, and that the new files are staged.
+    """
+    row: dict[str, Any]
+    for segment in edit.added:
+        adopt(connection, files, segment.files(index.id))
+        row = {"index_id": index.id, "created_at": segment.created_at or database.now}
+        connection.execute(insert(segments).values(asdict(segment) | row))
+    for old in edit.removed:
+        connection.execute(delete(segments).filter_by(id=old.id))
+        retire(database, connection, old.files(index.id))
+    for segment in edit.thinned:
+        thinning = update(segments).values(live_rows=segment.live_rows, live=segment.live)
+        connection.execute(thinning.filter_by(id=segment.id))
+    if edit.flushed:
+        flushed = delete(log).where(log.c.version <= edit.flushed.through)
+        connection.execute(flushed.filter_by(index_id=index.id))
+    if edit.training:
+        adopt(connection, files, [model_key(index.id, edit.training.model.id)])
+        connection.execute(insert(models).values(**asdict(edit.training.model), index_id=index.id))
+    if new := edit.recalibration:
+        row = {"calibration": new.calibration, "calibrated_at_changes": new.changes}
+        connection.execute(update(models).filter_by(id=new.model_id).values(row))
+    if drift := edit.drift:
+        row = {"new_rows": drift.new_rows, "new_error": drift.new_error}
+        connection.execute(update(models).filter_by(id=drift.id).values(row))
+    columns = _index_columns(database, index, edit)
+    change_layout(connection, index, **columns)
+    _drop_unused_models(database, connection, index.id, columns.get("model_id", index.model_id))
+
+
+def _index_columns(database: Database, index: IndexRecord, edit: Edit) -> dict[str, Any]:
+    columns: dict[str, Any] = {"next_number": index.next_number + edit.reserved_numbers}
+    if edit.flushed:
+        columns["flushed_through"] = edit.flushed.through
+        columns["tail_bytes"] = index.tail_bytes - edit.flushed.bytes
+    if edit.imported_rows:
+        columns["live_rows"] = index.live_rows + edit.imported_rows
+        columns["changes"] = index.changes + edit.imported_rows
+        columns["written_at"] = database.now
+    if edit.training or edit.drops_model:  # what was measured goes with the old model
+        columns |= {"model_id": None, "live_calibration": None, "live_recall": None}
+    if edit.training:
+        columns |= {"model_id": edit.training.model.id, "training_options": edit.training.options}
+    return columns
+
+
+def _drop_unused_models(
+    database: Database, connection: Connection, index_id: str, current_id: str | None
+) -> None:
+    unused = delete(models).where(models.c.index_id == index_id, models.c.id != current_id)
+    for table in (segments, log):
+        users = select(table.c.model_id).where(table.c.index_id == index_id)
+        unused = unused.where(models.c.id.not_in(users.where(table.c.model_id.is_not(None))))
+    dropped = connection.scalars(unused.returning(models.c.id)).all()
+    retire(database, connection, [model_key(index_id, model_id) for model_id in dropped])

@@ -1,0 +1,32 @@
+"""The write log: the changes to an index's rows that no flush has yet moved into segments."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sqlalchemy import Connection, case, insert, select
+
+from nearkin.catalogue.tables import log
+
+
+class LogEntry(NamedTuple):
+    """One change: rows to remove, and a small segment of rows to add. Either may be empty."""
+
+    version: int
+    model_id: str | None  # of the codes, if the segment has no vectors
+    tombstones: bytes
+    payload: bytes
+
+
+def append_entry(connection: Connection, index_id: str, entry: LogEntry) -> None:
+    row = {"index_id": index_id, "version": entry.version, "model_id": entry.model_id}
+    connection.execute(insert(log), row | {"kills": entry.tombstones, "payload": entry.payload})
+
+
+def read_log(
+    connection: Connection, index_id: str, after: int = 0, held: Collection[int] = ()
+) -> Iterator[LogEntry]:
+    """The entries after a version, in order. Those that the caller holds come with no payload."""
+    payload = case((log.c.version.in_(held), b""), else_=log.c.payload)
+    entries = select(log.c.version, log.c.model_id, log.c.kills, payload).order_by(log.c.version)
+    entries = entries.where(log.c.index_id == index_id, log.c.version > after)
+    return map(LogEntry._make, connection.execute(entries))
