@@ -8,6 +8,7 @@ from sqlalchemy import select, text, update
 
 from nearkin.catalogue import tables
 from nearkin.catalogue.database.sqlite import SQLITE_FILE
+from nearkin.catalogue.manifest import read_summaries
 from nearkin.errors import Damaged
 from nearkin.maintenance.check import check_store
 from nearkin.storage.container import FORMAT_VERSION
@@ -96,6 +97,21 @@ def test_a_repair_keeps_the_deletes_made_while_it_runs(local, vectors, monkeypat
     assert check_store(local.store, repair=True).verdicts[0].repairs
     local.forget()
     assert contents(local) == {key: row for key, row in rows.items() if key not in (b"20", b"315")}
+
+
+def test_a_repair_does_not_put_off_the_erasure_of_deleted_rows(local, vectors):
+    def ages():
+        with local.store.database.read() as connection:
+            summaries = read_summaries(connection, local.snapshot().index.id)
+        return sorted((summary.created_at, summary.dead_rows) for summary in summaries)
+
+    stock(local, vectors)
+    before = ages()
+    for path in local.folder.glob("*.codes"):
+        path.unlink()
+    assert check_store(local.store, repair=True).verdicts[0].repairs
+    assert ages() == before
+    assert any(dead_rows for _, dead_rows in before)
 
 
 def test_a_newer_file_is_refused_and_left_alone(on_sqlite, vectors):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import insert, select, update
 
-from nearkin.catalogue import tables
+from nearkin.catalogue import jobs, tables
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.indexes import lifecycle
 from tests.data.make_store import STORES
@@ -34,7 +34,7 @@ def read_all(local, table):
 
 def forget_old(local):
     with local.store.database.write() as connection:
-        local.scheduler.queue.forget_old(connection)
+        jobs.forget_old(local.store.database, connection)
 
 
 def fill(local, vectors):
@@ -137,10 +137,10 @@ def test_a_reply_holds_no_text_and_expires_with_no_further_request(local, is_bri
     )
     with local.store.database.write() as connection:
         retry.record(local.store.database, connection, index.id, 1)
-    age(local, tables.replies, seconds - 600)
+    age(local, tables.idempotency_keys, seconds - 600)
     forget_old(local)
-    [row] = read_all(local, tables.replies)
+    [row] = read_all(local, tables.idempotency_keys)
     assert SECRET not in str(row)
-    age(local, tables.replies, 601)
+    age(local, tables.idempotency_keys, 601)
     forget_old(local)
-    assert read_all(local, tables.replies) == []
+    assert read_all(local, tables.idempotency_keys) == []

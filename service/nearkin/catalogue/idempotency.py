@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, case, delete, insert, select
 
 from nearkin.catalogue.database import Database
-from nearkin.catalogue.tables import replies
+from nearkin.catalogue.tables import idempotency_keys
 from nearkin.errors import Conflict
 
 KEPT_SECONDS = 24 * 3600
@@ -37,7 +37,9 @@ class KeyedRequest:
         return cls(_BRIEF_MARK + digest[:32] if is_brief else digest, sha256(request).hexdigest())
 
     def earlier_result(self, connection: Connection, index_id: str) -> Any:
-        row = connection.execute(select(replies).filter_by(index_id=index_id, key=self.key)).first()
+        row = connection.execute(
+            select(idempotency_keys).filter_by(index_id=index_id, key=self.key)
+        ).first()
         if row and row.request != self.request:
             raise Conflict("this Idempotency-Key was used for a different request; send a new key")
         return row.reply if row else None
@@ -46,7 +48,7 @@ class KeyedRequest:
         self, database: Database, connection: Connection, index_id: str, result: Any
     ) -> None:
         row = {"index_id": index_id, "key": self.key, "request": self.request, "reply": result}
-        connection.execute(insert(replies).values(**row, created_at=database.now))
+        connection.execute(insert(idempotency_keys).values(**row, created_at=database.now))
 
 
 def is_repeat(
@@ -62,5 +64,9 @@ def is_repeat(
 
 
 def forget_expired_keys(database: Database, connection: Connection) -> None:
-    kept = case((replies.c.key.startswith(_BRIEF_MARK), BRIEFLY_KEPT_SECONDS), else_=KEPT_SECONDS)
-    connection.execute(delete(replies).where(replies.c.created_at + kept < database.now))
+    kept = case(
+        (idempotency_keys.c.key.startswith(_BRIEF_MARK), BRIEFLY_KEPT_SECONDS), else_=KEPT_SECONDS
+    )
+    connection.execute(
+        delete(idempotency_keys).where(idempotency_keys.c.created_at + kept < database.now)
+    )

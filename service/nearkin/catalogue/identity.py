@@ -13,8 +13,7 @@ from nearkin.storage.files import MARK, Files
 
 
 def read_identity(connection: Connection) -> str | None:
-    found: str | None = connection.scalar(select(identity.c.id))
-    return found
+    return connection.execute(select(identity.c.id)).scalar()
 
 
 def has_indexes(connection: Connection) -> bool:

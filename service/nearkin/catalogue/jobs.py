@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Text, cast, func, select, update
+from sqlalchemy import Connection, Text, cast, delete, exists, func, select, update
 
 from nearkin.catalogue.database import Database
+from nearkin.catalogue.idempotency import forget_expired_keys
 from nearkin.catalogue.tables import indexes, jobs
 from nearkin.errors import NotFound
 
@@ -76,6 +77,23 @@ def cancel_for_deletion(database: Database, connection: Connection, index_id: st
     active = update(jobs).where(jobs.c.index_id == index_id, jobs.c.state.in_(ACTIVE))
     ending = active.values(state="cancelled", error="the index was deleted")
     connection.execute(ending.values(finished_at=database.now))
+
+
+def forget_old(database: Database, connection: Connection) -> None:
+    """Removes old jobs, and whatever else has been kept of requests for long enough."""
+    forget_expired_keys(database, connection)
+    erase_orphaned_imports(connection)
+    # The latest success of a kind stays, or the failures before it would count again.
+    age, later = database.now - jobs.c.finished_at, jobs.alias("later")
+    is_routine = jobs.c.automatic & (jobs.c.kind != "train") & (jobs.c.state == "succeeded")
+    is_superseded = exists().where(
+        later.c.index_id == jobs.c.index_id,
+        later.c.kind == jobs.c.kind,
+        later.c.created_at > jobs.c.created_at,
+        later.c.state == "succeeded",
+    )
+    is_stale = is_routine & (age > 600) & is_superseded
+    connection.execute(delete(jobs).where((age > 30 * 86400) | is_stale))
 
 
 def erase_orphaned_imports(connection: Connection) -> None:

@@ -1,4 +1,4 @@
-"""The job table.
+"""The queue of jobs: how one is added, claimed, retried and ended.
 
 A worker claims a job for a short lease and keeps renewing it. Each claim raises the job's fence,
 and whatever a job publishes first checks its fence in the same transaction, so a worker that has
@@ -8,20 +8,11 @@ lost its lease, or whose job was cancelled, can change nothing.
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, insert, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, update
 
 from nearkin.catalogue.database import Database
-from nearkin.catalogue.idempotency import forget_expired_keys
 from nearkin.catalogue.indexes import read_index
-from nearkin.catalogue.jobs import (
-    ACTIVE,
-    JobRecord,
-    Kind,
-    State,
-    active_jobs,
-    erase_orphaned_imports,
-    read_job,
-)
+from nearkin.catalogue.jobs import ACTIVE, JobRecord, Kind, State, active_jobs, read_job
 from nearkin.catalogue.tables import jobs, new_id
 from nearkin.errors import Conflict, NotFound
 from nearkin.index_record import IndexRecord
@@ -36,6 +27,8 @@ class LeaseLost(Exception):
 
 
 class Queue:
+    """Moves jobs from state to state. All but `claim` work in the caller's transaction."""
+
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database, self._lease_seconds = database, lease_seconds
 
@@ -90,7 +83,7 @@ class Queue:
 
     def claim(self, seen: JobRecord) -> JobRecord | None:
         """None if the job is no longer there for the taking."""
-        database = self._database
+        database, now = self._database, self._database.now
         try:
             with database.write() as connection:
                 read_index(connection, seen.index_id, lock=True)
@@ -100,16 +93,9 @@ class Queue:
                     return None
                 if job.state == "running":
                     self.lose(connection, job, "its worker stopped answering")
-                claimed = connection.execute(
-                    update(jobs)
-                    .filter_by(id=job.id, state="queued")
-                    .values(
-                        state="running",
-                        fence=jobs.c.fence + 1,
-                        lease_expires=database.now + self._lease_seconds,
-                        started_at=database.now,
-                    )
-                )
+                claim = update(jobs).filter_by(id=job.id, state="queued")
+                claim = claim.values(state="running", fence=jobs.c.fence + 1, started_at=now)
+                claimed = connection.execute(claim.values(lease_expires=now + self._lease_seconds))
                 return read_job(connection, job.id) if claimed.rowcount else None
         except NotFound:  # the index was deleted, and its jobs cancelled with it
             return None
@@ -133,13 +119,8 @@ class Queue:
     ) -> None:
         """Puts the job back for any worker to start again."""
         not_before = self._database.now + wait if wait else None
-        connection.execute(
-            update(jobs)
-            .where(_held(job))
-            .values(
-                state="queued", lease_expires=not_before, progress=0, losses=job.losses + losses
-            )
-        )
+        requeue = update(jobs).where(_held(job)).values(state="queued", progress=0)
+        connection.execute(requeue.values(lease_expires=not_before, losses=job.losses + losses))
 
     def lose(self, connection: Connection, job: JobRecord, reason: str) -> None:
         """An attempt ended without a verdict. The job gets another, up to a limit."""
@@ -156,22 +137,6 @@ class Queue:
             self.release(connection, job, losses=1, wait=2**job.losses)
         else:
             self.fail(connection, job, f"gave up after {MOST_OUTAGES} attempts: {reason}")
-
-    def forget_old(self, connection: Connection) -> None:
-        """Removes old jobs, and whatever else has been kept of requests for long enough."""
-        forget_expired_keys(self._database, connection)
-        erase_orphaned_imports(connection)
-        # The latest success of a kind stays, or the failures before it would count again.
-        age, later = self._database.now - jobs.c.finished_at, jobs.alias("later")
-        is_routine = jobs.c.automatic & (jobs.c.kind != "train") & (jobs.c.state == "succeeded")
-        is_superseded = exists().where(
-            later.c.index_id == jobs.c.index_id,
-            later.c.kind == jobs.c.kind,
-            later.c.created_at > jobs.c.created_at,
-            later.c.state == "succeeded",
-        )
-        is_stale = is_routine & (age > 600) & is_superseded
-        connection.execute(delete(jobs).where((age > 30 * 86400) | is_stale))
 
     def _end(
         self, connection: Connection, which: ColumnElement[bool], state: State, **columns: Any

@@ -78,7 +78,7 @@ log = Table(
     _owner(primary_key=True),
     Column("version", BigInteger, primary_key=True, autoincrement=False),
     Column("model_id", _ID),
-    _required("kills", LargeBinary),  # row numbers, in a container; or empty
+    _required("kills", LargeBinary),  # tombstones: row numbers, in a container; or empty
     _required("payload", LargeBinary),  # a segment, or empty; last, so that reads can skip it
 )
 
@@ -119,7 +119,7 @@ samples = Table(
     _required("rows", BigInteger),
 )
 
-replies = Table(
+idempotency_keys = Table(
     "replies",
     metadata,
     _owner(primary_key=True),

@@ -125,15 +125,15 @@ def describe(
 
 
 def _describe_error(pending: Pending) -> dict[str, object] | None:
-    if pending.setback is None:
+    if pending.backoff is None:
         return None
-    job = pending.setback.job
+    job = pending.backoff.job
     return {
         "job": job.id,
         "kind": job.kind,
         "message": job.error or "the job was cancelled",
         "failed_at": job.finished_at,
-        "retry_at": pending.setback.retry_at if pending.is_backing_off else None,
+        "retry_at": pending.backoff.retry_at if pending.is_backing_off else None,
     }
 
 

@@ -39,15 +39,15 @@ def catch_up(
         base, after = _read_layout(connection, host, index, known), index.flushed_through
 
     parsed = {p.entry: p.segment for p in held if p.entry and p.entry > after}
-    added, kills = [], [np.empty(0, np.int64)]
-    for version, model_id, killed, data in read_log(connection, index.id, after, parsed.keys()):
-        if killed:
-            kills.append(parse_logged(killed, index)["numbers"].whole())
+    added, tombstones = [], [np.empty(0, np.int64)]
+    for version, model_id, removed, data in read_log(connection, index.id, after, parsed.keys()):
+        if removed:
+            tombstones.append(parse_logged(removed, index)["numbers"].whole())
         if data:
             parsed[version] = parse_entry(data, index, base.models[model_id] if model_id else None)
         if version in parsed:
             added.append((version, parsed[version]))
-    return replace(base, pieces=apply_entries(base.pieces, added, np.concatenate(kills)))
+    return replace(base, pieces=apply_entries(base.pieces, added, np.concatenate(tombstones)))
 
 
 def parse_logged(data: bytes, index: IndexRecord) -> dict[str, Section]:
@@ -59,14 +59,14 @@ def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -
 
 
 def apply_entries(
-    pieces: Iterable[Piece], added: Iterable[tuple[int, Segment]], kills: Integers
+    pieces: Iterable[Piece], added: Iterable[tuple[int, Segment]], tombstones: Integers
 ) -> tuple[Piece, ...]:
     grown = list(pieces)
     for version, segment in added:
         grown.append(Piece(segment, RowSet.full(len(segment)), entry=version))
         while len(grown) > 1 and _should_join(*grown[-2:]):
             grown[-2:] = [_join(grown[-2:])]
-    return tuple(piece.after(kills) for piece in grown) if len(kills) else tuple(grown)
+    return tuple(piece.after(tombstones) for piece in grown) if len(tombstones) else tuple(grown)
 
 
 def _should_join(older: Piece, newer: Piece) -> bool:
@@ -112,7 +112,7 @@ def _read_layout(
     return Snapshot(index, tuple(pieces), models, calibrations)
 
 
-def pack_kills(numbers: Integers) -> bytes:
+def pack_tombstones(numbers: Integers) -> bytes:
     return b"".join(serialize({"numbers": numbers.astype("<i8")})) if len(numbers) else b""
 
 

@@ -41,22 +41,22 @@ _RUNNERS: dict[Kind, Callable[[Run], None]] = {
 
 def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
     queue = Queue(store.database, store.settings.lease_seconds)
+
+    def record(ending: Callable[..., None], reason: str) -> None:
+        with store.database.write() as connection:
+            ending(connection, job, reason)
+
     try:
         _RUNNERS[job.kind](Run(store, queue, job, progress))
     except (LeaseLost, NotFound):  # deleting an index cancels its jobs
         logger.info("the %s job %s is no longer this worker's", job.kind, job.id)
-    except (Superseded, SweptAway) as setback:
-        with store.database.write() as connection:
-            queue.lose(connection, job, str(setback) or "another job changed its segments")
+    except (Superseded, SweptAway) as conflict:
+        record(queue.lose, str(conflict) or "another job changed its segments")
     except Unavailable as outage:
         logger.warning("the %s job %s will be tried again: %s", job.kind, job.id, outage)
-        with store.database.write() as connection:
-            queue.postpone(connection, job, str(outage))
+        record(queue.postpone, str(outage))
     except MemoryError:
-        with store.database.write() as connection:
-            queue.fail(
-                connection, job, "the job ran out of memory; give the worker more, or ask for less"
-            )
+        record(queue.fail, "the job ran out of memory; give the worker more, or ask for less")
     except Exception as error:
         is_expected = isinstance(error, NearkinError)
         reason = str(error) if is_expected else f"{type(error).__name__}: {error}"
@@ -66,8 +66,7 @@ def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
         logger.error(
             "%s of %s failed: %s", job.kind, job.index_name, logged, exc_info=not is_expected
         )
-        with store.database.write() as connection:
-            queue.fail(connection, job, reason)
+        record(queue.fail, reason)
 
 
 def _give_way_to_requests(kind: Kind) -> None:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class SegmentLimit:
-    """Says what share of a full segment some rows are."""
+    """The most that a segment may hold. A share is a fraction of that."""
 
     most_bytes: int
     vector_bytes: int  # of one row

@@ -11,14 +11,14 @@ from nearkin.errors import NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.merging import next_erasure
-from nearkin.jobs.upkeep import Need, Setback, read_needs
+from nearkin.jobs.upkeep import Backoff, Task, read_tasks
 
 
 class Pending(NamedTuple):
     """The work that stands between an index and being settled."""
 
     jobs: int  # that are queued, running, due or waiting to be retried
-    setback: Setback | None  # the latest, of the upkeep that is still needed
+    backoff: Backoff | None  # the latest, of the upkeep that is still needed
     is_backing_off: bool  # whether its retry has yet to come due
 
 
@@ -38,16 +38,16 @@ class Scheduler:
 
     def pending(self, connection: Connection, index: IndexRecord) -> Pending:
         active = [job.kind for job in active_jobs(connection, index_id=index.id)]
-        needs = read_needs(connection, index, self._store)
-        count = len(active) + sum(need.kind not in active for need in needs)
+        tasks = read_tasks(connection, index, self._store)
+        count = len(active) + sum(task.kind not in active for task in tasks)
         now = self._store.database.clock(connection)
-        setbacks = [need.setback for need in needs if need.setback]
-        waiting = [s for s in setbacks if s.retry_at > now and s.job.kind not in active]
-        latest = max(waiting or setbacks, key=lambda s: s.job.finished_at or 0, default=None)
+        backoffs = [task.backoff for task in tasks if task.backoff]
+        waiting = [b for b in backoffs if b.retry_at > now and b.job.kind not in active]
+        latest = max(waiting or backoffs, key=lambda b: b.job.finished_at or 0, default=None)
         return Pending(count, latest, bool(waiting))
 
     def queue_upkeep(self, at_once: bool = False) -> None:
-        """`at_once` does not wait for a lull in the writes."""
+        """`at_once` does not wait for a pause in the writes."""
         database = self._store.database
         with database.read() as connection:
             versions, now = read_versions(connection), database.clock(connection)
@@ -71,22 +71,22 @@ class Scheduler:
                     del self._waiting_since[index.id][kind]
 
     def _due(self, connection: Connection, index: IndexRecord, at_once: bool) -> list[Kind]:
-        """At most a flush and one other job, the first of the index's needs that is ripe."""
-        needs = read_needs(connection, index, self._store)
-        if not needs:
+        """At most a flush and one other job, the first of the index's tasks that is ready."""
+        tasks = read_tasks(connection, index, self._store)
+        if not tasks:
             until = next_erasure(connection, index.id, self._store)
             self._settled[index.id] = _Settled(index.version, until)
         now, earlier = self._store.database.clock(connection), self._waiting_since.get(index.id, {})
-        since = self._waiting_since[index.id] = {n.kind: earlier.get(n.kind, now) for n in needs}
+        since = self._waiting_since[index.id] = {t.kind: earlier.get(t.kind, now) for t in tasks}
         busy = {job.kind == "flush" for job in active_jobs(connection, index_id=index.id)}
 
-        def is_ripe(need: Need) -> bool:
-            has_lull = at_once or now - index.written_at >= need.lull
-            return has_lull or now - since[need.kind] >= need.patience
+        def is_ready(task: Task) -> bool:
+            has_paused = at_once or now - index.written_at >= task.debounce
+            return has_paused or now - since[task.kind] >= task.max_wait
 
         due: list[Kind] = []
-        for need in needs:
-            if (need.kind == "flush") not in busy and need.not_before <= now and is_ripe(need):
-                due.append(need.kind)
-                busy.add(need.kind == "flush")
+        for task in tasks:
+            if (task.kind == "flush") not in busy and task.not_before <= now and is_ready(task):
+                due.append(task.kind)
+                busy.add(task.kind == "flush")
         return due

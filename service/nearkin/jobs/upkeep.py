@@ -1,4 +1,4 @@
-"""What an index needs done. It is derived from the catalogue, so a lost job simply comes back."""
+"""Upkeep: the jobs that an index needs. It is derived from the catalogue, so lost jobs return."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -25,28 +25,31 @@ _CROWDED_SEGMENTS = 24
 
 
 @dataclass(frozen=True)
-class Setback:
-    """The latest job of some kind, if it failed or was cancelled, and when the next may start."""
+class Backoff:
+    """The wait that follows a job that failed or was cancelled, before the next of its kind."""
 
     job: JobRecord
     retry_at: float
 
 
 @dataclass(frozen=True)
-class Need:
-    """Work waits for a lull of `lull` seconds in the writes, but for no more than `patience`."""
+class Task:
+    """Upkeep that an index needs, and that may not be queued yet.
+
+    It waits until the writes have paused for `debounce` seconds, but for no more than `max_wait`.
+    """
 
     kind: Kind
-    lull: float
-    patience: float
-    setback: Setback | None = None
+    debounce: float
+    max_wait: float
+    backoff: Backoff | None = None
 
     @property
     def not_before(self) -> float:
-        return self.setback.retry_at if self.setback else 0
+        return self.backoff.retry_at if self.backoff else 0
 
 
-def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list[Need]:
+def read_tasks(connection: Connection, index: IndexRecord, store: Store) -> list[Task]:
     summaries = read_summaries(connection, index.id)
     model = read_model_summaries(connection, index.id).get(index.model_id)
     wanted: list[tuple[Kind, float, float]] = []
@@ -60,7 +63,7 @@ def read_needs(connection: Connection, index: IndexRecord, store: Store) -> list
         wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
         wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))
-    return [Need(*need, _read_setback(connection, index, need[0])) for need in wanted]
+    return [Task(*task, _read_backoff(connection, index, task[0])) for task in wanted]
 
 
 def _needs_training(index: IndexRecord, model: ModelSummary | None) -> bool:
@@ -83,13 +86,13 @@ def _changed_share(
     return float(changed / index.live_rows) if coded and index.keep_vectors != "none" else 0
 
 
-def _read_setback(connection: Connection, index: IndexRecord, kind: Kind) -> Setback | None:
+def _read_backoff(connection: Connection, index: IndexRecord, kind: Kind) -> Backoff | None:
     """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
     latest = read_jobs(connection, 7, index_id=index.id, kind=kind)
     ended = [job for job in latest if job.state not in ACTIVE]
-    setbacks = list(takewhile(lambda job: job.state != "succeeded", ended))
-    if not setbacks:
+    failures = list(takewhile(lambda job: job.state != "succeeded", ended))
+    if not failures:
         return None
     # A write waits 20 s for room by default, so one sent after the cause has gone is taken.
-    wait = min(0.5 * 2.0 ** len(setbacks), 16) if kind == "flush" else 60 * 2.0 ** len(setbacks)
-    return Setback(setbacks[0], (setbacks[0].finished_at or 0) + wait)
+    wait = min(0.5 * 2.0 ** len(failures), 16) if kind == "flush" else 60 * 2.0 ** len(failures)
+    return Backoff(failures[0], (failures[0].finished_at or 0) + wait)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 
 from nearkin.catalogue.garbage import sweep
-from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, forget_old
 from nearkin.catalogue.queue import LeaseLost
 from nearkin.errors import NearkinError
 from nearkin.indexes.store import Store
@@ -42,6 +42,8 @@ _processes.set_forkserver_preload([attempt_as_child.__module__, "sqlalchemy.dial
 
 
 class _Child:
+    """The process that runs one attempt at a job."""
+
     def __init__(self, settings: Settings, job: JobRecord) -> None:
         self.job, self.renewed_at, self._done = job, time.monotonic(), 0.0
         self._reports, sender = _processes.Pipe(duplex=False)
@@ -118,7 +120,7 @@ class Worker:
         if time.monotonic() - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = time.monotonic()
             with self._database.write() as connection:
-                self._queue.forget_old(connection)
+                forget_old(self._database, connection)
         if time.monotonic() >= self._erasure_due:
             self._erase()
 

@@ -22,6 +22,8 @@ from nearkin.storage.texts import Texts
 
 @dataclass
 class Verdict:
+    """What a check found in one index."""
+
     index: IndexRecord
     problems: list[str] = field(default_factory=list)  # those that remain
     repairs: list[str] = field(default_factory=list)
@@ -29,6 +31,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Report:
+    """What a check found in a store."""
+
     verdicts: list[Verdict]
     strays: list[str]  # files that the catalogue does not know, which are left alone
 

@@ -58,7 +58,7 @@ def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
         raise _too_long(
             "the body, apart from its rows,", f"a filter {limits.max_filter_bytes}", limits
         )
-    asked = parse(partial(msgspec.json.decode, type=kind), msgspec.json.encode(fields), "")
+    asked: S = parse(partial(msgspec.json.decode, type=kind), msgspec.json.encode(fields), "")
     return msgspec.structs.replace(asked, **rows)
 
 
@@ -100,7 +100,7 @@ def _ends_of_rows(text: memoryview) -> Iterator[int]:
     msgspec tells where a value ends only by refusing the text that follows it.
     """
     end = 0
-    while end == 0 or text[end : end + 1] == b",":
+    while end == 0 or bytes(text[end : end + 1]) == b",":
         trailing = None
         try:
             _skip_value(text[end + 1 :])

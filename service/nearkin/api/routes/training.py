@@ -29,7 +29,7 @@ def train(
 @routes.add("POST", "/compare", Access.ADMIN, lane="write", body=Options(), status_code=202)
 def compare(name: str, service: Using, body: Comparison | None = None) -> Job:
     """Trains and measures several models on this index's data, and keeps none of them."""
-    return service.engine.jobs.compare(name, body or Comparison())
+    return service.engine.jobs.compare(name, body or Comparison(candidates=None))
 
 
 @routes.add("POST", "/compact", Access.ADMIN, lane="write", status_code=202)

@@ -24,6 +24,8 @@ _OUTAGES = sqlite3.OperationalError, exc.OperationalError, exc.InterfaceError, e
 
 
 class Database(ABC):
+    """The SQL database that holds a store's catalogue, and the source of its transactions."""
+
     engine: Engine
     now: ClassVar[ColumnElement[float]]
     # Whether `peek` is a matter of microseconds, with no network and no lock to wait for.

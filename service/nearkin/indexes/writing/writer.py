@@ -15,7 +15,7 @@ from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.catalogue.indexes import save_counters
 from nearkin.catalogue.log import LogEntry, append_entry
 from nearkin.errors import NearkinError, Overloaded
-from nearkin.indexes.loading import apply_entries, pack_kills, parse_entry
+from nearkin.indexes.loading import apply_entries, pack_tombstones, parse_entry
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing.backpressure import refusal_for_full_log
 from nearkin.search.snapshot import Snapshot
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     """The rows to add, which have yet to be numbered, and the numbers of the rows to remove."""
 
     drafts: Sequence[Draft]
-    kills: Integers
+    tombstones: Integers
 
 
 class Counts(NamedTuple):
@@ -127,19 +127,19 @@ class Writer:
         if retry and (earlier := retry.earlier_result(connection, index.id)):
             return None, Counts(*earlier)
         change = write.decide(snapshot)
-        counts = Counts(sum(map(len, change.drafts)), len(change.kills))
+        counts = Counts(sum(map(len, change.drafts)), len(change.tombstones))
         if retry:
             retry.record(self._store.database, connection, index.id, counts)
         return change, counts
 
 
 def append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
-    """One entry per draft, the first of which carries the kills. Then save the counters."""
-    if not change.drafts and not len(change.kills):
+    """One entry per draft, the first of which carries the tombstones. Then save the counters."""
+    if not change.drafts and not len(change.tombstones):
         return snapshot
     index = snapshot.index
     version, number, size = index.version, index.next_number, 0
-    kills, added = pack_kills(change.kills), []
+    tombstones, added = pack_tombstones(change.tombstones), []
     drafts: Sequence[Draft | None] = change.drafts or [None]
     for draft in drafts:
         version += 1
@@ -148,15 +148,15 @@ def append(connection: Connection, snapshot: Snapshot, change: Change, now: floa
             payload = b"".join(serialize(draft.numbered_from(number).contents()))
             added.append((version, parse_entry(payload, index, model)))
             number += len(draft)
-        entry = LogEntry(version, model.id if model else None, kills, payload)
+        entry = LogEntry(version, model.id if model else None, tombstones, payload)
         append_entry(connection, index.id, entry)
-        size, kills = size + len(kills) + len(payload) + _ENTRY_BYTES, b""
-    after = replace(snapshot, pieces=apply_entries(snapshot.pieces, added, change.kills))
+        size, tombstones = size + len(tombstones) + len(payload) + _ENTRY_BYTES, b""
+    after = replace(snapshot, pieces=apply_entries(snapshot.pieces, added, change.tombstones))
     counted = replace(
         index,
         version=version,
         next_number=number,
-        changes=index.changes + number - index.next_number + len(change.kills),
+        changes=index.changes + number - index.next_number + len(change.tombstones),
         tail_bytes=index.tail_bytes + size,
         written_at=now,
         live_rows=after.count,

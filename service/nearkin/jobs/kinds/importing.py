@@ -29,7 +29,7 @@ from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 
 # How much is held before it is written as a segment, and what a row costs until then.
-_HELD_BYTES = 2**26
+_BUFFER_BYTES = 2**26
 _ROW_BYTES = 128
 _METADATA_WEIGHT = 8  # its terms are sorted in memory
 
@@ -45,9 +45,9 @@ def run_import(run: Run) -> None:
     rebuild, read = Rebuild(run, run.snapshot()), 0
     with upload.read(run.store, rebuild.base.index) as (layout, batches):
         first_id = _first_free_id(rebuild.base) if layout.id_column is None else None
-        for held in _collect(run, batches, first_id):
-            read += len(held.ids)
-            _write(rebuild, held.drain(run))
+        for buffer in _collect(run, batches, first_id):
+            read += len(buffer.ids)
+            _write(rebuild, buffer.drain(run))
     run.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
     rows = sum(piece.live.count for piece in rebuild.outputs)
@@ -70,7 +70,9 @@ def run_import(run: Run) -> None:
 
 
 @dataclass
-class _Held:
+class _Buffer:
+    """Rows that have been read from the file, and have yet to be written as a segment."""
+
     ids: list[bytes] = field(default_factory=list)
     vectors: list[Array] = field(default_factory=list)
     metadata: list[bytes] = field(default_factory=list)
@@ -99,19 +101,19 @@ class _Held:
         return Piece(draft.numbered_from(first).in_memory(), RowSet.full(len(draft)))
 
 
-def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterator[_Held]:
-    """Yields whenever what is held must be drained."""
-    limits, held = run.store.settings, _Held()
+def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterator[_Buffer]:
+    """Yields the buffer whenever it must be drained."""
+    limits, buffer = run.store.settings, _Buffer()
     for batch in batches:
         ids = batch.ids or []
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
-        held.add(batch, ids, limits)
+        buffer.add(batch, ids, limits)
         run.progress(0.95 * batch.done)
-        if held.size >= min(_HELD_BYTES, limits.max_segment_bytes or _HELD_BYTES):
-            yield held
-    if held.ids:
-        yield held
+        if buffer.size >= min(_BUFFER_BYTES, limits.max_segment_bytes or _BUFFER_BYTES):
+            yield buffer
+    if buffer.ids:
+        yield buffer
 
 
 def _write(rebuild: Rebuild, piece: Piece) -> None:
@@ -149,14 +151,14 @@ def _without_repeats(pieces: list[Piece]) -> list[Piece]:
 def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replace: bool) -> int:
     """Returns how many rows were replaced."""
     found = [numbers_of(now, piece.segment.ids) for piece in rebuild.outputs]
-    kills = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
-    if len(kills) and not may_replace:
+    tombstones = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+    if len(tombstones) and not may_replace:
         raise Superseded(
             "other writes keep taking the numbers meant for the file's rows; give it an id column"
         )
     clock = rebuild.run.store.database.clock(connection)
-    now = append(connection, now, Change([], kills), clock)
+    now = append(connection, now, Change([], tombstones), clock)
     save_counters(connection, now.index)
     added = sum(piece.live.count for piece in rebuild.outputs)
     rebuild.publish(connection, now, Edit(imported_rows=added))
-    return len(kills)
+    return len(tombstones)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import update
 
-from nearkin.catalogue import tables
+from nearkin.catalogue import jobs, tables
 from tests.support.stepped import NAME
 
 
@@ -32,13 +32,13 @@ def fail_a_compaction(local, vectors):
 
 def test_failed_upkeep_is_pending_until_its_retry_succeeds(local, vectors):
     fail_a_compaction(local, vectors)
-    count, setback, is_backing_off = pending(local)
-    assert (count, setback.job.error, is_backing_off, local.due()) == (1, "no luck", True, [])
+    count, backoff, is_backing_off = pending(local)
+    assert (count, backoff.job.error, is_backing_off, local.due()) == (1, "no luck", True, [])
 
     age_jobs(local, 121)
     assert [job.kind for job in local.due()] == ["compact"]
-    count, setback, is_backing_off = pending(local)
-    assert (count, setback.job.error, is_backing_off) == (1, "no luck", False)
+    count, backoff, is_backing_off = pending(local)
+    assert (count, backoff.job.error, is_backing_off) == (1, "no luck", False)
     local.settle()
     assert pending(local) == (0, None, False)
 
@@ -49,7 +49,7 @@ def test_a_failure_does_not_come_back_when_later_successes_are_forgotten(local, 
     local.settle()
     age_jobs(local, 3600)
     with local.store.database.write() as connection:
-        local.scheduler.queue.forget_old(connection)
+        jobs.forget_old(local.store.database, connection)
         kept = connection.execute(tables.jobs.select()).all()
     assert sorted((job.kind, job.state) for job in kept) == [
         ("compact", "failed"),
