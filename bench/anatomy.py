@@ -13,6 +13,7 @@ from bench.sets import load_set
 from bench.tuning import interleaved
 from nearkin import _native
 from nearkin.arrays import Floats
+from nearkin.search.effort import Effort
 from nearkin.search.plan import calibrated_effort
 
 
@@ -44,12 +45,13 @@ def dissect(names: list[str], report: Report) -> None:
             nearkin_engine.load_at_once(engine, data)
             snapshot = nearkin_engine.snapshot_of(engine)
             model, plan_at = snapshot.model.model, partial(nearkin_engine.plan_at, snapshot)
-            reach, doubt, _ = calibrated_effort(snapshot, snapshot.model, K, 0.95, snapshot.count)
-            plans = plan_at(-math.inf, 0, K), plan_at(reach, 0, K), plan_at(reach, doubt)
+            effort, _ = calibrated_effort(snapshot, snapshot.model, K, 0.95)
+            one_list, all_lists = Effort(math.inf, 1, rerank=K), Effort(0, 1, rerank=K)
+            plans = list(map(plan_at, (one_list, effort._replace(rerank=K), effort)))
             timings = [partial(_microseconds, plan, data.queries) for plan in plans]
-            timings.append(partial(_microseconds, plan_at(math.inf, 0, K), data.queries[:100]))
+            timings.append(partial(_microseconds, plan_at(all_lists), data.queries[:100]))
             least, probed, whole, everything = interleaved(timings)
-            lists, scanned, reranked, _ = plans[-1].search(data.queries).work().mean(0)
+            lists, scanned, reranked, *_ = plans[-1].search(data.queries).work().mean(0)
         size = len(data.rows) * model.record_bytes
         rows.append(
             [

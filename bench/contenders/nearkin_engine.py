@@ -20,6 +20,7 @@ from nearkin.engine.requests import Delete, NewIndex
 from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.assembly import Chosen, assemble
+from nearkin.search.effort import Effort
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -107,28 +108,27 @@ def from_codes(snapshot: Snapshot, lists: int) -> Searcher:
     return _searcher(lambda: plan_search(snapshot, options).searcher)
 
 
-def plan_at(snapshot: Snapshot, reach: float, doubt: float, rerank: int = -1) -> _native.Plan:
+def plan_at(snapshot: Snapshot, effort: Effort) -> _native.Plan:
     assert snapshot.model
     index, chosen = snapshot.index, [Chosen(piece, piece.live) for piece in snapshot.pieces]
-    effort = _native.Effort(reach, doubt, 1, rerank)
     return assemble(index.metric, index.dimension, K, chosen, {snapshot.model: effort})
 
 
 def contender(engine: Engine) -> Contender:
-    """The default model, with the two knobs that calibration would set."""
+    """The default model, with its two tolerances swept as powers of a half."""
     snapshot = snapshot_of(engine)
     assert snapshot.model
     model = snapshot.model.model
 
-    def at(reach: float, doubt: float) -> Searcher:
-        plan = plan_at(snapshot, reach, doubt)
+    def at(scan_halvings: float, rerank_halvings: float) -> Searcher:
+        plan = plan_at(snapshot, Effort(2**-scan_halvings, 2**-rerank_halvings))
         return _searcher(lambda: plan)
 
     return Contender(
         "Nearkin",
         f"{model.lists} lists, {model.code_bytes} bytes" + ", 4-bit" * (model.quantizer.bits == 4),
         stored_bytes(engine) / snapshot.count,
-        np.arange(-1, 2.5, 0.01).round(3).tolist(),
-        (0.5, 1, 1.5, 2, 2.5, 3, 4, 6),
+        np.arange(-3, 20, 0.08).round(3).tolist(),
+        (1, 2, 3, 4, 5, 7, 9, 12),
         at,
     )

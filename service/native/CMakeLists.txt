@@ -15,7 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # A library apart from the bindings, which nanobind compiles for size.
 add_library(engine STATIC
   beam.cpp book.cpp codes.cpp exact.cpp kmeans.cpp matrix.cpp model.cpp plan.cpp probe.cpp
-  texts.cpp kernels/dispatch.cpp kernels/portable.cpp)
+  stopping.cpp texts.cpp kernels/dispatch.cpp kernels/portable.cpp)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
 
 # Only these files may use newer instructions; dispatch.cpp asks the CPU before calling them.

@@ -279,15 +279,12 @@ void bind_search(nb::module_& m) {
   nb::class_<Selection>(m, "Selection")
       .def(nb::init<std::shared_ptr<const Part>, RegionPtr, size_t>(), "part"_a, "mask"_a.none(),
            "count"_a);
+  nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
-      .def(nb::init<float, float, size_t, int64_t>())
-      .def("__reduce__", [](const Effort& self) {
-        const auto& [reach, doubt, least_lists, rerank] = self;
-        return nb::make_tuple(nb::type<Effort>(),
-                              nb::make_tuple(reach, doubt, least_lists, rerank));
-      });
-  nb::class_<Probe>(m, "Probe")
-      .def(nb::init<std::shared_ptr<const Model>, Bounds, Effort, float>());
+      .def(nb::init<float, float, Difficulty, Difficulty, size_t, std::optional<size_t>>(),
+           "scan_tolerance"_a, "rerank_tolerance"_a, "usual"_a, "spread"_a, "least_lists"_a,
+           "rerank"_a.none());
+  nb::class_<Probe>(m, "Probe").def(nb::init<std::shared_ptr<const Model>, Bounds, Effort>());
 
   nb::class_<Plan>(m, "Plan")
       .def(nb::init<Metric, size_t, size_t, std::vector<Selection>, std::vector<Probe>>())
@@ -333,12 +330,13 @@ void bind_search(nb::module_& m) {
           },
           "query"_a, "most_bytes"_a = SIZE_MAX)
       .def("work", [](const Answers& self) {
-        std::vector<int64_t> counts;
+        std::vector<double> table;
         for (const auto& [hits, work] : self.answers) {
-          counts.insert(counts.end(),
-                        {work.lists, work.scanned, work.reranked, work.scored_exactly});
+          table.insert(table.end(), {1. * work.lists, 1. * work.scanned, 1. * work.reranked,
+                                     1. * work.scored_exactly, work.difficulty.distance,
+                                     work.difficulty.crowding});
         }
-        return to_numpy(std::move(counts), {self.answers.size(), 4});
+        return to_numpy(std::move(table), {self.answers.size(), 6});
       });
 }
 

@@ -57,6 +57,8 @@ void Model::prepare(const float* query, Lookup& lookup) const {
   lookup.square = dot(lookup.query.data(), lookup.query.data(), dimension());
   lookup.rotated.resize(axes_.padded_outputs());
   axes_.multiply(lookup.query.data(), lookup.rotated.data());
+  const float coded = dot(lookup.rotated.data(), lookup.rotated.data(), axis_count_);
+  lookup.uncoded = axis_count_ < dimension() ? std::max(lookup.square - coded, 0.f) : 0;
   rank_lists(lookup);
   lookup.book = nullptr, lookup.rounding = 0;
 }

@@ -39,7 +39,8 @@ struct Lookup {
   Buffer<float> keys;   // per list, its place in the order of visits; padded with infinity
   float unit, origin;   // a distance (squared, under l2) is origin + unit * estimate
   Buffer<float> query, rotated;
-  float square;  // of the query's length
+  float square;   // of the query's length
+  float uncoded;  // the part of that square that lies outside the coded axes
 };
 
 class Model {

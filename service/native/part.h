@@ -49,6 +49,14 @@ struct Selection {
     const size_t shift = first % 8;
     return (words[0] >> shift | words[1] << 1 << (63 - shift)) & wanted;
   }
+
+  size_t count_between(size_t first, size_t end) const {
+    if (!mask) return end - first;
+    size_t total = 0;
+    for (; first < end; first += 64)
+      total += std::popcount(bits(first, std::min<size_t>(64, end - first)));
+    return total;
+  }
 };
 
 struct Place {
@@ -72,13 +80,19 @@ class Nearest {
   }
 
   size_t k() const { return k_; }
-  bool leaves_out(Place place) const {
-    return std::binary_search(left_out_.begin(), left_out_.end(), place.packed());
+  // A bit for each row that is left out, among the 64 from `first` on.
+  uint64_t left_out_from(Place first) const {
+    uint64_t bits = 0;
+    auto place = std::lower_bound(left_out_.begin(), left_out_.end(), first.packed());
+    for (; place != left_out_.end() && *place < first.packed() + 64; place++) {
+      bits |= uint64_t(1) << (*place - first.packed());
+    }
+    return bits;
   }
   float bound() const { return bound_; }
 
   void offer(Hit hit) {
-    if (hit.distance > bound_ || leaves_out(hit.place)) return;
+    if (hit.distance > bound_ || left_out_from(hit.place) & 1) return;
     if (heap_.size() == k_) {
       if (!closer_(hit, heap_.front())) return;
       std::pop_heap(heap_.begin(), heap_.end(), closer_);
@@ -108,13 +122,20 @@ class Nearest {
   Closer closer_;
   size_t k_;
   Places left_out_;
-  float bound_ = __builtin_inff();
+  float bound_ = kInfinity;
   std::vector<Hit> heap_;
 };
 
-// What one query cost.
+// Two signs that a query is hard. Both grow with its difficulty.
+struct Difficulty {
+  float distance;  // the k-th least estimate
+  float crowding;  // the log of the share of rows whose lists are about as near as the nearest
+};
+
+// What one query cost, and how hard it looked. A sign is NaN if the probe never had to judge it.
 struct Work {
   uint32_t lists = 0, scanned = 0, reranked = 0, scored_exactly = 0;
+  Difficulty difficulty{__builtin_nanf(""), __builtin_nanf("")};
 };
 
 }  // namespace nearkin

@@ -38,6 +38,7 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
       require(part.vectors || probe.effort.rerank == 0, "reranking needs vectors");
       std::erase(exact_, number);
     }
+    list_rows_.emplace_back(probe, selections_);
   }
   for (const uint32_t number : exact_) {
     require(selections_[number].part->vectors != nullptr, "exact search needs vectors");
@@ -68,8 +69,9 @@ std::vector<Answer> Plan::search(const float* queries, size_t count, Places left
   }
   std::vector<Answer> answers(count, {{}, shared});
   for (size_t q = 0; q < count; q++) {
-    for (const Probe& probe : probes_) {
-      run_probe(probe, selections_, queries + q * dimension_, nearest[q], answers[q].work);
+    const float* query = queries + q * dimension_;
+    for (size_t p = 0; p < probes_.size(); p++) {
+      run_probe(probes_[p], list_rows_[p], selections_, query, nearest[q], answers[q].work);
     }
     answers[q].hits = std::move(nearest[q]).sorted();
   }

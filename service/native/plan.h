@@ -28,6 +28,7 @@ class Plan {
   size_t dimension_, k_;
   std::vector<Selection> selections_;
   std::vector<Probe> probes_;
+  std::vector<ListRows> list_rows_;  // for each probe
   std::vector<uint32_t> exact_;
 };
 

@@ -7,7 +7,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.arrays import Bytes, Floats, Integers, Positions
+from nearkin.arrays import Array, Bytes, Floats, Integers, Positions
 
 PAGE_BYTES: int
 MASK_SLACK_BYTES: int
@@ -90,13 +90,22 @@ class Part:
 class Selection:
     def __init__(self, part: Part, mask: Region | None, count: int) -> None: ...
 
+class Difficulty:
+    def __init__(self, distance: float, crowding: float, /) -> None: ...
+
 class Effort:
-    def __init__(self, reach: float, doubt: float, least_lists: int, rerank: int, /) -> None: ...
+    def __init__(
+        self,
+        scan_tolerance: float,
+        rerank_tolerance: float,
+        usual: Difficulty,
+        spread: Difficulty,
+        least_lists: int,
+        rerank: int | None,
+    ) -> None: ...
 
 class Probe:
-    def __init__(
-        self, model: Model, selections: Sequence[int], effort: Effort, rows_per_list: float, /
-    ) -> None: ...
+    def __init__(self, model: Model, selections: Sequence[int], effort: Effort, /) -> None: ...
 
 class Plan:
     def __init__(
@@ -122,5 +131,5 @@ class Answers:
     @overload
     def metadata(self, query: int, most_bytes: int, /) -> list[bytes] | None:
         """None if they add up to more."""
-    def work(self) -> Integers:
-        """[query][4]: lists probed, then rows scanned, reranked and scored exactly."""
+    def work(self) -> Array:
+        """[query][the fields of `search.assembly.Work`]."""

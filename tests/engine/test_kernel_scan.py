@@ -19,6 +19,7 @@ from nearkin.quantize.model import Model
 from nearkin.quantize.partition import Partition
 from nearkin.quantize.space import Space
 from nearkin.quantize.terms import pack_terms, round_scales
+from nearkin.search.effort import Effort
 from tests.engine.parts import METRICS, coded_part, generators, plain_part, search, selection
 
 pytestmark = pytest.mark.usefixtures("simd")
@@ -58,9 +59,9 @@ def make_model(rng, metric, widths, entries, lists, uncoded=0):
     )
 
 
-def probe_everything(model, rerank=0, doubt=0):
-    effort = _native.Effort(math.inf, doubt, model.lists, rerank)
-    return [_native.Probe(model.native, [0], effort, 1)]
+def probe_everything(model, rerank=0, finely=False):
+    effort = Effort(0, 0 if finely else math.inf, rerank=rerank)
+    return [_native.Probe(model.native, [0], effort.native())]
 
 
 class Rows:
@@ -126,7 +127,7 @@ class Rows:
 def check_estimates(rows, queries, flags, finely=False):
     metric, selected = rows.model.space.metric, selection(rows.part(), flags)
     found = search(
-        metric, queries, len(flags) + 1, selected, probe_everything(rows.model, doubt=finely)
+        metric, queries, len(flags) + 1, selected, probe_everything(rows.model, finely=finely)
     )
     for query, (positions, distances) in zip(queries, found, strict=True):
         assert sorted(positions) == np.flatnonzero(flags).tolist()
@@ -214,7 +215,7 @@ def test_a_small_k_gives_the_least_estimates(rng, metric, entries, sizes, share,
     stored=st.sampled_from([np.float32, np.float16]),
     sizes=list_sizes,
     share=shares,
-    effort=st.sampled_from([{"rerank": 1000}, {"rerank": -1, "doubt": math.inf}]),
+    effort=st.sampled_from([{"rerank": 1000}, {"rerank": None, "finely": True}]),
 )
 def test_reranking_every_row_is_exact_search(rng, metric, stored, sizes, share, effort):
     model = make_model(rng, metric, [3] * 3, 16, len(sizes))

@@ -18,6 +18,7 @@ from nearkin.errors import Damaged, Invalid
 from nearkin.formats import FileOptions, read_rows
 from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.training import train
+from nearkin.search.effort import Effort
 from nearkin.search.filters import parse_filter
 from nearkin.search.matching import match_rows
 from nearkin.storage.container import parse, serialize
@@ -84,7 +85,8 @@ def _use(model_file, segment_file):
     model = StoredModel("model", read_model(model_sections))
     segment, everything = Segment(sections, 8, model), np.arange(70, dtype=np.uint32)
     selections, found = [_native.Selection(segment.native, None, 70)], []
-    for probes in ([], [_native.Probe(model.model.native, [0], _native.Effort(1, 1, 2, 20), 20)]):
+    probe = _native.Probe(model.model.native, [0], Effort(0.05, 0.05, least_lists=2).native())
+    for probes in ([], [probe]):
         plan = _native.Plan(_native.Metric.l2, 8, 10, selections, probes)
         answers = plan.search(np.ones((1, 8), np.float32))
         found += [answers.ids(0), answers.distances(0), answers.metadata(0)]

@@ -66,6 +66,15 @@ def test_the_reported_recall_is_what_searches_get(index, rows, queries):
     assert indexed_recall(index, rows[:COUNT], queries, "l2") == pytest.approx(reported, abs=0.05)
 
 
+def test_a_recall_measured_on_samples_is_not_shown_for_the_rows(sqlite_server, rows):
+    index = sqlite_server.create(24, metric="l2", keep_vectors="none")
+    index.add_samples(rows[:300])
+    index.train(subquantizers=6, bits=4)
+    assert 0 < index.describe()["model"]["recall"] < 1
+    index.add(rows[:COUNT])
+    assert index.settle()["model"]["recall"] is None
+
+
 def test_a_code_survives_updates_retraining_and_compaction(server, rows, queries):
     index = trained(server, rows)
     before = fetch(index, range(100))

@@ -2,6 +2,7 @@
 // input. It needs no Python, so it also runs cross-compiled under an emulator.
 //
 // usage: compare_kernels EXPECTED_LEVEL
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -88,6 +89,39 @@ void compare_query_kernels() {
          "least");
 }
 
+void compare_stopping_kernels() {
+  const auto estimates = drawn<float>(64, -40, 40);
+  uint64_t selected = 1;
+  for (size_t row = 1; row < 64; row++) selected |= uint64_t(between(0, 1)) << row;
+  Summary plain;
+  uint64_t under = 0;
+  for (size_t row = 0; row < 64; row++) {
+    under |= uint64_t(estimates[row] <= estimates[0]) << row;
+    if (selected >> row & 1)
+      plain = {std::min(plain.least, estimates[row]), plain.sum + estimates[row]};
+  }
+  auto keys = drawn<float>(64 * between(1, 4), -4, 300);
+  keys[0] = kInfinity;
+  const auto weights = drawn<float>(keys.size(), 0, 500);
+  double decayed = 0;
+  for (size_t i = 0; i < keys.size(); i++)
+    decayed += weights[i] * std::min(1., std::exp2(0.3 * (2 - keys[i])));
+  for (const Kernels* level : {&kernels(), &kPortable}) {
+    const Summary found = level->summarize(estimates.data(), &selected, 1);
+    expect(found.least == plain.least && found.sum == plain.sum, "summarize");
+    expect(level->within(estimates.data(), estimates[0]) == under, "within");
+    std::vector<float> sorted(16, kInfinity), chosen(16, kInfinity);
+    level->keep_least(estimates.data(), selected, sorted.data());
+    for (size_t row = 0; row < 64; row++) {
+      if (selected >> row & 1) chosen.push_back(estimates[row]);
+    }
+    std::ranges::sort(chosen);
+    expect(std::equal(sorted.begin(), sorted.end(), chosen.begin()), "keep_least");
+    const float sum = level->decayed_sum(keys.data(), weights.data(), keys.size(), 2, 0.3f);
+    expect(sum >= 0.999 * decayed && sum <= 1.07 * decayed, "decayed_sum");
+  }
+}
+
 void compare_distances() {
   const size_t dimension = between(1, 200);
   auto halves = drawn<uint16_t>(dimension, 0x3000, 0x4400);
@@ -134,6 +168,7 @@ int main(int count, char** arguments) {
   for (int round = 0; round < 200; round++) {
     compare_scans();
     compare_query_kernels();
+    compare_stopping_kernels();
     compare_distances();
     compare_tiles();
   }

@@ -12,6 +12,7 @@ from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.estimator import CLASSICAL
 from nearkin.quantize.methods import METHODS
 from nearkin.quantize.methods.lopq import Local
+from nearkin.search.effort import Effort
 from tests.engine.parts import coded_part, search, selection
 from tests.support.embeddings import exact_distances
 from tests.support.patches import distortion
@@ -51,7 +52,9 @@ class Case:
         lists, records, _ = model.encode(self.rows)
         order = np.argsort(lists, kind="stable")
         selected = selection(coded_part(model, lists[order], records[order]), order >= 0)
-        probe = _native.Probe(model.native, [0], _native.Effort(math.inf, finely, 1, 0), 1)
+        probe = _native.Probe(
+            model.native, [0], Effort(0, 0 if finely else math.inf, rerank=0).native()
+        )
         found = search(self.metric, self.queries, len(order), selected, [probe])
         return np.array([distances[np.argsort(order[places])] for places, distances in found])
 

@@ -7,6 +7,7 @@ from nearkin import _native, quantize
 from nearkin.quantize import rotation
 from nearkin.quantize.kmeans import draw_centres, even_bounds
 from nearkin.quantize.methods.opq import Alternation, Optimized
+from nearkin.search.effort import Effort
 from tests.engine.parts import coded_part, search, selection
 from tests.support.embeddings import exact_distances, exact_neighbours
 from tests.support.patches import distortion
@@ -83,7 +84,7 @@ def scanned(model, rows, queries):
     lists, records, _ = model.encode(rows)
     order = np.argsort(lists, kind="stable")
     selected = selection(coded_part(model, lists[order], records[order]), order >= 0)
-    probe = _native.Probe(model.native, [0], _native.Effort(np.inf, 4, 1, 0), 1)
+    probe = _native.Probe(model.native, [0], Effort(0, 0, rerank=0).native())
     places, distances = zip(
         *search(model.space.metric, queries, 10, selected, [probe]), strict=True
     )

@@ -1,4 +1,4 @@
-"""Recall stays at its target while the queries or the rows change."""
+"""Recall stays at its target while the rows change."""
 
 import numpy as np
 import pytest
@@ -9,31 +9,6 @@ from tests.support.server import ok
 
 def trainings(index):
     return len(ok(index.server.http.get("/v1/jobs", params={"kind": "train"}))["jobs"])
-
-
-def test_the_audit_raises_the_effort_for_unlike_queries(start_server, embeddings):
-    server = start_server()
-    index = server.create(384)
-    index.add(embeddings.rows)
-    index.settle()
-
-    like = index.search_many(embeddings.queries)
-    assert index.settle()["live_recall"]["recall"] >= 0.95
-    assert index.search_many(embeddings.queries) == like
-    index.settle()
-
-    server.stop()
-    server.start()  # with no memory of those queries
-    truth = exact_neighbours(embeddings.rows, embeddings.words, "cosine")
-    assert index.recall(embeddings.words, truth) < 0.95
-    assert index.settle()["live_recall"]["recall"] >= 0.95
-
-    server.stop()
-    server.start()  # the calibration is kept, though the queries are not
-    assert index.recall(embeddings.words, truth) >= 0.95
-    stored = b"".join(path.read_bytes() for path in server.data_dir.rglob("*") if path.is_file())
-    assert embeddings.rows[0].tobytes() in stored
-    assert embeddings.words[0].tobytes() not in stored
 
 
 def test_rows_that_drift_bring_a_new_model(start_server, embeddings):
@@ -91,23 +66,3 @@ def test_a_few_rows_unlike_the_samples_still_get_the_floor(start_server, embeddi
     assert index.settle()["model"]["recall_rows"] == 1900
     queries = embeddings.queries[:, :48]
     assert index.recall(queries, exact_neighbours(others, queries, "cosine")) >= 0.95
-
-
-def test_which_live_queries_the_audit_learns_from(start_server, embeddings):
-    rows, queries = embeddings.rows[:6000, :48], embeddings.queries[:, :48]
-    index = start_server().create(48)
-    index.add(rows)
-    index.settle()
-    index.call("search/batch", ids=list(range(1000)))
-    assert index.settle()["live_recall"] is None
-
-    truth = exact_neighbours(rows, queries[:200], "cosine")
-    results = index.search_many(queries[:200])
-    found = [
-        len({int(h["id"]) for h in r["hits"]} & set(t)) for r, t in zip(results, truth, strict=True)
-    ]
-    hardest = queries[np.argsort(found)[:12]]
-    index.search_many(np.tile(hardest, (84, 1)), filter={"absent": None})
-    audited = index.settle()["live_recall"]
-    assert (audited["queries"], audited["recall"] >= 0.95) == (12, True)
-    assert index.search_many(queries[:1], k=1, explain=True)[0]["explain"]["plan"] == "index"

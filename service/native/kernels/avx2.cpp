@@ -36,6 +36,11 @@ float lowest(Floats v) {
 
 uint32_t at_most(Floats a, Floats b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ)); }
 
+Floats shifted_in(Floats a, Floats b) {
+  const Floats across = _mm256_permute2f128_ps(a, b, 0x21);
+  return (Floats)_mm256_alignr_epi8((__m256i)b, (__m256i)across, 12);
+}
+
 #include "common.h"
 
 // Adds bytes as 16-bit words. The odd bytes are summed apart, and taken out of `both` at the end.

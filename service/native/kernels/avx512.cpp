@@ -23,6 +23,9 @@ Floats from_halves(const uint16_t* halves) { return _mm512_cvtph_ps(load<__m256i
 float total(Floats v) { return _mm512_reduce_add_ps(v); }
 float lowest(Floats v) { return _mm512_reduce_min_ps(v); }
 uint32_t at_most(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+Floats shifted_in(Floats a, Floats b) {
+  return (Floats)_mm512_alignr_epi32((__m512i)b, (__m512i)a, 15);
+}
 
 #include "common.h"
 

@@ -6,6 +6,7 @@
 //   from_halves            kLanes half floats to floats
 //   total, lowest          across the lanes
 //   at_most                a bit per lane where a <= b
+//   shifted_in             the last lane of a, then all but the last of b
 #pragma once
 
 // Turns a block's table sums into estimates.
@@ -118,6 +119,62 @@ size_t least(const float* values, size_t count) {
   return 0;
 }
 
+Summary summarize(const float* estimates, const uint64_t* selected, size_t blocks) {
+  Ints lane_bits;
+  for (size_t lane = 0; lane < kLanes; lane++) lane_bits[lane] = 1 << lane;
+  Floats low = splat(kInfinity), sums = {};
+  for (size_t block = 0; block < blocks; block++) {
+    Floats block_low = splat(kInfinity), block_sums = {};
+    for (size_t row = 0; row < kBlockRows; row += kLanes, estimates += kLanes) {
+      const auto counts = (lane_bits & int32_t(selected[block] >> row)) != 0;
+      const Floats values = load<Floats>(estimates), kept = counts ? values : splat(kInfinity);
+      block_low = kept < block_low ? kept : block_low, block_sums += counts ? values : Floats{};
+    }
+    low = block_low < low ? block_low : low, sums += block_sums;
+  }
+  return {lowest(low), total(sums)};
+}
+
+uint64_t within(const float* estimates, float bound) {
+  uint64_t passed = 0;
+  for (size_t first = 0; first < kBlockRows; first += kLanes) {
+    passed |= uint64_t(at_most(load<Floats>(estimates + first), splat(bound))) << first;
+  }
+  return passed;
+}
+
+// An insertion with no branch: each lane takes the new value, clamped between its left neighbour
+// and itself.
+void keep_least(const float* estimates, uint64_t rows, float* sorted) {
+  constexpr size_t kVectors = 16 / kLanes;
+  Floats kept[kVectors];
+  for (size_t v = 0; v < kVectors; v++) kept[v] = load<Floats>(sorted + v * kLanes);
+  for (; rows; rows &= rows - 1) {
+    const Floats value = splat(estimates[__builtin_ctzll(rows)]);
+    Floats before = splat(-kInfinity);
+    for (Floats& own : kept) {
+      const Floats left = shifted_in(before, own), raised = value > left ? value : left;
+      before = own, own = raised < own ? raised : own;
+    }
+  }
+  for (size_t v = 0; v < kVectors; v++) store(sorted + v * kLanes, kept[v]);
+}
+
+// A power of two comes from writing its exponent, fraction and all, into a float's bits.
+float decayed_sum(const float* keys, const float* weights, size_t count, float start, float slope) {
+  Floats sums[4] = {};
+  for (size_t i = 0; i < count;) {
+    for (size_t chain = 0; chain < 4; chain++, i += kLanes) {
+      Floats exponent = (start - load<Floats>(keys + i)) * slope + 127;
+      exponent = exponent < splat(127) ? exponent : splat(127);
+      exponent = exponent > splat(1) ? exponent : Floats{};  // subnormal floats are slow
+      const Floats power = (Floats) __builtin_convertvector(exponent * 0x1p23f, Ints);
+      sums[chain] += load<Floats>(weights + i) * power;
+    }
+  }
+  return total(sums[0] + sums[1] + (sums[2] + sums[3]));
+}
+
 constexpr size_t kTileRows = 4;
 constexpr size_t kTileWidth = kTileVectors * kLanes;
 
@@ -151,7 +208,7 @@ void nearest(const float* rows, size_t count, size_t stride, size_t dimension, c
   for (size_t row = 0; row < count; row += kTileRows) {
     Tile tile(rows + row * stride, count - row, stride);
     Floats best[kTileRows], where[kTileRows] = {};
-    for (Floats& score : best) score = splat(-__builtin_inff());
+    for (Floats& score : best) score = splat(-kInfinity);
     for (size_t column = 0; column < panel_count * kPanelWidth; column += kTileWidth) {
       const size_t within = column % kPanelWidth;
       tile.multiply(panels + (column - within) * dimension + within, dimension, lifts + column);
@@ -206,6 +263,10 @@ constexpr Kernels table_of(const char* name, ScanBlock bytes, ScanBlock nibbles,
            {distance<kDot, float>, distance<kDot, uint16_t>}},
           widen,
           least,
+          summarize,
+          within,
+          keep_least,
+          decayed_sum,
           nearest,
           screen};
 }

@@ -12,6 +12,8 @@ namespace nearkin {
 
 enum class Metric { kCosine, kL2, kDot };
 
+constexpr float kInfinity = __builtin_inff();
+
 constexpr size_t kBlockRows = 64;   // rows that one scan call scores
 constexpr size_t kPanelWidth = 64;  // columns in a panel of a matrix
 
@@ -33,6 +35,11 @@ struct Scan {
 // as if all 64 rows were there; the caller masks the rest. `ahead` is the block to prefetch.
 using ScanBlock = uint64_t (*)(const Scan&, const uint8_t* block, size_t rows, const uint8_t* ahead,
                                float* estimates);
+
+// The least and the sum of some estimates.
+struct Summary {
+  float least = kInfinity, sum = 0;
+};
 
 // The final distance from a query, of unit length under cosine, to a stored row.
 using Distance = float (*)(const float* query, const void* row, size_t dimension);
@@ -56,6 +63,20 @@ struct Kernels {
 
   // The first position of the least value; count is a multiple of 16.
   size_t (*least)(const float* values, size_t count);
+
+  // Of the estimates of some blocks, 64 to each, those with a bit in their block's `selected`.
+  Summary (*summarize)(const float* estimates, const uint64_t* selected, size_t blocks);
+
+  // A bit for each of a block's 64 estimates that is at most `bound`.
+  uint64_t (*within)(const float* estimates, float bound);
+
+  // Merges the estimates that have a bit in `rows` into the 16 least so far, which are sorted.
+  void (*keep_least)(const float* estimates, uint64_t rows, float* sorted);
+
+  // The sum of weights[i] * min(1, 2^(slope * (start - keys[i]))), each term up to 7% too large.
+  // The count is a multiple of 64, and an infinite key adds nothing.
+  float (*decayed_sum)(const float* keys, const float* weights, size_t count, float start,
+                       float slope);
 
   // Per row, the column that maximizes <row, column> + lifts[column]. Panels are [panel][axis][64].
   void (*nearest)(const float* rows, size_t count, size_t stride, size_t dimension,

@@ -28,6 +28,8 @@ uint32_t at_most(Floats a, Floats b) {
   return vaddvq_u32(vandq_u32(vcleq_f32(a, b), vld1q_u32(bits)));
 }
 
+Floats shifted_in(Floats a, Floats b) { return vextq_f32(a, b, 3); }
+
 #include "common.h"
 
 struct Sums {

@@ -34,6 +34,8 @@ uint32_t at_most(Floats a, Floats b) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 
+Floats shifted_in(Floats a, Floats b) { return Floats{a[3], b[0], b[1], b[2]}; }
+
 #include "common.h"
 
 template <bool kNibbles>

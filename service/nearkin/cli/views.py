@@ -20,6 +20,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _recall(recall: float | None) -> str:
+    return "unknown" if recall is None else f"{recall:.3f}"
+
+
 def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
     if not indexes:
         return "There are no indexes. `nearkin import INDEX FILE` makes one."
@@ -31,7 +35,7 @@ def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
             i.metric,
             decimal(i.bytes),
             f"{i.model.quantizer}, {i.model.code_bytes} bytes" if i.model else "none yet",
-            f"{i.model.recall:.3f}" if i.model else "exact",
+            _recall(i.model.recall) if i.model else "exact",
             plain(f"{i.pending_jobs}, failing", "red") if i.last_error else i.pending_jobs,
         ]
         for i in indexes
@@ -44,6 +48,7 @@ def index_view(index: IndexInfo) -> Table:
     model, live = index.model, index.live_recall
     waiting = f", {index.unindexed:,} with no code yet" if model and index.unindexed else ""
     target = f", for a target of {index.target_recall:g}" if index.target_recall else ""
+    measured = " measured at k = 10" if model and model.recall is not None else ""
     return facts(
         {
             "index": index.name,
@@ -58,7 +63,7 @@ def index_view(index: IndexInfo) -> Table:
             "codes": model
             and f"{counted(model.code_bytes, 'byte')} a row, "
             f"{4 * index.dimension / model.code_bytes:.3g} times smaller than float32",
-            "recall": model and f"{model.recall:.3f} measured at k = 10{target}",
+            "recall": model and f"{_recall(model.recall)}{measured}{target}",
             "live recall": live and f"{live.recall:.3f} on the last {live.queries:,} queries",
             "training": not index.auto_train and "only on request",
             "pending": index.pending_jobs and counted(index.pending_jobs, "job"),

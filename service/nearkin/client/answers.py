@@ -40,7 +40,7 @@ class Model(Struct):
     seed: int
     code_bytes: int
     distortion: float
-    recall: float
+    recall: float | None
     recall_queries: int
     recall_rows: int
     recall_curve: list[dict[str, float]]

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal
 
-import msgspec
 from pydantic import BaseModel, Field
 
 from nearkin.arrays import Metric
@@ -18,6 +17,8 @@ from nearkin.jobs.scheduler import Pending, Scheduler
 from nearkin.quantize.quantizer import Rotation
 from nearkin.quantize.report import Report
 from nearkin.search.effort import Calibration
+
+_MOST_UNSEEN_SHARE = 0.1
 
 
 class RecallPoint(BaseModel):
@@ -36,7 +37,10 @@ class Model(BaseModel):
     seed: int
     code_bytes: int = Field(description="Per row; each row has 4 more for its offset and scale")
     distortion: float = Field(description="Mean squared error per vector held out of training")
-    recall: float = Field(description="Measured at k = 10, at the index's default effort")
+    recall: float | None = Field(
+        description="Measured at k = 10, at the index's default effort. Null if only codes are "
+        "kept, and the rows are no longer those that it was measured on"
+    )
     recall_queries: int = Field(description="How many held-out queries measured it")
     recall_rows: int = Field(description="Among how many rows, or samples, they searched")
     recall_curve: list[RecallPoint] = Field(description="At k = 10, per query, in rising effort")
@@ -141,16 +145,19 @@ def _describe_model(connection: Connection, index: IndexRecord) -> Model:
     """Where rows remain under older models, the recall is the lowest of them all."""
     rows = read_models(connection, index.id)
     [report] = [row.report for row in rows if row.id == index.model_id]
-    calibrations = [msgspec.convert(row.calibration, Calibration, str_keys=True) for row in rows]
+    calibrations = [Calibration.decode(row.calibration, row.calibrated_at_changes) for row in rows]
     worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))
-    recall = worst.expected_recall(index.target_recall)
+    unseen = max(found.unseen_share(index.changes, index.live_rows) for found in calibrations)
+    # Without vectors, recall depends on how close the rows lie, and cannot be measured again.
+    is_known = index.keep_vectors != "none" or unseen < _MOST_UNSEEN_SHARE
+    recall = worst.expected_recall(index.target_recall) if is_known else None
     curve = [
         RecallPoint(
-            recall=rung.recall,
-            rows_scanned=rung.effort.scanned * worst.rows,
-            rows_reranked=rung.reranked,
+            recall=point.recall,
+            rows_scanned=point.scanned * worst.rows,
+            rows_reranked=point.reranked,
         )
-        for rung in worst.curves[10]
+        for point in worst.curves[10].points
     ]
     measured = {"recall": recall, "recall_queries": worst.queries, "recall_rows": worst.rows}
     return Model.model_validate(report | measured | {"recall_curve": curve})

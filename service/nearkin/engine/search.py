@@ -147,8 +147,7 @@ class Search:
         if queries is None:
             queries = stored_queries(snapshot, self._ids)
         plan = self._plan or plan_search(snapshot, self._options)
-        if not self._ids:  # stored rows find themselves, and would flatter the audit
-            self._auditor.observe(snapshot, queries)
+        self._auditor.observe(snapshot, self._options.filter, queries)
         return plan, queries
 
     def _read_hits(self, plan: Plan, answers: Answers, number: int, seconds: float) -> Hits:
@@ -159,8 +158,9 @@ class Search:
             count = bisect_right(distances, asked.max_distance)
             ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
         if asked.explain:
-            counters = *answers.work()[number].tolist(), 1000 * seconds
-            explanation = Explanation(plan.method, plan.matching, *counters)
+            lists, scanned, reranked, exactly, *_ = answers.work()[number].tolist()
+            counts = int(lists), int(scanned), int(reranked), int(exactly)
+            explanation = Explanation(plan.method, plan.matching, *counts, 1000 * seconds)
         if stored is None or asked.include_vector:
             rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
             return Hits(read_columns(rows, asked), distances, explanation)

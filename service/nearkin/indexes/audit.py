@@ -1,27 +1,30 @@
-"""Checks the recall promise on the queries that users really send.
+"""Checks the recall target on the searches that users really send.
 
-Calibration uses stored rows as queries, and real ones (questions against passages) can be harder.
-So the latest queries are held, in memory only, and marked against exact search in the background.
-If they fall short of the target they get a calibration of their own, which only ever adds effort.
+The latest queries are held with their filters, in memory only, and measured against exact search in
+the background. If they fall short of the target, every search on that model takes more caution.
+An audit never brings the effort under what calibration set, so new traffic cannot find it low.
 """
 
 import math
+import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 
-from nearkin.arrays import Floats
+from nearkin.arrays import Array, Floats, Integers, stretches
 from nearkin.catalogue.indexes import change_layout, read_index, update_index
 from nearkin.indexes.store import Store
-from nearkin.quantize.holdout import distinct
-from nearkin.search.calibrate import calibrate
-from nearkin.search.effort import CALIBRATED_KS, Calibration
-from nearkin.search.exam import Exam, standard_error
-from nearkin.search.plan import calibrated_effort
+from nearkin.search.effort import CALIBRATED_KS
+from nearkin.search.filters import Filter
+from nearkin.search.ground_truth import recalls_of, standard_error
+from nearkin.search.plan import SearchOptions, make_plan
 from nearkin.search.snapshot import Snapshot
+
+T = TypeVar("T")
 
 SAMPLE_QUERIES = 1000
 AUDIT_EVERY = 250
@@ -30,19 +33,46 @@ _MOST_BYTES = 48 * 2**20
 # Once an index's first sample has been audited, audits take at most these shares of the time: while
 # queries keep coming, and once they have paused.
 _BUSY_DUTY, _IDLE_DUTY, _PAUSE_SECONDS = 0.02, 0.25, 0.25
-# A live calibration this old is measured again, so that effort can fall as well as rise.
+# An audit passes over the sample once for the truth and once for each caution that it tries. A pass
+# stops after the batch in which its time runs out.
+_PASS_SECONDS, _BATCH_QUERIES = 1.5, 64
+_CAUTIONS = (0, 1, 2, 4, 8, 16)
+# Caution this old must be earned again, so that effort can fall as well as rise.
 _STALE_SECONDS = 600
+
+
+class _Query(NamedTuple):
+    vector: bytes
+    filter: Filter | None
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.vector) + (self.filter.nbytes if self.filter else 0)
 
 
 @dataclass
 class _Sample:
-    queries: deque[bytes] = field(default_factory=lambda: deque(maxlen=SAMPLE_QUERIES))
+    """An index's latest queries, oldest first, and when they were last audited."""
+
+    queries: deque[_Query] = field(default_factory=deque)
+    nbytes: int = 0
     seen: int = 0
     audited_through: int = 0
     model_id: str | None = None
     seen_at: float = 0
     audited_at: float = 0
     audit_seconds: float = 0
+
+    def add(self, vectors: Floats, condition: Filter | None) -> None:
+        for vector in vectors[-SAMPLE_QUERIES:]:
+            self.queries.append(query := _Query(vector.tobytes(), condition))
+            self.nbytes += query.nbytes
+        self.seen, self.seen_at = self.seen + len(vectors), time.monotonic()
+        self.trim(_MOST_BYTES)
+
+    def trim(self, most_bytes: int) -> None:
+        while len(self.queries) > SAMPLE_QUERIES or self.nbytes > most_bytes:
+            self.nbytes -= self.queries.popleft().nbytes
 
     def is_due(self, model_id: str | None) -> bool:
         if model_id is None or self.seen < AUDIT_EVERY:
@@ -56,17 +86,27 @@ class _Sample:
         return (is_new or is_rested) and self.seen - self.audited_through >= AUDIT_EVERY
 
 
+class _Batch(NamedTuple):
+    """Queries with one filter, and their exact neighbours."""
+
+    filter: Filter | None
+    queries: Floats
+    truth: Integers
+
+
 class Auditor:
+    """Keeps a sample of each index's searches in this process, and audits it when that is due."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._samples: dict[str, _Sample] = {}
+        self._samples: defaultdict[str, _Sample] = defaultdict(_Sample)
+        self._lock = threading.Lock()
 
-    def observe(self, snapshot: Snapshot, queries: Floats) -> None:
+    def observe(self, snapshot: Snapshot, condition: Filter | None, queries: Floats) -> None:
         index = snapshot.index
         if self._store.settings.audit_queries and index.model_id and index.keep_vectors != "none":
-            sample = self._samples.get(index.id) or self._samples.setdefault(index.id, _Sample())
-            sample.queries.extend(map(np.ndarray.tobytes, queries[-SAMPLE_QUERIES:]))
-            sample.seen, sample.seen_at = sample.seen + len(queries), time.monotonic()
+            with self._lock:
+                self._samples[index.id].add(queries, condition)
 
     def is_pending(self, index_id: str, model_id: str | None) -> bool:
         sample = self._samples.get(index_id)
@@ -74,15 +114,13 @@ class Auditor:
 
     def run_due(self, snapshots: list[Snapshot]) -> None:
         """`snapshots` are those of all open indexes."""
-        self._forget_excess({s.index.id: s.index.dimension for s in snapshots})
+        self._forget_excess({snapshot.index.id for snapshot in snapshots})
         for snapshot in snapshots:
             index, sample = snapshot.index, self._samples.get(snapshot.index.id)
             if sample is None or not sample.is_due(index.model_id):
                 continue
-            started, seen = time.monotonic(), sample.seen
-            queries = np.frombuffer(b"".join(sample.queries), np.float32).reshape(
-                -1, index.dimension
-            )
+            with self._lock:
+                started, seen, queries = time.monotonic(), sample.seen, list(sample.queries)
             try:
                 self._audit(snapshot, queries, seen - sample.audited_through)
             finally:
@@ -90,81 +128,87 @@ class Auditor:
                 sample.audit_seconds = sample.audited_at - started
                 sample.audited_through, sample.model_id = seen, index.model_id
 
-    def _forget_excess(self, dimensions: dict[str, int]) -> None:
-        for closed in self._samples.keys() - dimensions.keys():
-            del self._samples[closed]
-        samples = [(s, 4 * dimensions.get(key, 0)) for key, s in list(self._samples.items())]
-        while sum(len(sample.queries) * size for sample, size in samples) > _MOST_BYTES:
-            fullest, _ = max(samples, key=lambda pair: len(pair[0].queries) * pair[1])
-            for _ in range(-(-len(fullest.queries) // 8)):
-                fullest.queries.popleft()
+    def _forget_excess(self, open_ids: set[str]) -> None:
+        with self._lock:
+            for closed in self._samples.keys() - open_ids:
+                del self._samples[closed]
+            while sum(sample.nbytes for sample in self._samples.values()) > _MOST_BYTES:
+                fullest = max(self._samples.values(), key=lambda sample: sample.nbytes)
+                fullest.trim(fullest.nbytes * 7 // 8)
 
-    def _audit(self, snapshot: Snapshot, queries: Floats, fresh: int) -> None:
-        index = snapshot.index
-        pieces = [p for p in snapshot.pieces if p.live.count and p.segment.model is snapshot.model]
-        if not pieces or not len(queries):
+    def _audit(self, snapshot: Snapshot, queries: list[_Query], fresh: int) -> None:
+        if not (batches := list(_for_one_pass(_with_truth(snapshot, queries)))):
+            return
+        live, target = snapshot.index.live_calibration, snapshot.index.target_recall
+        is_stale = live and time.time() - live["measured_at"] > _STALE_SECONDS
+        least = 0 if is_stale and fresh >= SAMPLE_QUERIES else snapshot.live_caution
+        for caution in (caution for caution in _CAUTIONS if caution >= least):
+            recalls = _measure(snapshot, batches, caution)
+            # Chance must not raise the caution, but once it has to rise it rises far enough.
+            if not _falls_short(recalls, target, allow_for_chance=caution == least):
+                break
+        at_ten = np.concatenate([found for (k, _), found in recalls.items() if k == 10])
+        is_new = caution != snapshot.live_caution or least < caution
+        self._save(snapshot, at_ten, caution if is_new else None)
+
+    def _save(self, audited: Snapshot, recalls: Array, caution: float | None) -> None:
+        with self._store.database.write() as connection:
+            index, then = read_index(connection, audited.index.id, lock=True), audited.index
+            if (index.model_id, index.target_recall) != (then.model_id, then.target_recall):
+                return
+            when = {"measured_at": self._store.database.clock(connection)}
+            report = {"recall": float(recalls.mean()), "k": 10, "queries": len(recalls)}
+            update_index(connection, index.id, live_recall=report | when)
+            if caution is not None:
+                live = when | {"caution": caution} if caution else None
+                change_layout(connection, index, live_calibration=live)
+
+
+def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:
+    deadline = time.monotonic() + _PASS_SECONDS
+    for step in steps:
+        yield step
+        if time.monotonic() > deadline:
             return
 
-        def exam_of(chosen: Floats) -> Exam:
-            return Exam(index.metric, pieces, chosen[distinct(chosen)])
 
-        # The latest few tell cheaply whether the whole sample is worth marking.
-        exam, live = exam_of(queries[-AUDIT_EVERY:]), snapshot.live_calibration
-        recalls = _mark(snapshot, exam)
-        is_stale = live is not None and (
-            live.queries + AUDIT_EVERY // 2 < len(distinct(queries))
-            or (fresh >= SAMPLE_QUERIES and time.time() - live.measured_at > _STALE_SECONDS)
-        )
-        if is_stale or any(recall < index.target_recall for recall, _ in recalls.values()):
-            exam = exam_of(queries) if len(queries) > AUDIT_EVERY else exam
-            recalls = _mark(snapshot, exam)
-            if is_stale or _falls_short(recalls, exam, index.target_recall):
-                snapshot = _recalibrated(snapshot, exam)
-                recalls = _mark(snapshot, exam)
-        report = {"recall": recalls[10][0], "k": 10, "queries": len(exam.queries)}
-        self._save(snapshot, snapshot.live_calibration != live, report)
-
-    def _save(self, snapshot: Snapshot, recalibrated: bool, report: dict[str, float]) -> None:
-        with self._store.database.write() as connection:
-            index = read_index(connection, snapshot.index.id, lock=True)
-            report = report | {"measured_at": self._store.database.clock(connection)}
-            update_index(connection, index.id, live_recall=report)
-            if recalibrated:
-                change_layout(connection, index, live_calibration=snapshot.index.live_calibration)
+def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
+    """The distinct queries that have any hits, latest first, so that a short pass sees those."""
+    latest = list(dict.fromkeys(reversed(queries)))
+    for part in stretches(len(latest), AUDIT_EVERY):
+        by_filter = defaultdict(list)
+        for vector, condition in latest[part]:
+            by_filter[condition].append(np.frombuffer(vector, np.float32))
+        for condition, vectors in by_filter.items():
+            exact = make_plan(snapshot, SearchOptions(CALIBRATED_KS[-1], condition, exact=True))
+            for some in stretches(len(vectors) if exact.matching else 0, _BATCH_QUERIES):
+                batch = np.stack(vectors[some])
+                yield _Batch(condition, batch, exact.searcher.search(batch).places())
 
 
-def _mark(snapshot: Snapshot, exam: Exam) -> dict[int, tuple[float, float]]:
-    """Per calibrated k, the recall of a default search and its standard error."""
-    marked = {}
-    for k in CALIBRATED_KS:
-        effort = calibrated_effort(
-            snapshot, exam.stored, k, snapshot.index.target_recall, exam.rows
-        )
-        if effort is None:  # such a search is exact
-            marked[k] = 1.0, 0.0
-        else:
-            marks = exam.sit(k, effort, np.arange(len(exam.queries)))
-            marked[k] = marks.recall, standard_error(marks.recalls, k)
-    return marked
+def _measure(
+    snapshot: Snapshot, batches: list[_Batch], caution: float
+) -> dict[tuple[int, bool], Array]:
+    """Each query's recall at the index's target, by k and by whether it had a filter."""
+    trial = replace(snapshot, index=replace(snapshot.index, live_calibration={"caution": caution}))
+    recalls = defaultdict(list)
+    for condition, queries, truth in _for_one_pass(batches):
+        for k in CALIBRATED_KS:
+            found = make_plan(trial, SearchOptions(k, condition)).searcher.search(queries).places()
+            recalls[k, condition is not None].append(recalls_of(found, truth[:, :k]))
+    return {kind: np.concatenate(parts) for kind, parts in recalls.items()}
 
 
-def _falls_short(recalls: dict[int, tuple[float, float]], exam: Exam, target: float) -> bool:
-    """A part of a sample must miss the target by more than its own noise; a full one, at all.
+def _falls_short(
+    recalls: dict[tuple[int, bool], Array], target: float, allow_for_chance: bool
+) -> bool:
+    """A part of a sample may miss the target by its own noise; a full one at k = 10, not at all."""
 
-    Only k = 10 is held to that so strictly, or chance alone would often add effort.
-    """
-    allowance = 3 * math.sqrt(max(0, 1 - len(exam.queries) / SAMPLE_QUERIES))
+    def allowance(k: int, found: Array) -> float:
+        errors = 3 * math.sqrt(max(0, 1 - len(found) / SAMPLE_QUERIES))
+        return errors * standard_error(found, k) + (0 if k == 10 else 0.005)
+
     return any(
-        recall + allowance * error + (0 if k == 10 else 0.005) < target
-        for k, (recall, error) in recalls.items()
+        found.mean() + allow_for_chance * allowance(k, found) < target
+        for (k, _), found in recalls.items()
     )
-
-
-def _recalibrated(snapshot: Snapshot, exam: Exam) -> Snapshot:
-    def with_live(live: Calibration | None) -> Snapshot:
-        encoded = msgspec.to_builtins(live, str_keys=True)
-        return replace(snapshot, index=replace(snapshot.index, live_calibration=encoded))
-
-    plain = with_live(None)
-    is_needed = _falls_short(_mark(plain, exam), exam, snapshot.index.target_recall)
-    return with_live(calibrate(exam)) if is_needed else plain

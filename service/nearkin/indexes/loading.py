@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from nearkin.arrays import Integers
@@ -91,7 +90,7 @@ def _read_layout(
 ) -> Snapshot:
     models, calibrations = {}, {}
     for row in read_models(connection, index.id):
-        calibrations[row.id] = msgspec.convert(row.calibration, Calibration, str_keys=True)
+        calibrations[row.id] = Calibration.decode(row.calibration, row.calibrated_at_changes)
         models[row.id] = (known and known.models.get(row.id)) or StoredModel(
             row.id, read_model(host.files.open(model_key(index.id, row.id)))
         )

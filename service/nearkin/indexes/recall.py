@@ -9,7 +9,7 @@ from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_stretches
 from nearkin.errors import Invalid
 from nearkin.search.assembly import Answers, Searcher
-from nearkin.search.exam import (
+from nearkin.search.ground_truth import (
     MOST_COPIES,
     draw_stored_queries,
     recalls_of,

@@ -5,17 +5,29 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from nearkin import _native
-from nearkin.arrays import Floats, Integers, Metric
+from nearkin.arrays import Array, Floats, Integers, Metric
+from nearkin.search.effort import Effort
 from nearkin.search.snapshot import Piece, RowSet
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segment import Segment
 
-Efforts = Mapping[StoredModel, _native.Effort]
+Efforts = Mapping[StoredModel, Effort]
 
 
 class Chosen(NamedTuple):
     piece: Piece
     rows: RowSet
+
+
+class Work(NamedTuple):
+    """The columns of `Answers.work`: what each query cost, and then its `Difficulty`."""
+
+    lists: Array
+    scanned: Array
+    reranked: Array
+    scored_exactly: Array
+    distance: Array
+    crowding: Array
 
 
 class Answers(Protocol):
@@ -26,7 +38,7 @@ class Answers(Protocol):
     def distances(self, query: int, /) -> list[float]: ...
     def ids(self, query: int, /) -> list[str]: ...
     def metadata(self, query: int, most_bytes: int, /) -> list[bytes] | None: ...
-    def work(self) -> Integers: ...
+    def work(self) -> Array: ...
 
 
 class Searcher(Protocol):
@@ -65,7 +77,6 @@ def assemble(
     probes = []
     for stored, effort in efforts.items():
         numbers = [n for n, (piece, _) in enumerate(chosen) if piece.segment.model is stored]
-        if live := sum(chosen[number].piece.live.count for number in numbers):
-            rows_per_list = live / stored.model.lists
-            probes.append(_native.Probe(stored.model.native, numbers, effort, rows_per_list))
+        if numbers:
+            probes.append(_native.Probe(stored.model.native, numbers, effort.native()))
     return _native.Plan(_native.Metric[metric], dimension, k, selections, probes)

@@ -1,15 +1,8 @@
-"""Measures recall against effort, for each calibrated k.
-
-From almost no effort, each step raises `reach` or `doubt`, whichever buys more recall for its cost,
-until recall is all but perfect.
-"""
+"""Measures recall against effort, by searching for stored rows at ever lower tolerances."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from nearkin.arrays import Array, Metric
@@ -19,10 +12,12 @@ from nearkin.search.effort import (
     DEFAULT_TARGET_RECALL,
     EXHAUSTIVE,
     Calibration,
+    Curve,
+    CurvePoint,
+    Difficulty,
     Effort,
-    Rung,
 )
-from nearkin.search.exam import Exam, draw_stored_queries, standard_error
+from nearkin.search.ground_truth import GroundTruth, standard_error
 from nearkin.search.snapshot import Piece
 
 # A query's recall varies less the larger k is, so fewer queries measure it as well.
@@ -30,20 +25,15 @@ QUERIES = {1: 2500, 10: 2500, 100: 500}
 # The margin covers the error of this sample, and that of a user's own check on a thousand queries.
 MARGIN_IN_STANDARD_ERRORS = 3
 _USERS_QUERIES = 1000
-_REACH_STEP = 0.08
 _HIGHEST_FLOOR = 0.997
-_MOST_STEPS = 80
-_COSTED_QUERIES = 100
+_TOLERANCES = [2.0**-halvings for halvings in range(24)]
+# A sweep goes on to this tolerance even if recall is perfect, to learn what searches will cost.
+_LOW_TOLERANCE = 0.01
+_COSTED_QUERIES = 200
+_JUDGED_QUERIES = 500
 
 
-class _Point(NamedTuple):
-    effort: Effort
-    recalls: Array
-    cost: float
-    reranked: float
-
-
-def calibrate_on_rows(
+def calibrate(
     metric: Metric,
     pieces: Sequence[Piece],
     progress: Callable[[float], None],
@@ -54,76 +44,48 @@ def calibrate_on_rows(
     # What is measured must still hold when machines are lost, down to the last.
     if isinstance(first := pieces[0].segment, HeldElsewhere):
         pieces = first.one_machines_share(pieces)
-    queries, places = draw_stored_queries(pieces, max(QUERIES.values()), np.random.default_rng(0))
-    exam = Exam(metric, pieces, queries, places)
-    calibration = calibrate(exam, progress)
-    if not codes_only or not len(queries):
-        return calibration
-    effort = calibration.effort(10, DEFAULT_TARGET_RECALL, exam.rows) or EXHAUSTIVE
-    marks = exam.sit(10, effort, np.arange(len(queries)), rerank=False)
-    return msgspec.structs.replace(calibration, recall_from_codes=marks.recall)
+    truth, curves = GroundTruth(metric, pieces, max(QUERIES.values())), {}
+    for done, k in enumerate(CALIBRATED_KS, 1):
+        progress(done / (1 + len(CALIBRATED_KS)))
+        curves[k] = sweep(truth, k)
+    recall_from_codes = None
+    if codes_only and len(truth.queries):
+        point = curves[10].point_for(DEFAULT_TARGET_RECALL)
+        effort = curves[10].effort(point.tolerance) if point else EXHAUSTIVE
+        recall_from_codes = truth.evaluate(10, effort._replace(rerank=0)).recall
+    return Calibration(truth.rows, len(truth.queries), curves, recall_from_codes)
 
 
-def calibrate(exam: Exam, progress: Callable[[float], None] = lambda done: None) -> Calibration:
-    count = len(exam.queries)
-    curves = {}
-    for done, k in enumerate(CALIBRATED_KS):
-        progress((1 + done) / (1 + len(CALIBRATED_KS)))
-        curves[k] = climb(exam, k, min(count, QUERIES[k])) if count else []
-    return Calibration(exam.rows, count, curves, time.time())
-
-
-def climb(exam: Exam, k: int, count: int) -> list[Rung]:
-    model = exam.stored.model
-    # In bytes of codes scanned: a reranked vector is a miss to main memory.
-    prices = np.array([1000, model.record_bytes, 3000 + 24 * exam.queries.shape[1], 0])
-    costed = np.arange(count) < _COSTED_QUERIES
-
-    def measure(reach: float, doubt: float, before: Array) -> _Point:
-        """A query that is already perfect stays so with more effort, and need not run again."""
-        which = np.flatnonzero((before < 1) | costed)
-        marks = exam.sit(k, Effort(reach, doubt), which)
-        recalls = before.copy()
-        recalls[which] = marks.recalls
-        work = marks.work[:_COSTED_QUERIES].mean(0)
-        scanned = min(1.0, float(work[1]) / exam.rows)
-        return _Point(Effort(reach, doubt, scanned), recalls, float(work @ prices), float(work[2]))
-
-    point = measure(_idle_reach(exam, k), 0.6, np.zeros(count))
-    curve = [_rung(point, k)]
-    while point.recalls.min() < 1 and curve[-1].floor < _HIGHEST_FLOOR and len(curve) < _MOST_STEPS:
-        reach, doubt, _ = point.effort
-        more_reach, more_doubt = reach + _REACH_STEP, doubt + max(0.4, doubt / 8)
-        moves = [
-            measure(more_reach, doubt, point.recalls),
-            measure(reach, more_doubt, point.recalls),
-        ]
-        yields = [
-            (move.recalls.sum() - point.recalls.sum()) / max(move.cost - point.cost, 1)
-            for move in moves
-        ]
-        if max(yields) > 0:
-            point = moves[int(np.argmax(yields))]
-        else:
-            point = measure(more_reach + _REACH_STEP, more_doubt, point.recalls)
-        curve.append(_rung(point, k))
+def sweep(truth: GroundTruth, k: int) -> Curve:
+    queries = min(len(truth.queries), QUERIES[k])
+    curve = Curve(*_usual_difficulty(truth, k), [])
+    recalls, is_costed = np.zeros(queries), np.arange(queries) < _COSTED_QUERIES
+    for tolerance in _TOLERANCES if queries else ():
+        # A query that is already perfect stays so with more effort, and need not run again.
+        which = np.flatnonzero((recalls < 1) | is_costed)
+        recalls[which], work = truth.evaluate(k, curve.effort(tolerance), which)
+        recall = float(recalls.mean())
+        error = standard_error(recalls, k) * math.sqrt(1 + queries / _USERS_QUERIES)
+        floor = recall - MARGIN_IN_STANDARD_ERRORS * error
+        scanned = min(1.0, float(work.scanned[:_COSTED_QUERIES].mean()) / truth.rows)
+        reranked = float(work.reranked[:_COSTED_QUERIES].mean())
+        curve.points.append(CurvePoint(tolerance, recall, floor, scanned, reranked))
+        if tolerance < _LOW_TOLERANCE and (recall == 1 or floor >= _HIGHEST_FLOOR):
+            break
     return curve
 
 
-def _idle_reach(exam: Exam, k: int) -> float:
-    """About the greatest reach at which queries visit no more lists than k forces them to."""
-    few = np.arange(min(len(exam.queries), 32))
+def _usual_difficulty(truth: GroundTruth, k: int) -> tuple[Difficulty, Difficulty]:
+    """The median of each sign, and how far the 95th percentile lies above it."""
+    tolerance = 1 - DEFAULT_TARGET_RECALL
+    some = np.arange(min(len(truth.queries), _JUDGED_QUERIES))
+    work = truth.evaluate(k, Effort(tolerance, math.inf, rerank=0), some).work
 
-    def lists_visited(reach: float) -> float:
-        return float(exam.sit(k, Effort(reach, 0), few, rerank=False).work[:, 0].mean())
+    def summary(sign: Array) -> tuple[float, float]:
+        judged = sign[np.isfinite(sign)]
+        # With nothing to go by, every query counts as unusual.
+        median, high = np.quantile(judged, [0.5, 0.95]) if len(judged) else (-1e9, -1e9)
+        return float(median), max(float(high - median), 1e-6)
 
-    least, reach = lists_visited(-np.inf), -2.0
-    while reach < 0.6 and lists_visited(reach + 0.2) < least + 0.5:
-        reach += 0.2
-    return reach
-
-
-def _rung(point: _Point, k: int) -> Rung:
-    recall = float(point.recalls.mean())
-    error = standard_error(point.recalls, k) * math.sqrt(1 + len(point.recalls) / _USERS_QUERIES)
-    return Rung(point.effort, recall, recall - MARGIN_IN_STANDARD_ERRORS * error, point.reranked)
+    medians, spreads = zip(summary(work.distance), summary(work.crowding), strict=True)
+    return Difficulty(*medians), Difficulty(*spreads)

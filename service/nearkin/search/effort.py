@@ -1,127 +1,141 @@
-"""How hard to search for a recall, read off the curves that calibration measured."""
+"""How hard to search for a recall target, read off the curves that calibration measured."""
 
 import math
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from nearkin import _native
 
-CALIBRATED_KS = (1, 10, 100)
+CALIBRATED_KS = (1, 10, 100)  # a decade apart
 DEFAULT_TARGET_RECALL = 0.95
-_DOUBT_OF_ROUNDING = 4
-# What a tenth of the k needs more, at the least.
-_REACH_PER_DECADE, _DOUBT_PER_DECADE = 0.1, 0.5
+
+
+class Difficulty(NamedTuple):
+    """The two signs by which a search judges a query; see service/native/stopping.h."""
+
+    distance: float
+    crowding: float
 
 
 class Effort(NamedTuple):
-    """service/native/probe.h says what `reach` and `doubt` do."""
+    """When a search stops; service/native/stopping.h defines the fields."""
 
-    reach: float
-    doubt: float
-    scanned: float = 1.0  # the share of the rows that a typical query scans
+    scan_tolerance: float
+    rerank_tolerance: float
+    usual: Difficulty = Difficulty(math.inf, math.inf)
+    spread: Difficulty = Difficulty(1, 1)
+    least_lists: int = 1
+    rerank: int | None = None
 
-    def native(self, rerank: int | None = None, least_lists: int = 1) -> _native.Effort:
-        doubt = _DOUBT_OF_ROUNDING if rerank == 0 else self.doubt
-        return _native.Effort(self.reach, doubt, least_lists, -1 if rerank is None else rerank)
+    def native(self) -> _native.Effort:
+        usual, spread = _native.Difficulty(*self.usual), _native.Difficulty(*self.spread)
+        tolerances = self.scan_tolerance, self.rerank_tolerance
+        return _native.Effort(*tolerances, usual, spread, self.least_lists, self.rerank)
 
-    def at_least(self, other: "Effort") -> "Effort":
-        return Effort(*map(max, self, other))
-
-    def for_a_tenth_of_the_k(self) -> "Effort":
+    def with_caution(self, caution: float) -> "Effort":
+        """Divides the tolerances by e to the power of `caution`."""
+        factor = math.exp(-caution)
         return self._replace(
-            reach=self.reach + _REACH_PER_DECADE, doubt=self.doubt + _DOUBT_PER_DECADE
+            scan_tolerance=self.scan_tolerance * factor,
+            rerank_tolerance=self.rerank_tolerance * factor,
         )
 
 
-EXHAUSTIVE = Effort(math.inf, math.inf)
+EXHAUSTIVE = Effort(0, 0)
 
 
-class Rung(msgspec.Struct, frozen=True):
-    effort: Effort
+def _most_tolerance(target: float) -> float:
+    """A limit that holds on every index: 0.29 for a target of 0.90, 0.083 for 0.95, and so on.
+
+    Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
+    the target for them. Other queries would then fall short.
+    """
+    misses = 1 - target
+    return misses * (0.4 + 25 * misses)
+
+
+class CurvePoint(msgspec.Struct, frozen=True):
+    """What the calibration queries got at one tolerance."""
+
+    tolerance: float
     recall: float
     floor: float  # the recall less a margin for sampling error
-    reranked: float = 0  # rows per query
+    scanned: float  # the share of the rows that a query scanned
+    reranked: float  # rows per query
 
 
-def _between(low: Effort, high: Effort, share: float) -> Effort:
-    return Effort(*(a + (b - a) * share for a, b in zip(low, high, strict=True)))
+class Curve(msgspec.Struct, frozen=True):
+    """Recall against effort for one k, and how hard the queries that measured it were."""
 
+    usual: Difficulty
+    spread: Difficulty
+    points: list[CurvePoint]  # in rising effort
 
-def rung_for(curve: list[Rung], target: float) -> Rung | None:
-    """The least effort whose floor is the target; None if no measured effort is sure to reach it.
+    def effort(self, tolerance: float) -> Effort:
+        return Effort(tolerance, tolerance, self.usual, self.spread)
 
-    Recall is concave in effort, so a straight line between two rungs errs on the safe side.
-    """
-    for below, above in zip([None, *curve], curve, strict=False):
-        if above.floor >= target:
-            if below is None:
-                return above
-            share = (target - below.floor) / (above.floor - below.floor)
-            recall = below.recall + (above.recall - below.recall) * share
-            return Rung(_between(below.effort, above.effort, share), recall, target)
-    return None
+    def point_for(self, target: float) -> CurvePoint | None:
+        """The least effort whose floor is the target; None if no measured effort has one so high.
+
+        Recall is concave in the tolerance's log, so a line between two points errs on the safe
+        side.
+        """
+        if not self.points or self.points[-1].floor < target:
+            return None
+        table = np.array([msgspec.structs.astuple(point) for point in self.points])
+        logs, floors = -np.log(table[:, 0]), np.maximum.accumulate(table[:, 2])
+        needed = max(np.interp(target, floors, logs), -math.log(_most_tolerance(target)))
+        measures = (float(np.interp(needed, logs, column)) for column in table.T[1:])
+        return CurvePoint(math.exp(-needed), *measures)
 
 
 class Calibration(msgspec.Struct, frozen=True):
+    """A model's curves, as measured by searching for `queries` stored rows among `rows`."""
+
     rows: int
     queries: int
-    curves: dict[int, list[Rung]]  # by k
-    measured_at: float = 0
+    curves: dict[int, Curve]  # by k
     # At k = 10 with no reranking: all that an index without vectors can do.
     recall_from_codes: float | None = None
+    changes: int = 0  # how many of the index's changes those rows reflect
 
-    def effort(self, k: int, target: float, rows: int, or_most: bool = False) -> Effort | None:
-        """`rows` is how many there are now. None means that only exact search is sure to do,
-        unless `or_most` settles for the most effort that was measured."""
-        efforts = self._efforts(target, or_most)
-        for small, large in self._flattered():
-            own, other = efforts[small], efforts[large]
-            efforts[small] = own and other and own.at_least(other.for_a_tenth_of_the_k())
-        low = max(known for known in CALIBRATED_KS if known <= k)
-        high = min(known for known in CALIBRATED_KS if known >= min(k, CALIBRATED_KS[-1]))
-        below, above = efforts[low], efforts[high]
-        if below is None or above is None:
+    @classmethod
+    def decode(cls, stored: dict[str, Any], changes: int) -> "Calibration":
+        return msgspec.convert(stored | {"changes": changes}, cls, str_keys=True)
+
+    def effort(self, k: int, target: float) -> tuple[Effort, float] | None:
+        """The effort, and the share of the rows that a usual query scans with it.
+
+        None means that only exact search is sure to reach the target.
+        """
+        below = max(known for known in CALIBRATED_KS if known <= k)
+        above = min((known for known in CALIBRATED_KS if known >= k), default=below)
+        low, high = self.curves[below], self.curves[above]
+        first, second = low.point_for(target), high.point_for(target)
+        if first is None or second is None:
             return None
-        share = float(np.interp(math.log(k), [math.log(low), math.log(high)], [0, 1]))
-        effort = _between(below, above, share)
-        return effort._replace(reach=effort.reach + self._allowance_for_growth(efforts, rows))
+        decades = math.log10(k / below)
+
+        def between(a: float, b: float) -> float:
+            return a + (b - a) * decades
+
+        tolerance = first.tolerance * (second.tolerance / first.tolerance) ** decades
+        usual = Difficulty(*map(between, low.usual, high.usual))
+        spread = Difficulty(*map(between, low.spread, high.spread))
+        if k > above:  # the k-th distance goes on growing as it did over the last decade
+            growth = usual.distance - self.curves[above // 10].usual.distance
+            usual = usual._replace(distance=usual.distance + growth * decades)
+        return Effort(tolerance, tolerance, usual, spread), between(first.scanned, second.scanned)
 
     def expected_recall(self, target: float) -> float:
         """At k = 10, as measured at the effort that this target gets."""
         if self.recall_from_codes is not None:
             return self.recall_from_codes
-        rung = rung_for(self.curves[10], target)
-        return rung.recall if rung else 1.0
+        point = self.curves[10].point_for(target)
+        return point.recall if point else 1.0
 
-    def _efforts(self, target: float, or_most: bool = False) -> dict[int, Effort | None]:
-        rungs = {
-            k: rung_for(curve, target) or (curve[-1] if or_most else None)
-            for k, curve in self.curves.items()
-        }
-        return {k: rung.effort if rung else None for k, rung in rungs.items()}
-
-    def _flattered(self) -> Iterator[tuple[int, int]]:
-        """Each k whose curve is too good to be true, with the next larger, from the top down.
-
-        Where rows come in families (crops of an image, chunks of a page), a stored row's nearest
-        are its relatives, which are easy to find and which a new query does not have. That shows
-        as a small k that needs less effort than a large one, where it would else need more.
-        """
-        efforts, is_flattered = self._efforts(DEFAULT_TARGET_RECALL), False
-        for large, small in pairwise(reversed(CALIBRATED_KS)):
-            if (own := efforts[small]) and (other := efforts[large]):
-                is_flattered |= (
-                    own.reach < other.reach - _REACH_PER_DECADE or own.doubt < other.doubt
-                )
-            if is_flattered:
-                yield small, large
-
-    def _allowance_for_growth(self, efforts: dict[int, Effort | None], rows: int) -> float:
-        """Ten times the rows draw the k-th neighbour in as a tenth of the k would."""
-        first, tenth = efforts[1], efforts[10]
-        slope = first.reach - tenth.reach if first and tenth else 0.3
-        return max(slope, _REACH_PER_DECADE) * math.log10(max(rows / self.rows, 1))
+    def unseen_share(self, changes: int, rows: int) -> float:
+        """How much of an index has changed since, from 0 to 1, given its changes and rows now."""
+        return min(max(changes - self.changes, 0) / rows, 1) if rows else 0

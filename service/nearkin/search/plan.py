@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from nearkin import _native
 from nearkin.errors import Invalid
 from nearkin.search.assembly import Chosen, Searcher, assemble
 from nearkin.search.effort import EXHAUSTIVE, Effort
@@ -15,6 +14,8 @@ from nearkin.storage.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
 STRETCH_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
+# The caution that searches take when calibration has seen none of the rows.
+_CAUTION_OF_UNSEEN_ROWS = 4
 
 
 class SearchOptions(NamedTuple):
@@ -37,12 +38,12 @@ class Plan(NamedTuple):
 def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
     plan: Plan | None = snapshot.plans.get(options)
     if plan is None:
-        plan = _make_plan(snapshot, options)
+        plan = make_plan(snapshot, options)
         snapshot.plans.put(options, plan)
     return plan
 
 
-def _make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
+def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
     index = snapshot.index
     if index.keep_vectors == "none" and index.model_id:
         options = _from_codes_alone(options)
@@ -86,14 +87,16 @@ def _from_codes_alone(options: SearchOptions) -> SearchOptions:
 
 
 def calibrated_effort(
-    snapshot: Snapshot, stored: StoredModel, k: int, target: float, rows: int
-) -> Effort | None:
-    """The greater of what stored rows and live queries have been found to need."""
-    effort = snapshot.calibrations[stored.id].effort(k, target, rows)
-    # A handful of live queries proves no target, and must not make every search exact.
-    live = snapshot.live_calibration
-    needed = live and live.effort(k, target, rows, or_most=True)
-    return effort.at_least(needed) if effort and needed else effort
+    snapshot: Snapshot, stored: StoredModel, k: int, target: float
+) -> tuple[Effort, float] | None:
+    """As `Calibration.effort`, plus caution for unseen rows and for what audits have found."""
+    index, calibration = snapshot.index, snapshot.calibrations[stored.id]
+    if (found := calibration.effort(k, target)) is None or index.keep_vectors == "none":
+        return found
+    effort, share = found
+    unseen = calibration.unseen_share(index.changes - index.unindexed, index.live_rows)
+    caution = _CAUTION_OF_UNSEEN_ROWS * unseen + snapshot.live_caution
+    return effort.with_caution(caution), min(1, share * math.exp(caution / 2))
 
 
 def _probing(
@@ -102,22 +105,20 @@ def _probing(
     group: list[Chosen],
     options: SearchOptions,
     exact_cost: float,
-) -> tuple[_native.Effort, float] | None:
+) -> tuple[Effort, float] | None:
     """The effort and its cost, or None where scoring exactly is required or is cheaper."""
     model, k = stored.model, options.k
     live = sum(piece.live.count for piece, _ in group)
     matching = sum(rows.count for _, rows in group)
     target = options.target_recall or snapshot.index.target_recall
-    effort = calibrated_effort(snapshot, stored, k, target, live)
+    calibrated = calibrated_effort(snapshot, stored, k, target)
     by_hand = options.nprobe is not None or options.rerank is not None
-    if options.exact or (effort is None and not by_hand):
+    if options.exact or (calibrated is None and not by_hand):
         return None
 
-    reach, doubt, share = effort or EXHAUSTIVE
+    effort, share = calibrated or (EXHAUSTIVE, 1)
     if options.nprobe and not options.target_recall:
-        reach, share = -math.inf, 0
-    if options.filter:  # distant neighbours lie closer together, so their order is less sure
-        doubt += 1 - matching / live
+        effort, share = effort._replace(scan_tolerance=math.inf), 0
     # Under a filter the probe goes on until it has seen as many matching rows.
     share = max(share * live / max(matching, 1), (options.nprobe or 0) / model.lists)
     scanned = min(share * live, live, 64 * matching)
@@ -128,4 +129,4 @@ def _probing(
     if options.filter and not by_hand and 2 * exact_cost < cost:
         return None
     rerank = options.rerank and max(options.rerank, k)
-    return Effort(reach, doubt).native(rerank, options.nprobe or 1), cost
+    return effort._replace(least_lists=options.nprobe or 1, rerank=rerank), cost

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from nearkin._native import MASK_SLACK_BYTES
@@ -127,6 +126,7 @@ class Snapshot:
     def plans(self) -> Recent[Any, Any]:
         """Searches already planned, by their options, which have a `filter`; see search.plan."""
         plan_bytes = _PLAN_BYTES_PER_PIECE * len(self.pieces)
+        plan_bytes += sum(4 * stored.model.lists for stored in self.models.values())
         bitmap_bytes = sum(len(piece.segment) for piece in self.pieces) // 8
 
         def weigh(options: Any, plan: Any) -> int:
@@ -139,9 +139,10 @@ class Snapshot:
     def model(self) -> StoredModel | None:
         return self.models[self.index.model_id] if self.index.model_id else None
 
-    @cached_property
-    def live_calibration(self) -> Calibration | None:
-        return msgspec.convert(self.index.live_calibration, Calibration | None, str_keys=True)
+    @property
+    def live_caution(self) -> float:
+        """What audits have found that real queries need, beyond the calibration."""
+        return float((self.index.live_calibration or {}).get("caution", 0))
 
     @property
     def count(self) -> int:

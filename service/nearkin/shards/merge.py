@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from nearkin.arrays import Integers
+from nearkin.arrays import Array, Integers
 from nearkin.shards.node import Found
 from nearkin.storage.segment import Segment
 from nearkin.storage.texts import Texts
@@ -16,7 +16,8 @@ class Merged:
 
     def __init__(self, segments: Sequence[Segment], parts: Sequence[Found]) -> None:
         self._segments, k = segments, parts[0].places.shape[1]
-        self._work: Integers = np.sum([part.work for part in parts], axis=0)
+        # Calibration, which alone reads the signs of difficulty, searches on one node.
+        self._work: Array = np.nansum([part.work for part in parts], axis=0)
         distances = np.hstack([part.distances for part in parts])
         order = np.argsort(distances, axis=1, kind="stable")
         places = np.take_along_axis(np.hstack([part.places for part in parts]), order, 1)
@@ -40,7 +41,7 @@ class Merged:
     def places(self) -> Integers:
         return self._places
 
-    def work(self) -> Integers:
+    def work(self) -> Array:
         return self._work
 
     def distances(self, query: int) -> list[float]:

@@ -17,13 +17,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 import ray
 
-from nearkin import _native
 from nearkin.arrays import Array, Floats, Integers, Positions
 from nearkin.cores import map_stretches
 from nearkin.errors import NearkinError
 from nearkin.index_record import IndexRecord
 from nearkin.processes import raise_open_file_limit
 from nearkin.search.assembly import Chosen, Searcher, assemble
+from nearkin.search.effort import Effort
 from nearkin.search.snapshot import Piece, RowSet
 from nearkin.settings import Settings
 from nearkin.storage.bucket import Bucket
@@ -63,7 +63,7 @@ class Order:
     index: IndexRecord
     k: int
     portions: list[Portion]
-    efforts: dict[str, _native.Effort]  # by model
+    efforts: dict[str, Effort]  # by model
 
 
 class Found(NamedTuple):
@@ -71,7 +71,7 @@ class Found(NamedTuple):
 
     places: Integers
     distances: Array
-    work: Integers
+    work: Array
 
 
 def find(searcher: Searcher, queries: Floats, left_out: Integers) -> Found:

@@ -19,7 +19,7 @@ const COLUMNS = [
   number("Compression", ifTrained(compression)),
   number(
     "Recall@10",
-    ifTrained((index) => percent(index.model.recall)),
+    ifTrained(({ model }) => (model.recall === null ? "unknown" : percent(model.recall))),
   ),
   number("Actions", ({ name }) => h("a", { href: indexLink(name, "/search") }, "Search")),
 ];

@@ -35,6 +35,7 @@ function compressionTile(index) {
 
 function recallTile({ model, target_recall, live_recall: audit }) {
   if (!model) return tile("Recall@10", "–", "searches are exact");
+  if (model.recall === null) return tile("Recall@10", "–", "not measured on these rows");
   const target = target_recall ? `target ${percent(target_recall)} · ` : "";
   const audited = audit && h("div", `${percent(audit.recall)} on live queries, at k = ${audit.k}`);
   const evidence = `${target}${count(model.recall_queries)} test queries`;

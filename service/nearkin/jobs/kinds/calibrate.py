@@ -4,7 +4,7 @@ import msgspec
 
 from nearkin.catalogue.edits import Edit, Recalibration
 from nearkin.jobs.context import Run
-from nearkin.search.calibrate import calibrate_on_rows
+from nearkin.search.calibrate import calibrate
 
 
 def run_calibrate(run: Run) -> None:
@@ -13,7 +13,7 @@ def run_calibrate(run: Run) -> None:
     rows = sum(piece.live.count for piece in pieces)
     if not rows:
         return run.succeed({"queries": 0})
-    calibration = calibrate_on_rows(base.index.metric, pieces, run.progress)
+    calibration = calibrate(base.index.metric, pieces, run.progress)
     seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
     saved = msgspec.to_builtins(calibration, str_keys=True)
     edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))

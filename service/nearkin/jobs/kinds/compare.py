@@ -13,9 +13,9 @@ from nearkin.jobs.context import Progress, Run
 from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
-from nearkin.search.calibrate import QUERIES, climb
-from nearkin.search.effort import EXHAUSTIVE, rung_for
-from nearkin.search.exam import Exam, draw_stored_queries
+from nearkin.search.calibrate import QUERIES, sweep
+from nearkin.search.effort import EXHAUSTIVE
+from nearkin.search.ground_truth import GroundTruth
 from nearkin.storage.model_file import StoredModel
 
 MOST_CANDIDATES = 16
@@ -85,20 +85,19 @@ def _try(
     trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress)
     seconds = time.perf_counter() - started
     pieces = [as_piece(vectors, StoredModel("", trained.model))]
-    queries, places = draw_stored_queries(pieces, QUERIES[_K], np.random.default_rng(0))
-    if not len(queries):
+    truth = GroundTruth(index.metric, pieces, QUERIES[_K])
+    if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
-    exam, every = Exam(index.metric, pieces, queries, places), np.arange(len(queries))
-    curve = climb(exam, _K, len(queries))
-    effort = (rung_for(curve, index.target_recall) or curve[-1]).effort
+    curve = sweep(truth, _K)
+    effort = curve.effort((curve.point_for(index.target_recall) or curve.points[-1]).tolerance)
     # Lists that suit these rows are too few for a larger index, and retraining would keep them.
     unasked = set() if options.lists else {"lists"}
     return {
         "options": trained.options.model_dump(exclude_none=True, exclude=unasked),
         "code_bytes": trained.model.code_bytes,
         "distortion": trained.distortion,
-        "codes_recall": exam.sit(_K, EXHAUSTIVE, every, rerank=False).recall,
-        "recall": exam.sit(_K, effort, every).recall,
-        "queries_per_second": exam.speed(_K, effort),
+        "codes_recall": truth.evaluate(_K, EXHAUSTIVE._replace(rerank=0)).recall,
+        "recall": truth.evaluate(_K, effort).recall,
+        "queries_per_second": truth.speed(_K, effort),
         "training_seconds": seconds,
     }

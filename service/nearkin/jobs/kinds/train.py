@@ -22,7 +22,7 @@ from nearkin.jobs.rebuild import Rebuild
 from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
-from nearkin.search.calibrate import calibrate_on_rows
+from nearkin.search.calibrate import calibrate
 from nearkin.search.snapshot import Piece
 from nearkin.storage.model_file import StoredModel, model_key
 
@@ -58,7 +58,7 @@ def run_train(run: Run) -> None:
     # The rows themselves are the better evidence, unless most of them are still to come.
     pieces = rebuild.outputs if 2 * encoded >= len(vectors) else [as_piece(vectors, stored)]
     codes_only = index.keep_vectors == "none"
-    calibration = calibrate_on_rows(index.metric, pieces, run.stage(0.8, 1), codes_only)
+    calibration = calibrate(index.metric, pieces, run.stage(0.8, 1), codes_only)
     covered = encoded if pieces is rebuild.outputs else 0
     report = _report(trained, "samples" if samples else "rows")
 

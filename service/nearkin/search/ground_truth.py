@@ -1,4 +1,4 @@
-"""Queries with their true neighbours, against which any way of searching can be marked."""
+"""Queries with their true neighbours, against which any way of searching can be measured."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, Metric, stretches
 from nearkin.cores import map_stretches
-from nearkin.quantize.holdout import is_held_out
-from nearkin.search.assembly import Chosen, Searcher, assemble
+from nearkin.quantize.holdout import distinct, is_held_out
+from nearkin.search.assembly import Chosen, Searcher, Work, assemble
 from nearkin.search.effort import CALIBRATED_KS, Effort
 from nearkin.search.snapshot import Piece
 
@@ -19,9 +19,11 @@ MOST_COPIES = 100
 _COPY_GAP = 0.15
 
 
-class Marks(NamedTuple):
+class RecallResult(NamedTuple):
+    """What some queries found, and what it cost them."""
+
     recalls: Array  # per query
-    work: Integers  # per query, as Answers.work
+    work: Work
 
     @property
     def recall(self) -> float:
@@ -44,7 +46,10 @@ def standard_error(recalls: Array, k: int) -> float:
 def draw_stored_queries(
     pieces: Sequence[Piece], count: int, rng: np.random.Generator
 ) -> tuple[Floats, Integers]:
-    """Up to `count` live rows that no model was trained on, and their places."""
+    """Up to `count` distinct live rows that no model was trained on, and their places.
+
+    A vector counts once however often it is stored, or a placeholder would outvote the real rows.
+    """
     ends = np.cumsum([piece.live.count for piece in pieces])
     drawn = rng.choice(ends[-1], min(ends[-1], 10 * count), replace=False)
     owners = np.searchsorted(ends, drawn, "right")
@@ -59,15 +64,11 @@ def draw_stored_queries(
             vectors.append(rows[unseen])
             places.append(number << 32 | positions[part][unseen].astype(np.int64))
     all_vectors, all_places = np.concatenate(vectors), np.concatenate(places)
-    kept = rng.permutation(len(all_places))[:count]
+    kept = rng.permutation(distinct(all_vectors))[:count]
     return all_vectors[kept], all_places[kept]
 
 
-def _in_parts(
-    compute: Callable[[slice], tuple[Array, Array]], count: int, spread: bool
-) -> tuple[Array, Array]:
-    if not spread:
-        return compute(slice(0, count))
+def _in_parts(compute: Callable[[slice], tuple[Array, Array]], count: int) -> tuple[Array, Array]:
     first, second = zip(*map_stretches(compute, count, 32, 512), strict=True)
     return np.concatenate(first), np.concatenate(second)
 
@@ -96,48 +97,40 @@ def true_neighbours(
             nearest[row] = np.delete(places[row], copies)[: nearest.shape[1]]
         return np.sort(left_out), nearest
 
-    return _in_parts(sift, len(queries), spread=True)
+    return _in_parts(sift, len(queries))
 
 
-class Exam:
-    """Over pieces that all have vectors, and codes from one model."""
+class GroundTruth:
+    """Stored rows as queries, each with its exact neighbours among the others.
 
-    def __init__(
-        self,
-        metric: Metric,
-        pieces: Sequence[Piece],
-        queries: Floats,
-        own_places: Integers | None = None,
-    ) -> None:
-        """Stored rows come with their places, and use every core. Live queries use one."""
+    Requires pieces that all have vectors, and codes from one model.
+    """
+
+    def __init__(self, metric: Metric, pieces: Sequence[Piece], count: int) -> None:
         stored = pieces[0].segment.model
         assert stored
-        self.stored, self.queries = stored, queries
-        self.rows = sum(piece.live.count for piece in pieces)
-        self._spread = own_places is not None
+        self._stored, self.rows = stored, sum(piece.live.count for piece in pieces)
+        self.queries, own_places = draw_stored_queries(pieces, count, np.random.default_rng(0))
         chosen = [Chosen(piece, piece.live) for piece in pieces]
-        self._plan = partial(assemble, metric, queries.shape[1], chosen=chosen)
-        k = CALIBRATED_KS[-1]
-        if own_places is None:
-            self._left_out = np.empty((len(queries), 0), np.int64)
-            self._truth = self._plan(k, efforts={}).search(queries).places()
-        else:
-            exact = self._plan(k + MOST_COPIES, efforts={})
-            self._left_out, self._truth = true_neighbours(exact, queries, own_places, metric)
+        self._plan = partial(assemble, metric, self.queries.shape[1], chosen=chosen)
+        exact = self._plan(CALIBRATED_KS[-1] + MOST_COPIES, efforts={})
+        self._left_out, self._truth = true_neighbours(exact, self.queries, own_places, metric)
 
-    def sit(self, k: int, effort: Effort, which: Integers, rerank: bool = True) -> Marks:
-        plan = self._plan(k, efforts={self.stored: effort.native(None if rerank else 0)})
+    def evaluate(self, k: int, effort: Effort, which: Integers | None = None) -> RecallResult:
+        """Searches for the queries with these numbers, or for all."""
+        numbers = np.arange(len(self.queries)) if which is None else which
+        plan = self._plan(k, efforts={self._stored: effort})
 
-        def search(part: slice) -> tuple[Integers, Integers]:
-            answers = plan.search(self.queries[which[part]], self._left_out[which[part]])
+        def search(part: slice) -> tuple[Integers, Array]:
+            answers = plan.search(self.queries[numbers[part]], self._left_out[numbers[part]])
             return answers.places(), answers.work()
 
-        found, work = _in_parts(search, len(which), self._spread)
-        return Marks(recalls_of(found, self._truth[which, :k]), work)
+        found, work = _in_parts(search, len(numbers))
+        return RecallResult(recalls_of(found, self._truth[numbers, :k]), Work(*work.T))
 
     def speed(self, k: int, effort: Effort) -> float:
         """Queries per second of one thread's own time, so that other work does not count."""
-        plan = self._plan(k, efforts={self.stored: effort.native()})
+        plan = self._plan(k, efforts={self._stored: effort})
         started = time.thread_time()
         plan.search(self.queries, self._left_out)
         return len(self.queries) / (time.thread_time() - started)

@@ -1,0 +1,149 @@
+#include "stopping.h"
+
+#include <cmath>
+#include <tuple>
+
+#include "kernels/dispatch.h"
+
+// The constants are the same for every index. They were fitted together, on text, pictures, SIFT
+// and token embeddings, so that one tolerance gives about one recall; `make bench ARGS=hard` checks
+// a change to any of them.
+
+namespace nearkin {
+namespace {
+
+// A group is whole lists with at least this many selected rows, and a verdict takes a few groups.
+constexpr size_t kLeastGroupRows = 64, kLeastGroups = 3;
+// Each group's minimum is adjusted to that of 2^7 rows. It falls by this share of its depth under
+// the mean when the rows grow by a factor of e.
+constexpr float kLog2GroupRows = 7, kFallPerLogRows = 0.144f;
+// Until there are many minima, their deviation is taken to be this share of their depth.
+constexpr float kDeviationPerDepth = 0.255f, kPriorGroups = 10;
+// How often the chance of a nearer row halves, per standard deviation of the minima.
+constexpr float kHalvingsPerDeviation = 2.7f;
+// Before the next verdict the scan grows by a share between these, the more the further off it was.
+constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
+
+// A list counts half towards crowding when it is this much further than the nearest, in units of
+// the radius times the query's distance from that list's centroid.
+constexpr float kCrowdingScale = 0.1f, kCrowdingScaleOfDot = 0.05f;
+// Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
+// unlike any that calibration saw. Reranking is dear, and its rule leans less on calibration.
+constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
+constexpr float kRerankShareOfCaution = 0.5f, kMostRerankCaution = 6;
+
+// The model's own figure for the error counts as this many reranked rows, and half of it is a
+// floor.
+constexpr float kPriorRows = 4, kLeastShareOfExpected = 0.5f;
+// Estimates that are all too high, as for rows unlike the model's, differ by this share of it.
+constexpr float kDeviationPerBias = 0.4f;
+constexpr float kRowsToTrustBias = 8;
+// The square of the window's width in standard deviations, as a line in log(rows / misses allowed).
+constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
+// A copy of the query would be estimated at up to this many times its square on the uncoded axes.
+constexpr float kUncodedWeight = 1.5f;
+
+float squared(float value) { return value * value; }
+
+}  // namespace
+
+double RecentMoments::variance(double prior, double prior_values) const {
+  const double values = 1.5 * count_ * (count_ + 1) / (2 * count_ + 1);  // as if equally weighted
+  const double measured = std::max(squares_ / weight() - mean() * mean(), 0.);
+  const double pooled = (values * measured + prior_values * prior) / (values - 1 + prior_values);
+  return pooled * (1 + 1 / values);
+}
+
+void ScanRule::observe(float key, Summary estimates, size_t rows) {
+  nearest_key_ = std::min(nearest_key_, key);
+  group_.least = std::min(group_.least, estimates.least - key);
+  group_.sum += estimates.sum - key * rows;
+  group_rows_ += rows;
+  if (group_rows_ < kLeastGroupRows) return;
+  const float depth = group_.sum / group_rows_ - group_.least;
+  const float log_rows = std::log(group_rows_ / std::exp2(kLog2GroupRows));
+  minima_.add(group_.least + kFallPerLogRows * depth * log_rows);
+  depths_.add(depth);
+  group_ = {}, group_rows_ = 0;
+}
+
+bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen_variance) {
+  if (effort_.scan_tolerance == kInfinity) return false;
+  if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
+  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
+  difficulty_.distance = kth;
+
+  const float prior = squared(kDeviationPerDepth * depths_.mean());
+  const float variance = minima_.variance(prior, kPriorGroups) + unseen_variance;
+  const float slope = kHalvingsPerDeviation / std::sqrt(variance);
+  // In a list with this key, every row is expected to be among the k nearest.
+  const float start = kth - minima_.mean() - kLog2GroupRows / slope;
+  const float allowed = effort_.scan_tolerance * std::exp(-caution()) * k_;
+  float misses = rows_[next] * std::exp2(std::min(slope * (start - next_key), 0.f));
+  if (misses < allowed) {
+    misses += kernels().decayed_sum(keys_.data(), rows_.data(), keys_.size(), start, slope);
+  }
+  if (misses < allowed) return false;  // a NaN, from values too large to square, scans on
+  const float growth = std::min(kMostGrowth, kLeastGrowth * misses / allowed);
+  due_at_ = minima_.count() * (1 + growth);
+  return true;
+}
+
+float ScanRule::crowding() const {
+  const float lever = model_.metric() == Metric::kDot
+                          ? kCrowdingScaleOfDot
+                          : kCrowdingScale * std::sqrt(std::max(nearest_key_, 1e-9f));
+  const float slope = 1 / (lever * model_.typical_radius());
+  const float near =
+      kernels().decayed_sum(keys_.data(), rows_.data(), keys_.size(), nearest_key_, slope);
+  return std::log((1 + near) / all_rows_);
+}
+
+float ScanRule::caution() const {
+  const auto& [usual, spread] = std::tie(effort_.usual, effort_.spread);
+  // std::max keeps its first argument against a NaN.
+  float excess = std::max(0.f, (difficulty_.distance - usual.distance) / spread.distance);
+  excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
+  return std::min(excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess), kMostCaution);
+}
+
+void RerankRule::observe(float estimate, float exact, float radius) {
+  reranked_++;
+  if (exact != last_exact_) errors_.add((exact - estimate) / radius);  // a copy is no new evidence
+  last_exact_ = exact;
+}
+
+// A code's error is at right angles to its residual, so what it adds to an estimate grows with the
+// row's distance.
+float RerankRule::expected_variance(float kth) const {
+  const float lever = model_.metric() == Metric::kDot ? 1 : 4 * std::max(kth, 0.f);
+  return lever * squared(model_.noise()) + squared(lookup_.rounding / model_.typical_radius());
+}
+
+float RerankRule::variance(float kth) const {
+  const float expected = expected_variance(kth);
+  if (!errors_.count()) return expected;
+  const float measured = errors_.variance(expected, kPriorRows);
+  const float from_bias = squared(kDeviationPerBias * std::min(errors_.mean(), 0.));
+  return std::max(measured, kLeastShareOfExpected * expected) + from_bias;
+}
+
+float RerankRule::excess_variance(float kth) const {
+  return errors_.count() ? std::max(0.f, variance(kth) - expected_variance(kth)) : 0;
+}
+
+RerankWindow RerankRule::window(float kth, float caution) const {
+  if (effort_.rerank_tolerance == 0) return {kInfinity};
+  // The more rows have been in doubt, the more lie just past the edge.
+  const float log_odds = std::log(std::max(reranked_, k_) / (k_ * effort_.rerank_tolerance)) +
+                         std::min(kRerankShareOfCaution * caution, kMostRerankCaution);
+  const float deviations = std::sqrt(std::max(kWidthSlope * log_odds + kWidthIntercept, 0.f));
+  // Estimates that were too high widen the window at once. Ones too low narrow it by degrees.
+  const float rows = errors_.count(), mean = rows ? errors_.mean() : 0;
+  const float bias = std::min(mean, mean * rows / (rows + kRowsToTrustBias));
+  const float floor =
+      model_.metric() == Metric::kDot ? -kInfinity : kUncodedWeight * lookup_.uncoded;
+  return {kth, deviations * std::sqrt(variance(kth)) - bias, floor};
+}
+
+}  // namespace nearkin

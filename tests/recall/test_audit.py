@@ -1,0 +1,112 @@
+"""The audit of live searches, which catches what a search cannot tell about itself."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from nearkin.indexes import audit
+from tests.support.embeddings import exact_neighbours
+from tests.support.server import ok
+from tests.support.stepped import DIMENSION, NAME, SteppedEngine
+
+WIDTH = 48
+NOUNS = {"topic": {"$lt": 29}}
+
+
+@pytest.fixture
+def index(start_server, embeddings):
+    index = start_server().create(WIDTH)
+    metadata = [{"topic": int(topic)} for topic in embeddings.topics]
+    index.add(embeddings.rows[:, :WIDTH], metadata=metadata)
+    index.settle()
+    return index
+
+
+def unlucky(index, embeddings, condition=None):
+    """The 20 queries that miss most, though they look like the others, and their neighbours."""
+    kept = np.flatnonzero(embeddings.topics < (29 if condition else 99))
+    queries = embeddings.queries[:240, :WIDTH]  # too few to bring on an audit
+    truth = kept[exact_neighbours(embeddings.rows[kept, :WIDTH], queries, "cosine")]
+    results = index.search_many(queries, filter=condition)
+    found = [
+        len({int(hit["id"]) for hit in result["hits"]} & set(nearest))
+        for result, nearest in zip(results, truth, strict=True)
+    ]
+    worst = np.argsort(found, kind="stable")[:20]
+    assert np.take(found, worst).mean() < 9
+    return queries[worst], truth[worst]
+
+
+def rows_scanned(index, queries):
+    return sum(r["explain"]["rows_scanned"] for r in index.search_many(queries, explain=True))
+
+
+def test_easy_traffic_is_reported_and_leaves_the_effort_alone(index, embeddings):
+    queries = embeddings.queries[:, :WIDTH]
+    truth = exact_neighbours(embeddings.rows[:, :WIDTH], queries, "cosine")
+    before, recall = rows_scanned(index, queries[:100]), index.recall(queries, truth)
+    audited = index.settle()["live_recall"]
+    assert audited["recall"] == pytest.approx(recall, abs=0.01)
+    assert rows_scanned(index, queries[:100]) == before
+
+
+@pytest.mark.parametrize("condition", [None, NOUNS])
+def test_searches_that_fall_short_raise_the_effort(index, embeddings, condition):
+    queries, truth = unlucky(index, embeddings, condition)
+    index.search_many(np.tile(queries, (50, 1)), filter=condition)
+    audited = index.settle()["live_recall"]
+
+    index.server.stop()
+    index.server.start()  # what was learnt is kept, though the queries are not
+    recall = index.recall(queries, truth, filter=condition)
+    assert (audited["queries"], audited["recall"]) == (20, pytest.approx(recall))
+    assert recall >= 0.95
+    files = (path for path in index.server.data_dir.rglob("*") if path.is_file())
+    stored = b"".join(path.read_bytes() for path in files)
+    assert embeddings.rows[0, :WIDTH].tobytes() in stored
+    assert queries[0].tobytes() not in stored
+
+
+def test_searches_by_id_are_audited(index):
+    index.call("search/batch", ids=list(range(1000)))
+    assert index.settle()["live_recall"]["recall"] >= 0.95
+
+
+def test_what_an_audit_learnt_ends_with_its_model(index, embeddings):
+    index.train(seed=1)
+    queries, _ = unlucky(index, embeddings)
+    index.search_many(np.tile(queries, (50, 1)))
+    index.settle()
+    index.server.stop()
+    index.server.start()
+    cautious = rows_scanned(index, queries)
+    index.train(seed=1)
+    assert ok(index.server.http.get(index.path))["live_recall"] is None
+    assert rows_scanned(index, queries) < 0.9 * cautious
+
+
+@pytest.fixture
+def engine(tmp_path, embeddings):
+    """Trained, and with an audit due that the test runs itself."""
+    with closing(SteppedEngine(tmp_path / "data", None)) as engine:
+        engine.create()
+        engine.upsert(list(range(2000)), embeddings.rows[:2000, :DIMENSION])
+        engine.run("train")
+        engine.auditor.observe(engine.snapshot(), None, embeddings.queries[:, :DIMENSION])
+        yield engine
+
+
+def test_an_audit_of_a_replaced_model_is_dropped(engine):
+    audited = engine.snapshot()
+    engine.run("train")
+    engine.auditor.run_due([audited])
+    assert engine.store.record(NAME).live_recall is None
+    engine.auditor.run_due([engine.snapshot()])
+    assert engine.store.record(NAME).live_recall["queries"] == 1000
+
+
+def test_an_audit_that_runs_out_of_time_reports_what_it_measured(engine, monkeypatch):
+    monkeypatch.setattr(audit, "_PASS_SECONDS", 0)
+    engine.auditor.run_due([engine.snapshot()])
+    assert engine.store.record(NAME).live_recall["queries"] == 64
