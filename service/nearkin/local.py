@@ -211,7 +211,8 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
 def _decoded(kind: type[S], options: Options) -> S:
     """An option that is None takes its default."""
     given = {k: v for k, v in options.items() if v is not None or k not in kind.__struct_fields__}
-    return parse(partial(msgspec.json.decode, type=kind), to_json(given), "")
+    decoded: S = parse(partial(msgspec.json.decode, type=kind), to_json(given), "")
+    return decoded
 
 
 def _validated(kind: type[M], options: Options) -> M:
@@ -223,8 +224,9 @@ def _validated(kind: type[M], options: Options) -> M:
 
 def _as_result(hits: Hits) -> answers.Result:
     found = _completed(list(map(answers.Hit, hits.rows.ids, hits.distances)), hits.rows)
-    work = hits.explanation and answers.Explanation(**msgspec.structs.asdict(hits.explanation))
-    return answers.Result(found, work)
+    if hits.explanation is None:
+        return answers.Result(found, None)
+    return answers.Result(found, answers.Explanation(**msgspec.structs.asdict(hits.explanation)))
 
 
 def _as_rows(rows: columns.Columns) -> list[answers.Row]:

@@ -27,7 +27,8 @@ from nearkin.client.waiting import wait_for_job, wait_for_upkeep
 from nearkin.errors import Invalid, NearkinError
 
 T = TypeVar("T")
-Metadata = Options = Mapping[str, Any]
+Metadata = Mapping[str, Any]
+Options = Mapping[str, Any]
 Progress = Callable[[float], object]
 
 _BATCH_ROWS = 10_000
