@@ -66,21 +66,43 @@ def drop_index(connection: Connection, index_id: str) -> None:
 
 def save_counters(connection: Connection, index: IndexRecord) -> None:
     """Saves the columns that appending to the log changes."""
-    update_index(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
+    _update(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
 
 
 def save_unindexed(connection: Connection, index_id: str, rows: int) -> None:
-    update_index(connection, index_id, unindexed=rows)
+    _update(connection, index_id, unindexed=rows)
 
 
-def update_index(connection: Connection, index_id: str, **columns: Any) -> None:
+def save_live_recall(connection: Connection, index_id: str, audit: dict[str, Any]) -> None:
+    _update(connection, index_id, live_recall=audit)
+
+
+def save_live_calibration(
+    connection: Connection, locked: IndexRecord, calibration: dict[str, Any] | None
+) -> None:
+    change_layout(connection, locked, live_calibration=calibration)
+
+
+def configure(
+    connection: Connection,
+    locked: IndexRecord,
+    target_recall: float | None = None,
+    auto_train: bool | None = None,
+) -> None:
+    """Changes the settings that are given. A new target voids the audit of the old one."""
+    target = {} if target_recall is None else {"target_recall": target_recall, "live_recall": None}
+    training = {} if auto_train is None else {"auto_train": auto_train}
+    change_layout(connection, locked, **target, **training)
+
+
+def _update(connection: Connection, index_id: str, **columns: Any) -> None:
     connection.execute(update(indexes).where(indexes.c.id == index_id).values(columns))
 
 
 def change_layout(connection: Connection, locked: IndexRecord, **columns: Any) -> None:
     """Updates the index, and makes every process reload its settings, models and segments."""
     version = locked.version + 1
-    update_index(connection, locked.id, version=version, layout=version, **columns)
+    _update(connection, locked.id, version=version, layout=version, **columns)
 
 
 def read_aliases(connection: Connection) -> dict[str, str]:

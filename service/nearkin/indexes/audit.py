@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, stretches
-from nearkin.catalogue.indexes import change_layout, read_index, update_index
+from nearkin.catalogue.indexes import read_index, save_live_calibration, save_live_recall
 from nearkin.indexes.store import Store
 from nearkin.search.effort import CALIBRATED_KS
 from nearkin.search.filters import Filter
@@ -158,10 +158,10 @@ class Auditor:
                 return
             when = {"measured_at": self._store.database.clock(connection)}
             report = {"recall": float(recalls.mean()), "k": 10, "queries": len(recalls)}
-            update_index(connection, index.id, live_recall=report | when)
+            save_live_recall(connection, index.id, report | when)
             if caution is not None:
                 live = when | {"caution": caution} if caution else None
-                change_layout(connection, index, live_calibration=live)
+                save_live_calibration(connection, index, live)
 
 
 def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:

@@ -10,7 +10,7 @@ from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
 from nearkin.catalogue.indexes import (
     NAME,
     NameTaken,
-    change_layout,
+    configure,
     drop_alias,
     drop_index,
     insert_index,
@@ -109,8 +109,7 @@ def change_index(
         _check_upkeep(index.keep_vectors, changes)
         if is_repeat(retry, store.database, connection, index.id):
             return index
-        stale = {"live_recall": None} if "target_recall" in changes else {}
-        change_layout(connection, index, **changes, **stale)
+        configure(connection, index, **changes)
         return read_index(connection, index.id)
 
 
