@@ -1,4 +1,4 @@
-"""The benchmarks. The pages under docs/ give their method and their figures."""
+"""The benchmarks. The pages under docs/benchmarks/ give their method and their figures."""
 
 import argparse
 

@@ -3,7 +3,7 @@
     apt-get install dataset-fashion-mnist wordnet-base mate-backgrounds plasma-workspace-wallpapers
     python -m bench.make_sets [wordnet] [sift] [fashion] [headwords] [vocabulary]
 
-A set that is already there is left alone. docs/performance.md describes each.
+A set that is already there is left alone. docs/benchmarks/README.md describes each.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""Prints a benchmark's tables, and puts them in the docs between their markers."""
+"""Prints a benchmark's tables, and puts them in docs/benchmarks/ between their markers."""
 
 import platform
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nearkin.cores import usable_cores
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "benchmarks"
 
 
 def machine() -> str:
