@@ -3,6 +3,8 @@
 A tolerance is the share of misses that a search predicts, so a point that measured a recall r
 stands in for the tolerance 1 - r. An index that keeps its vectors counts all its rows as unseen,
 and so searches cautiously until the worker has calibrated it again.
+
+Segments also get their format version, by which upkeep finds those that it must rewrite.
 """
 
 import sqlalchemy as sa
@@ -38,6 +40,8 @@ def _curve(old_points: list[dict]) -> dict:
 
 
 def upgrade() -> None:
+    version = sa.Column("format_version", sa.Integer(), nullable=False, server_default="1")
+    op.add_column("segments", version)
     connection = op.get_bind()
     connection.execute(indexes.update().values(live_calibration=sa.null()))
     stored = sa.select(models, indexes.c.keep_vectors, indexes.c.changes, indexes.c.live_rows)

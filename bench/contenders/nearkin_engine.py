@@ -19,9 +19,10 @@ from nearkin.engine.opening import open_store
 from nearkin.engine.requests import Delete, NewIndex
 from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
-from nearkin.search.assembly import Chosen, assemble
 from nearkin.search.effort import Effort
+from nearkin.search.executor import Retrieval
 from nearkin.search.plan import SearchOptions, plan_search
+from nearkin.search.selection import Selection
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -110,8 +111,11 @@ def from_codes(snapshot: Snapshot, lists: int) -> Searcher:
 
 def plan_at(snapshot: Snapshot, effort: Effort) -> _native.Plan:
     assert snapshot.model
-    index, chosen = snapshot.index, [Chosen(piece, piece.live) for piece in snapshot.pieces]
-    return assemble(index.metric, index.dimension, K, chosen, {snapshot.model: effort})
+    index, efforts = snapshot.index, {snapshot.model: effort}
+    selections = [Selection(piece.segment, piece.live) for piece in snapshot.pieces]
+    return snapshot.executor.searcher(
+        Retrieval(index.metric, index.dimension, K, selections, efforts)
+    )
 
 
 def contender(engine: Engine) -> Contender:

@@ -118,22 +118,42 @@ void bind_storage(nb::module_& m) {
             return self.rank({key.c_str(), key.size()}, inclusive, order);
           },
           "key"_a, "inclusive"_a, "order"_a.none())
-      .def("find", [](const Texts& self, const Texts& keys, const Region& order) {
-        return to_numpy(without_gil([&] { return self.find(keys, order); }));
-      });
+      .def(
+          "find",
+          [](const Texts& self, const Texts& keys, const Region* order) {
+            return to_numpy(without_gil([&] { return self.find(keys, order); }));
+          },
+          "keys"_a, "order"_a.none());
 
   nb::class_<Codes>(m, "Codes")
-      .def(nb::init<RegionPtr, Bounds, size_t>())
+      .def(nb::init<RegionPtr, Bounds, size_t, RegionPtr, RegionPtr>(), "blocks"_a, "starts"_a,
+           "record_bytes"_a, "entry_rows"_a.none(), "row_entries"_a.none())
       .def_static("pack",
                   [](Array<uint8_t, 2> records, const Bounds& starts) {
                     require_rising(starts, records.shape(0));
-                    require(records.shape(1) > 4, "a record is a term and at least one code byte");
+                    require(records.shape(1) > 4, "a record is a correction and a code");
                     return to_numpy(without_gil(
                         [&] { return Codes::pack(records.data(), records.shape(1), starts); }));
                   })
-      .def("records", [](const Codes& self, Positions positions) {
-        return to_numpy(without_gil([&] { return self.records(span_of(positions)); }),
-                        {positions.size(), self.record_bytes()});
+      .def("records",
+           [](const Codes& self, Positions rows) {
+             const size_t count = rows.size(), width = self.record_bytes();
+             std::vector<uint32_t> lists(count);
+             std::vector<uint8_t> records(count * width);
+             without_gil([&] {
+               for (size_t i = 0; i < count; i++) {
+                 lists[i] = self.copy_record(self.entry_of(rows(i)), &records[i * width]);
+               }
+             });
+             return nb::make_tuple(to_numpy(std::move(lists)),
+                                   to_numpy(std::move(records), {count, width}));
+           })
+      .def("flip_entries", [](const Codes& self, RegionPtr before, RegionPtr after,
+                              nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig> entry_bits) {
+        require(Mask{before}.covers(self.size()) && Mask{after}.covers(self.size()) &&
+                    8 * entry_bits.size() >= self.size(),
+                "a mask is short");
+        without_gil([&] { self.flip_entries({before}, {after}, entry_bits.data()); });
       });
 }
 
@@ -201,14 +221,15 @@ struct Answers {
   }
 
   template <class Convert>
-  nb::list texts(size_t query, std::shared_ptr<const Texts> Part::* column, Convert convert) const {
+  nb::list texts(size_t query, std::shared_ptr<const Texts> SegmentView::* column,
+                 Convert convert) const {
     const Plan& searched = nb::cast<const Plan&>(plan);
     const std::vector<Hit>& hits = answers.at(query).hits;
-    auto column_of = [&](const Hit& hit) { return (searched.part_of(hit.place).*column).get(); };
-    for (const Hit& hit : hits) column_of(hit)->prefetch(hit.place.position);
-    for (const Hit& hit : hits) __builtin_prefetch((*column_of(hit))[hit.place.position].data());
+    auto column_of = [&](const Hit& hit) { return (searched.segment_of(hit.row).*column).get(); };
+    for (const Hit& hit : hits) column_of(hit)->prefetch(hit.row.position);
+    for (const Hit& hit : hits) __builtin_prefetch((*column_of(hit))[hit.row.position].data());
     nb::list found;
-    for (const Hit& hit : hits) found.append(convert((*column_of(hit))[hit.place.position]));
+    for (const Hit& hit : hits) found.append(convert((*column_of(hit))[hit.row.position]));
     return found;
   }
 };
@@ -259,26 +280,29 @@ void bind_model(nb::module_& m) {
         without_gil([&] { new (self) Model(arrays); });
       });
 
-  nb::class_<Part>(m, "Part").def(
-      "__init__",
-      [](Part* self, std::shared_ptr<const Texts> ids, std::shared_ptr<const Texts> metadata,
-         RegionPtr vectors, bool halves, size_t dimension, std::shared_ptr<const Model> model,
-         std::shared_ptr<const Codes> codes) {
+  nb::class_<DenseField>(m, "DenseField")
+      .def(nb::init<RegionPtr, bool, size_t, std::shared_ptr<const Model>,
+                    std::shared_ptr<const Codes>>(),
+           "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(), "codes"_a.none());
+
+  nb::class_<SegmentView>(m, "SegmentView")
+      .def("__init__", [](SegmentView* self, std::shared_ptr<const Texts> ids,
+                          std::shared_ptr<const Texts> metadata, const DenseField& dense) {
+        const auto& model = dense.model;
+        const auto& codes = dense.codes;
         if (!model != !codes ||
-            (model && (codes->rows() != ids->size() || codes->lists() != model->lists() ||
+            (model && (codes->size() != ids->size() || codes->lists() != model->lists() ||
                        codes->record_bytes() != 4 + model->code_bytes()))) {
           throw Damaged("the codes do not fit their rows or their model");
         }
-        new (self) Part{ids, metadata, vectors, halves, dimension, model, codes};
-      },
-      "ids"_a, "metadata"_a, "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(),
-      "codes"_a.none());
+        new (self) SegmentView{ids, metadata, dense};
+      });
 }
 
 void bind_search(nb::module_& m) {
   nb::class_<Selection>(m, "Selection")
-      .def(nb::init<std::shared_ptr<const Part>, RegionPtr, size_t>(), "part"_a, "mask"_a.none(),
-           "count"_a);
+      .def(nb::init<std::shared_ptr<const SegmentView>, RegionPtr, RegionPtr, size_t>(),
+           "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a);
   nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
       .def(nb::init<float, float, Difficulty, Difficulty, size_t, std::optional<size_t>>(),
@@ -294,18 +318,22 @@ void bind_search(nb::module_& m) {
              std::optional<Array<int64_t, 2>> left_out) {
             const size_t count = queries.shape(0);
             require(queries.shape(1) == self.p->dimension(), "a query has another dimension");
-            require(!left_out || left_out->shape(0) == count, "each query needs its own places");
-            const Places places = left_out ? Places(left_out->data(), left_out->size()) : Places();
-            auto search = [&] { return self.p->search(queries.data(), count, places); };
+            require(!left_out || left_out->shape(0) == count, "each query needs its own rows");
+            std::vector<RowAddress> rows(left_out ? left_out->size() : 0);
+            for (size_t i = 0; i < rows.size(); i++) {
+              rows[i] = std::bit_cast<RowAddress>(left_out->data()[i]);
+            }
+            auto search = [&] { return self.p->search(queries.data(), count, rows); };
             return Answers{nb::borrow(self.h), without_gil(search)};
           },
           "queries"_a, "left_out"_a = nb::none());
 
   nb::class_<Answers>(m, "Answers")
       .def("__len__", [](const Answers& self) { return self.answers.size(); })
-      .def("places",
+      .def("addresses",
            [](const Answers& self) {
-             return self.table<int64_t>(-1, [](const Hit& hit) { return hit.place.packed(); });
+             auto address = [](const Hit& hit) { return std::bit_cast<int64_t>(hit.row); };
+             return self.table<int64_t>(-1, address);
            })
       .def("distances",
            [](const Answers& self, size_t query) {
@@ -315,7 +343,7 @@ void bind_search(nb::module_& m) {
            })
       .def("ids",
            [](const Answers& self, size_t query) {
-             return self.texts(query, &Part::ids,
+             return self.texts(query, &SegmentView::ids,
                                [](std::string_view id) { return nb::str(id.data(), id.size()); });
            })
       .def(
@@ -325,7 +353,7 @@ void bind_search(nb::module_& m) {
             auto copy_while_it_fits = [&](std::string_view text) {
               return bytes_of((total += text.size()) <= most_bytes ? text : "");
             };
-            const nb::list texts = self.texts(query, &Part::metadata, copy_while_it_fits);
+            const nb::list texts = self.texts(query, &SegmentView::metadata, copy_while_it_fits);
             return total <= most_bytes ? nb::object(texts) : nb::none();
           },
           "query"_a, "most_bytes"_a = SIZE_MAX)
@@ -352,7 +380,7 @@ NB_MODULE(_native, m) {
     }
   });
   m.attr("PAGE_BYTES") = Region::kPageBytes;
-  m.attr("MASK_SLACK_BYTES") = Selection::kSlackBytes;
+  m.attr("MASK_SLACK_BYTES") = Mask::kSlackBytes;
   m.attr("LARGEST_MODEL_VALUE") = Model::kLargestValue;
   m.def("simd_levels", simd_levels);
   m.def("use_simd", use_simd);

@@ -1,13 +1,24 @@
 #include "codes.h"
 
-#include <algorithm>
-
 namespace nearkin {
+namespace {
 
-Codes::Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes)
-    : blocks_(std::move(blocks)), starts_(std::move(starts)), record_bytes_(record_bytes) {
+uint32_t below(size_t size, uint32_t stored) {
+  if (stored >= size) throw Damaged("the codes do not fit their rows");
+  return stored;
+}
+
+}  // namespace
+
+Codes::Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes,
+             RegionPtr entry_rows, RegionPtr row_entries)
+    : blocks_(std::move(blocks)),
+      entry_rows_(std::move(entry_rows)),
+      row_entries_(std::move(row_entries)),
+      starts_(std::move(starts)),
+      record_bytes_(record_bytes) {
   if (starts_.size() < 2 || starts_[0] != 0 || !std::is_sorted(starts_.begin(), starts_.end()) ||
-      blocks_->size() != rows() * record_bytes + kSlackBytes) {
+      blocks_->size() != size() * record_bytes + kSlackBytes) {
     throw Damaged("the codes do not fit their lists");
   }
 }
@@ -17,35 +28,66 @@ std::vector<uint8_t> Codes::pack(const uint8_t* records, size_t record_bytes,
   std::vector<uint8_t> blocks(starts.back() * record_bytes + kSlackBytes);
   for (size_t list = 0; list + 1 < starts.size(); list++) {
     for (size_t first = starts[list]; first < starts[list + 1]; first += kBlockRows) {
-      const size_t rows = std::min(kBlockRows, starts[list + 1] - first);
+      const size_t count = std::min(kBlockRows, starts[list + 1] - first);
       uint8_t* block = &blocks[first * record_bytes];
-      for (size_t row = 0; row < rows; row++) {
-        const uint8_t* record = records + (first + row) * record_bytes;
-        std::memcpy(block + 4 * row, record, 4);
-        for (size_t j = 4; j < record_bytes; j++) block[j * rows + row] = record[j];
+      for (size_t i = 0; i < count; i++) {
+        const uint8_t* record = records + (first + i) * record_bytes;
+        std::memcpy(block + 4 * i, record, 4);
+        for (size_t j = 4; j < record_bytes; j++) block[j * count + i] = record[j];
       }
     }
   }
   return blocks;
 }
 
-size_t Codes::copy_record(size_t position, uint8_t* record) const {
-  if (position >= rows()) throw std::out_of_range("no row at that position");
-  const auto end = std::upper_bound(starts_.begin(), starts_.end(), position);
-  const size_t row = (position - end[-1]) % kBlockRows, first = position - row;
-  const size_t rows = std::min(kBlockRows, *end - first);
-  const uint8_t* block = read(first, rows);
-  std::memcpy(record, block + 4 * row, 4);
-  for (size_t j = 4; j < record_bytes_; j++) record[j] = block[j * rows + row];
+size_t Codes::copy_record(size_t entry, uint8_t* record) const {
+  const auto end = std::upper_bound(starts_.begin(), starts_.end(), entry);
+  const size_t i = (entry - end[-1]) % kBlockRows, first = entry - i;
+  const size_t count = std::min(kBlockRows, *end - first);
+  const uint8_t* block = read(first, count);
+  std::memcpy(record, block + 4 * i, 4);
+  for (size_t j = 4; j < record_bytes_; j++) record[j] = block[j * count + i];
   return end - starts_.begin() - 1;
 }
 
-std::vector<uint8_t> Codes::records(std::span<const uint32_t> positions) const {
-  std::vector<uint8_t> records(positions.size() * record_bytes_);
-  for (size_t i = 0; i < positions.size(); i++) {
-    copy_record(positions[i], &records[i * record_bytes_]);
+uint32_t Codes::entry_of(size_t row) const {
+  if (row >= size()) throw std::out_of_range("no row at that position");
+  return entry_rows_ ? below(size(), row_entries().at<uint32_t>(row)) : row;
+}
+
+void Codes::flip_entries(const Mask& before, const Mask& after, uint8_t* entry_bits) const {
+  constexpr size_t kBatch = 256;  // rows whose entries are being fetched from memory
+  const size_t rows = size();
+  const auto* entries = reinterpret_cast<const uint32_t*>(row_entries().read(0, 4 * rows));
+  for (size_t first = 0; first < rows;) {
+    uint32_t changed[kBatch + 64];
+    size_t count = 0;
+    for (; first < rows && count < kBatch; first += 64) {
+      const size_t width = std::min<size_t>(64, rows - first);
+      for (uint64_t bits = before.bits(first, width) ^ after.bits(first, width); bits;
+           bits &= bits - 1) {
+        changed[count] = first + std::countr_zero(bits);
+        __builtin_prefetch(&entries[changed[count++]]);
+      }
+    }
+    for (size_t i = 0; i < count; i++) {
+      const uint32_t entry = below(rows, entries[changed[i]]);
+      entry_bits[entry / 8] ^= 1 << entry % 8;
+    }
   }
-  return records;
+}
+
+const Region& Codes::row_entries() const {
+  const std::lock_guard held(deriving_);
+  if (!row_entries_) {
+    auto entries = std::make_shared<std::vector<uint32_t>>(size());
+    for (size_t entry = 0; entry < size(); entry++) {
+      (*entries)[below(size(), row_of(entry))] = entry;
+    }
+    const auto* bytes = reinterpret_cast<const uint8_t*>(entries->data());
+    row_entries_ = std::make_shared<Region>(bytes, 4 * size(), entries, nullptr);
+  }
+  return *row_entries_;
 }
 
 }  // namespace nearkin

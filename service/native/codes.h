@@ -1,16 +1,16 @@
-// A segment's codes in scan order.
+// The codes of a dense field, as entries in the order of the scan. Each entry names its row.
 //
-// Rows are sorted by list, and each list is cut into blocks of 64 rows (see ScanBlock). The last
-// block of a list is as short as it needs to be, so no byte is spent on padding and the row at
-// position p lies in the block that starts at most 63 rows before byte p * row_bytes.
+// Entries are sorted by list, and each list is cut into blocks of 64 (see ScanBlock). The last
+// block of a list is as short as it needs to be, so no byte is spent on padding, and entry e lies
+// in the block that starts at most 63 entries before byte e * record_bytes.
 //
-// Outside the scan a row is a record: its 4-byte term, then its code bytes.
+// Outside the scan an entry is a record: its 4-byte correction, then its code bytes.
 #pragma once
 
-#include <span>
+#include <mutex>
 
 #include "kernels/kernels.h"
-#include "region.h"
+#include "mask.h"
 
 namespace nearkin {
 
@@ -19,26 +19,42 @@ class Codes {
   // The kernels read a whole block's width, even from the last short one.
   static constexpr size_t kSlackBytes = 4 * kBlockRows;
 
-  // `starts` has each list's first position, then the number of rows.
-  Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes);
+  // `starts` has each list's first entry, then the number of entries. With no `entry_rows`, the
+  // entries are the rows, in order. With no `row_entries`, that inverse is derived when needed.
+  Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes, RegionPtr entry_rows,
+        RegionPtr row_entries);
 
   static std::vector<uint8_t> pack(const uint8_t* records, size_t record_bytes,
                                    const std::vector<uint32_t>& starts);
-  size_t copy_record(size_t position, uint8_t* record) const;  // returns the row's list
-  std::vector<uint8_t> records(std::span<const uint32_t> positions) const;
+  size_t copy_record(size_t entry, uint8_t* record) const;  // returns the entry's list
 
-  size_t rows() const { return starts_.back(); }
+  uint32_t row_of(size_t entry) const {
+    return entry_rows_ ? entry_rows_->at<uint32_t>(entry) : entry;
+  }
+  void prefetch_row_of(size_t entry) const {
+    if (entry_rows_) __builtin_prefetch(entry_rows_->address(4 * entry));
+  }
+  // These two may wait for another thread, so they require that the GIL is released.
+  uint32_t entry_of(size_t row) const;
+  // Flips the bit of each entry whose row is in just one of the masks.
+  void flip_entries(const Mask& before, const Mask& after, uint8_t* entry_bits) const;
+
+  size_t size() const { return starts_.back(); }
   size_t lists() const { return starts_.size() - 1; }
   size_t start(size_t list) const { return starts_[list]; }
   void prefetch_start(size_t list) const { __builtin_prefetch(&starts_[list]); }
   size_t record_bytes() const { return record_bytes_; }
 
-  const uint8_t* read(size_t first, size_t rows) const {
-    return blocks_->read(first * record_bytes_, rows * record_bytes_);
+  const uint8_t* read(size_t first, size_t count) const {
+    return blocks_->read(first * record_bytes_, count * record_bytes_);
   }
 
  private:
-  RegionPtr blocks_;
+  const Region& row_entries() const;
+
+  RegionPtr blocks_, entry_rows_;
+  mutable RegionPtr row_entries_;
+  mutable std::mutex deriving_;
   std::vector<uint32_t> starts_;
   size_t record_bytes_;
 };

@@ -13,11 +13,11 @@ constexpr size_t kScreenedFrom = 12;
 
 // Calls visit(positions) with the selected rows, at most 64 at a time.
 template <class Visit>
-void for_each_stretch(const Selection& selection, Visit visit) {
+void for_each_chunk(const Selection& selection, Visit visit) {
   uint32_t positions[64];
   size_t count = 0;
-  for (size_t first = 0, rows = selection.part->rows(); first < rows; first += 64) {
-    for (uint64_t bits = selection.bits(first, std::min<size_t>(64, rows - first)); bits;
+  for (size_t first = 0, rows = selection.segment->rows(); first < rows; first += 64) {
+    for (uint64_t bits = selection.rows.bits(first, std::min<size_t>(64, rows - first)); bits;
          bits &= bits - 1) {
       positions[count++] = first + std::countr_zero(bits);
       if (count == 64) visit(std::span(positions, count)), count = 0;
@@ -45,12 +45,12 @@ class Screen {
     }
   }
 
-  void load(const Part& part, std::span<const uint32_t> positions) {
+  void load(const DenseField& field, std::span<const uint32_t> positions) {
     loaded_ = positions.size();
     for (size_t i = 0; i < loaded_; i++) {
       float* row = &rows_[i * dimension_];
-      const uint8_t* stored = part.vector(positions[i]);
-      if (part.halves) {
+      const uint8_t* stored = field.vector(positions[i]);
+      if (field.halves) {
         kernels().widen(reinterpret_cast<const uint16_t*>(stored), dimension_, row);
       } else {
         std::memcpy(row, stored, 4 * dimension_);
@@ -93,27 +93,28 @@ class Screen {
 
 }  // namespace
 
-void score_exactly(const Selection& selection, uint32_t number, Metric metric, const float* queries,
+void score_exactly(const Selection& selection, int32_t number, Metric metric, const float* queries,
                    std::span<Nearest> nearest) {
-  const Part& part = *selection.part;
-  const Distance distance = kernels().distance[size_t(metric)][part.halves];
+  const DenseField& field = selection.segment->dense;
+  const Distance distance = kernels().distance[size_t(metric)][field.halves];
   auto score = [&](size_t q, uint32_t position) {
-    const float* query = queries + q * part.dimension;
-    nearest[q].offer({distance(query, part.vector(position), part.dimension), {number, position}});
+    const float* query = queries + q * field.dimension;
+    const float found = distance(query, field.vector(position), field.dimension);
+    nearest[q].offer({found, {position, number}});
   };
 
   if (nearest.size() < kScreenedFrom) {
-    const bool scattered = selection.count < part.rows() / 2;
-    return for_each_stretch(selection, [&](std::span<const uint32_t> positions) {
+    const bool scattered = selection.count < selection.segment->rows() / 2;
+    return for_each_chunk(selection, [&](std::span<const uint32_t> positions) {
       for (size_t i = 0; i < positions.size(); i++) {
-        if (scattered && i + 2 < positions.size()) part.prefetch_vector(positions[i + 2]);
+        if (scattered && i + 2 < positions.size()) field.prefetch_vector(positions[i + 2]);
         for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
       }
     });
   }
-  Screen screen(metric, part.dimension, queries, nearest.size());
-  for_each_stretch(selection, [&](std::span<const uint32_t> positions) {
-    screen.load(part, positions);
+  Screen screen(metric, field.dimension, queries, nearest.size());
+  for_each_chunk(selection, [&](std::span<const uint32_t> positions) {
+    screen.load(field, positions);
     for (size_t first = 0; first < nearest.size(); first += kPanelWidth) {
       uint64_t passed[64];
       screen.pass(first, nearest, passed);

@@ -8,7 +8,7 @@
 namespace nearkin {
 
 // One query per entry of `nearest`, each of unit length under cosine.
-void score_exactly(const Selection& selection, uint32_t number, Metric metric, const float* queries,
+void score_exactly(const Selection& selection, int32_t number, Metric metric, const float* queries,
                    std::span<Nearest> nearest);
 
 }  // namespace nearkin

@@ -1,8 +1,7 @@
-// A segment as a search sees it.
+// A segment as a search sees it, and the rows that a search finds.
 #pragma once
 
-#include <algorithm>
-#include <bit>
+#include <span>
 
 #include "codes.h"
 #include "model.h"
@@ -10,15 +9,14 @@
 
 namespace nearkin {
 
-struct Part {
-  std::shared_ptr<const Texts> ids, metadata;
+// A vector for each row, a model's codes of them, or both.
+struct DenseField {
   RegionPtr vectors;  // null when only codes are kept
   bool halves;        // whether the vectors are float16
   size_t dimension;
   std::shared_ptr<const Model> model;  // null, like the codes, until the rows are encoded
   std::shared_ptr<const Codes> codes;
 
-  size_t rows() const { return ids->size(); }
   size_t vector_bytes() const { return dimension * (halves ? 2 : 4); }
 
   const uint8_t* vector(size_t position) const {
@@ -31,68 +29,52 @@ struct Part {
   }
 };
 
-// The rows of a part that a search may return: those that are live and match its filter.
+// The columns and fields of a segment that a search reads.
+struct SegmentView {
+  std::shared_ptr<const Texts> ids, metadata;
+  DenseField dense;
+
+  size_t rows() const { return ids->size(); }
+};
+
+// The rows of a segment that a search may return: those that are live and match its filter.
 struct Selection {
-  // Lets bits() read two words from any position.
-  static constexpr size_t kSlackBytes = 16;
-
-  std::shared_ptr<const Part> part;
-  RegionPtr mask;  // a bit per row, least significant first; null for all rows
-  size_t count;    // of selected rows
-
-  // The bits of `rows` rows, at most 64, from position `first`.
-  uint64_t bits(size_t first, size_t rows) const {
-    const uint64_t wanted = ~uint64_t(0) >> (64 - rows);
-    if (!mask) return wanted;
-    uint64_t words[2];
-    std::memcpy(words, mask->address(first / 8), sizeof words);
-    const size_t shift = first % 8;
-    return (words[0] >> shift | words[1] << 1 << (63 - shift)) & wanted;
-  }
-
-  size_t count_between(size_t first, size_t end) const {
-    if (!mask) return end - first;
-    size_t total = 0;
-    for (; first < end; first += 64)
-      total += std::popcount(bits(first, std::min<size_t>(64, end - first)));
-    return total;
-  }
+  std::shared_ptr<const SegmentView> segment;
+  Mask rows;
+  Mask entries;  // of those rows in the dense field; only a probe reads it
+  size_t count;  // of those rows
 };
 
-struct Place {
-  uint32_t selection, position;
-  int64_t packed() const { return int64_t(selection) << 32 | position; }
+// A row among a plan's selections. Python sees it as one int64; see search/answers.py.
+struct RowAddress {
+  uint32_t position;
+  int32_t selection;  // -1 for no row
+
+  bool operator==(const RowAddress&) const = default;
 };
 
-using Places = std::span<const int64_t>;  // packed, and sorted
-
+// A row that was found.
 struct Hit {
   float distance;
-  Place place;
+  RowAddress row;
 };
 
 // The k nearest rows offered so far. Ties go to the smaller id.
 class Nearest {
  public:
-  Nearest(const std::vector<Selection>& selections, size_t k, Places left_out)
-      : closer_{&selections}, k_(k), left_out_(left_out) {
+  Nearest(const std::vector<Selection>& selections, size_t k, std::span<const RowAddress> left_out)
+      : closer_{&selections}, k_(k) {
+    std::ranges::copy_if(left_out, std::back_inserter(left_out_),
+                         [](RowAddress row) { return row.selection >= 0; });
     heap_.reserve(std::min<size_t>(k, 128));
   }
 
   size_t k() const { return k_; }
-  // A bit for each row that is left out, among the 64 from `first` on.
-  uint64_t left_out_from(Place first) const {
-    uint64_t bits = 0;
-    auto place = std::lower_bound(left_out_.begin(), left_out_.end(), first.packed());
-    for (; place != left_out_.end() && *place < first.packed() + 64; place++) {
-      bits |= uint64_t(1) << (*place - first.packed());
-    }
-    return bits;
-  }
+  const std::vector<RowAddress>& left_out() const { return left_out_; }
   float bound() const { return bound_; }
 
   void offer(Hit hit) {
-    if (hit.distance > bound_ || left_out_from(hit.place) & 1) return;
+    if (hit.distance > bound_ || std::ranges::count(left_out_, hit.row)) return;
     if (heap_.size() == k_) {
       if (!closer_(hit, heap_.front())) return;
       std::pop_heap(heap_.begin(), heap_.end(), closer_);
@@ -111,17 +93,17 @@ class Nearest {
  private:
   struct Closer {
     const std::vector<Selection>* selections;
-    std::string_view id(Place place) const {
-      return (*(*selections)[place.selection].part->ids)[place.position];
+    std::string_view id(RowAddress row) const {
+      return (*(*selections)[row.selection].segment->ids)[row.position];
     }
     bool operator()(const Hit& a, const Hit& b) const {
-      return a.distance != b.distance ? a.distance < b.distance : id(a.place) < id(b.place);
+      return a.distance != b.distance ? a.distance < b.distance : id(a.row) < id(b.row);
     }
   };
 
   Closer closer_;
   size_t k_;
-  Places left_out_;
+  std::vector<RowAddress> left_out_;
   float bound_ = kInfinity;
   std::vector<Hit> heap_;
 };

@@ -24,28 +24,30 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
       probes_(std::move(probes)),
       exact_(selections_.size()) {
   require(k > 0, "k must be positive");
-  for (const auto& [part, mask, count] : selections_) {
-    require(part->dimension == dimension, "a part has another dimension");
-    require(!mask || mask->size() >= part->rows() / 8 + Selection::kSlackBytes, "a mask is short");
+  for (const auto& [segment, rows, entries, count] : selections_) {
+    require(segment->dense.dimension == dimension, "a segment has another dimension");
+    require(rows.covers(segment->rows()) && entries.covers(segment->rows()), "a mask is short");
   }
   std::iota(exact_.begin(), exact_.end(), 0);
   for (const Probe& probe : probes_) {
     require(probe.model->metric() == metric && probe.model->dimension() == dimension,
             "a model is for another index");
     for (const uint32_t number : probe.selections) {
-      const Part& part = *selections_.at(number).part;
-      require(part.model == probe.model, "a part was encoded by another model");
-      require(part.vectors || probe.effort.rerank == 0, "reranking needs vectors");
+      const auto& [segment, rows, entries, count] = selections_.at(number);
+      require(segment->dense.model == probe.model, "a segment was encoded by another model");
+      require(segment->dense.vectors || probe.effort.rerank == 0, "reranking needs vectors");
+      require(!rows.bytes == !entries.bytes, "a probe needs the mask of the entries");
       std::erase(exact_, number);
     }
     list_rows_.emplace_back(probe, selections_);
   }
   for (const uint32_t number : exact_) {
-    require(selections_[number].part->vectors != nullptr, "exact search needs vectors");
+    require(selections_[number].segment->dense.vectors != nullptr, "exact search needs vectors");
   }
 }
 
-std::vector<Answer> Plan::search(const float* queries, size_t count, Places left_out) const {
+std::vector<Answer> Plan::search(const float* queries, size_t count,
+                                 std::span<const RowAddress> left_out) const {
   Buffer<float> units;
   if (metric_ == Metric::kCosine) {
     units.assign(queries, queries + count * dimension_);

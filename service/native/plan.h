@@ -5,6 +5,7 @@
 
 namespace nearkin {
 
+// What one query found.
 struct Answer {
   std::vector<Hit> hits;  // by distance, then id
   Work work;
@@ -18,10 +19,13 @@ class Plan {
 
   size_t k() const { return k_; }
   size_t dimension() const { return dimension_; }
-  const Part& part_of(Place place) const { return *selections_[place.selection].part; }
+  const SegmentView& segment_of(RowAddress row) const {
+    return *selections_[row.selection].segment;
+  }
 
-  // `left_out` has equally many places for each query: the rows to search without.
-  std::vector<Answer> search(const float* queries, size_t count, Places left_out) const;
+  // `left_out` has equally many addresses for each query: the rows to search without.
+  std::vector<Answer> search(const float* queries, size_t count,
+                             std::span<const RowAddress> left_out) const;
 
  private:
   Metric metric_;

@@ -24,10 +24,16 @@ size_t blocks_ahead(const Model& model, size_t stored_rows) {
   return std::max<size_t>(1, kStartBytes / (kBlockRows * record_bytes));
 }
 
-// Up to 64 rows of a list.
+// An entry of the codes of one of a plan's selections.
+struct EntryAddress {
+  int32_t selection;
+  uint32_t entry;
+};
+
+// Up to 64 entries of a list.
 struct Block {
   const uint8_t* bytes;
-  Place first;
+  EntryAddress first;
   uint32_t rows;
 };
 
@@ -38,9 +44,10 @@ struct ScannedList {
   float collected = -kInfinity;  // its rows up to this estimate are candidates already
 };
 
+// An entry whose row may be reranked.
 struct Candidate {
   float estimate, radius;
-  Place place;
+  EntryAddress address;
 };
 
 // Kept per thread, so that a query allocates nothing.
@@ -53,6 +60,7 @@ struct Scratch {
   std::vector<uint64_t> waiting;  // per block, the selected rows that are not candidates yet
   Buffer<float> estimates;        // 64 for each scanned block
   std::vector<Candidate> candidates;
+  std::vector<EntryAddress> left_out;
   std::vector<uint8_t> record;
 };
 
@@ -79,6 +87,7 @@ class Prober {
     s_.kth.reset(nearest_.k());
     if (by_count_) s_.last_reranked.reset(*effort_.rerank);
     s_.lists.clear(), s_.blocks.clear(), s_.waiting.clear(), s_.candidates.clear();
+    find_left_out();
     find_next_list();
     scan_lists();
     if (effort_.rerank == 0) {
@@ -93,6 +102,20 @@ class Prober {
   }
 
  private:
+  const DenseField& field(int32_t selection) const { return selections_[selection].segment->dense; }
+
+  RowAddress row_of(EntryAddress address) const {
+    return {field(address.selection).codes->row_of(address.entry), address.selection};
+  }
+
+  void find_left_out() {
+    s_.left_out.clear();
+    for (const auto [position, selection] : nearest_.left_out()) {
+      if (!std::ranges::count(probe_.selections, uint32_t(selection))) continue;
+      s_.left_out.push_back({selection, field(selection).codes->entry_of(position)});
+    }
+  }
+
   // Returns whether it scanned any. It stays one list ahead, so that the last block of a list can
   // prefetch the next.
   bool scan_lists() {
@@ -115,23 +138,25 @@ class Prober {
       popped_++;
       if (!rows_.per_list[next_.list]) continue;
       for (const uint32_t number : probe_.selections) {
-        selections_[number].part->codes->prefetch_start(next_.list);
+        field(number).codes->prefetch_start(next_.list);
       }
       for (const uint32_t number : probe_.selections) add_blocks(number, next_.list);
     }
   }
 
-  void add_blocks(uint32_t number, uint32_t list) {
-    const Selection& selection = selections_[number];
-    const Codes& codes = *selection.part->codes;
+  void add_blocks(int32_t number, uint32_t list) {
+    const Mask& entries = selections_[number].entries;
+    const Codes& codes = *field(number).codes;
     const size_t end = codes.start(list + 1);
     for (size_t first = codes.start(list); first < end; first += kBlockRows) {
       const uint32_t rows = std::min(kBlockRows, end - first);
-      const Place place{number, uint32_t(first)};
-      if (const uint64_t selected = selection.bits(first, rows) & ~nearest_.left_out_from(place)) {
-        s_.blocks.push_back({codes.read(first, rows), place, rows});
-        s_.waiting.push_back(selected);
+      uint64_t selected = entries.bits(first, rows);
+      for (const auto [selection, entry] : s_.left_out) {
+        if (selection == number && entry - first < rows) selected &= ~(1ull << (entry - first));
       }
+      if (!selected) continue;
+      s_.blocks.push_back({codes.read(first, rows), {number, uint32_t(first)}, rows});
+      s_.waiting.push_back(selected);
     }
   }
 
@@ -188,21 +213,17 @@ class Prober {
       list.collected = edge;
       for (size_t number = list.first_block; number < list.end_block; number++) {
         const float* estimates = &s_.estimates[number * kBlockRows];
-        const Place first = s_.blocks[number].first;
+        const auto [selection, first] = s_.blocks[number].first;
         uint64_t passed = within(estimates, edge) & s_.waiting[number];
         s_.waiting[number] &= ~passed;
         for (; passed; passed &= passed - 1) {
-          const uint32_t row = std::countr_zero(passed);
-          s_.candidates.push_back(
-              {estimates[row], list.radius, {first.selection, first.position + row}});
+          const uint32_t i = std::countr_zero(passed);
+          field(selection).codes->prefetch_row_of(first + i);
+          s_.candidates.push_back({estimates[i], list.radius, {selection, first + i}});
         }
       }
     }
     if (s_.candidates.size() > before) std::ranges::sort(s_.candidates, {}, &Candidate::estimate);
-  }
-
-  const Part& part_of(const Candidate& candidate) const {
-    return *selections_[candidate.place.selection].part;
   }
 
   void offer_estimates() {
@@ -213,10 +234,11 @@ class Prober {
       float estimate = candidate.estimate;
       if (finely) {
         uint8_t* record = s_.record.data();
-        const size_t list = part_of(candidate).codes->copy_record(candidate.place.position, record);
+        const auto [selection, entry] = candidate.address;
+        const size_t list = field(selection).codes->copy_record(entry, record);
         estimate = model_.estimate_finely(list, record, s_.lookup);
       }
-      nearest_.offer({model_.distance_of(estimate, s_.lookup), candidate.place});
+      nearest_.offer({model_.distance_of(estimate, s_.lookup), row_of(candidate.address)});
     }
   }
 
@@ -241,7 +263,9 @@ class Prober {
       for (size_t i = 0, fetched = 0; i < candidates.size(); i++) {
         for (; fetched < std::min(i + 1 + kAhead, candidates.size()); fetched++) {
           const Candidate& soon = candidates[fetched];
-          if (matters(soon)) part_of(soon).prefetch_vector(soon.place.position);
+          if (!matters(soon)) continue;
+          const RowAddress row = row_of(soon.address);
+          field(row.selection).prefetch_vector(row.position);
         }
         if (!matters(candidates[i])) {
           candidates[kept++] = candidates[i];
@@ -255,10 +279,11 @@ class Prober {
   }
 
   void score(const float* query, const Candidate& candidate) {
-    const Part& part = part_of(candidate);
-    const Distance distance = kernels().distance[size_t(model_.metric())][part.halves];
-    const float exact = distance(query, part.vector(candidate.place.position), part.dimension);
-    nearest_.offer({exact, candidate.place});
+    const RowAddress row = row_of(candidate.address);
+    const DenseField& dense = field(row.selection);
+    const Distance distance = kernels().distance[size_t(model_.metric())][dense.halves];
+    const float exact = distance(query, dense.vector(row.position), dense.dimension);
+    nearest_.offer({exact, row});
     rerank_rule_.observe(candidate.estimate, model_.estimate_of(exact, s_.lookup),
                          candidate.radius);
   }
@@ -285,10 +310,10 @@ ListRows::ListRows(const Probe& probe, const std::vector<Selection>& selections)
     : per_list(round_up(probe.model->lists(), kPanelWidth)) {
   for (const uint32_t number : probe.selections) {
     const Selection& selection = selections[number];
-    const Codes& codes = *selection.part->codes;
-    selected += selection.count, stored += codes.rows();
+    const Codes& codes = *selection.segment->dense.codes;
+    selected += selection.count, stored += codes.size();
     for (size_t list = 0; list < codes.lists(); list++) {
-      per_list[list] += selection.count_between(codes.start(list), codes.start(list + 1));
+      per_list[list] += selection.entries.count_between(codes.start(list), codes.start(list + 1));
     }
   }
 }

@@ -47,11 +47,11 @@ size_t Texts::rank(std::string_view key, bool inclusive, const Region* order) co
   return low;
 }
 
-std::vector<int64_t> Texts::find(const Texts& keys, const Region& order) const {
+std::vector<int64_t> Texts::find(const Texts& keys, const Region* order) const {
   std::vector<int64_t> positions(keys.size(), -1);
   for (size_t i = 0; i < keys.size(); i++) {
-    if (const size_t through = rank(keys[i], true, &order)) {
-      const uint32_t last = order.at<uint32_t>(through - 1);
+    if (const size_t through = rank(keys[i], true, order)) {
+      const uint32_t last = order ? order->at<uint32_t>(through - 1) : through - 1;
       if ((*this)[last] == keys[i]) positions[i] = last;
     }
   }

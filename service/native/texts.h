@@ -24,15 +24,15 @@ class Texts {
   // The positions in sorted order; equal strings keep theirs.
   std::vector<uint32_t> order() const;
 
-  // The places in `order` at which a new string begins.
+  // The ranks in `order` at which a new string begins.
   std::vector<uint32_t> run_starts(const Region& order) const;
 
   // How many strings are under `key`, or at most `key` if `inclusive`. With no `order`, the
   // column itself must be sorted.
   size_t rank(std::string_view key, bool inclusive, const Region* order) const;
 
-  // Per key, the position of the last string equal to it, or -1.
-  std::vector<int64_t> find(const Texts& keys, const Region& order) const;
+  // Per key, the position of the last string equal to it, or -1. `order` is as for rank().
+  std::vector<int64_t> find(const Texts& keys, const Region* order) const;
 
  private:
   uint64_t offset(size_t i) const {

@@ -29,13 +29,22 @@ class Texts:
     def order(self) -> Positions: ...
     def run_starts(self, order: Region, /) -> Positions: ...
     def rank(self, key: bytes, inclusive: bool, order: Region | None) -> int: ...
-    def find(self, keys: Texts, order: Region, /) -> Integers: ...
+    def find(self, keys: Texts, order: Region | None) -> Integers: ...
 
 class Codes:
-    def __init__(self, blocks: Region, starts: Sequence[int], record_bytes: int, /) -> None: ...
+    def __init__(
+        self,
+        blocks: Region,
+        starts: Sequence[int],
+        record_bytes: int,
+        entry_rows: Region | None,
+        row_entries: Region | None,
+    ) -> None: ...
     @staticmethod
     def pack(records: Bytes, starts: Sequence[int], /) -> Bytes: ...
-    def records(self, positions: Positions, /) -> Bytes: ...
+    def records(self, rows: Positions, /) -> tuple[Positions, Bytes]:
+        """The list and the record of each."""
+    def flip_entries(self, before: Region, after: Region, entry_bits: Bytes, /) -> None: ...
 
 class Assigner:
     def __init__(self, centres: Floats, bounds: Sequence[int], /) -> None: ...
@@ -75,11 +84,9 @@ class Model:
         /,
     ) -> None: ...
 
-class Part:
+class DenseField:
     def __init__(
         self,
-        ids: Texts,
-        metadata: Texts,
         vectors: Region | None,
         halves: bool,
         dimension: int,
@@ -87,8 +94,13 @@ class Part:
         codes: Codes | None,
     ) -> None: ...
 
+class SegmentView:
+    def __init__(self, ids: Texts, metadata: Texts, dense: DenseField, /) -> None: ...
+
 class Selection:
-    def __init__(self, part: Part, mask: Region | None, count: int) -> None: ...
+    def __init__(
+        self, segment: SegmentView, rows: Region | None, entries: Region | None, count: int
+    ) -> None: ...
 
 class Difficulty:
     def __init__(self, distance: float, crowding: float, /) -> None: ...
@@ -118,12 +130,12 @@ class Plan:
         /,
     ) -> None: ...
     def search(self, queries: Floats, left_out: Integers | None = None) -> Answers:
-        """`left_out` has a sorted row of places for each query, padded with -1."""
+        """`left_out` has some row addresses for each query, padded with -1."""
 
 class Answers:
     def __len__(self) -> int: ...
-    def places(self) -> Integers:
-        """[query][k]: the selection's number << 32 | the row's position; -1 past the last hit."""
+    def addresses(self) -> Integers:
+        """[query][k], with -1 past the last hit; see `search.answers`."""
     def distances(self, query: int, /) -> list[float]: ...
     def ids(self, query: int, /) -> list[str]: ...
     @overload
@@ -132,4 +144,4 @@ class Answers:
     def metadata(self, query: int, most_bytes: int, /) -> list[bytes] | None:
         """None if they add up to more."""
     def work(self) -> Array:
-        """[query][the fields of `search.assembly.Work`]."""
+        """[query][the fields of `search.answers.Work`]."""

@@ -1,5 +1,7 @@
 """The native module's objects, made from plain arrays."""
 
+from typing import NamedTuple
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -25,26 +27,44 @@ def _labels(count):
     return texts([b"%06d" % row for row in range(count)]), texts([b""] * count)
 
 
+class Part(NamedTuple):
+    view: _native.SegmentView
+    entry_rows: np.ndarray | None = None
+
+
 def plain_part(vectors):
-    halves = vectors.dtype == np.float16
-    labels = _labels(len(vectors))
-    return _native.Part(*labels, region(vectors), halves, vectors.shape[1], None, None)
+    dense = _native.DenseField(
+        region(vectors), vectors.dtype == np.float16, vectors.shape[1], None, None
+    )
+    return Part(_native.SegmentView(*_labels(len(vectors)), dense))
+
+
+def codes_of(lists, records, list_count):
+    """The rows' codes, and the row of each entry."""
+    rows = np.argsort(lists, kind="stable").astype(np.uint32)
+    starts = np.searchsorted(lists[rows], np.arange(list_count + 1)).tolist()
+    packed = region(_native.Codes.pack(records[rows], starts))
+    return _native.Codes(packed, starts, records.shape[1], region(rows), None), rows
 
 
 def coded_part(model, lists, records, vectors=None):
-    """The rows must be sorted by list."""
-    starts = np.searchsorted(lists, np.arange(model.lists + 1)).tolist()
-    codes = _native.Codes(region(_native.Codes.pack(records, starts)), starts, records.shape[1])
+    codes, entry_rows = codes_of(lists, records, model.lists)
     stored = None if vectors is None else region(vectors)
     halves = vectors is not None and vectors.dtype == np.float16
-    dimension = len(model.space.mean)
-    return _native.Part(*_labels(len(records)), stored, halves, dimension, model.native, codes)
+    dense = _native.DenseField(stored, halves, len(model.space.mean), model.native, codes)
+    return Part(_native.SegmentView(*_labels(len(records)), dense), entry_rows)
+
+
+def bits(flags):
+    return np.pad(np.packbits(flags, bitorder="little"), (0, _native.MASK_SLACK_BYTES))
 
 
 def selection(part, flags):
-    packed = np.packbits(flags, bitorder="little")
-    mask = None if flags.all() else region(np.pad(packed, (0, _native.MASK_SLACK_BYTES)))
-    return _native.Selection(part, mask, int(flags.sum()))
+    rows = entries = None
+    if not flags.all():
+        rows = region(bits(flags))
+        entries = None if part.entry_rows is None else region(bits(flags[part.entry_rows]))
+    return _native.Selection(part.view, rows, entries, int(flags.sum()))
 
 
 def search(metric, queries, k, selected, probes=(), left_out=None):
@@ -52,6 +72,6 @@ def search(metric, queries, k, selected, probes=(), left_out=None):
     plan = _native.Plan(_native.Metric[metric], queries.shape[1], k, [selected], list(probes))
     answers = plan.search(queries, left_out)
     return [
-        (places[places >= 0], np.array(answers.distances(query)))
-        for query, places in enumerate(answers.places())
+        (addresses[addresses >= 0], np.array(answers.distances(query)))
+        for query, addresses in enumerate(answers.addresses())
     ]

@@ -67,7 +67,7 @@ def probe_everything(model, rerank=0, finely=False):
 class Rows:
     def __init__(self, rng, model, sizes, codes=None):
         self.model, count = model, sum(sizes)
-        self.lists = np.repeat(np.arange(len(sizes)), sizes)
+        self.lists = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
         drawn = rng.integers(
             len(model.quantizer.codebooks), size=(count, model.quantizer.subquantizers)
         )
@@ -227,6 +227,20 @@ def test_reranking_every_row_is_exact_search(rng, metric, stored, sizes, share, 
     np.testing.assert_equal(reranked, exact)
 
 
+@settings(max_examples=15)
+@given(rng=generators, sizes=list_sizes, share=shares)
+def test_rows_that_are_left_out_are_not_scanned(rng, sizes, share):
+    model, count = make_model(rng, "l2", [2] * 7, 16, len(sizes)), sum(sizes)
+    part, flags = Rows(rng, model, sizes).part(), rng.random(count) < share
+    query, probes = draw_queries(rng, model, 1), probe_everything(model)
+    left_out = np.append(search("l2", query, 3, selection(part, flags), probes)[0][0], -1)
+    without = flags & ~np.isin(np.arange(count), left_out)
+    np.testing.assert_equal(
+        search("l2", query, 3, selection(part, flags), probes, left_out[None]),
+        search("l2", query, 3, selection(part, without), probes),
+    )
+
+
 @pytest.mark.parametrize("metric", ["l2", "dot"])
 @pytest.mark.parametrize("entries", [16, 256])
 def test_the_scan_reads_what_the_model_encodes(metric, entries):
@@ -250,6 +264,6 @@ def test_the_scan_reads_what_the_model_encodes(metric, entries):
     selected = selection(coded_part(model, lists, records), flags)
     estimated = search(metric, queries, 200, selected, probe_everything(model))
     exact = search(metric, queries, 200, selection(plain_part(vectors), flags))
-    for (places, estimates), (true_places, distances) in zip(estimated, exact, strict=True):
-        errors = estimates[np.argsort(places)] - distances[np.argsort(true_places)]
+    for (rows, estimates), (true_rows, distances) in zip(estimated, exact, strict=True):
+        errors = estimates[np.argsort(rows)] - distances[np.argsort(true_rows)]
         assert abs(errors).max() < 0.15 * distances.std()

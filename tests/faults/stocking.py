@@ -32,7 +32,7 @@ def contents(local, name=NAME):
     rows = {}
     for segment in {row.segment for row in listed}:
         at = np.array([row.position for row in listed if row.segment is segment], np.uint32)
-        columns = segment.best_vectors(at).round(5).tolist(), segment.metadata.get(at)
+        columns = segment.dense.best_vectors(at).round(5).tolist(), segment.metadata.get(at)
         rows |= zip(segment.ids.get(at), zip(*columns, strict=True), strict=True)
     assert len(rows) == len(listed) == snapshot.index.live_rows
     assert reading.find_rows(snapshot, list(rows)).keys() == rows.keys()

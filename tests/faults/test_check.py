@@ -17,7 +17,7 @@ from tests.faults.stocking import contents, stock
 from tests.support.damage import writable
 from tests.support.stepped import SteppedEngine
 
-DERIVED = {"by_id", "by_number", "term_rows", "term_starts", "terms.bytes", "terms.offsets"}
+DERIVED = {"by_id", "term_rows", "term_starts", "terms.bytes", "terms.offsets"}
 
 
 def arrays_in(data):

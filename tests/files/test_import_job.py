@@ -131,7 +131,7 @@ def test_rows_go_to_a_model_that_was_trained_meanwhile(local, vectors, keep_vect
     assert run(local, npy(vectors[400:500]), meanwhile=lambda: local.run("train")).result
     snapshot = local.snapshot()
     assert (snapshot.count, snapshot.index.unindexed) == (500, 0)
-    assert {p.segment.vectors is None for p in snapshot.pieces} == {keep_vectors == "none"}
+    assert {p.segment.dense.vectors is None for p in snapshot.pieces} == {keep_vectors == "none"}
     np.testing.assert_allclose(stored(local)["450"], vectors[450], atol=0.3)
     check_settles(local, stored(local))
 

@@ -9,33 +9,35 @@ from nearkin.search.filters import parse_filter
 from nearkin.search.matching import match_rows
 from nearkin.settings import Settings
 from nearkin.storage.container import serialize
-from nearkin.storage.draft import Draft
 from nearkin.storage.folder import Folder
-from nearkin.storage.postings import COMPLETE_MARK, TIME, Postings, add_terms
 from nearkin.storage.section import Section
-from nearkin.storage.segment import Segment
-from nearkin.storage.segment_files import open_segment, segment_contents
+from nearkin.storage.segments.builder import SegmentBuilder
+from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.postings import TIME, Postings, add_terms
+from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
 LIMITS = Settings()
 
 
-def draft_of(documents):
+def builder_of(documents):
     rows = np.arange(len(documents))
     ids = Texts.of([b"%d" % row for row in rows])
     metadata = Texts.of([encode_metadata(document, "metadata", LIMITS) for document in documents])
-    return Draft(1, ids, metadata, rows, np.ones((len(rows), 1), np.float32))
+    return SegmentBuilder.of(ids, metadata, np.ones((len(rows), 1), np.float32))
 
 
 def in_memory(documents):
-    return draft_of(documents).in_memory()
+    return builder_of(documents).in_memory()
 
 
 def from_files(documents, folder):
-    files, contents = Folder(folder), segment_contents("index", "segment", draft_of(documents))
-    for key, sections in contents.items():
+    files, stored = Folder(folder), SegmentDescriptor("index", "segment", DenseLayout(True, None))
+    contents = builder_of(documents).files(is_small=False).values()
+    for key, sections in zip(stored.keys, contents, strict=True):
         files.write(key, serialize(sections))
-    return open_segment(files, list(contents), 1, None)
+    return stored.open(files, 1, None)
 
 
 def as_first_released(documents):
@@ -50,10 +52,9 @@ def as_first_released(documents):
         add_terms(without_dotted(fields), parent, found := [])
         terms += [term for term in found if term[8:9] != TIME]
 
-    draft = draft_of(documents)
-    contents = draft.contents() | Postings.build(draft.metadata, add=add_old_terms).contents()
-    del contents[COMPLETE_MARK]
-    return Segment({name: Section(array) for name, array in contents.items()}, 1, None)
+    builder = builder_of(documents)
+    contents = builder.contents() | Postings.build(builder.metadata, add=add_old_terms).contents()
+    return Segment({name: Section(array) for name, array in contents.items()}, 1, None, 1)
 
 
 def matching_rows(segment, query):

@@ -12,7 +12,7 @@ from nearkin.indexes import lifecycle
 from nearkin.recent import CACHE_BUDGET, CacheBudget, Recent
 from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
-from nearkin.search.snapshot import Piece, RowSet
+from nearkin.search.selection import Piece, RowSet
 from tests.filters.segments import LIMITS, in_memory
 from tests.support.stepped import DIMENSION, SteppedEngine
 

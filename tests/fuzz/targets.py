@@ -21,11 +21,11 @@ from nearkin.quantize.training import train
 from nearkin.search.effort import Effort
 from nearkin.search.filters import parse_filter
 from nearkin.search.matching import match_rows
+from nearkin.search.selection import RowSet, Selection
 from nearkin.storage.container import parse, serialize
-from nearkin.storage.draft import Draft, Source, gather
 from nearkin.storage.model_file import StoredModel, read_model
-from nearkin.storage.postings import Postings
-from nearkin.storage.segment import Segment
+from nearkin.storage.segments.builder import SegmentBuilder, Source, merge_rows
+from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 from tests.api.helpers import npy
 from tests.filters import plain
@@ -72,9 +72,10 @@ def _stored():
     options = {"quantizer": "pq", "subquantizers": 4, "bits": 4, "lists": 3, "seed": 0}
     model = StoredModel("model", train(vectors, "l2", **options).model)
     ids, metadata = ([b"%d" % n for n in range(70)], [json.dumps(d).encode() for d in DOCUMENTS])
-    rows = Draft(8, Texts.of(ids), Texts.of(metadata * 14), np.arange(70), vectors[:70])
-    draft = gather([Source(rows.in_memory(), np.arange(70, dtype=np.uint32))], model)
-    segment = draft.contents() | Postings.build(draft.metadata).contents()
+    rows = SegmentBuilder.of(Texts.of(ids), Texts.of(metadata * 14), vectors[:70])
+    builder = merge_rows([Source(rows.in_memory(), np.arange(70, dtype=np.uint32))], model)
+    files = builder.files(is_small=False)
+    segment = files["rows"] | files["codes"] | builder.contents()
     return {"model": model_arrays(model.model), "segment": segment}
 
 
@@ -84,7 +85,10 @@ def _use(model_file, segment_file):
     )
     model = StoredModel("model", read_model(model_sections))
     segment, everything = Segment(sections, 8, model), np.arange(70, dtype=np.uint32)
-    selections, found = [_native.Selection(segment.native, None, 70)], []
+    selections, found = (
+        [Selection(segment, RowSet.at(70, everything[1:])).native(is_probed=True)],
+        [],
+    )
     probe = _native.Probe(model.model.native, [0], Effort(0.05, 0.05, least_lists=2).native())
     for probes in ([], [probe]):
         plan = _native.Plan(_native.Metric.l2, 8, 10, selections, probes)
@@ -93,7 +97,7 @@ def _use(model_file, segment_file):
     found += [match_rows(parse_filter(text, LIMITS).root, segment).tolist() for text in FILTERS]
     found += [segment.find_ids(Texts.of([b"7", b"x"])), segment.find_numbers(np.arange(5))]
     found += [
-        model.model.decode(*segment.coded(everything)),
+        model.model.decode(*segment.dense.coded(everything)),
         segment.ids.take(everything).lengths(),
     ]
     return [np.asarray(part).tolist() for part in found]

@@ -304,7 +304,7 @@ class StoreMachine(RuleBasedStateMachine):
             "dead rows in a segment": any(p.live.count < len(p.segment) for p in stored),
             "joined log entries": any(piece.entry is None for piece in tail),
             "codes and a tail": snapshot.model and stored and tail,
-            "codes in the log": any(piece.segment.model for piece in tail),
+            "codes in the log": any(piece.segment.dense.model for piece in tail),
             "two models": len(snapshot.models) > 1,
         }
         self.reached.update(name for name, holds in states.items() if holds)

@@ -49,11 +49,11 @@ class Oracle(dict[bytes, Expected]):
         for segment in {row.segment for row in found.values()}:
             here = {key: row.position for key, row in found.items() if row.segment is segment}
             positions = np.array(list(here.values()), np.uint32)
-            rows, vectors = [self[key] for key in here], segment.best_vectors(positions)
+            rows, vectors = [self[key] for key in here], segment.dense.best_vectors(positions)
             documents = map(decode_metadata, segment.metadata.get(positions))
             assert list(documents) == [row.metadata for row in rows]
             sent = np.array([row.vector for row in rows])
-            if segment.vectors is not None:
+            if segment.dense.vectors is not None:
                 assert np.array_equal(vectors, sent)
                 continue
             assert snapshot.index.keep_vectors == "none"

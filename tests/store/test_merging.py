@@ -105,6 +105,9 @@ def test_a_training_counts_the_codes_that_it_will_write(open_local, vectors):
     stock(local, vectors)
     local.run("compact")
     [piece] = local.snapshot().pieces
-    model, limit = piece.segment.model, SegmentLimit(10**12, 4 * piece.segment.dimension, 10**6)
+    model, limit = (
+        piece.segment.dense.model,
+        SegmentLimit(10**12, 4 * piece.segment.dense.dimension, 10**6),
+    )
     codes = limit.share_once_encoded(piece, model) - limit.share_once_encoded(piece, None)
     assert codes == pytest.approx(piece.live.count * model.model.record_bytes / 10**6)

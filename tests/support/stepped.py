@@ -18,7 +18,8 @@ from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage.model_file import model_key
-from nearkin.storage.segment_files import segment_keys
+from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 NAME = "rows"
 DIMENSION = 8
@@ -147,5 +148,6 @@ class SteppedEngine(Engine):
             for row in connection.execute(select(tables.models)):
                 keys.append(model_key(row.index_id, row.id))
             for row in connection.execute(select(tables.segments)):
-                keys += segment_keys(row.index_id, row.id, row.has_vectors, bool(row.model_id))
+                dense = DenseLayout(row.has_vectors, row.model_id)
+                keys += SegmentDescriptor(row.index_id, row.id, dense).keys
         return set(keys)

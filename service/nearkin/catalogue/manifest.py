@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Table, delete, func, insert, select
 
 from nearkin.catalogue.tables import indexes, models, samples, segments
+from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import model_key
-from nearkin.storage.segment_files import segment_keys
+from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class SegmentSummary:
     live_rows: int
     bytes: int
     created_at: float = 0  # 0 until an edit has added it
+    format_version: int = FORMAT_VERSION
 
     @property
     def dead_rows(self) -> int:
@@ -30,8 +33,11 @@ class SegmentSummary:
     def live_bytes(self) -> int:
         return self.bytes * self.live_rows // self.rows
 
+    def descriptor(self, index_id: str) -> SegmentDescriptor:
+        return SegmentDescriptor(index_id, self.id, DenseLayout(self.has_vectors, self.model_id))
+
     def files(self, index_id: str) -> list[str]:
-        return segment_keys(index_id, self.id, self.has_vectors, self.model_id is not None)
+        return self.descriptor(index_id).keys
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ segments = Table(
     _required("bytes", BigInteger),
     _required("created_at", Double),
     Column("live", LargeBinary),  # a deflated bit per row; null while all are live
+    Column("format_version", Integer, nullable=False, server_default="1"),  # of its files
 )
 
 models = Table(

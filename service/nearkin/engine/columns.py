@@ -62,7 +62,7 @@ def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> 
     elif fields:
         columns.metadata = (row.metadata() for row in rows)
     if asked.include_vector:
-        approximate = (not row.segment.is_lossless for row in rows)
+        approximate = (not row.segment.dense.is_lossless for row in rows)
         columns.vectors = map(StoredVector, vectors_of(rows), approximate)
     return columns
 

@@ -22,7 +22,7 @@ from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
-from nearkin.search.assembly import Answers
+from nearkin.search.answers import Answers
 from nearkin.search.plan import STRETCH_QUERIES, Plan, SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -162,7 +162,7 @@ class Search:
             counts = int(lists), int(scanned), int(reranked), int(exactly)
             explanation = Explanation(plan.method, plan.matching, *counts, 1000 * seconds)
         if stored is None or asked.include_vector:
-            rows = rows_at(plan.segments, answers.places()[number, : len(ids)])
+            rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])
             return Hits(read_columns(rows, asked), distances, explanation)
         if isinstance(fields, list):
             stored = list(only_fields(stored, fields))

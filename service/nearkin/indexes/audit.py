@@ -183,7 +183,7 @@ def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
             exact = make_plan(snapshot, SearchOptions(CALIBRATED_KS[-1], condition, exact=True))
             for some in stretches(len(vectors) if exact.matching else 0, _BATCH_QUERIES):
                 batch = np.stack(vectors[some])
-                yield _Batch(condition, batch, exact.searcher.search(batch).places())
+                yield _Batch(condition, batch, exact.searcher.search(batch).addresses())
 
 
 def _measure(
@@ -194,7 +194,9 @@ def _measure(
     recalls = defaultdict(list)
     for condition, queries, truth in _for_one_pass(batches):
         for k in CALIBRATED_KS:
-            found = make_plan(trial, SearchOptions(k, condition)).searcher.search(queries).places()
+            found = (
+                make_plan(trial, SearchOptions(k, condition)).searcher.search(queries).addresses()
+            )
             recalls[k, condition is not None].append(recalls_of(found, truth[:, :k]))
     return {kind: np.concatenate(parts) for kind, parts in recalls.items()}
 

@@ -13,20 +13,21 @@ from nearkin.catalogue.manifest import read_models, read_segments
 from nearkin.errors import Damaged
 from nearkin.index_record import IndexRecord
 from nearkin.search.effort import Calibration
-from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.search.executor import Executor
+from nearkin.search.selection import Piece, RowSet
+from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import parse, serialize
-from nearkin.storage.draft import Source, gather
-from nearkin.storage.host import Outline, SegmentHost
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.section import Section
-from nearkin.storage.segment import Segment
+from nearkin.storage.segments.builder import Source, merge_rows
+from nearkin.storage.segments.segment import Segment
 
 # Small writes are joined up to this size, so that a search meets few pieces in the tail.
 _JOINED_BYTES = 2**20
 
 
 def catch_up(
-    connection: Connection, host: SegmentHost, index: IndexRecord, known: Snapshot | None
+    connection: Connection, executor: Executor, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
     """The connection must see the state in which `index` was read."""
     if known and known.index.version >= index.version:
@@ -35,7 +36,7 @@ def catch_up(
     if known and known.index.layout == index.layout:
         base, after = replace(known, index=index), known.index.version
     else:
-        base, after = _read_layout(connection, host, index, known), index.flushed_through
+        base, after = _read_layout(connection, executor, index, known), index.flushed_through
 
     parsed = {p.entry: p.segment for p in held if p.entry and p.entry > after}
     added, tombstones = [], [np.empty(0, np.int64)]
@@ -71,7 +72,7 @@ def apply_entries(
 def _should_join(older: Piece, newer: Piece) -> bool:
     return (
         older.segment_id is None
-        and older.segment.model is newer.segment.model
+        and older.segment.dense.model is newer.segment.dense.model
         and len(older.segment) <= 2 * len(newer.segment)
         and older.segment.nbytes + newer.segment.nbytes <= _JOINED_BYTES
     )
@@ -80,24 +81,24 @@ def _should_join(older: Piece, newer: Piece) -> bool:
 def _join(pieces: list[Piece]) -> Piece:
     """Dead rows stay: a flush that is under way learns from them which of its rows have died."""
     everything = [Source(p.segment, np.arange(len(p.segment), dtype=np.uint32)) for p in pieces]
-    segment = gather(everything, pieces[0].segment.model).in_memory()
+    segment = merge_rows(everything, pieces[0].segment.dense.model).in_memory()
     dead = np.concatenate([piece.dead_numbers() for piece in pieces])
     return Piece(segment, RowSet.full(len(segment))).after(dead)
 
 
 def _read_layout(
-    connection: Connection, host: SegmentHost, index: IndexRecord, known: Snapshot | None
+    connection: Connection, executor: Executor, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
     models, calibrations = {}, {}
     for row in read_models(connection, index.id):
         calibrations[row.id] = Calibration.decode(row.calibration, row.calibrated_at_changes)
         models[row.id] = (known and known.models.get(row.id)) or StoredModel(
-            row.id, read_model(host.files.open(model_key(index.id, row.id)))
+            row.id, read_model(executor.files.open(model_key(index.id, row.id)))
         )
 
     held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
     rows = read_segments(connection, index.id)
-    host.require_room(sum(row.bytes for row in rows), f"the index {index.name}")
+    executor.require_room(sum(row.bytes for row in rows), f"the index {index.name}")
     pieces = []
     for record in rows:
         live = unpack_live(record.rows, record.live)
@@ -105,10 +106,9 @@ def _read_layout(
             pieces.append(replace(held[record.id], live=live))
             continue
         model = models[record.model_id] if record.model_id else None
-        segment = host.open(Outline(index, record.id, record.has_vectors, model), record.bytes)
+        segment = executor.open(index, record.descriptor(index.id), model, record.bytes)
         pieces.append(Piece(segment, live, record.id))
-    host.keep_together([piece.segment for piece in pieces])
-    return Snapshot(index, tuple(pieces), models, calibrations)
+    return Snapshot(executor, index, tuple(executor.spread(pieces)), models, calibrations)
 
 
 def pack_tombstones(numbers: Integers) -> bytes:

@@ -10,9 +10,11 @@ import numpy as np
 
 from nearkin.arrays import Floats, Integers, Positions, stretches
 from nearkin.errors import NotFound
+from nearkin.search.answers import RowAddresses
 from nearkin.search.filters import Filter
-from nearkin.search.snapshot import RowSet, Snapshot
-from nearkin.storage.segment import Segment
+from nearkin.search.selection import RowSet
+from nearkin.search.snapshot import Snapshot
+from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
 
@@ -35,22 +37,22 @@ class Row(NamedTuple):
 def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
     """Each row's vector. Many are read at once, since a segment may be on another machine."""
     for part in stretches(len(rows), 256):
-        places: defaultdict[Segment, list[int]] = defaultdict(list)
-        for place in range(part.start, part.stop):
-            places[rows[place].segment].append(place)
+        indices: defaultdict[Segment, list[int]] = defaultdict(list)
+        for index in range(part.start, part.stop):
+            indices[rows[index].segment].append(index)
         found: dict[int, Floats] = {}
-        for segment, some in places.items():
-            positions = np.array([rows[place].position for place in some], np.uint32)
-            found.update(zip(some, segment.best_vectors(positions), strict=True))
-        yield from (found[place] for place in sorted(found))
+        for segment, some in indices.items():
+            positions = np.array([rows[index].position for index in some], np.uint32)
+            found.update(zip(some, segment.dense.best_vectors(positions), strict=True))
+        yield from (found[index] for index in sorted(found))
 
 
 def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
     """The rows with these ids, in this order, each once. Unknown ids are left out."""
     found = {}
-    for segment, places, positions in snapshot.locate(Texts.of(ids)):
-        for place, position in zip(places.tolist(), positions.tolist(), strict=True):
-            found[ids[place]] = Row(segment, position)
+    for segment, indices, positions in snapshot.locate(Texts.of(ids)):
+        for index, position in zip(indices.tolist(), positions.tolist(), strict=True):
+            found[ids[index]] = Row(segment, position)
     return {row_id: found[row_id] for row_id in ids if row_id in found}
 
 
@@ -63,10 +65,9 @@ def stored_queries(snapshot: Snapshot, ids: Sequence[bytes]) -> Floats:
     return np.fromiter(vectors_of([rows[row_id] for row_id in ids]), vector, len(ids))
 
 
-def rows_at(segments: Sequence[Segment], places: Integers) -> list[Row]:
-    return [
-        Row(segments[place >> 32], place & 0xFFFFFFFF) for place in places.tolist() if place >= 0
-    ]
+def rows_at(segments: Sequence[Segment], addresses: Integers) -> list[Row]:
+    selections, positions = RowAddresses.unpack(addresses[addresses >= 0])
+    return list(map(Row, (segments[number] for number in selections), positions.tolist()))
 
 
 def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:

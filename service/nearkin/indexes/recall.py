@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_stretches
 from nearkin.errors import Invalid
-from nearkin.search.assembly import Answers, Searcher
+from nearkin.search.answers import Answers, Searcher
 from nearkin.search.ground_truth import (
     MOST_COPIES,
     draw_stored_queries,
@@ -60,27 +60,27 @@ def measure_recall(
         nothing = "no row matches the filter" if snapshot.count else "the index has no rows"
         raise Invalid(f"{nothing}, so there is no recall to measure")
     if queries is None:
-        queries, places = _draw_queries(snapshot, most_queries)
+        queries, addresses = _draw_queries(snapshot, most_queries)
         wider = searcher(exact._replace(k=max(exact.k, 100) + MOST_COPIES))
-        left_out, nearest = true_neighbours(wider, queries, places, snapshot.index.metric)
+        left_out, nearest = true_neighbours(wider, queries, addresses, snapshot.index.metric)
         truth = nearest[:, : exact.k]
     else:
         left_out = np.empty((len(queries), 0), np.int64)
-        truth = _places(searcher(exact), queries, left_out)
-    recalls = recalls_of(_places(searcher(options), queries, left_out), truth)
+        truth = _addresses(searcher(exact), queries, left_out)
+    recalls = recalls_of(_addresses(searcher(options), queries, left_out), truth)
     return Measured(float(recalls.mean()), standard_error(recalls, options.k), len(queries))
 
 
 def _draw_queries(snapshot: Snapshot, count: int) -> tuple[Floats, Integers]:
     if pieces := [piece for piece in snapshot.pieces if piece.live.count]:
-        queries, places = draw_stored_queries(pieces, count, np.random.default_rng())
+        queries, addresses = draw_stored_queries(pieces, count, np.random.default_rng())
         if len(queries):
-            return queries, places
+            return queries, addresses
     raise Invalid("the index has too few rows to draw queries from; send queries, or add rows")
 
 
-def _places(searcher: Searcher, queries: Floats, left_out: Integers) -> Integers:
+def _addresses(searcher: Searcher, queries: Floats, left_out: Integers) -> Integers:
     def search(part: slice) -> Integers:
-        return searcher.search(queries[part], left_out[part]).places()
+        return searcher.search(queries[part], left_out[part]).addresses()
 
     return np.concatenate(map_stretches(search, len(queries), 32, 512))

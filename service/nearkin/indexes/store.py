@@ -21,39 +21,39 @@ from nearkin.catalogue.indexes import (
 from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up
+from nearkin.search.executor import Executor
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.cache import CacheFull
 from nearkin.storage.files import Files, MissingFile
 from nearkin.storage.folder import Folder
-from nearkin.storage.host import SegmentHost
 from nearkin.storage.privacy import close_data_folder
 
 
-def _open_host(settings: Settings) -> SegmentHost:
+def _open_executor(settings: Settings) -> Executor:
     """obstore and Ray are loaded only where they are used."""
     url = settings.database_url.get_secret_value() if settings.database_url else ""
     if not settings.storage_url:
         if settings.ray_address:
             raise Misconfigured("NEARKIN_RAY_ADDRESS needs NEARKIN_STORAGE_URL, to share the files")
-        return SegmentHost(Folder(settings.data_dir))
+        return Executor(Folder(settings.data_dir))
     if not url.startswith("postgres"):
         raise Misconfigured("NEARKIN_STORAGE_URL needs a Postgres database in NEARKIN_DATABASE_URL")
     from nearkin.storage.bucket import Bucket
 
     bucket = Bucket(settings.storage_url, settings.data_dir, settings.max_cache_bytes)
     if not settings.ray_address:
-        return SegmentHost(bucket)
+        return Executor(bucket)
     if not find_spec("ray"):
         raise Misconfigured("NEARKIN_RAY_ADDRESS needs Ray; install Nearkin with its extra, [ray]")
-    from nearkin.shards.host import RayHost
+    from nearkin.shards.executor import RayExecutor
 
-    return RayHost(bucket, settings.ray_address)
+    return RayExecutor(bucket, settings.ray_address)
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.host = settings, _open_host(settings)
+        self.settings, self.executor = settings, _open_executor(settings)
         self._snapshots: dict[str, Snapshot] = {}
         # After a failover that lost writes, their versions are given to other writes.
         self.database = open_database(settings, self.files, on_restart=self._snapshots.clear)
@@ -62,7 +62,7 @@ class Store:
 
     @property
     def files(self) -> Files:
-        return self.host.files
+        return self.executor.files
 
     def pair(self, connection: Connection) -> None:
         """Takes the database and the files for one store, and closes it to other users."""
@@ -138,14 +138,14 @@ class Store:
 
     def read_back(self, connection: Connection, index_id: str, known: Snapshot | None) -> Snapshot:
         """Loads the segments of an edit before it commits, and recounts the unindexed rows."""
-        after = catch_up(connection, self.host, read_index(connection, index_id), known)
+        after = catch_up(connection, self.executor, read_index(connection, index_id), known)
         save_unindexed(connection, index_id, after.unindexed)
         return after
 
     def _catch_up(
         self, connection: Connection, index: IndexRecord, known: Snapshot | None
     ) -> Snapshot:
-        snapshot = catch_up(connection, self.host, index, known)
+        snapshot = catch_up(connection, self.executor, index, known)
         if snapshot.count != snapshot.index.live_rows:
             raise Damaged(
                 f"the catalogue's entry for {index.name} is damaged: it counts {index.live_rows} "

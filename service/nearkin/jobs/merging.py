@@ -1,4 +1,4 @@
-"""Which segments to rewrite: to merge them, to drop deleted rows, or to bring codes up to date."""
+"""Which segments to rewrite: to merge them, to drop deleted rows, or to bring them up to date."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,8 @@ from nearkin.catalogue import Connection
 from nearkin.catalogue.manifest import SegmentSummary, read_summaries
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
-from nearkin.search.snapshot import Piece
+from nearkin.search.selection import Piece
+from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import StoredModel
 
 # A segment absorbs the smaller ones once they add up to an eighth of it. Sizes then grow
@@ -47,9 +48,9 @@ class SegmentLimit:
 
     def share_once_encoded(self, piece: Piece, model: StoredModel | None) -> float:
         segment, rows = piece.segment, piece.live.count
-        old, new = (m.model.record_bytes if m else 0 for m in (segment.model, model))
+        old, new = (m.model.record_bytes if m else 0 for m in (segment.dense.model, model))
         size = segment.nbytes * rows // len(segment) + (new - old) * rows
-        return self._share(size, 0 if segment.vectors is None else rows)
+        return self._share(size, 0 if segment.dense.vectors is None else rows)
 
     def _share(self, size: int, vectors: int) -> float:
         beside_vectors = size - vectors * self.vector_bytes
@@ -95,6 +96,7 @@ def choose_merges(
                 must_erase = thorough or summary.created_at <= erase_through
                 most_dead = 0 if must_erase else MOST_DEAD_SHARE * summary.rows
                 is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
+                is_outdated |= summary.format_version < FORMAT_VERSION
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (place and is_caught_up):

@@ -21,10 +21,12 @@ from nearkin.indexes.loading import pack_live
 from nearkin.jobs.context import Run
 from nearkin.jobs.drift import with_new_rows
 from nearkin.jobs.merging import OVERSIZED, SegmentLimit
-from nearkin.search.snapshot import Piece, RowSet, Snapshot
-from nearkin.storage.draft import Source
-from nearkin.storage.host import Outline
+from nearkin.search.selection import Piece, RowSet
+from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segments.builder import Source
+from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 
 class Superseded(Exception):
@@ -33,7 +35,8 @@ class Superseded(Exception):
 
 def destination(snapshot: Snapshot, piece: Piece) -> StoredModel | None:
     """The model that a piece's rows go to. Rows without vectors stay with the one they have."""
-    return piece.segment.model if piece.segment.vectors is None else snapshot.model
+    dense = piece.segment.dense
+    return dense.model if dense.vectors is None else snapshot.model
 
 
 @dataclass
@@ -60,7 +63,7 @@ class Rebuild:
         progress: Callable[[int], None] = lambda encoded_rows: None,
     ) -> None:
         """Writes the live rows as a segment. `with_vectors` writes even those that will go."""
-        store = self.run.store
+        store, index = self.run.store, self.base.index
         self.inputs += pieces
         if not (sources := [piece.source() for piece in pieces if piece.live.count]):
             return
@@ -71,14 +74,15 @@ class Rebuild:
                 self._encoded_error += error
                 progress(self._encoded_rows)
 
-        can_have_vectors = all(source.segment.vectors is not None for source in sources)
+        can_have_vectors = all(source.segment.dense.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
         share = sum(self.limit.share_once_encoded(piece, model) for piece in pieces)
+        dense = DenseLayout(has_vectors, model.id if model else None)
         for part in _split(pieces, sources, share):
-            outline = Outline(self.base.index, new_id(), has_vectors, model)
-            with staging(store.database, store.files, outline.keys, self.run.job.id):
-                segment = store.host.build(outline, part, note_encoded)
-            self.outputs.append(Piece(segment, RowSet.full(len(segment)), outline.id))
+            output = SegmentDescriptor(index.id, new_id(), dense)
+            with staging(store.database, store.files, output.keys, self.run.job.id):
+                segment = store.executor.build(index, output, model, part, note_encoded)
+            self.outputs.append(Piece(segment, RowSet.full(len(segment)), output.id))
 
     def _keeps_vectors(self, model: StoredModel | None) -> bool:
         return model is None or self.base.index.keep_vectors != "none"
@@ -118,11 +122,12 @@ class Rebuild:
 
     def _record(self, piece: Piece) -> SegmentRecord:
         assert piece.segment_id
-        segment, has_vectors = piece.segment, self._keeps_vectors(piece.segment.model)
-        unkept = segment.vectors.nbytes if segment.vectors is not None and not has_vectors else 0
+        segment, dense = piece.segment, piece.segment.dense
+        has_vectors = self._keeps_vectors(dense.model)
+        unkept = dense.vectors.nbytes if dense.vectors is not None and not has_vectors else 0
         return SegmentRecord(
             id=piece.segment_id,
-            model_id=segment.model.id if segment.model else None,
+            model_id=dense.layout.model_id,
             has_vectors=has_vectors,
             rows=len(segment),
             live_rows=piece.live.count,

@@ -107,7 +107,7 @@ def _check_rows(snapshot: Snapshot) -> None:
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
     ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
     distinct_ids = len(ids.native.run_starts(Section(ids.native.order()).region))
-    vectors = [segment.vectors for segment, _ in sources if segment.vectors is not None]
+    vectors = [segment.dense.vectors for segment, _ in sources if segment.dense.vectors is not None]
     rules = {
         "an id is live twice": distinct_ids == len(ids),
         "a row's number is used twice": len(np.unique(numbers)) == len(numbers),

@@ -27,11 +27,13 @@ from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import pack_live, unpack_live
 from nearkin.indexes.store import Store
 from nearkin.quantize.options import TrainingOptions
-from nearkin.search.snapshot import Piece, RowSet
-from nearkin.storage.draft import gather
+from nearkin.search.selection import Piece, RowSet
+from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import StoredModel, model_key, read_model
-from nearkin.storage.segment import Segment
-from nearkin.storage.segment_files import open_segment, segment_contents, segment_keys
+from nearkin.storage.segments.builder import merge_rows
+from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.segment import Segment
 
 
 class _Rewritten(NamedTuple):
@@ -91,20 +93,24 @@ def _rewrite(
     files, model, has_vectors = store.files, None, summary.has_vectors
     if model_id:
         model = StoredModel(model_id, read_model(files.open(model_key(index.id, model_id))))
-    sources = segment_keys(index.id, summary.id, has_vectors, has_codes=not has_vectors)
-    old = open_segment(files, sources, index.dimension, None if has_vectors else model)
-    draft, copy_id = gather([Piece(old, RowSet.full(len(old))).source()], model), new_id()
-    contents = segment_contents(index.id, copy_id, draft)
-    stage_files(store.database, files, contents, job_id=None)
-    new = open_segment(files, list(contents), index.dimension, model)
-    return _Rewritten(summary.id, old, copy_id, new)
+    underived = DenseLayout(has_vectors, None if has_vectors else model_id)
+    source = SegmentDescriptor(index.id, summary.id, underived)
+    old = source.open(files, index.dimension, None if has_vectors else model)
+    builder = merge_rows([Piece(old, RowSet.full(len(old))).source()], model)
+    copy = SegmentDescriptor(index.id, new_id(), DenseLayout(has_vectors, model_id))
+    stage_files(store.database, files, copy.contents(index, builder), job_id=None)
+    return _Rewritten(summary.id, old, copy.id, copy.open(files, index.dimension, model))
 
 
 def _successor(record: SegmentRecord, segment: _Rewritten) -> SegmentRecord:
     """Keeps the dead rows, and so the age. Logged tombstones go by number, and still hold."""
     dead = Piece(segment.old, unpack_live(record.rows, record.live)).dead_numbers()
     live = pack_live(Piece(segment.new, RowSet.full(record.rows)).after(dead).live)
-    model_id = segment.new.model.id if segment.new.model else None
     return replace(
-        record, id=segment.new_id, model_id=model_id, bytes=segment.new.nbytes, live=live
+        record,
+        id=segment.new_id,
+        model_id=segment.new.dense.layout.model_id,
+        bytes=segment.new.nbytes,
+        format_version=FORMAT_VERSION,
+        live=live,
     )

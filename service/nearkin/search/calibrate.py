@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nearkin.arrays import Array, Metric
-from nearkin.search.assembly import HeldElsewhere
 from nearkin.search.effort import (
     CALIBRATED_KS,
     DEFAULT_TARGET_RECALL,
@@ -17,8 +16,9 @@ from nearkin.search.effort import (
     Difficulty,
     Effort,
 )
+from nearkin.search.executor import Executor
 from nearkin.search.ground_truth import GroundTruth, standard_error
-from nearkin.search.snapshot import Piece
+from nearkin.search.selection import Piece
 
 # A query's recall varies less the larger k is, so fewer queries measure it as well.
 QUERIES = {1: 2500, 10: 2500, 100: 500}
@@ -34,6 +34,7 @@ _JUDGED_QUERIES = 500
 
 
 def calibrate(
+    executor: Executor,
     metric: Metric,
     pieces: Sequence[Piece],
     progress: Callable[[float], None],
@@ -42,9 +43,8 @@ def calibrate(
     """`codes_only` also measures the recall that will be left once the vectors have gone."""
     # Each machine of several finds k rows of its own, so together they need less effort than one.
     # What is measured must still hold when machines are lost, down to the last.
-    if isinstance(first := pieces[0].segment, HeldElsewhere):
-        pieces = first.one_machines_share(pieces)
-    truth, curves = GroundTruth(metric, pieces, max(QUERIES.values())), {}
+    share = executor.one_machines_share(pieces)
+    truth, curves = GroundTruth(executor, metric, share, max(QUERIES.values())), {}
     for done, k in enumerate(CALIBRATED_KS, 1):
         progress(done / (1 + len(CALIBRATED_KS)))
         curves[k] = sweep(truth, k)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from nearkin.arrays import Array, Floats, Integers, Metric, stretches
 from nearkin.cores import map_stretches
 from nearkin.quantize.holdout import distinct, is_held_out
-from nearkin.search.assembly import Chosen, Searcher, Work, assemble
+from nearkin.search.answers import RowAddresses, Searcher, Work
 from nearkin.search.effort import CALIBRATED_KS, Effort
-from nearkin.search.snapshot import Piece
+from nearkin.search.executor import Executor, Retrieval
+from nearkin.search.selection import Piece, Selection
 
 MOST_COPIES = 100
 # A copy's squared distance is under this share of that of the furthest neighbour found.
@@ -31,7 +31,7 @@ class RecallResult(NamedTuple):
 
 
 def recalls_of(found: Integers, truth: Integers) -> Array:
-    """Per query, the share of its true places that were found. Both are padded with -1."""
+    """Per query, the share of its true addresses that were found. Both are padded with -1."""
     merged = np.sort(np.hstack([found, truth]), axis=1)
     shared = ((merged[:, 1:] == merged[:, :-1]) & (merged[:, 1:] >= 0)).sum(1)
     wanted = (truth >= 0).sum(1)
@@ -46,26 +46,28 @@ def standard_error(recalls: Array, k: int) -> float:
 def draw_stored_queries(
     pieces: Sequence[Piece], count: int, rng: np.random.Generator
 ) -> tuple[Floats, Integers]:
-    """Up to `count` distinct live rows that no model was trained on, and their places.
+    """Up to `count` distinct live rows that no model was trained on, and their addresses.
 
     A vector counts once however often it is stored, or a placeholder would outvote the real rows.
     """
     ends = np.cumsum([piece.live.count for piece in pieces])
     drawn = rng.choice(ends[-1], min(ends[-1], 10 * count), replace=False)
     owners = np.searchsorted(ends, drawn, "right")
-    has_model = any(piece.segment.model for piece in pieces)
-    vectors, places = [], []
+    has_model = any(piece.segment.dense.model for piece in pieces)
+    vectors, addresses = [], []
     for number, piece in enumerate(pieces):
         ranks = drawn[owners == number] - (ends[number] - piece.live.count)
         positions = piece.live.positions()[ranks]
         for part in stretches(len(positions), 1024):
-            rows = piece.segment.best_vectors(positions[part])
+            rows = piece.segment.dense.best_vectors(positions[part])
             unseen = is_held_out(rows) | (not has_model)
             vectors.append(rows[unseen])
-            places.append(number << 32 | positions[part][unseen].astype(np.int64))
-    all_vectors, all_places = np.concatenate(vectors), np.concatenate(places)
+            addresses.append(
+                RowAddresses(np.full(len(rows), number), positions[part]).pack()[unseen]
+            )
+    all_vectors, all_addresses = np.concatenate(vectors), np.concatenate(addresses)
     kept = rng.permutation(distinct(all_vectors))[:count]
-    return all_vectors[kept], all_places[kept]
+    return all_vectors[kept], all_addresses[kept]
 
 
 def _in_parts(compute: Callable[[slice], tuple[Array, Array]], count: int) -> tuple[Array, Array]:
@@ -74,28 +76,28 @@ def _in_parts(compute: Callable[[slice], tuple[Array, Array]], count: int) -> tu
 
 
 def true_neighbours(
-    exact: Searcher, queries: Floats, own_places: Integers, metric: Metric
+    exact: Searcher, queries: Floats, own_addresses: Integers, metric: Metric
 ) -> tuple[Integers, Integers]:
-    """For queries that are stored rows: the places to leave out, and the nearest of the others.
+    """For queries that are stored rows: the addresses to leave out, and the nearest of the others.
 
     A new query finds no copy of itself, so a stored one must not either. It leaves out rows that
     are far nearer than its other neighbours. The plan's k must have MOST_COPIES to spare.
     """
 
     def sift(part: slice) -> tuple[Integers, Integers]:
-        answers = exact.search(queries[part], own_places[part, None])
-        places = answers.places()
-        left_out = np.full((len(places), 1 + MOST_COPIES), -1)
-        left_out[:, 0] = own_places[part]
-        nearest = np.full((len(places), places.shape[1] - MOST_COPIES), -1)
+        answers = exact.search(queries[part], own_addresses[part, None])
+        addresses = answers.addresses()
+        left_out = np.full((len(addresses), 1 + MOST_COPIES), -1)
+        left_out[:, 0] = own_addresses[part]
+        nearest = np.full((len(addresses), addresses.shape[1] - MOST_COPIES), -1)
         for row, query in enumerate(queries[part]):
             gaps = np.array(answers.distances(row))
             gaps = gaps + float(query @ query) if metric == "dot" else gaps
             gaps = gaps**2 if metric == "l2" else gaps
             copies = np.flatnonzero(abs(gaps) < _COPY_GAP * gaps.max(initial=0))[:MOST_COPIES]
-            left_out[row, 1 : 1 + len(copies)] = places[row, copies]
-            nearest[row] = np.delete(places[row], copies)[: nearest.shape[1]]
-        return np.sort(left_out), nearest
+            left_out[row, 1 : 1 + len(copies)] = addresses[row, copies]
+            nearest[row] = np.delete(addresses[row], copies)[: nearest.shape[1]]
+        return left_out, nearest
 
     return _in_parts(sift, len(queries))
 
@@ -106,31 +108,38 @@ class GroundTruth:
     Requires pieces that all have vectors, and codes from one model.
     """
 
-    def __init__(self, metric: Metric, pieces: Sequence[Piece], count: int) -> None:
-        stored = pieces[0].segment.model
+    def __init__(
+        self, executor: Executor, metric: Metric, pieces: Sequence[Piece], count: int
+    ) -> None:
+        stored = pieces[0].segment.dense.model
         assert stored
         self._stored, self.rows = stored, sum(piece.live.count for piece in pieces)
-        self.queries, own_places = draw_stored_queries(pieces, count, np.random.default_rng(0))
-        chosen = [Chosen(piece, piece.live) for piece in pieces]
-        self._plan = partial(assemble, metric, self.queries.shape[1], chosen=chosen)
-        exact = self._plan(CALIBRATED_KS[-1] + MOST_COPIES, efforts={})
-        self._left_out, self._truth = true_neighbours(exact, self.queries, own_places, metric)
+        self.queries, own_addresses = draw_stored_queries(pieces, count, np.random.default_rng(0))
+        selections = [Selection(piece.segment, piece.live) for piece in pieces]
+        k = CALIBRATED_KS[-1] + MOST_COPIES
+        self._executor = executor
+        self._exact = Retrieval(metric, self.queries.shape[1], k, selections, {})
+        exact = executor.searcher(self._exact)
+        self._left_out, self._truth = true_neighbours(exact, self.queries, own_addresses, metric)
+
+    def _searcher(self, k: int, effort: Effort) -> Searcher:
+        return self._executor.searcher(self._exact._replace(k=k, efforts={self._stored: effort}))
 
     def evaluate(self, k: int, effort: Effort, which: Integers | None = None) -> RecallResult:
         """Searches for the queries with these numbers, or for all."""
         numbers = np.arange(len(self.queries)) if which is None else which
-        plan = self._plan(k, efforts={self._stored: effort})
+        searcher = self._searcher(k, effort)
 
         def search(part: slice) -> tuple[Integers, Array]:
-            answers = plan.search(self.queries[numbers[part]], self._left_out[numbers[part]])
-            return answers.places(), answers.work()
+            answers = searcher.search(self.queries[numbers[part]], self._left_out[numbers[part]])
+            return answers.addresses(), answers.work()
 
         found, work = _in_parts(search, len(numbers))
         return RecallResult(recalls_of(found, self._truth[numbers, :k]), Work(*work.T))
 
     def speed(self, k: int, effort: Effort) -> float:
         """Queries per second of one thread's own time, so that other work does not count."""
-        plan = self._plan(k, efforts={self._stored: effort})
+        searcher = self._searcher(k, effort)
         started = time.thread_time()
-        plan.search(self.queries, self._left_out)
+        searcher.search(self.queries, self._left_out)
         return len(self.queries) / (time.thread_time() - started)

@@ -12,7 +12,7 @@ from nearkin.arrays import Flags, Positions, stretches
 from nearkin.documents import decode_metadata
 from nearkin.search.filters import AllOf, AnyOf, Compares, Condition, Exists, Node, Not, OneOf
 from nearkin.search.recheck import predicate
-from nearkin.storage.postings import (
+from nearkin.storage.segments.postings import (
     LIST,
     OBJECT,
     STRING,
@@ -22,7 +22,7 @@ from nearkin.storage.postings import (
     path_key,
     value_key,
 )
-from nearkin.storage.segment import Segment
+from nearkin.storage.segments.segment import Segment
 
 
 def match_rows(node: Node, segment: Segment) -> Flags:

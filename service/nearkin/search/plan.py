@@ -2,15 +2,18 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nearkin.errors import Invalid
-from nearkin.search.assembly import Chosen, Searcher, assemble
+from nearkin.search.answers import Searcher
 from nearkin.search.effort import EXHAUSTIVE, Effort
+from nearkin.search.executor import Retrieval
 from nearkin.search.filters import Filter
+from nearkin.search.selection import Selection
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.segment import Segment
+from nearkin.storage.segments.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
 STRETCH_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
@@ -28,11 +31,21 @@ class SearchOptions(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A search of one snapshot with one set of options, ready for any queries."""
+
     searcher: Searcher
-    segments: list[Segment]  # by the selection's number in a place
+    segments: list[Segment]  # of each selection, as row addresses number them
     method: Literal["exact", "index", "mixed"]
     matching: int
     cost: float  # about how many bytes a query reads
+
+
+@dataclass
+class _Counts:
+    """The rows of the segments that share a model."""
+
+    live: int = 0
+    matching: int = 0
 
 
 def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
@@ -47,26 +60,30 @@ def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
     index = snapshot.index
     if index.keep_vectors == "none" and index.model_id:
         options = _from_codes_alone(options)
-    chosen = [Chosen(p, p.select(options.filter)) for p in snapshot.pieces if p.live.count]
-    groups: defaultdict[StoredModel | None, list[Chosen]] = defaultdict(list)
-    for entry in chosen:
-        groups[entry.piece.segment.model].append(entry)
+    digest = options.filter.digest if options.filter else b""
+    pieces = [piece for piece in snapshot.pieces if piece.live.count]
+    selections = [Selection(p.segment, p.select(options.filter), digest) for p in pieces]
+    groups: defaultdict[StoredModel | None, _Counts] = defaultdict(_Counts)
+    for piece, selection in zip(pieces, selections, strict=True):
+        group = groups[piece.segment.dense.model]
+        group.live += piece.live.count
+        group.matching += selection.rows.count
 
     efforts, cost, exactly = {}, 0.0, 0
     for stored, group in groups.items():
-        matching = sum(rows.count for _, rows in group)
-        exact_cost = float(matching * index.dimension * index.vector_type().itemsize)
+        exact_cost = float(group.matching * index.dimension * index.vector_type().itemsize)
         probing = _probing(snapshot, stored, group, options, exact_cost) if stored else None
         if stored and probing:
             efforts[stored] = probing[0]
             cost += probing[1]
         else:
-            cost, exactly = cost + exact_cost, exactly + matching
+            cost, exactly = cost + exact_cost, exactly + group.matching
+    retrieval = Retrieval(index.metric, index.dimension, options.k, selections, efforts)
     return Plan(
-        assemble(index.metric, index.dimension, options.k, chosen, efforts),
-        [piece.segment for piece, _ in chosen],
+        snapshot.executor.searcher(retrieval),
+        [piece.segment for piece in pieces],
         "exact" if not efforts else "mixed" if exactly else "index",
-        sum(rows.count for _, rows in chosen),
+        sum(group.matching for group in groups.values()),
         cost,
     )
 
@@ -102,14 +119,13 @@ def calibrated_effort(
 def _probing(
     snapshot: Snapshot,
     stored: StoredModel,
-    group: list[Chosen],
+    group: _Counts,
     options: SearchOptions,
     exact_cost: float,
 ) -> tuple[Effort, float] | None:
     """The effort and its cost, or None where scoring exactly is required or is cheaper."""
     model, k = stored.model, options.k
-    live = sum(piece.live.count for piece, _ in group)
-    matching = sum(rows.count for _, rows in group)
+    live, matching = group.live, group.matching
     target = options.target_recall or snapshot.index.target_recall
     calibrated = calibrated_effort(snapshot, stored, k, target)
     by_hand = options.nprobe is not None or options.rerank is not None

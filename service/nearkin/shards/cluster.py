@@ -12,8 +12,10 @@ import ray
 from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from nearkin.arrays import Positions
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.shards import node
+from nearkin.shards.placement import Placement
 from nearkin.storage.files import MissingFile
 
 logger = logging.getLogger(__name__)
@@ -30,11 +32,11 @@ _REJOIN_SECONDS = 5
 
 
 class NodeLost(Unavailable):
-    pass
+    """A node failed a call, which another node can answer."""
 
 
 class Cluster:
-    """Joins on first use, which many jobs never make."""
+    """A connection to the cluster. It joins on first use, which many jobs never make."""
 
     def __init__(self, address: str, storage_url: str) -> None:
         self._address, self._storage_url = address, storage_url
@@ -110,6 +112,16 @@ class Cluster:
             with suppress(NodeLost):
                 return attempt(self.nodes())
         return attempt(self.nodes())
+
+    def ask(self, placement: Placement, method: str, positions: Positions) -> Any:
+        """Calls a method of `node.Shard` about some rows, on whichever node has their segment."""
+
+        def attempt(nodes: frozenset[str]) -> Any:
+            home = placement.home(nodes)
+            call = getattr(self.shard(home), method)
+            return self.result(home, call.remote(placement.record, placement.descriptor, positions))
+
+        return self.retrying(attempt)
 
     def build(self, near: str, *arguments: Any) -> node.Built:
         task = _BUILD.options(scheduling_strategy=NodeAffinitySchedulingStrategy(near, soft=True))

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -22,15 +21,17 @@ from nearkin.cores import map_stretches
 from nearkin.errors import NearkinError
 from nearkin.index_record import IndexRecord
 from nearkin.processes import raise_open_file_limit
-from nearkin.search.assembly import Chosen, Searcher, assemble
+from nearkin.search.answers import Searcher
 from nearkin.search.effort import Effort
-from nearkin.search.snapshot import Piece, RowSet
+from nearkin.search.executor import Executor, Retrieval
+from nearkin.search.selection import RowSet, Selection
 from nearkin.settings import Settings
 from nearkin.storage.bucket import Bucket
-from nearkin.storage.draft import Source
-from nearkin.storage.host import Outline, SegmentHost
 from nearkin.storage.model_file import StoredModel, model_key, read_model
-from nearkin.storage.segment import Coded, Segment
+from nearkin.storage.segments.builder import Source
+from nearkin.storage.segments.dense import Coded
+from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.segment import Segment
 
 T = TypeVar("T")
 
@@ -38,60 +39,49 @@ T = TypeVar("T")
 _SEGMENT_SECONDS, _PLAN_SECONDS = 120, 5
 
 
-class Address(NamedTuple):
-    """An `Outline` with only the id of its model."""
+class NodeSelection(NamedTuple):
+    """A `Selection` that names its segment."""
 
-    segment_id: str
-    has_vectors: bool
-    model_id: str | None
-
-    @classmethod
-    def of(cls, outline: Outline) -> "Address":
-        return cls(outline.id, outline.has_vectors, outline.model.id if outline.model else None)
-
-
-class Portion(NamedTuple):
-    address: Address
-    live: int
+    descriptor: SegmentDescriptor
     rows: Any  # a RowSet; or a reference to one, so that its bits travel once for all searches
+    filter_digest: bytes
 
 
-@dataclass(frozen=True)
-class Order:
-    """A node's part of a search."""
+class NodeRetrieval(NamedTuple):
+    """A node's part of a `Retrieval`."""
 
-    index: IndexRecord
+    record: IndexRecord
     k: int
-    portions: list[Portion]
+    selections: list[NodeSelection]
     efforts: dict[str, Effort]  # by model
 
 
-class Found(NamedTuple):
-    """A row for each query, padded with -1 and infinity."""
+class NodeAnswers(NamedTuple):
+    """One node's hits: a row for each query, padded with -1 and infinity."""
 
-    places: Integers
+    addresses: Integers
     distances: Array
     work: Array
 
 
-def find(searcher: Searcher, queries: Floats, left_out: Integers) -> Found:
+def find(searcher: Searcher, queries: Floats, left_out: Integers) -> NodeAnswers:
     answers = searcher.search(queries, left_out)
-    places = answers.places()
-    distances = np.full(places.shape, np.inf, np.float32)
+    addresses = answers.addresses()
+    distances = np.full(addresses.shape, np.inf, np.float32)
     for query, row in enumerate(distances):
         found = answers.distances(query)
         row[: len(found)] = found
-    return Found(places, distances, answers.work())
+    return NodeAnswers(addresses, distances, answers.work())
 
 
-class Holdings:
+class OpenSegments:
     """The segments and models that this process has open."""
 
     def __init__(self, storage_url: str) -> None:
         settings = Settings.from_environment()  # the node's own folder, cache size and keys
         settings.apply_simd()
         raise_open_file_limit()
-        self.host = SegmentHost(Bucket(storage_url, settings.data_dir, settings.max_cache_bytes))
+        self.executor = Executor(Bucket(storage_url, settings.data_dir, settings.max_cache_bytes))
         self._held: dict[Hashable, tuple[Any, float]] = {}
         self._models: WeakValueDictionary[str, StoredModel] = WeakValueDictionary()
         self._reading_model = threading.Lock()
@@ -102,25 +92,24 @@ class Holdings:
         self._held[key] = value, time.monotonic() + seconds
         return value
 
-    def outline(self, index: IndexRecord, address: Address) -> Outline:
-        model = self.model(index, address.model_id) if address.model_id else None
-        return Outline(index, address.segment_id, address.has_vectors, model)
-
-    def model(self, index: IndexRecord, model_id: str) -> StoredModel:
+    def model(self, index: IndexRecord, descriptor: SegmentDescriptor) -> StoredModel | None:
         """Segments are probed together only if they have the very same object."""
+        if (model_id := descriptor.dense.model_id) is None:
+            return None
         with self._reading_model:
             if (stored := self._models.get(model_id)) is None:
-                sections = self.host.files.open(model_key(index.id, model_id))
+                sections = self.executor.files.open(model_key(index.id, model_id))
                 stored = self._models[model_id] = StoredModel(model_id, read_model(sections))
         return stored
 
-    def segment(self, index: IndexRecord, address: Address) -> Segment:
-        return self.keep(
-            address, _SEGMENT_SECONDS, lambda: self.host.open(self.outline(index, address), 0)
-        )
+    def open(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
+        return descriptor.open(self.executor.files, index.dimension, self.model(index, descriptor))
+
+    def segment(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
+        return self.keep(descriptor, _SEGMENT_SECONDS, lambda: self.open(index, descriptor))
 
     def let_go(self) -> None:
-        everything, now = self.host.files.must_let_go(), time.monotonic()
+        everything, now = self.executor.files.must_let_go(), time.monotonic()
         for key, (_, until) in self._held.copy().items():
             if everything or until < now:
                 del self._held[key]
@@ -134,75 +123,81 @@ class Shard:
     def __init__(self, storage_url: str) -> None:
         self._storage_url = storage_url
         self._starting = threading.Lock()
-        self._started: Holdings | None = None
+        self._started: OpenSegments | None = None
 
     @property
-    def _holdings(self) -> Holdings:
+    def _open(self) -> OpenSegments:
         """Made in a call, whose error reaches the caller as it is."""
         with self._starting:
             if self._started is None:
-                self._started = Holdings(self._storage_url)
+                self._started = OpenSegments(self._storage_url)
                 threading.Thread(target=self._keep_house, daemon=True).start()
             return self._started
 
     def _keep_house(self) -> None:
         while True:
             time.sleep(0.5)
-            self._holdings.let_go()
+            self._open.let_go()
             with suppress(NearkinError):  # the bucket is down; calls that need it will say so
-                self._holdings.host.files.tidy()
+                self._open.executor.files.tidy()
 
     @ray.method(concurrency_group="pulse")
     def pulse(self) -> None:
         """Is answered however busy the other threads are."""
 
-    def search(self, name: str, order: list[Any], queries: Floats, left_out: Integers) -> Found:
-        """`order` holds a reference, which is followed only if its name is new."""
-        searcher = self._holdings.keep(name, _PLAN_SECONDS, lambda: self._plan(ray.get(order[0])))
+    def search(
+        self, name: str, retrieval: list[Any], queries: Floats, left_out: Integers
+    ) -> NodeAnswers:
+        """`retrieval` holds a reference, which is followed only if its name is new."""
+        searcher = self._open.keep(
+            name, _PLAN_SECONDS, lambda: self._searcher(*ray.get(retrieval[0]))
+        )
         parts = map_stretches(
             lambda part: find(searcher, queries[part], left_out[part]), len(queries), 16, 256
         )
-        return Found(*map(np.concatenate, zip(*parts, strict=True)))
+        return NodeAnswers(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _plan(self, order: Order) -> Searcher:
-        index, chosen = order.index, []
-        for address, live, rows in order.portions:
-            segment = self._holdings.segment(index, address)
+    def _searcher(
+        self, index: IndexRecord, k: int, named: list[NodeSelection], by_id: dict[str, Effort]
+    ) -> Searcher:
+        selections = []
+        for descriptor, rows, filter_digest in named:
             rows = rows if isinstance(rows, RowSet) else ray.get(rows)
-            # Of the live rows, only the number is needed.
-            chosen.append(Chosen(Piece(segment, RowSet(len(segment), live, None)), rows))
-        models = {piece.segment.model for piece, _ in chosen}
-        efforts = {m: order.efforts[m.id] for m in models if m and m.id in order.efforts}
-        return assemble(index.metric, index.dimension, order.k, chosen, efforts)
+            selections.append(Selection(self._open.segment(index, descriptor), rows, filter_digest))
+        models = {selection.segment.dense.model for selection in selections}
+        efforts = {model: by_id[model.id] for model in models if model and model.id in by_id}
+        retrieval = Retrieval(index.metric, index.dimension, k, selections, efforts)
+        return self._open.executor.searcher(retrieval)
 
-    def vectors(self, index: IndexRecord, address: Address, positions: Positions) -> Array:
-        vectors = self._holdings.segment(index, address).vectors
+    def vectors(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Array:
+        vectors = self._open.segment(index, stored).dense.vectors
         assert vectors is not None
         return vectors.take(positions)
 
-    def coded(self, index: IndexRecord, address: Address, positions: Positions) -> Coded:
-        return self._holdings.segment(index, address).coded(positions)
+    def coded(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Coded:
+        return self._open.segment(index, stored).dense.coded(positions)
 
 
 class Built(NamedTuple):
+    """What a node reports of a segment that it has written."""
+
     size: int
     encoded_rows: int
     encoded_error: float
 
 
 def build(
-    storage_url: str, index: IndexRecord, output: Address, inputs: list[tuple[Address, RowSet]]
+    storage_url: str,
+    index: IndexRecord,
+    output: SegmentDescriptor,
+    inputs: list[tuple[SegmentDescriptor, RowSet]],
 ) -> Built:
     """A task. It leaves in the node's cache only what searches are using."""
     os.setpriority(os.PRIO_PROCESS, 0, max(10, os.getpriority(os.PRIO_PROCESS, 0)))
-    holdings, encoded = Holdings(storage_url), list[tuple[int, float]]()
-    outlines = [holdings.outline(index, address) for address, _ in inputs]
-    outline, host = holdings.outline(index, output), holdings.host
-    sources = [
-        Source(host.open(source, 0), rows.positions())
-        for source, (_, rows) in zip(outlines, inputs, strict=True)
-    ]
-    size = host.build(outline, sources, lambda *note: encoded.append(note)).nbytes
+    node, encoded = OpenSegments(storage_url), list[tuple[int, float]]()
+    sources = [Source(node.open(index, stored), rows.positions()) for stored, rows in inputs]
+    model = node.model(index, output)
+    size = node.executor.build(index, output, model, sources, lambda *n: encoded.append(n)).nbytes
     del sources
-    host.files.release(key for used in (outline, *outlines) for key in used.keys)
+    node.executor.files.release(key for used in (output, *dict(inputs)) for key in used.keys)
     return Built(size, sum(rows for rows, _ in encoded), sum(error for _, error in encoded))

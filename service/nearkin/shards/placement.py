@@ -5,14 +5,30 @@ It takes the first that still has room, so that even a handful of segments is sh
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
+
+from nearkin.index_record import IndexRecord
+from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 # A node's room, as a multiple of an equal share.
 _SLACK = 1.25
 
 # The id and size of each segment of an index.
 Group = frozenset[tuple[str, int]]
+
+
+class Placement(NamedTuple):
+    """A stored segment, with all that decides which node has it."""
+
+    record: IndexRecord
+    descriptor: SegmentDescriptor
+    group: Group
+    follows: str | None = None  # the id of a segment whose node it shares, wherever that is
+
+    def home(self, nodes: frozenset[str]) -> str:
+        return place(self.group, nodes)[self.follows or self.descriptor.id]
 
 
 @lru_cache(256)

@@ -16,10 +16,9 @@ from typing import BinaryIO
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, Unavailable
 from nearkin.storage.cache import Cache
-from nearkin.storage.container import parse, verify
+from nearkin.storage.container import Container, parse, verify
 from nearkin.storage.files import MARK, Files, MissingFile, disk_trouble
 from nearkin.storage.s3 import S3
-from nearkin.storage.section import Section
 
 logger = logging.getLogger(__name__)
 
@@ -57,12 +56,12 @@ class Bucket(Files):
         with self._held(key) as (file, _):
             return self._map_open(key, file)
 
-    def open(self, key: str) -> dict[str, Section]:
+    def open(self, key: str) -> Container:
         with suppress(SpoiltCopy):
             return self._open(key)
         return self._open(key)
 
-    def _open(self, key: str) -> dict[str, Section]:
+    def _open(self, key: str) -> Container:
         name = f"the file {key}"
         with self._held(key) as (file, is_fresh):
             data = self._map_open(key, file)

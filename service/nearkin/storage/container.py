@@ -21,7 +21,7 @@ from nearkin.arrays import Array, Bytes
 from nearkin.errors import Damaged
 from nearkin.storage.section import Section
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the one that is written; every earlier one is read
 RUN_CHECK = "; run `nearkin check`"
 _MAGIC = b"NKIN"
 _TRAILER = struct.Struct("<QQI4s")
@@ -44,6 +44,12 @@ class Stream:
 
 
 Contents = Mapping[str, Array | Stream]
+
+
+class Container(dict[str, Section]):
+    """The arrays of a file or a log entry, by name, and the format version that they are in."""
+
+    version: int
 
 
 class _Entry(msgspec.Struct):
@@ -88,9 +94,7 @@ def _whole_pages(chunks: Iterable[Array]) -> Iterator[memoryview]:
     yield waiting.data
 
 
-def parse(
-    data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None
-) -> dict[str, Section]:
+def parse(data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None) -> Container:
     """`name` says where the bytes came from. `on_damage` may raise an error of its own."""
 
     def damaged(reason: str) -> Damaged:
@@ -103,17 +107,18 @@ def parse(
     length, checksum, version, magic = _TRAILER.unpack(data[end:].tobytes())
     if magic != _MAGIC or length > end:
         raise damaged("it is cut short or overwritten")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         on_damage()
         raise UnknownFormat(
-            f"{name} has format version {version} and this Nearkin reads {FORMAT_VERSION}; "
+            f"{name} has format version {version} and this Nearkin reads up to {FORMAT_VERSION}; "
             "upgrade Nearkin"
         )
     listing = data[end - length : end].tobytes()
     if xxh3_64_intdigest(listing) != checksum:
         raise damaged("its directory fails its checksum")
 
-    sections = {}
+    sections = Container()
+    sections.version = version
     for key, entry in msgspec.json.decode(listing, type=dict[str, _Entry]).items():
         size = math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
         checksums_end = entry.checksums + 8 * -(-size // PAGE_BYTES)

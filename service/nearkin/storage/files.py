@@ -16,8 +16,7 @@ import numpy as np
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, DiskFull, NearkinError, Unavailable
-from nearkin.storage.container import RUN_CHECK
-from nearkin.storage.section import Section
+from nearkin.storage.container import RUN_CHECK, Container
 
 # Starts the name of the empty file, beside the others' folder, that says whose store this is.
 MARK = "store-"
@@ -84,7 +83,7 @@ class Files(ABC):
         return 2**30
 
     @abstractmethod
-    def open(self, key: str) -> dict[str, Section]: ...
+    def open(self, key: str) -> Container: ...
 
     @abstractmethod
     def must_let_go(self) -> bool:

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Unavailable
-from nearkin.storage.container import parse
+from nearkin.storage.container import Container, parse
 from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
 from nearkin.storage.privacy import FOLDER_MODE, create_private_file, make_private, make_read_only
-from nearkin.storage.section import Section
 
 
 class Folder(Files):
@@ -42,7 +41,7 @@ class Folder(Files):
         except OSError as error:
             raise disk_trouble(error, key, "opened") from error
 
-    def open(self, key: str) -> dict[str, Section]:
+    def open(self, key: str) -> Container:
         inode = self._inode(key)
         return parse(self.map(key), f"the file {key}", lambda: self._damaged.update({key: inode}))
 

@@ -13,10 +13,8 @@ from nearkin.indexes.writing.writer import Change, Decide
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.container import Stream
-from nearkin.storage.draft import Draft, Source, gather
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.segment import Coded
+from nearkin.storage.segments.builder import SegmentBuilder, Source, merge_rows
 from nearkin.storage.texts import Texts
 
 _NONE = np.empty(0, np.int64)
@@ -35,42 +33,29 @@ def numbers_of(snapshot: Snapshot, ids: Texts) -> Integers:
     return _numbers(_sources(snapshot, ids))
 
 
-def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Draft:
+def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> SegmentBuilder:
     """Keeps the last of the rows with each id."""
     latest = {row_id: row for row, row_id in enumerate(ids)}
     if len(latest) < len(ids):
         rows = list(latest.values())
         ids, vectors, metadata = list(latest), vectors[rows], [metadata[row] for row in rows]
-    return Draft(vectors.shape[1], Texts.of(ids), Texts.of(metadata), _NONE, vectors)
+    return SegmentBuilder.of(Texts.of(ids), Texts.of(metadata), vectors)
 
 
-def _split_into_entries(draft: Draft) -> list[Draft]:
+def _split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     """Log entries that are short enough for the database's driver to copy under the GIL."""
-    vectors, coded = draft.vectors, draft.coded
-    if isinstance(vectors, Stream):
-        draft = replace(draft, vectors=(vectors := np.concatenate(list(vectors.chunks))))
-    size = draft.ids.nbytes + draft.metadata.nbytes + (0 if vectors is None else vectors.nbytes)
+    builder = replace(builder, dense=builder.dense.loaded())
+    size = builder.ids.nbytes + builder.metadata.nbytes + builder.dense.vector_bytes
     if size <= _ENTRY_BYTES:
-        return [draft]
-    parts = []
-    for part in stretches(len(draft), max(1, len(draft) * _ENTRY_BYTES // size)):
-        rows = np.arange(part.start, part.stop, dtype=np.uint32)
-        parts.append(
-            replace(
-                draft,
-                ids=draft.ids.take(rows),
-                metadata=draft.metadata.take(rows),
-                vectors=None if vectors is None else vectors[part],
-                coded=coded and Coded(coded.lists[part], coded.records[part]),
-            )
-        )
-    return parts
+        return [builder]
+    step = max(1, len(builder) * _ENTRY_BYTES // size)
+    return [builder.between(rows) for rows in stretches(len(builder), step)]
 
 
 def upsert(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Decide:
-    draft = latest_rows(ids, vectors, metadata)
-    drafts = _split_into_entries(draft) if ids else []
-    return lambda snapshot: Change(drafts, numbers_of(snapshot, draft.ids))
+    builder = latest_rows(ids, vectors, metadata)
+    builders = _split_into_entries(builder) if ids else []
+    return lambda snapshot: Change(builders, numbers_of(snapshot, builder.ids))
 
 
 def delete_ids(ids: Sequence[bytes]) -> Decide:
@@ -91,10 +76,10 @@ def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: S
         rows_of[row_id].append(row)
     wanted = Texts.of(list(rows_of))
 
-    def patched(draft: Draft) -> Draft:
-        everything, documents, size = np.arange(len(draft), dtype=np.uint32), [], 0
+    def patched(builder: SegmentBuilder) -> SegmentBuilder:
+        everything, documents, size = np.arange(len(builder), dtype=np.uint32), [], 0
         for row_id, stored in zip(
-            draft.ids.get(everything), draft.metadata.get(everything), strict=True
+            builder.ids.get(everything), builder.metadata.get(everything), strict=True
         ):
             document = decode_metadata(stored)
             for row in rows_of[row_id]:
@@ -102,17 +87,19 @@ def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: S
             where = f"items[{rows_of[row_id][-1]}].metadata, once merged,"
             documents.append(encode_metadata(document, where, limits))
             _check_size(size := size + len(documents[-1]), limits)
-        return replace(draft, metadata=Texts.of(documents))
+        return replace(builder, metadata=Texts.of(documents))
 
     def decide(snapshot: Snapshot) -> Change:
         sources = _sources(snapshot, wanted)
         _check_size(sum(len(at) * s.nbytes // len(s) for s, at in sources), limits)
         groups: defaultdict[StoredModel | None, list[Source]] = defaultdict(list)
         for source in sources:
-            groups[source.segment.model if source.segment.vectors is None else None].append(source)
-        drafts = [patched(gather(group, model)) for model, group in groups.items()]
+            dense = source.segment.dense
+            groups[dense.model if dense.vectors is None else None].append(source)
+        builders = [patched(merge_rows(group, model)) for model, group in groups.items()]
         return Change(
-            [part for draft in drafts for part in _split_into_entries(draft)], _numbers(sources)
+            [part for builder in builders for part in _split_into_entries(builder)],
+            _numbers(sources),
         )
 
     return decide

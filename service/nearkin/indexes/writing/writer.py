@@ -20,7 +20,7 @@ from nearkin.indexes.store import Store
 from nearkin.indexes.writing.backpressure import refusal_for_full_log
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import serialize
-from nearkin.storage.draft import Draft
+from nearkin.storage.segments.builder import SegmentBuilder
 
 # What an entry costs beyond its bytes, so that the tail's limit also bounds their number.
 _ENTRY_BYTES = 4096
@@ -29,7 +29,7 @@ _ENTRY_BYTES = 4096
 class Change(NamedTuple):
     """The rows to add, which have yet to be numbered, and the numbers of the rows to remove."""
 
-    drafts: Sequence[Draft]
+    builders: Sequence[SegmentBuilder]
     tombstones: Integers
 
 
@@ -127,27 +127,27 @@ class Writer:
         if retry and (earlier := retry.earlier_result(connection, index.id)):
             return None, Counts(*earlier)
         change = write.decide(snapshot)
-        counts = Counts(sum(map(len, change.drafts)), len(change.tombstones))
+        counts = Counts(sum(map(len, change.builders)), len(change.tombstones))
         if retry:
             retry.record(self._store.database, connection, index.id, counts)
         return change, counts
 
 
 def append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
-    """One entry per draft, the first of which carries the tombstones. Then save the counters."""
-    if not change.drafts and not len(change.tombstones):
+    """One entry per builder, the first of which carries the tombstones. Then save the counters."""
+    if not change.builders and not len(change.tombstones):
         return snapshot
     index = snapshot.index
     version, number, size = index.version, index.next_number, 0
     tombstones, added = pack_tombstones(change.tombstones), []
-    drafts: Sequence[Draft | None] = change.drafts or [None]
-    for draft in drafts:
+    builders: Sequence[SegmentBuilder | None] = change.builders or [None]
+    for builder in builders:
         version += 1
-        payload, model = b"", draft.model if draft else None
-        if draft:
-            payload = b"".join(serialize(draft.numbered_from(number).contents()))
+        payload, model = b"", builder.dense.model if builder else None
+        if builder:
+            payload = b"".join(serialize(builder.numbered_from(number).contents()))
             added.append((version, parse_entry(payload, index, model)))
-            number += len(draft)
+            number += len(builder)
         entry = LogEntry(version, model.id if model else None, tombstones, payload)
         append_entry(connection, index.id, entry)
         size, tombstones = size + len(tombstones) + len(payload) + _ENTRY_BYTES, b""

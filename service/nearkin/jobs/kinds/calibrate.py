@@ -9,11 +9,11 @@ from nearkin.search.calibrate import calibrate
 
 def run_calibrate(run: Run) -> None:
     base = run.snapshot()
-    pieces = [p for p in base.pieces if p.live.count and p.segment.model is base.model]
+    pieces = [p for p in base.pieces if p.live.count and p.segment.dense.model is base.model]
     rows = sum(piece.live.count for piece in pieces)
     if not rows:
         return run.succeed({"queries": 0})
-    calibration = calibrate(base.index.metric, pieces, run.progress)
+    calibration = calibrate(base.executor, base.index.metric, pieces, run.progress)
     seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
     saved = msgspec.to_builtins(calibration, str_keys=True)
     edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))

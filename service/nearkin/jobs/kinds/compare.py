@@ -15,6 +15,7 @@ from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
 from nearkin.search.calibrate import QUERIES, sweep
 from nearkin.search.effort import EXHAUSTIVE
+from nearkin.search.executor import Executor
 from nearkin.search.ground_truth import GroundTruth
 from nearkin.storage.model_file import StoredModel
 
@@ -72,20 +73,30 @@ def run_compare(run: Run) -> None:
     del snapshot, sources
     share = 1 / len(candidates)
     results = [
-        _try(index, vectors, options, run.stage(done * share, (done + 0.8) * share))
+        _try(
+            run.store.executor,
+            index,
+            vectors,
+            options,
+            run.stage(done * share, (done + 0.8) * share),
+        )
         for done, options in enumerate(candidates)
     ]
     run.succeed({"measured_on": source, "rows": count, "candidates": results})
 
 
 def _try(
-    index: IndexRecord, vectors: Array, options: TrainingOptions, progress: Progress
+    executor: Executor,
+    index: IndexRecord,
+    vectors: Array,
+    options: TrainingOptions,
+    progress: Progress,
 ) -> dict[str, Any]:
     started, sample = time.perf_counter(), sample_size(index.dimension, len(vectors), options)
     trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress)
     seconds = time.perf_counter() - started
     pieces = [as_piece(vectors, StoredModel("", trained.model))]
-    truth = GroundTruth(index.metric, pieces, QUERIES[_K])
+    truth = GroundTruth(executor, index.metric, pieces, QUERIES[_K])
     if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
     curve = sweep(truth, _K)

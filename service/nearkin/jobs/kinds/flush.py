@@ -6,7 +6,7 @@ from contextlib import suppress
 from nearkin.catalogue.edits import Edit, LogPrefix
 from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
-from nearkin.search.snapshot import Piece
+from nearkin.search.selection import Piece
 from nearkin.storage.model_file import StoredModel
 
 

@@ -23,7 +23,8 @@ from nearkin.indexes.writing.changes import latest_rows, numbers_of
 from nearkin.indexes.writing.writer import Change, append
 from nearkin.jobs.context import Run
 from nearkin.jobs.rebuild import Rebuild, Superseded
-from nearkin.search.snapshot import Piece, RowSet, Snapshot
+from nearkin.search.selection import Piece, RowSet
+from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
@@ -93,12 +94,12 @@ class _Buffer:
 
     def drain(self, run: Run) -> Piece:
         """Numbers that are reserved and never published are simply not used."""
-        draft = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
+        builder = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
         self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
         with run.publishing() as (connection, now):
             first = now.index.next_number
-            run.store.apply(connection, now.index, Edit(reserved_numbers=len(draft)))
-        return Piece(draft.numbered_from(first).in_memory(), RowSet.full(len(draft)))
+            run.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
+        return Piece(builder.numbered_from(first).in_memory(), RowSet.full(len(builder)))
 
 
 def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterator[_Buffer]:

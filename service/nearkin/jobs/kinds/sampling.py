@@ -8,10 +8,12 @@ import numpy as np
 from nearkin.arrays import Array, Positions
 from nearkin.catalogue.manifest import sample_keys
 from nearkin.jobs.context import Run
-from nearkin.search.snapshot import Piece, RowSet, Snapshot
-from nearkin.storage.draft import Draft, gather
+from nearkin.search.selection import Piece, RowSet
+from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.segment import Vectors, big_endian
+from nearkin.storage.segments.builder import SegmentBuilder, merge_rows
+from nearkin.storage.segments.dense import Vectors
+from nearkin.storage.segments.segment import big_endian
 from nearkin.storage.texts import Texts
 
 Column = tuple[Vectors, Positions]
@@ -28,7 +30,7 @@ def row_columns(snapshot: Snapshot) -> list[Column]:
     """Each piece's rows in the order of their arrival, which no earlier model has shaped."""
     columns = []
     for piece in snapshot.pieces:
-        if (vectors := piece.segment.vectors) is not None:
+        if (vectors := piece.segment.dense.vectors) is not None:
             positions = piece.live.positions()
             columns.append((vectors, positions[np.argsort(piece.segment.numbers(positions))]))
     return columns
@@ -48,10 +50,7 @@ def draw(columns: Sequence[Column], wanted: int, seed: int) -> Array:
 
 
 def as_piece(vectors: Array, stored: StoredModel) -> Piece:
-    numbers = np.arange(len(vectors))
-    ids = Texts.of_rows(big_endian(numbers, 4))
-    plain = Draft(vectors.shape[1], ids, Texts.of([b""] * len(vectors)), numbers, vectors)
+    ids = Texts.of_rows(big_endian(np.arange(len(vectors)), 4))
+    plain = SegmentBuilder.of(ids, Texts.of([b""] * len(vectors)), vectors).in_memory()
     everything = RowSet.full(len(vectors))
-    return Piece(
-        gather([Piece(plain.in_memory(), everything).source()], stored).in_memory(), everything
-    )
+    return Piece(merge_rows([Piece(plain, everything).source()], stored).in_memory(), everything)

@@ -23,7 +23,7 @@ from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
 from nearkin.search.calibrate import calibrate
-from nearkin.search.snapshot import Piece
+from nearkin.search.selection import Piece
 from nearkin.storage.model_file import StoredModel, model_key
 
 
@@ -43,7 +43,7 @@ def run_train(run: Run) -> None:
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
     size = sum(piece.segment.nbytes for piece in start.pieces)
-    run.store.host.require_room(2 * size, f"training {index.name}, which writes it anew,")
+    run.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
     wanted = sample_size(index.dimension, sized_for, options)
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
@@ -58,7 +58,7 @@ def run_train(run: Run) -> None:
     # The rows themselves are the better evidence, unless most of them are still to come.
     pieces = rebuild.outputs if 2 * encoded >= len(vectors) else [as_piece(vectors, stored)]
     codes_only = index.keep_vectors == "none"
-    calibration = calibrate(index.metric, pieces, run.stage(0.8, 1), codes_only)
+    calibration = calibrate(run.store.executor, index.metric, pieces, run.stage(0.8, 1), codes_only)
     covered = encoded if pieces is rebuild.outputs else 0
     report = _report(trained, "samples" if samples else "rows")
 
@@ -79,18 +79,20 @@ def run_train(run: Run) -> None:
 
 def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     rebuild = Rebuild(run, run.snapshot())
-    pieces = [p for p in rebuild.base.pieces if p.segment_id and p.segment.vectors is not None]
+    pieces = [
+        p for p in rebuild.base.pieces if p.segment_id and p.segment.dense.vectors is not None
+    ]
     share_of = partial(rebuild.limit.share_once_encoded, model=stored)
     total = sum(piece.live.count for piece in pieces)
 
     def encode(batch: list[Piece]) -> None:
         rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
 
-    at_once = run.store.host.builds_at_once()
+    at_once = run.store.executor.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:
         each = pool.map if at_once > 1 else map
         list(each(encode, batches(pieces, share_of)))
-    run.store.host.keep_together([piece.segment for piece in rebuild.outputs])
+    rebuild.outputs = run.store.executor.spread(rebuild.outputs)
     return rebuild
 
 

@@ -27,8 +27,6 @@ from nearkin.times import instant_key
 NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT, TIME = (bytes([tag]) for tag in range(1, 8))
 # A longer string is kept as this much of its start, then a digest of the whole.
 STRING_PREFIX_BYTES = 40
-# An empty array, whose presence says that stored postings have the terms of dotted names and times.
-COMPLETE_MARK = "terms.with_dots_and_times"
 
 Scalar = bool | int | float | str | None
 
@@ -86,6 +84,8 @@ def add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None
 
 @dataclass(frozen=True)
 class Postings:
+    """A sorted dictionary of terms, each with the positions of the rows that have it."""
+
     terms: Texts  # distinct, sorted
     starts: Section  # per term, where its rows begin; then their total
     rows: Section
@@ -121,7 +121,7 @@ class Postings:
 
     def contents(self) -> dict[str, Array]:
         rows = {"term_starts": self.starts.whole(), "term_rows": self.rows.whole()}
-        return self.terms.contents("terms") | rows | {COMPLETE_MARK: np.empty(0, np.uint8)}
+        return self.terms.contents("terms") | rows
 
     def rank(self, term: bytes, inclusive: bool = False) -> int:
         """How many terms sort before this one, counting itself if `inclusive`."""

@@ -1,8 +1,8 @@
-"""The terms that the stored postings of a segment written by Nearkin 0.1.0 lack.
+"""The terms that the stored postings of a segment of format 1 lack.
 
 They are of two kinds: those under a field whose name has a dot, and the instants of times. Each
-kind is built in memory when a filter first needs it, and kept while the segment is open. Any job
-that rewrites the segment stores them.
+kind is built in memory when a filter first needs it, and kept while the segment is open. Upkeep
+soon rewrites the segment, and stores them.
 """
 
 import re
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import stretches
-from nearkin.storage.postings import TIME, Postings, add_terms, path_key
+from nearkin.storage.segments.postings import TIME, Postings, add_terms, path_key
 from nearkin.storage.texts import Texts
 from nearkin.times import ZONED_TIME, instant_key
 

@@ -1,0 +1,124 @@
+"""Sets of a segment's rows: those that are live, and those that a search may return."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin import _native
+from nearkin.arrays import Bytes, Flags, Integers, Positions
+from nearkin.recent import Recent
+from nearkin.search.filters import Filter
+from nearkin.search.matching import match_rows
+from nearkin.storage.segments.builder import Source
+from nearkin.storage.segments.segment import Segment
+
+
+def _packed(flags: Flags) -> Bytes:
+    slack = np.zeros(_native.MASK_SLACK_BYTES, np.uint8)
+    return np.append(np.packbits(flags, bitorder="little"), slack)
+
+
+@dataclass(frozen=True, eq=False)
+class RowSet:
+    """Some of a segment's rows, as a bit for each."""
+
+    size: int
+    count: int
+    bits: Bytes | None  # None for all rows
+
+    @classmethod
+    def full(cls, size: int) -> "RowSet":
+        return cls(size, size, None)
+
+    @classmethod
+    def of_bits(cls, size: int, bits: Bytes) -> "RowSet":
+        count = int(np.bitwise_count(bits).sum())
+        return cls(size, count, None if count == size else bits)
+
+    @classmethod
+    def of(cls, flags: Flags) -> "RowSet":
+        return cls.of_bits(len(flags), _packed(flags))
+
+    @classmethod
+    def at(cls, size: int, positions: Positions) -> "RowSet":
+        flags = np.zeros(size, bool)
+        flags[positions] = True
+        return cls.of(flags)
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.bits is None else self.bits.nbytes
+
+    def __and__(self, other: "RowSet") -> "RowSet":
+        if self.bits is None or other.bits is None:
+            return other if self.bits is None else self
+        return self.of_bits(self.size, self.bits & other.bits)
+
+    def flags(self) -> Flags:
+        if self.bits is None:
+            return np.ones(self.size, bool)
+        return np.unpackbits(self.bits, count=self.size, bitorder="little").view(bool)
+
+    def positions(self) -> Positions:
+        return np.flatnonzero(self.flags()).astype(np.uint32)
+
+    def holds(self, positions: Positions) -> Flags:
+        if self.bits is None:
+            return np.ones(len(positions), bool)
+        return np.asarray(self.bits[positions >> 3] >> (positions & 7) & 1, bool)
+
+    def without(self, positions: Positions) -> "RowSet":
+        if not len(positions):
+            return self
+        bits = _packed(self.flags()) if self.bits is None else self.bits.copy()
+        np.bitwise_and.at(bits, positions >> 3, ~(1 << (positions & 7)).astype(np.uint8))
+        return self.of_bits(self.size, bits)
+
+
+class Selection(NamedTuple):
+    """The rows of a segment that a search may return: those that are live and match its filter."""
+
+    segment: Segment
+    rows: RowSet
+    filter_digest: bytes = b""  # selections with the same one differ only by deletes
+
+    def native(self, is_probed: bool) -> _native.Selection:
+        rows = entries = None
+        if (bits := self.rows.bits) is not None:
+            rows = _native.Region(bits)
+            if is_probed:
+                entries = _native.Region(self.segment.dense.entry_mask(bits, self.filter_digest))
+        return _native.Selection(self.segment.native, rows, entries, self.rows.count)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A segment, with its live rows."""
+
+    segment: Segment
+    live: RowSet
+    segment_id: str | None = None  # None in the tail
+    entry: int | None = None  # the log entry's version, if the piece is exactly one
+    # The rows that recent filters matched, live or not, by the filter's digest.
+    _matched: Recent[bytes, RowSet] = field(
+        default_factory=lambda: Recent(8, lambda _, rows: rows.nbytes)
+    )
+
+    def select(self, condition: Filter | None) -> RowSet:
+        if condition is None:
+            return self.live
+        if (matched := self._matched.get(condition.digest)) is None:
+            matched = RowSet.of(match_rows(condition.root, self.segment))
+            self._matched.put(condition.digest, matched)
+        return self.live & matched
+
+    def source(self) -> Source:
+        return Source(self.segment, self.live.positions())
+
+    def dead_numbers(self) -> Integers:
+        return self.segment.numbers(np.flatnonzero(~self.live.flags()).astype(np.uint32))
+
+    def after(self, kills: Integers) -> "Piece":
+        positions = self.segment.find_numbers(kills)
+        return replace(self, live=self.live.without(positions)) if len(positions) else self

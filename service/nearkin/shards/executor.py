@@ -1,0 +1,137 @@
+"""The executor that leaves segments' fields to Ray's nodes, and maps only their files of rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.arrays import Array, Positions
+from nearkin.index_record import IndexRecord
+from nearkin.search.answers import Searcher
+from nearkin.search.executor import Executor, Retrieval
+from nearkin.search.selection import Piece, RowSet
+from nearkin.shards.cluster import Cluster
+from nearkin.shards.placement import Placement
+from nearkin.shards.scatter import Scatter
+from nearkin.storage.files import Files
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segments.builder import Source
+from nearkin.storage.segments.dense import Coded, DenseField, DenseLayout, NoteEncoded
+from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.segment import Segment
+
+
+class _RemoteField(DenseField):
+    """A dense field that is read by asking the node that has it."""
+
+    def __init__(
+        self, cluster: Cluster, placement: Placement, model: StoredModel | None, rows: int
+    ) -> None:
+        super().__init__({}, placement.record.dimension, model)
+        self.placement, self._ask = placement, partial(cluster.ask, placement)
+        if placement.descriptor.dense.has_vectors:
+            self.vectors = _RemoteVectors(cluster, placement, rows)
+
+    def coded(self, positions: Positions) -> Coded:
+        return Coded(*map(np.array, self._ask("coded", positions)))
+
+
+class _RemoteVectors:
+    def __init__(self, cluster: Cluster, placement: Placement, rows: int) -> None:
+        self._ask, index = partial(cluster.ask, placement), placement.record
+        self.dtype: np.dtype[Any] = np.dtype(index.vector_type)
+        self.shape: tuple[int, ...] = rows, index.dimension
+        self.nbytes = rows * index.dimension * self.dtype.itemsize
+
+    def take(self, positions: Positions) -> Array:
+        if not len(positions):
+            return np.empty((0, self.shape[1]), self.dtype)
+        return np.array(self._ask("vectors", positions))  # Ray's arrays are read-only
+
+
+def _placements(segments: Sequence[Segment]) -> dict[int, Placement]:
+    """Of the segments that are on nodes, by their numbers. Those of the log's tail are not."""
+    fields = enumerate(segment.dense for segment in segments)
+    return {number: field.placement for number, field in fields if isinstance(field, _RemoteField)}
+
+
+class RayExecutor(Executor):
+    def __init__(self, files: Files, address: str) -> None:
+        super().__init__(files)
+        self._cluster = Cluster(address, files.place)
+
+    def open(
+        self, index: IndexRecord, stored: SegmentDescriptor, model: StoredModel | None, size: int
+    ) -> Segment:
+        rows = super().open(index, stored._replace(dense=DenseLayout(False, None)), model, size)
+        rows.nbytes = size
+        return self._placed(rows, Placement(index, stored, frozenset([(stored.id, size)])))
+
+    def _placed(self, segment: Segment, placement: Placement) -> Segment:
+        """A new segment with the same rows, since other snapshots may be using this one."""
+        placed = copy(segment)
+        placed.dense = _RemoteField(self._cluster, placement, segment.dense.model, len(segment))
+        return placed
+
+    def build(
+        self,
+        index: IndexRecord,
+        output: SegmentDescriptor,
+        model: StoredModel | None,
+        sources: Sequence[Source],
+        note: NoteEncoded,
+    ) -> Segment:
+        placements = _placements([source.segment for source in sources])
+        if not placements:  # new rows, which cost less to encode than to send
+            size = super().build(index, output, model, sources, note).nbytes
+            self.files.release(output.keys[1:])
+            return self.open(index, output, model, size)
+        inputs = [
+            (placements[number].descriptor, RowSet.at(len(segment), positions))
+            for number, (segment, positions) in enumerate(sources)
+        ]
+        largest = max(placements, key=lambda number: sources[number].segment.nbytes)
+        near = placements[largest].home(self._cluster.nodes())
+        built = self._cluster.build(near, index, output, inputs)
+        note(built.encoded_rows, built.encoded_error)
+        return self.open(index, output, model, built.size)
+
+    def builds_at_once(self) -> int:
+        return len(self._cluster.nodes())
+
+    def require_room(self, size: int, purpose: str) -> None:
+        """No one machine needs room for it all."""
+
+    def spread(self, pieces: Sequence[Piece]) -> list[Piece]:
+        placements = _placements([piece.segment for piece in pieces])
+        group = frozenset(
+            (p.descriptor.id, pieces[n].segment.nbytes) for n, p in placements.items()
+        )
+        return [self._moved(piece, group=group) for piece in pieces]
+
+    def one_machines_share(self, pieces: Sequence[Piece]) -> list[Piece]:
+        if not (placements := _placements([piece.segment for piece in pieces])):
+            return list(pieces)
+        nodes, shares = self._cluster.nodes(), defaultdict(list)
+        for number, placement in placements.items():
+            shares[placement.home(nodes)].append(number)
+        share = max(shares.values(), key=lambda numbers: sum(pieces[n].live.count for n in numbers))
+        leader = placements[share[0]]
+        return [
+            self._moved(pieces[n], group=leader.group, follows=leader.descriptor.id) for n in share
+        ]
+
+    def _moved(self, piece: Piece, **changes: Any) -> Piece:
+        """Requires a segment that is on a node."""
+        placement = _placements([piece.segment])[0]._replace(**changes)
+        return replace(piece, segment=self._placed(piece.segment, placement))
+
+    def searcher(self, retrieval: Retrieval) -> Searcher:
+        placements = _placements([selection.segment for selection in retrieval.selections])
+        if not placements:
+            return super().searcher(retrieval)
+        return Scatter(self._cluster, retrieval, placements, super().searcher)

@@ -1,0 +1,240 @@
+"""The dense field of a segment: a vector for each row, and the codes that a search scans.
+
+vectors        in the order of the rows
+codes          the entries, by list and within a list by row; see native/index/codes.h
+list_starts    each list's first entry, then the number of entries
+entry_rows     each entry's row; absent in format 1, whose entries are its rows
+row_entries    each row's entry; an index of codes alone derives it in memory, to stay small
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nearkin import _native
+from nearkin.arrays import Array, Bytes, Floats, Positions, stretches
+from nearkin.recent import Recent
+from nearkin.storage.container import Contents, Stream
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.section import Section
+
+_CHUNK_VALUES = 2**22
+
+# Told of rows as they are encoded: how many, and the sum of their squared errors.
+NoteEncoded = Callable[[int, float], None]
+
+
+class Coded(NamedTuple):
+    """Some rows' codes: for each, its list and its record."""
+
+    lists: Positions
+    records: Bytes
+
+
+class Vectors(Protocol):
+    """A column of vectors, which may be on another machine."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    nbytes: int
+
+    def take(self, positions: Positions) -> Array: ...
+
+
+class DenseLayout(NamedTuple):
+    """What a dense field holds, and so which files it has."""
+
+    has_vectors: bool
+    model_id: str | None
+
+    @property
+    def suffixes(self) -> list[str]:
+        files = {"vectors": self.has_vectors, "codes": self.model_id}
+        return [suffix for suffix, is_there in files.items() if is_there]
+
+
+class _Masks(NamedTuple):
+    """One set of rows, as a bit for each row and as a bit for each entry."""
+
+    rows: Bytes
+    entries: Bytes
+
+
+class DenseField:
+    """A dense field that is open for reading. It has vectors, or a model's codes, or both."""
+
+    def __init__(
+        self, sections: Mapping[str, Section], dimension: int, model: StoredModel | None
+    ) -> None:
+        self._sections, self.dimension, self.model = sections, dimension, model
+        self.vectors: Vectors | None = sections.get("vectors")
+
+    @property
+    def layout(self) -> DenseLayout:
+        return DenseLayout(self.vectors is not None, self.model.id if self.model else None)
+
+    @property
+    def is_lossless(self) -> bool:
+        return self.vectors is not None and self.vectors.dtype == np.float32
+
+    def coded(self, positions: Positions) -> Coded:
+        return Coded(*self._codes.records(positions))
+
+    def best_vectors(self, positions: Positions) -> Floats:
+        """The stored vectors or, where there are none, what the codes decode to."""
+        if self.vectors is not None:
+            return self.vectors.take(positions).astype(np.float32, copy=False)
+        assert self.model
+        return self.model.model.decode(*self.coded(positions))
+
+    def entry_mask(self, row_mask: Bytes, key: bytes) -> Bytes:
+        """The bits of the entries whose rows have theirs set, which is what a scan reads.
+
+        It is derived from the last mask with this key, at the cost of the rows that differ.
+        """
+        if "entry_rows" not in self._sections:
+            return row_mask
+        last = self._masks.get(key)
+        if last is None:  # start from all rows or from none, whichever is nearer
+            is_mostly_set = np.bitwise_count(row_mask).sum() > 4 * len(row_mask)
+            uniform = np.full_like(row_mask, 0xFF if is_mostly_set else 0)
+            last = _Masks(uniform, uniform)
+        if last.rows is row_mask:
+            return last.entries
+        entries = last.entries.copy()
+        self._codes.flip_entries(_native.Region(last.rows), _native.Region(row_mask), entries)
+        self._masks.put(key, _Masks(row_mask, entries))
+        return entries
+
+    @cached_property
+    def _masks(self) -> Recent[bytes, _Masks]:
+        return Recent(8, lambda _, masks: masks.rows.nbytes + masks.entries.nbytes)
+
+    @cached_property
+    def _codes(self) -> _native.Codes:
+        assert self.model
+        return _native.Codes(
+            self._sections["codes"].region,
+            self._sections["list_starts"].whole().tolist(),
+            self.model.model.record_bytes,
+            self._region("entry_rows"),
+            self._region("row_entries"),
+        )
+
+    @cached_property
+    def native(self) -> _native.DenseField:
+        return _native.DenseField(
+            self._region("vectors"),
+            self.vectors is not None and self.vectors.dtype == np.float16,
+            self.dimension,
+            self.model.model.native if self.model else None,
+            self._codes if self.model else None,
+        )
+
+    def _region(self, name: str) -> _native.Region | None:
+        return self._sections[name].region if name in self._sections else None
+
+
+@dataclass(frozen=True)
+class DenseBuilder:
+    """A dense field that has yet to be written. Its vectors and codes are in the rows' order."""
+
+    dimension: int
+    vectors: Array | Stream | None
+    model: StoredModel | None = None
+    coded: Coded | None = None
+
+    @classmethod
+    def merge(
+        cls,
+        sources: Sequence[tuple[DenseField, Positions]],
+        order: Positions,
+        model: StoredModel | None,
+        note: NoteEncoded,
+    ) -> "DenseBuilder":
+        """The sources' rows, end to end, taken in this order.
+
+        Rows that have this model's codes keep them, and the rest are encoded from their vectors.
+        """
+        coded = None
+        if model:
+            parts = [part for source in sources for part in _encode(*source, model, note)]
+            coded = Coded(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
+        return cls(sources[0][0].dimension, _merge_vectors(sources, order), model, coded)
+
+    @property
+    def vector_bytes(self) -> int:
+        vectors = self.vectors
+        return 0 if vectors is None else math.prod(vectors.shape) * vectors.dtype.itemsize
+
+    def loaded(self) -> "DenseBuilder":
+        """With its vectors in memory."""
+        if isinstance(self.vectors, Stream):
+            return replace(self, vectors=np.concatenate(list(self.vectors.chunks)))
+        return self
+
+    def between(self, rows: slice) -> "DenseBuilder":
+        """Requires that it is `loaded`."""
+        assert not isinstance(self.vectors, Stream)
+        vectors = None if self.vectors is None else self.vectors[rows]
+        coded = self.coded and Coded(self.coded.lists[rows], self.coded.records[rows])
+        return replace(self, vectors=vectors, coded=coded)
+
+    def files(self, is_small: bool) -> dict[str, Contents]:
+        """Each file's contents, by its suffix. `is_small` leaves out what can be derived."""
+        files: dict[str, Contents] = {}
+        if self.vectors is not None:
+            files["vectors"] = {"vectors": self.vectors}
+        if self.model and self.coded:
+            lists, records = self.coded
+            rows = np.argsort(lists, kind="stable").astype(np.uint32)
+            starts = np.searchsorted(lists[rows], np.arange(self.model.model.lists + 1))
+            arrays: dict[str, Array] = {
+                "codes": _native.Codes.pack(records[rows], starts.tolist()),
+                "list_starts": starts.astype(np.uint32),
+                "entry_rows": rows,
+            }
+            if not is_small:
+                arrays["row_entries"] = np.empty_like(rows)
+                arrays["row_entries"][rows] = np.arange(len(rows))
+            files["codes"] = arrays
+        return files
+
+
+def _encode(
+    field: DenseField, positions: Positions, model: StoredModel, note: NoteEncoded
+) -> Iterator[Coded]:
+    for part in stretches(len(positions), _CHUNK_VALUES // field.dimension):
+        if field.model and field.model.id == model.id:
+            yield field.coded(positions[part])
+        elif field.vectors is not None:
+            lists, records, errors = model.model.encode(field.vectors.take(positions[part]))
+            note(len(errors), float(errors.sum(dtype=np.float64)))
+            yield Coded(lists, records)
+        else:
+            raise ValueError("rows without vectors cannot move to another model")
+
+
+def _merge_vectors(
+    sources: Sequence[tuple[DenseField, Positions]], order: Positions
+) -> Stream | None:
+    columns = [field.vectors for field, _ in sources if field.vectors is not None]
+    if len(columns) < len(sources):
+        return None
+    dtype, dimension = columns[0].dtype, columns[0].shape[1]
+
+    def read() -> Iterator[Array]:
+        owners = np.repeat(np.arange(len(sources)), [len(at) for _, at in sources])[order]
+        positions = np.concatenate([at for _, at in sources])[order]
+        for part in stretches(len(order), _CHUNK_VALUES // dimension):
+            chunk = np.empty((part.stop - part.start, dimension), dtype)
+            for owner in np.unique(owners[part]):
+                here = owners[part] == owner
+                chunk[here] = columns[owner].take(positions[part][here])
+            yield chunk
+
+    return Stream(dtype, (len(order), dimension), read())

@@ -1,0 +1,94 @@
+"""A segment's rows, whose columns are in its file of rows:
+
+ids, metadata    strings, in the order of the rows
+numbers          unique in the index and never reused; a delete names rows by these
+by_id            the positions in the order of the ids
+by_number        the same for the numbers; absent where they rise
+terms, ...       the postings of the metadata; absent in a log entry
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from nearkin import _native
+from nearkin.arrays import Array, Integers, Positions
+from nearkin.storage.container import FORMAT_VERSION
+from nearkin.storage.model_file import StoredModel
+from nearkin.storage.section import Section
+from nearkin.storage.segments.dense import DenseField
+from nearkin.storage.segments.missing_terms import MissingTerms
+from nearkin.storage.segments.postings import Postings
+from nearkin.storage.texts import Texts
+
+
+def big_endian(numbers: Integers, width: int) -> Array:
+    """Row numbers as strings that sort as the numbers do."""
+    return numbers.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - width :]
+
+
+class Segment:
+    """An immutable batch of rows with their fields, in files or in memory.
+
+    A log entry's rows are one too. Where it holds an id more than once, only the last can be live.
+    """
+
+    def __init__(
+        self,
+        sections: Mapping[str, Section],
+        dimension: int,
+        model: StoredModel | None,
+        version: int = FORMAT_VERSION,
+    ) -> None:
+        self._sections = sections
+        self.ids = Texts.read(sections, "ids")
+        self.metadata = Texts.read(sections, "metadata")
+        self.by_id, self._by_number = sections["by_id"], sections.get("by_number")
+        self.dense = DenseField(sections, dimension, model)
+        self.nbytes = sum(section.nbytes for section in sections.values())
+        self.missing_terms = MissingTerms(self.metadata) if version == 1 else None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find_ids(self, ids: Texts) -> Integers:
+        """Per id, the position of its latest row, or -1."""
+        return self.ids.native.find(ids.native, self.by_id.region)
+
+    def numbers(self, positions: Positions) -> Integers:
+        digits = self._sections["numbers"].take(positions)
+        padded = np.zeros((len(positions), 8), np.uint8)
+        padded[:, 8 - digits.shape[1] :] = digits
+        return padded.view(">u8")[:, 0].astype(np.int64)
+
+    def find_numbers(self, numbers: Integers) -> Positions:
+        """The positions of those numbers that are here."""
+        least, greatest = self._number_range
+        numbers = numbers[(numbers >= least) & (numbers <= greatest)]
+        if not len(numbers):
+            return np.empty(0, np.uint32)
+        stored = self._sections["numbers"]
+        wanted = Texts.of_rows(big_endian(numbers, stored.shape[1]))
+        order = None if self._by_number is None else self._by_number.region
+        found = Texts(Section(np.empty(0, np.uint32)), stored).native.find(wanted.native, order)
+        return found[found >= 0].astype(np.uint32)
+
+    @cached_property
+    def _number_range(self) -> Integers:
+        ends = np.array([0, len(self) - 1], np.uint32)
+        return self.numbers(ends if self._by_number is None else self._by_number.take(ends))
+
+    @cached_property
+    def postings(self) -> Postings:
+        """Stored in files; built on the first filter for rows that are still in the log.
+
+        If the segment has `missing_terms`, they belong with these.
+        """
+        if "term_rows" in self._sections:
+            return Postings.read(self._sections)
+        return Postings.build(self.metadata)
+
+    @cached_property
+    def native(self) -> _native.SegmentView:
+        return _native.SegmentView(self.ids.native, self.metadata.native, self.dense.native)
