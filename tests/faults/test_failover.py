@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from tests.support.postgres import Cluster, Pooler, find_pgbouncer, find_programs, run_sql
 from tests.support.programs import require
 from tests.support.server import ok, wait_until
@@ -151,7 +151,7 @@ def test_a_job_publishes_nothing_that_it_read_before_a_failover(pair, tmp_path, 
     job = local.claim(local.request("flush"))
     pair.cut_off_standby()
     local.upsert("b", vectors[:1])
-    publishing = Run.publishing
+    publishing = JobContext.publishing
 
     def after_failover(run):
         pair.fail_over()
@@ -159,7 +159,7 @@ def test_a_job_publishes_nothing_that_it_read_before_a_failover(pair, tmp_path, 
         return publishing(run)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Run, "publishing", after_failover)
+        patch.setattr(JobContext, "publishing", after_failover)
         assert local.attempt(job).state == "queued"
     assert local.catalogued_files() == set()
     local.run("flush")

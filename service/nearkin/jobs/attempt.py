@@ -14,7 +14,7 @@ from nearkin.catalogue.jobs import JobRecord, Kind
 from nearkin.catalogue.queue import LeaseLost, Queue
 from nearkin.errors import DiskFull, Invalid, NearkinError, NotFound, Unavailable
 from nearkin.indexes.store import Store
-from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.calibrate import run_calibrate
 from nearkin.jobs.kinds.compact import run_compact
 from nearkin.jobs.kinds.compare import run_compare
@@ -29,7 +29,7 @@ from nearkin.storage.files import SweptAway
 
 logger = logging.getLogger(__name__)
 
-_RUNNERS: dict[Kind, Callable[[Run], None]] = {
+_RUNNERS: dict[Kind, Callable[[JobContext], None]] = {
     "flush": run_flush,
     "compact": run_compact,
     "calibrate": run_calibrate,
@@ -47,7 +47,7 @@ def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
             ending(connection, job, reason)
 
     try:
-        _RUNNERS[job.kind](Run(store, queue, job, progress))
+        _RUNNERS[job.kind](JobContext(store, queue, job, progress))
     except (LeaseLost, NotFound):  # deleting an index cancels its jobs
         logger.info("the %s job %s is no longer this worker's", job.kind, job.id)
     except (Superseded, SweptAway) as conflict:

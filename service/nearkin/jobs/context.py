@@ -1,4 +1,4 @@
-"""One attempt at a job: what it needs, and the only ways in which it may write."""
+"""The context of a job: what one attempt at it is given, and how it publishes."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +18,9 @@ Progress = Callable[[float], None]
 
 
 @dataclass
-class Run:
+class JobContext:
+    """A claimed job, with the store that it works on and a way to report its progress."""
+
     store: Store
     queue: Queue
     job: JobRecord

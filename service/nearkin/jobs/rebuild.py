@@ -18,7 +18,7 @@ from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.garbage import staging
 from nearkin.catalogue.manifest import SegmentRecord, read_model_summaries, read_summaries
 from nearkin.indexes.loading import pack_live
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.jobs.drift import with_new_rows
 from nearkin.jobs.merging import OVERSIZED, SegmentLimit
 from nearkin.search.selection import Piece, RowSet
@@ -43,7 +43,7 @@ def destination(snapshot: Snapshot, piece: Piece) -> StoredModel | None:
 class Rebuild:
     """New segments, written from pieces of the snapshot `base`, that have yet to be published."""
 
-    run: Run
+    context: JobContext
     base: Snapshot
     inputs: list[Piece] = field(default_factory=list)
     outputs: list[Piece] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Rebuild:
 
     @cached_property
     def limit(self) -> SegmentLimit:
-        return SegmentLimit.of(self.base.index, self.run.store)
+        return SegmentLimit.of(self.base.index, self.context.store)
 
     def rewrite(
         self,
@@ -63,7 +63,7 @@ class Rebuild:
         progress: Callable[[int], None] = lambda encoded_rows: None,
     ) -> None:
         """Writes the live rows as a segment. `with_vectors` writes even those that will go."""
-        store, index = self.run.store, self.base.index
+        store, index = self.context.store, self.base.index
         self.inputs += pieces
         if not (sources := [piece.source() for piece in pieces if piece.live.count]):
             return
@@ -80,7 +80,7 @@ class Rebuild:
         dense = DenseLayout(has_vectors, model.id if model else None)
         for part in _split(pieces, sources, share):
             output = SegmentDescriptor(index.id, new_id(), dense)
-            with staging(store.database, store.files, output.keys, self.run.job.id):
+            with staging(store.database, store.files, output.keys, self.context.job.id):
                 segment = store.executor.build(index, output, model, part, note_encoded)
             self.outputs.append(Piece(segment, RowSet.full(len(segment)), output.id))
 
@@ -88,11 +88,11 @@ class Rebuild:
         return model is None or self.base.index.keep_vectors != "none"
 
     def publish(self, connection: Connection, now: Snapshot, edit: Edit) -> None:
-        """Applies the edit, with the outputs in place of the inputs. Call inside `Run.publishing`.
+        """Applies the edit, with the outputs in place of the inputs.
 
-        An edit that flushes the log requires that the inputs were the whole tail.
+        Requires `JobContext.publishing` and, to flush the log, that the inputs were the whole tail.
         """
-        base, index, store = self.base.index, now.index, self.run.store
+        base, index, store = self.base.index, now.index, self.context.store
         current = {piece.segment_id: piece for piece in now.pieces if piece.segment_id}
         replaced = {piece.segment_id: piece for piece in self.inputs if piece.segment_id}
         if index.model_id != base.model_id or not replaced.keys() <= current.keys():

@@ -3,20 +3,20 @@
 import msgspec
 
 from nearkin.catalogue.edits import Edit, Recalibration
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.search.calibrate import calibrate
 
 
-def run_calibrate(run: Run) -> None:
-    base = run.snapshot()
+def run_calibrate(context: JobContext) -> None:
+    base = context.snapshot()
     pieces = [p for p in base.pieces if p.live.count and p.segment.dense.model is base.model]
     rows = sum(piece.live.count for piece in pieces)
     if not rows:
-        return run.succeed({"queries": 0})
-    calibration = calibrate(base.executor, base.index.metric, pieces, run.progress)
+        return context.succeed({"queries": 0})
+    calibration = calibrate(base.executor, base.index.metric, pieces, context.progress)
     seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
     saved = msgspec.to_builtins(calibration, str_keys=True)
     edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))
-    with run.publishing() as (connection, now):
-        run.store.apply(connection, now.index, edit)
-        return run.queue.succeed(connection, run.job, {"queries": calibration.queries})
+    with context.publishing() as (connection, now):
+        context.store.apply(connection, now.index, edit)
+        return context.queue.succeed(connection, context.job, {"queries": calibration.queries})

@@ -4,35 +4,35 @@ from contextlib import suppress
 
 from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.manifest import read_summaries
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.jobs.kinds.flush import flush_tail
 from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
 
 
-def run_compact(run: Run) -> None:
-    thorough = not run.job.automatic
+def run_compact(context: JobContext) -> None:
+    thorough = not context.job.automatic
     if thorough:
-        flush_tail(run)
-    with run.store.database.read() as connection:
-        summaries = read_summaries(connection, run.job.index_id)
-        cutoff = erasure_cutoff(connection, run.store)
-    index = run.snapshot().index
-    limit = SegmentLimit.of(index, run.store)
+        flush_tail(context)
+    with context.store.database.read() as connection:
+        summaries = read_summaries(connection, context.job.index_id)
+        cutoff = erasure_cutoff(connection, context.store)
+    index = context.snapshot().index
+    limit = SegmentLimit.of(index, context.store)
     merges = choose_merges(summaries, index.model_id, limit, thorough, cutoff)
     replaced = 0
     for done, merge in enumerate(merges):
-        run.progress(done / len(merges))
-        base, wanted = run.snapshot(), {summary.id for summary in merge}
+        context.progress(done / len(merges))
+        base, wanted = context.snapshot(), {summary.id for summary in merge}
         pieces = [piece for piece in base.pieces if piece.segment_id in wanted]
         if len(pieces) < len(wanted):
             continue
-        rebuild = Rebuild(run, base)
+        rebuild = Rebuild(context, base)
         rebuild.rewrite(pieces, destination(base, pieces[0]))
         with suppress(Superseded):
-            with run.publishing() as (connection, now):
+            with context.publishing() as (connection, now):
                 rebuild.publish(connection, now, Edit())
             replaced += len(pieces)
     if thorough:
-        run.store.database.erase_deleted()
-    run.succeed({"segments_replaced": replaced})
+        context.store.database.erase_deleted()
+    context.succeed({"segments_replaced": replaced})

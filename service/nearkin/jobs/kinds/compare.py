@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
-from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
@@ -60,12 +60,15 @@ def _row_count(index: IndexRecord, available: int) -> int:
     return min(available, _MOST_ROWS, _MOST_VALUES // index.dimension)
 
 
-def run_compare(run: Run) -> None:
-    snapshot = run.snapshot()
-    index, sources = snapshot.index, {"rows": row_columns(snapshot), "samples": sample_columns(run)}
+def run_compare(context: JobContext) -> None:
+    snapshot = context.snapshot()
+    index, sources = (
+        snapshot.index,
+        {"rows": row_columns(snapshot), "samples": sample_columns(context)},
+    )
     sizes = {name: sum(len(at) for _, at in columns) for name, columns in sources.items()}
     source = max(sizes, key=lambda name: sizes[name])
-    candidates = [TrainingOptions(**options) for options in run.job.options["candidates"]]
+    candidates = [TrainingOptions(**options) for options in context.job.options["candidates"]]
     count = _row_count(index, sizes[source])
     for options in candidates:  # rows may have gone since the request
         options.check(index.dimension, index.metric, count)
@@ -74,15 +77,15 @@ def run_compare(run: Run) -> None:
     share = 1 / len(candidates)
     results = [
         _try(
-            run.store.executor,
+            context.store.executor,
             index,
             vectors,
             options,
-            run.stage(done * share, (done + 0.8) * share),
+            context.stage(done * share, (done + 0.8) * share),
         )
         for done, options in enumerate(candidates)
     ]
-    run.succeed({"measured_on": source, "rows": count, "candidates": results})
+    context.succeed({"measured_on": source, "rows": count, "candidates": results})
 
 
 def _try(

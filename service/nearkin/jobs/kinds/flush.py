@@ -4,33 +4,33 @@ from collections import defaultdict
 from contextlib import suppress
 
 from nearkin.catalogue.edits import Edit, LogPrefix
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
 from nearkin.search.selection import Piece
 from nearkin.storage.model_file import StoredModel
 
 
-def run_flush(run: Run) -> None:
-    run.succeed({"rows": flush_tail(run)})
+def run_flush(context: JobContext) -> None:
+    context.succeed({"rows": flush_tail(context)})
 
 
-def flush_tail(run: Run) -> int:
+def flush_tail(context: JobContext) -> int:
     """Flushes every write acknowledged so far. Returns how many rows this call moved."""
-    base = run.snapshot()
+    base = context.snapshot()
     through, moved = base.index.version, 0
     while base.index.tail_bytes and base.index.flushed_through < through and not moved:
         groups: defaultdict[StoredModel | None, list[Piece]] = defaultdict(list)
         for piece in base.pieces:
             if not piece.segment_id:
                 groups[destination(base, piece)].append(piece)
-        rebuild, tail = Rebuild(run, base), LogPrefix(base.index.version, base.index.tail_bytes)
+        rebuild, tail = Rebuild(context, base), LogPrefix(base.index.version, base.index.tail_bytes)
         for model, pieces in groups.items():
             rebuild.rewrite(pieces, model)
         with suppress(Superseded):
-            with run.publishing() as (connection, now):
+            with context.publishing() as (connection, now):
                 rebuild.publish(connection, now, Edit(flushed=tail))
             moved = sum(piece.live.count for piece in rebuild.outputs)
-        base = run.snapshot()
+        base = context.snapshot()
     if not base.index.tail_bytes:  # while writes go on, they reuse the space
-        run.store.database.reclaim_space()
+        context.store.database.reclaim_space()
     return moved

@@ -21,7 +21,7 @@ from nearkin.indexes.checks import encoded_ids
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import latest_rows, numbers_of
 from nearkin.indexes.writing.writer import Change, append
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.selection import Piece, RowSet
 from nearkin.search.snapshot import Snapshot
@@ -39,17 +39,17 @@ def job_options(upload: Upload) -> dict[str, Any]:
     return {"upload": upload.key, "digest": upload.digest, "file": asdict(upload.options)}
 
 
-def run_import(run: Run) -> None:
-    saved = run.job.options
+def run_import(context: JobContext) -> None:
+    saved = context.job.options
     upload = Upload(saved["upload"], saved["digest"], msgspec.convert(saved["file"], FileOptions))
-    upload.verify(run.store)
-    rebuild, read = Rebuild(run, run.snapshot()), 0
-    with upload.read(run.store, rebuild.base.index) as (layout, batches):
+    upload.verify(context.store)
+    rebuild, read = Rebuild(context, context.snapshot()), 0
+    with upload.read(context.store, rebuild.base.index) as (layout, batches):
         first_id = _first_free_id(rebuild.base) if layout.id_column is None else None
-        for buffer in _collect(run, batches, first_id):
+        for buffer in _collect(context, batches, first_id):
             read += len(buffer.ids)
-            _write(rebuild, buffer.drain(run))
-    run.store.files.release([upload.key])
+            _write(rebuild, buffer.drain(context))
+    context.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
     rows = sum(piece.live.count for piece in rebuild.outputs)
     result = {
@@ -60,12 +60,14 @@ def run_import(run: Run) -> None:
         "vector_column": layout.vector_column,
     }
     while True:
-        with run.publishing() as (connection, now):
+        with context.publishing() as (connection, now):
             if now.index.model_id == rebuild.base.index.model_id:
                 replaced = _publish(connection, rebuild, now, may_replace=first_id is None)
-                return run.queue.succeed(connection, run.job, result | {"replaced": replaced})
+                return context.queue.succeed(
+                    connection, context.job, result | {"replaced": replaced}
+                )
         # A training has ended meanwhile.
-        stale, rebuild = rebuild.outputs, Rebuild(run, now)
+        stale, rebuild = rebuild.outputs, Rebuild(context, now)
         for piece in stale:
             _write(rebuild, piece)
 
@@ -92,25 +94,27 @@ class _Buffer:
         self.vectors.append(batch.vectors)
         self.size += batch.vectors.nbytes
 
-    def drain(self, run: Run) -> Piece:
+    def drain(self, context: JobContext) -> Piece:
         """Numbers that are reserved and never published are simply not used."""
         builder = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
         self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
-        with run.publishing() as (connection, now):
+        with context.publishing() as (connection, now):
             first = now.index.next_number
-            run.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
+            context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
         return Piece(builder.numbered_from(first).in_memory(), RowSet.full(len(builder)))
 
 
-def _collect(run: Run, batches: Iterator[Batch], next_id: int | None) -> Iterator[_Buffer]:
+def _collect(
+    context: JobContext, batches: Iterator[Batch], next_id: int | None
+) -> Iterator[_Buffer]:
     """Yields the buffer whenever it must be drained."""
-    limits, buffer = run.store.settings, _Buffer()
+    limits, buffer = context.store.settings, _Buffer()
     for batch in batches:
         ids = batch.ids or []
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
         buffer.add(batch, ids, limits)
-        run.progress(0.95 * batch.done)
+        context.progress(0.95 * batch.done)
         if buffer.size >= min(_BUFFER_BYTES, limits.max_segment_bytes or _BUFFER_BYTES):
             yield buffer
     if buffer.ids:
@@ -157,7 +161,7 @@ def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replac
         raise Superseded(
             "other writes keep taking the numbers meant for the file's rows; give it an id column"
         )
-    clock = rebuild.run.store.database.clock(connection)
+    clock = rebuild.context.store.database.clock(connection)
     now = append(connection, now, Change([], tombstones), clock)
     save_counters(connection, now.index)
     added = sum(piece.live.count for piece in rebuild.outputs)

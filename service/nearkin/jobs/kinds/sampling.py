@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Positions
 from nearkin.catalogue.manifest import sample_keys
-from nearkin.jobs.context import Run
+from nearkin.jobs.context import JobContext
 from nearkin.search.selection import Piece, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
@@ -19,10 +19,10 @@ from nearkin.storage.texts import Texts
 Column = tuple[Vectors, Positions]
 
 
-def sample_columns(run: Run) -> list[Column]:
-    with run.store.database.read() as connection:
-        keys = sample_keys(connection, run.job.index_id)
-    sections = [run.store.files.open(key)["vectors"] for key in keys]
+def sample_columns(context: JobContext) -> list[Column]:
+    with context.store.database.read() as connection:
+        keys = sample_keys(connection, context.job.index_id)
+    sections = [context.store.files.open(key)["vectors"] for key in keys]
     return [(section, np.arange(len(section), dtype=np.uint32)) for section in sections]
 
 

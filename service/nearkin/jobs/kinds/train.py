@@ -14,7 +14,7 @@ from nearkin.catalogue.edits import Edit, Training
 from nearkin.catalogue.manifest import ModelRecord
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
-from nearkin.jobs.context import Progress, Run
+from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.flush import flush_tail
 from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
 from nearkin.jobs.merging import batches
@@ -36,49 +36,53 @@ def check_trainable(index: IndexRecord, samples: int, options: TrainingOptions) 
     options.check(index.dimension, index.metric, samples or index.live_rows)
 
 
-def run_train(run: Run) -> None:
-    start = run.snapshot()
-    index, options = start.index, TrainingOptions(**run.job.options)
-    samples = [] if run.job.automatic else sample_columns(run)
+def run_train(context: JobContext) -> None:
+    start = context.snapshot()
+    index, options = start.index, TrainingOptions(**context.job.options)
+    samples = [] if context.job.automatic else sample_columns(context)
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
     size = sum(piece.segment.nbytes for piece in start.pieces)
-    run.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
+    context.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
     wanted = sample_size(index.dimension, sized_for, options)
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
     del start
-    trained = train_model(vectors, index.metric, options, sized_for, run.stage(0.02, 0.6))
+    trained = train_model(vectors, index.metric, options, sized_for, context.stage(0.02, 0.6))
     stored = StoredModel(new_id(), trained.model)
-    run.write_files({model_key(index.id, stored.id): model_arrays(stored.model)})
+    context.write_files({model_key(index.id, stored.id): model_arrays(stored.model)})
 
-    flush_tail(run)
-    rebuild = _encode_rows(run, stored, run.stage(0.6, 0.8))
+    flush_tail(context)
+    rebuild = _encode_rows(context, stored, context.stage(0.6, 0.8))
     encoded = sum(piece.live.count for piece in rebuild.outputs)
     # The rows themselves are the better evidence, unless most of them are still to come.
     pieces = rebuild.outputs if 2 * encoded >= len(vectors) else [as_piece(vectors, stored)]
     codes_only = index.keep_vectors == "none"
-    calibration = calibrate(run.store.executor, index.metric, pieces, run.stage(0.8, 1), codes_only)
+    calibration = calibrate(
+        context.store.executor, index.metric, pieces, context.stage(0.8, 1), codes_only
+    )
     covered = encoded if pieces is rebuild.outputs else 0
     report = _report(trained, "samples" if samples else "rows")
 
-    with run.publishing() as (connection, now):
+    with context.publishing() as (connection, now):
         model = ModelRecord(
             id=stored.id,
-            report=report | {"trained_at": run.store.database.clock(connection)},
+            report=report | {"trained_at": context.store.database.clock(connection)},
             calibration=msgspec.to_builtins(calibration, str_keys=True),
             error=trained.distortion / stored.model.space.scale**2,
             sized_for=sized_for,
             calibrated_at_changes=rebuild.base.index.changes - (rebuild.base.count - covered),
         )
-        rebuild.publish(connection, now, Edit(training=Training(model, run.job.options)))
+        rebuild.publish(connection, now, Edit(training=Training(model, context.job.options)))
         recall = calibration.expected_recall(index.target_recall)
         summary = {key: report[key] for key in ("code_bytes", "distortion", "lists")}
-        run.queue.succeed(connection, run.job, summary | {"recall": recall, "rows": encoded})
+        context.queue.succeed(
+            connection, context.job, summary | {"recall": recall, "rows": encoded}
+        )
 
 
-def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
-    rebuild = Rebuild(run, run.snapshot())
+def _encode_rows(context: JobContext, stored: StoredModel, progress: Progress) -> Rebuild:
+    rebuild = Rebuild(context, context.snapshot())
     pieces = [
         p for p in rebuild.base.pieces if p.segment_id and p.segment.dense.vectors is not None
     ]
@@ -88,11 +92,11 @@ def _encode_rows(run: Run, stored: StoredModel, progress: Progress) -> Rebuild:
     def encode(batch: list[Piece]) -> None:
         rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
 
-    at_once = run.store.executor.builds_at_once()
+    at_once = context.store.executor.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:
         each = pool.map if at_once > 1 else map
         list(each(encode, batches(pieces, share_of)))
-    rebuild.outputs = run.store.executor.spread(rebuild.outputs)
+    rebuild.outputs = context.store.executor.spread(rebuild.outputs)
     return rebuild
 
 
