@@ -14,8 +14,8 @@ from bench.sets import DataSet, load_set
 from bench.tuning import interleaved
 from nearkin.arrays import Array
 from nearkin.cores import usable_cores
+from nearkin.quantize.codes.corrections import CORRECTION_BYTES
 from nearkin.quantize.options import TrainingOptions
-from nearkin.quantize.terms import TERM_BYTES
 from nearkin.quantize.training import sample_size, train_model
 
 _PROBED_SHARE = 0.25
@@ -39,7 +39,7 @@ def _ours(data: DataSet, row_bytes: int) -> tuple[float, int]:
     """Recall, and the number of lists."""
     with nearkin_engine.open_engine(data) as engine:
         nearkin_engine.load_at_once(
-            engine, data, TrainingOptions(code_bytes=row_bytes - TERM_BYTES)
+            engine, data, TrainingOptions(code_bytes=row_bytes - CORRECTION_BYTES)
         )
         lists = nearkin_engine.snapshot_of(engine).model.model.lists
         searcher = nearkin_engine.from_codes(
@@ -84,7 +84,7 @@ def _training_seconds(data: DataSet) -> list[float]:
     size, sample, lists = _opq_bytes(data), _sample(data), list[int]()
 
     def ours() -> None:
-        options = TrainingOptions(code_bytes=size - TERM_BYTES)
+        options = TrainingOptions(code_bytes=size - CORRECTION_BYTES)
         lists.append(train_model(sample, data.metric, options, len(data.rows)).model.lists)
 
     def theirs() -> None:

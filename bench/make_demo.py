@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from bench.make_sets import embed
 
 WORDNET = Path("/usr/share/wordnet")
-FOLDER = Path(__file__).parents[1] / "service" / "nearkin" / "cli" / "demo_data"
+FOLDER = Path(__file__).parents[1] / "service" / "nearkin" / "cli" / "commands" / "demo_data"
 ROWS = 8000
 PHRASES = ["What shines in the night sky?", "Who flies a plane?"]
 PARTS = {"1": "noun", "2": "verb", "3": "adj", "4": "adv", "5": "adj"}

@@ -145,8 +145,8 @@ def test_an_axis_spans_any_values_with_labels_that_differ(console):
     cases = [[0], [1], [0.97, 0.97], [0.9991, 1], [1e-12, 3e-12], [0, 7e20], [1234.1, 1234.2]]
     found = console.open().evaluate(
         """async (cases) => {
-            const { linearScale } = await import("./console/scale.js");
-            const { figure } = await import("./console/format.js");
+            const { linearScale } = await import("./console/ui/scale.js");
+            const { figure } = await import("./console/ui/format.js");
             return cases.map((values) => {
                 const { ticks, place } = linearScale(values);
                 return [ticks.map(figure), values.map(place)];

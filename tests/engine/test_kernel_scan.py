@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearkin import _native
-from nearkin.quantize.books import pack_codes
+from nearkin.quantize.codes.codebooks import pack_codes
+from nearkin.quantize.codes.corrections import pack_corrections, round_scales
 from nearkin.quantize.methods.opq import Optimized
 from nearkin.quantize.model import Model
 from nearkin.quantize.partition import Partition
 from nearkin.quantize.space import Space
-from nearkin.quantize.terms import pack_terms, round_scales
 from nearkin.search.effort import Effort
 from tests.engine.parts import METRICS, coded_part, generators, plain_part, search, selection
 
@@ -77,7 +77,7 @@ class Rows:
 
     def part(self, vectors=None):
         codes = pack_codes(self.codes, self.model.quantizer.bits)
-        terms = pack_terms(self.offsets, self.scales).view(np.uint8).reshape(-1, 4)
+        terms = pack_corrections(self.offsets, self.scales).view(np.uint8).reshape(-1, 4)
         return coded_part(self.model, self.lists, np.hstack([terms, codes]), vectors)
 
     def expected(self, query, finely):

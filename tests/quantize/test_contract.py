@@ -9,7 +9,7 @@ import pytest
 
 from nearkin import _native, quantize
 from nearkin.quantize.archive import model_arrays
-from nearkin.quantize.estimator import CLASSICAL
+from nearkin.quantize.codes.estimator import CLASSICAL
 from nearkin.quantize.methods import METHODS
 from nearkin.quantize.methods.lopq import Local
 from nearkin.search.effort import Effort
@@ -72,8 +72,8 @@ def test_it_follows_its_options_and_its_budget(case):
 
 
 def test_the_rotation_is_orthogonal(case):
-    for book in case.model.quantizer.books():
-        matrix = case.model.quantizer.rotation if book.turn is None else book.turn
+    for each in case.model.quantizer.codebook_sets():
+        matrix = case.model.quantizer.rotation if each.rotation is None else each.rotation
         np.testing.assert_allclose(matrix @ matrix.T, np.eye(len(matrix)), atol=1e-5)
 
 

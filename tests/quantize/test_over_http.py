@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nearkin import quantize
-from nearkin.quantize.holdout import is_held_out
 from nearkin.quantize.methods import METHODS
+from nearkin.quantize.training.holdout import is_held_out
 from tests.jobs.watching import answers, indexed_recall, jobs_of
 from tests.support.embeddings import exact_distances, exact_neighbours
 from tests.support.server import Server, ok

@@ -37,9 +37,9 @@ def test_a_newer_schema_is_refused(local):
 def test_two_processes_can_start_on_one_empty_database(new_database, tmp_path):
     environment = Server(tmp_path / "data", new_database()).environment
     script = (
-        "from nearkin.cli.startup import open_migrated_store, Settings;"
+        "from nearkin.engine.opening import open_store, Settings;"
         "print('ready', flush=True); input();"
-        "open_migrated_store(Settings()).close()"
+        "open_store(Settings()).close()"
     )
     pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True}
     starting = [Popen([executable, "-c", script], env=environment, **pipes) for _ in range(2)]

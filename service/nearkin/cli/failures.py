@@ -22,7 +22,7 @@ _STATUSES: dict[type[Exception], int] = {
     client.Overloaded: 6,
     client.TimedOut: 6,
 }
-BELOW_THE_BAR = 7
+LOW_RECALL = 7
 
 # The server names its options as a request spells them.
 _FILE_OPTION = re.compile(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli import demo, indexes, jobs, maintenance, searching, training, transfer
+from nearkin.cli.commands import demo, indexes, jobs, maintenance, search, training, transfer
 from nearkin.cli.failures import PlainFailures
 from nearkin.cli.options import DataDir, export_settings
 
@@ -52,7 +52,7 @@ def serve(
     ] = None,
 ) -> None:
     """Migrate the database, then run the API and its background worker."""
-    from nearkin.cli.serving import run_server
+    from nearkin.cli.commands.serve import run_server
 
     export_settings(
         host=host,
@@ -70,7 +70,7 @@ def worker(
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the background worker alone: training, flushing, compaction and calibration."""
-    from nearkin.cli.working import run_worker
+    from nearkin.cli.commands.worker import run_worker
 
     export_settings(data_dir=data_dir)
     run_worker(supervised)
@@ -79,8 +79,8 @@ def worker(
 app.command(rich_help_panel="Run")(demo.demo)
 
 app.command("import", rich_help_panel="Use")(transfer.import_file)
-app.command(rich_help_panel="Use")(searching.search)
-app.command(rich_help_panel="Use")(searching.recall)
+app.command(rich_help_panel="Use")(search.search)
+app.command(rich_help_panel="Use")(search.recall)
 app.command("export", rich_help_panel="Use")(transfer.export_file)
 
 app.command(rich_help_panel="Manage")(training.train)

@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from nearkin.cli.terminal import note, progress_bar, show, show_json
 from nearkin.client import Client, IndexInfo, Job
 
-_DOING = {
+_LABELS = {
     "train": "Training",
     "compare": "Comparing",
     "import": "Importing",
@@ -69,7 +69,7 @@ class Remote:
 
 
 def _label(job: Job) -> str:
-    return "Queued" if job.state == "queued" else _DOING.get(job.kind, "Tidying")
+    return "Queued" if job.state == "queued" else _LABELS.get(job.kind, "Tidying")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.jobs.scheduler import Pending, Scheduler
 from nearkin.quantize.quantizer import Rotation
-from nearkin.quantize.report import Report
+from nearkin.quantize.training.report import Report
 from nearkin.search.effort import Calibration
 
 _MOST_UNSEEN_SHARE = 0.1

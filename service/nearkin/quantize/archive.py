@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.quantize.estimator import Estimator
+from nearkin.quantize.codes.estimator import Estimator
 from nearkin.quantize.methods import METHODS
 from nearkin.quantize.model import Model
 from nearkin.quantize.partition import Partition

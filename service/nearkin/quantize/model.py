@@ -17,13 +17,13 @@ import numpy as np
 from nearkin import _native
 from nearkin.arrays import Array, Bytes, Floats, Positions, squared_lengths
 from nearkin.errors import Invalid
-from nearkin.quantize.books import codes_per_byte, pack_codes, unpack_codes
-from nearkin.quantize.estimator import CLASSICAL, Estimator, Products
+from nearkin.quantize.codes.codebooks import codes_per_byte, pack_codes, unpack_codes
+from nearkin.quantize.codes.corrections import CORRECTION_BYTES, pack_corrections, round_scales
+from nearkin.quantize.codes.estimator import CLASSICAL, Estimator, Products
 from nearkin.quantize.partition import Partition
 from nearkin.quantize.quantizer import Quantizer, Rows
 from nearkin.quantize.rotation import multiply
 from nearkin.quantize.space import Space
-from nearkin.quantize.terms import TERM_BYTES, pack_terms, round_scales
 
 
 class Quantized(NamedTuple):
@@ -35,7 +35,7 @@ class Quantized(NamedTuple):
 
 class Encoded(NamedTuple):
     lists: Positions
-    records: Bytes  # per row: its term, then its code bytes
+    records: Bytes  # per row: its correction, then its code bytes
     errors: Floats  # squared, in the model's space
 
 
@@ -58,7 +58,7 @@ class Model:
 
     @property
     def record_bytes(self) -> int:
-        return TERM_BYTES + self.code_bytes
+        return CORRECTION_BYTES + self.code_bytes
 
     @cached_property
     def native(self) -> _native.Model:
@@ -71,8 +71,8 @@ class Model:
             self.rotated_partition.centroids,
             self.partition.side,
             self.radii,
-            [book.native(quantizer.coded_axes) for book in quantizer.books()],
-            quantizer.book_numbers(np.arange(len(self.radii), dtype=np.uint32)),
+            [each.native(quantizer.coded_axes) for each in quantizer.codebook_sets()],
+            quantizer.codebook_set_of(np.arange(len(self.radii), dtype=np.uint32)),
             self.noise,
             self.estimator.shift,
             self.estimator.gain,
@@ -116,10 +116,10 @@ class Model:
     def encode(self, vectors: Array) -> Encoded:
         lists, codes, _, products = self.quantize(self.space.enter(vectors))
         gains = self.quantizer.gains_of(lists)
-        offsets, scales = self.estimator.terms(products, self.space.metric, gains)
-        terms = pack_terms(offsets, round_scales(scales * gains))
+        offsets, scales = self.estimator.corrections(products, self.space.metric, gains)
+        corrections = pack_corrections(offsets, round_scales(scales * gains))
         packed = pack_codes(codes, self.quantizer.bits)
-        records = np.hstack([terms.view(np.uint8).reshape(-1, TERM_BYTES), packed])
+        records = np.hstack([corrections.view(np.uint8).reshape(-1, CORRECTION_BYTES), packed])
         return Encoded(lists, records, products.errors())
 
     def codes(self, records: Bytes) -> Positions:
@@ -127,7 +127,7 @@ class Model:
         if records.shape[1:] != (self.record_bytes,):
             raise Invalid(f"this model's records have {self.record_bytes} bytes; these do not")
         quantizer = self.quantizer
-        return unpack_codes(records[:, TERM_BYTES:], quantizer.subquantizers, quantizer.bits)
+        return unpack_codes(records[:, CORRECTION_BYTES:], quantizer.subquantizers, quantizer.bits)
 
     def decode(self, lists: Positions, records: Bytes) -> Floats:
         return self.space.leave(self.decode_points(lists, records))
@@ -145,7 +145,7 @@ class Model:
         query, lists = np.asarray(query, np.float32), np.array([list_number], np.uint32)
         if query.shape != self.space.mean.shape:
             raise Invalid(f"the query must be one vector of {len(self.space.mean)} numbers")
-        [book], [gain] = quantizer.book_numbers(lists), quantizer.gains_of(lists)
+        [number], [gain] = quantizer.codebook_set_of(lists), quantizer.gains_of(lists)
         rotated = quantizer.axes @ query * np.float32(self.space.scale * gain)
-        tables: Floats = quantizer.books()[book].tables(rotated)
+        tables: Floats = quantizer.codebook_sets()[number].tables(rotated)
         return tables

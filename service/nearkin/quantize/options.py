@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validat
 from nearkin.arrays import Metric
 from nearkin.errors import Invalid
 from nearkin.quantize.methods import METHODS
-from nearkin.quantize.quantizer import Partitioning, Quantizer, Rotation, Wish
+from nearkin.quantize.quantizer import CodeSpec, Partitioning, Quantizer, Rotation
 
 MethodName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(METHODS)})]
 
@@ -65,14 +65,14 @@ class TrainingOptions(BaseModel):
         choices = (METHODS["opq"], *METHODS.values())
         return next(method for method in choices if self.rotation in (None, *method.rotations))
 
-    def wish(self, dimension: int, metric: Metric) -> Wish:
+    def code_spec(self, dimension: int, metric: Metric) -> CodeSpec:
         rotation, partition = self.rotation or self.method.rotations[0], self.partition or "ivf"
         size = self.subquantizers, self.bits, self.code_bytes
-        return Wish(dimension, metric, rotation, partition, *size)
+        return CodeSpec(dimension, metric, rotation, partition, *size)
 
     def check(self, dimension: int, metric: Metric, rows: int) -> None:
         """Refuses what cannot be trained on `rows` such vectors."""
-        if refusal := self.method.refusal(self.wish(dimension, metric)):
+        if refusal := self.method.refusal(self.code_spec(dimension, metric)):
             raise Invalid(refusal)
         for name in ("subquantizers", "code_bytes"):
             if (getattr(self, name) or 0) > dimension:

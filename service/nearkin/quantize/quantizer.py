@@ -15,7 +15,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Array, Floats, Metric, Positions, squared_lengths
-from nearkin.quantize.books import Book, codes_per_byte
+from nearkin.quantize.codes.codebooks import Codebooks, codes_per_byte
 from nearkin.quantize.kmeans import assign
 from nearkin.quantize.rotation import Spectrum, multiply
 
@@ -29,6 +29,8 @@ CODEBOOK_ROWS = 65_536
 
 
 class Rows(NamedTuple):
+    """Vectors in the model's space, each with its list and its residual."""
+
     points: Floats
     residuals: Floats  # each point less its list's centroid
     lists: Positions
@@ -38,8 +40,8 @@ class Rows(NamedTuple):
         return Rows(self.points[which], self.residuals[which], self.lists[which], self.origin)
 
 
-class Wish(NamedTuple):
-    """What a training request says about the code. None leaves it to the method."""
+class CodeSpec(NamedTuple):
+    """The code that a training request asks for. None leaves it to the method."""
 
     dimension: int
     metric: Metric
@@ -51,8 +53,8 @@ class Wish(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """All that a method is trained from. Rows are shuffled, and not rotated."""
+class TrainingSet:
+    """The rows and choices that a method is trained from. Rows are shuffled, and not rotated."""
 
     rows: Rows
     held_out: Rows
@@ -68,8 +70,10 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Quantizer(ABC):
+    """A trained method of turning residuals into codes, and codes back into residuals."""
+
     rotation: Floats  # [dimension][dimension], orthogonal
-    bounds: list[int]  # as in a Book
+    bounds: list[int]  # as in Codebooks
     codebooks: Floats
     # What a list's entries are multiplied by, so that one codebook fits wide lists and narrow ones.
     # There is one for each list, or one for all. It is folded into each row's scale.
@@ -80,24 +84,24 @@ class Quantizer(ABC):
     rows_per_list: ClassVar[int] = 0  # what a list needs to train on, beyond placing its centroid
 
     @classmethod
-    def refusal(cls, wish: Wish) -> str | None:
-        """Why the wish makes no sense for this method, if it does not."""
+    def refusal(cls, spec: CodeSpec) -> str | None:
+        """Why the spec makes no sense for this method, if it does not."""
         return None
 
     @classmethod
-    def shape(cls, wish: Wish, spectrum: Spectrum) -> tuple[int, int]:
+    def shape(cls, spec: CodeSpec, spectrum: Spectrum) -> tuple[int, int]:
         """The number of subquantizers, and the bits of each."""
-        if wish.subquantizers:
-            return wish.subquantizers, wish.bits or 8
-        budget = wish.code_bytes or _default_code_bytes(spectrum)
+        if spec.subquantizers:
+            return spec.subquantizers, spec.bits or 8
+        budget = spec.code_bytes or _default_code_bytes(spectrum)
         # Only AVX-512 looks up 256 entries in registers; elsewhere 16 are much the faster.
         prefers_bytes = _native.simd_level() in ("avx512", "portable")
-        bits = wish.bits or (8 if prefers_bytes or 2 * budget > wish.dimension else 4)
-        return min(wish.dimension, budget * codes_per_byte(bits)), bits
+        bits = spec.bits or (8 if prefers_bytes or 2 * budget > spec.dimension else 4)
+        return min(spec.dimension, budget * codes_per_byte(bits)), bits
 
     @classmethod
     @abstractmethod
-    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+    def train(cls, data: TrainingSet) -> tuple[Self, Losses]:
         """Also returns the training loss after each round, if the method has rounds."""
 
     def encode(self, rotated: Rows) -> Positions:
@@ -114,11 +118,11 @@ class Quantizer(ABC):
     def gains_of(self, lists: Positions) -> Floats:
         return self.gains.take(lists, mode="clip")
 
-    def books(self) -> list[Book]:
+    def codebook_sets(self) -> list[Codebooks]:
         """What a query's tables are made from."""
-        return [Book(self.codebooks, self.bounds)]
+        return [Codebooks(self.codebooks, self.bounds)]
 
-    def book_numbers(self, lists: Positions) -> Positions:
+    def codebook_set_of(self, lists: Positions) -> Positions:
         return np.zeros_like(lists)
 
     @property
@@ -129,7 +133,7 @@ class Quantizer(ABC):
     @property
     def has_subspaces(self) -> bool:
         """Whether each subquantizer has axes of its own, the same in every list."""
-        return self.bounds[-1] <= len(self.rotation) and len(self.books()) == 1
+        return self.bounds[-1] <= len(self.rotation) and len(self.codebook_sets()) == 1
 
     @property
     def subquantizers(self) -> int:

@@ -47,7 +47,7 @@ def procrustes(rows: Floats, targets: Floats) -> Array:
     return rotation
 
 
-class Turning:
+class LearnedRotation:
     """A rotation that is being learned, and the rows along its axes up to the last bound."""
 
     def __init__(self, rows: Floats, start: Array, bounds: list[int]) -> None:
@@ -58,12 +58,12 @@ class Turning:
         groups = 1 if coded <= WIDEST_ROTATION else min(slices, -(-coded // GROUP_WIDTH))
         self._groups = [bounds[j] for j in even_bounds(slices, groups)]
 
-    def turn_towards(self, targets: Floats) -> float:
-        """Returns the mean squared error that is left, and spoils `targets`."""
+    def align_to(self, targets: Floats) -> float:
+        """Takes one Procrustes step, and returns the mean squared error. Overwrites `targets`."""
         for start, stop in pairwise(self._groups):
-            turn = procrustes(self.rotated[:, start:stop], targets[:, start:stop])
-            self.rotated[:, start:stop] = multiply(self.rotated[:, start:stop], turn)
-            self.rotation[:, start:stop] = self.rotation[:, start:stop] @ turn
+            step = procrustes(self.rotated[:, start:stop], targets[:, start:stop])
+            self.rotated[:, start:stop] = multiply(self.rotated[:, start:stop], step)
+            self.rotation[:, start:stop] = self.rotation[:, start:stop] @ step
         targets -= self.rotated
         return max(self._dropped, 0) + float(squared_lengths(targets).mean(dtype=np.float64))
 

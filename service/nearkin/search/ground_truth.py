@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, Metric, stretches
 from nearkin.cores import map_stretches
-from nearkin.quantize.holdout import distinct, is_held_out
+from nearkin.quantize.training.holdout import distinct, is_held_out
 from nearkin.search.answers import RowAddresses, Searcher, Work
 from nearkin.search.effort import CALIBRATED_KS, Effort
 from nearkin.search.executor import Executor, Retrieval

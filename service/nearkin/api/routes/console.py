@@ -13,7 +13,8 @@ from nearkin.api.routing import Routes
 routes = Routes("console")
 
 _FOLDER = Path(nearkin.console.__file__).with_name("static")
-_FILES = {"/": "index.html"} | {f"/console/{file.name}": file.name for file in _FOLDER.iterdir()}
+_FILES = {f"/console/{file.relative_to(_FOLDER)}": file for file in _FOLDER.rglob("*.*")}
+_FILES["/"] = _FOLDER / "index.html"
 _static = StaticFiles(directory=_FOLDER)
 
 # Trusted types, with no policy allowed, make the browser refuse to parse any string as markup.
@@ -32,7 +33,7 @@ _HEADERS = {
 def console(request: Request) -> Response:
     if request.scope["path"] == "/docs":
         return RedirectResponse("./#/reference")
-    file = _FOLDER / _FILES[request.scope["path"]]
+    file = _FILES[request.scope["path"]]
     response = _static.file_response(file, file.stat(), request.scope)
     response.headers.update(_HEADERS)
     return response

@@ -1,13 +1,13 @@
 // Shows the page that the address names. The route is in the fragment, which no server sees.
 
-import { h } from "./dom.js";
-import { indexesPage } from "./indexes.js";
-import { jobsPage } from "./jobs.js";
-import { overviewPage } from "./overview.js";
-import { empty, problem } from "./parts.js";
-import { referencePage } from "./reference.js";
-import { loadSchema } from "./schema.js";
-import { searchPage } from "./search.js";
+import { h } from "./ui/dom.js";
+import { indexesPage } from "./indexes/indexes.js";
+import { jobsPage } from "./indexes/jobs.js";
+import { overviewPage } from "./indexes/overview.js";
+import { empty, problem } from "./ui/parts.js";
+import { referencePage } from "./reference/reference.js";
+import { loadSchema } from "./api/schema.js";
+import { searchPage } from "./search/search.js";
 
 // A page takes `{name, signal}` and returns its content. The signal aborts when it is left.
 const PAGES = [

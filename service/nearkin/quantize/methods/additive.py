@@ -14,13 +14,13 @@ import numpy as np
 from nearkin import _native
 from nearkin.arrays import Floats, Positions, squared_lengths
 from nearkin.cores import map_stretches
-from nearkin.quantize.books import codes_per_byte
+from nearkin.quantize.codes.codebooks import codes_per_byte
 from nearkin.quantize.methods.opq import Optimized
-from nearkin.quantize.quantizer import CODEBOOK_ROWS, Lesson, Losses, Quantizer, Rows, Wish
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, CodeSpec, Losses, Quantizer, Rows, TrainingSet
 from nearkin.quantize.rotation import Spectrum, multiply
 
-# Encoding needs a term for every pair of codewords: 64 MiB of them at this many books of 256.
-MOST_BOOKS = 16
+# Encoding needs a product for every pair of codewords: 64 MiB of them at this many, of 256 each.
+MOST_CODEBOOKS = 16
 _BEAM_WIDTH = 16
 _MOST_ROUNDS = 12
 # A codeword's present value counts as this many rows, which steadies those that have few.
@@ -32,35 +32,35 @@ class Additive(Quantizer):
     rotations = ("identity",)  # its codewords already point every way
 
     @classmethod
-    def refusal(cls, wish: Wish) -> str | None:
-        if (wish.subquantizers or 0) > MOST_BOOKS:
+    def refusal(cls, spec: CodeSpec) -> str | None:
+        if (spec.subquantizers or 0) > MOST_CODEBOOKS:
             return (
-                f"additive takes at most {MOST_BOOKS} subquantizers, since encoding weighs every "
-                "pair of them; use opq for longer codes"
+                f"additive takes at most {MOST_CODEBOOKS} subquantizers, since encoding weighs "
+                "every pair of them; use opq for longer codes"
             )
         return None
 
     @classmethod
-    def shape(cls, wish: Wish, spectrum: Spectrum) -> tuple[int, int]:
-        bits = wish.bits or 8
-        fitting = min((wish.code_bytes or 8) * codes_per_byte(bits), MOST_BOOKS, wish.dimension)
-        return wish.subquantizers or fitting, bits
+    def shape(cls, spec: CodeSpec, spectrum: Spectrum) -> tuple[int, int]:
+        bits = spec.bits or 8
+        fitting = min((spec.code_bytes or 8) * codes_per_byte(bits), MOST_CODEBOOKS, spec.dimension)
+        return spec.subquantizers or fitting, bits
 
     @classmethod
-    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+    def train(cls, data: TrainingSet) -> tuple[Self, Losses]:
         start = Optimized.train_without_gains(
-            replace(lesson, rotation="learned", progress=lambda _: None)
+            replace(data, rotation="learned", progress=lambda _: None)
         )[0]
-        rows, dimension = lesson.rows.take(slice(CODEBOOK_ROWS)), len(start.rotation)
+        rows, dimension = data.rows.take(slice(CODEBOOK_ROWS)), len(start.rotation)
         words = [start.codebooks[:, a:b] @ start.axes[a:b] for a, b in pairwise(start.bounds)]
-        bounds = [dimension * book for book in range(len(words) + 1)]
+        bounds = [dimension * j for j in range(len(words) + 1)]
         best = cls(np.eye(dimension, dtype=np.float32), bounds, np.hstack(words))
         codes, losses = start.encode(start.rotate_all(rows)), Losses()
-        least = best.distortion(lesson.held_out)
+        least = best.distortion(data.held_out)
         while len(losses) < _MOST_ROUNDS:
-            lesson.progress(len(losses) / _MOST_ROUNDS)
+            data.progress(len(losses) / _MOST_ROUNDS)
             fitted = best._fitted(rows, codes)
-            if (distortion := fitted.distortion(lesson.held_out)) > 0.998 * least:
+            if (distortion := fitted.distortion(data.held_out)) > 0.998 * least:
                 break
             # The beam can miss a row's present code, so each row keeps the better of the two.
             found = fitted.encode(rows)
@@ -92,7 +92,7 @@ class Additive(Quantizer):
 
     @cached_property
     def _words(self) -> Floats:
-        """Every codeword, book after book."""
+        """Every codeword, one codebook after another."""
         return np.vstack(np.hsplit(self.codebooks, self.subquantizers))
 
     @cached_property
@@ -104,17 +104,17 @@ class Additive(Quantizer):
 
     def _fitted(self, rows: Rows, codes: Positions) -> Self:
         """Moves all the codewords at once, to fit the rows under these codes."""
-        books, entries, errors = self.subquantizers, len(self.codebooks), self._errors(rows, codes)
-        together = np.empty((books, entries, books, entries))
-        for i, j in product(range(books), repeat=2):
+        count, entries, errors = self.subquantizers, len(self.codebooks), self._errors(rows, codes)
+        together = np.empty((count, entries, count, entries))
+        for i, j in product(range(count), repeat=2):
             counts = np.bincount(codes[:, i] * entries + codes[:, j], minlength=entries**2)
             together[i, :, j] = counts.reshape(entries, entries)
-        normal = together.reshape(books * entries, -1) + _INERTIA * np.eye(books * entries)
+        normal = together.reshape(count * entries, -1) + _INERTIA * np.eye(count * entries)
         pulls = [
             _native.sum_by_centre(errors, chosen[:, None].copy(), self.bounds[:2], entries)
             for chosen in codes.T
         ]
-        moves = np.hstack(np.vsplit(np.linalg.solve(normal, np.vstack(pulls)), books))
+        moves = np.hstack(np.vsplit(np.linalg.solve(normal, np.vstack(pulls)), count))
         return replace(self, codebooks=(self.codebooks + moves).astype(np.float32))
 
 

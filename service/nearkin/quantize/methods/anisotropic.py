@@ -15,7 +15,7 @@ from nearkin import _native
 from nearkin.arrays import Array, Floats, Positions, squared_lengths
 from nearkin.cores import map_stretches
 from nearkin.quantize.methods.opq import Optimized
-from nearkin.quantize.quantizer import CODEBOOK_ROWS, Lesson, Losses, Quantizer, Rows, Wish
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, CodeSpec, Losses, Quantizer, Rows, TrainingSet
 from nearkin.quantize.rotation import multiply
 
 # The score from which a query matters, as a share of a typical row's length. The paper's value
@@ -33,17 +33,17 @@ class Anisotropic(Quantizer):
     rotations = Optimized.rotations
 
     @classmethod
-    def refusal(cls, wish: Wish) -> str | None:
-        if wish.metric == "l2":
+    def refusal(cls, spec: CodeSpec) -> str | None:
+        if spec.metric == "l2":
             return "anisotropic is made for inner products, and this metric is l2; use opq"
         return None
 
     @classmethod
-    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
+    def train(cls, data: TrainingSet) -> tuple[Self, Losses]:
         start = Optimized.train_without_gains(
-            replace(lesson, progress=lambda done: lesson.progress(done / 2))
+            replace(data, progress=lambda done: data.progress(done / 2))
         )[0]
-        rows = lesson.rows.take(slice(CODEBOOK_ROWS))
+        rows = data.rows.take(slice(CODEBOOK_ROWS))
         typical = float(np.median(np.sqrt(squared_lengths(rows.points - rows.origin))))
         others = len(start.rotation) - 1
         weights = np.geomspace(max(others * _THRESHOLD**2 / (1 - _THRESHOLD**2), 2), 2, 4)
@@ -51,12 +51,12 @@ class Anisotropic(Quantizer):
         trials = [
             cls(start.rotation, start.bounds, start.codebooks, t) for t in thresholds[:, None]
         ]
-        rows, queries = trials[0].rotate_all(rows), trials[0].rotate_all(lesson.held_out)
+        rows, queries = trials[0].rotate_all(rows), trials[0].rotate_all(data.held_out)
         some = rows.take(slice(_TRIAL_ROWS))
         fitted, losses = max(trials, key=lambda trial: trial._recall(some, queries)), Losses()
         levers, codes = fitted._levers(rows), Quantizer.encode(fitted, rows)
         for done in range(_ROUNDS):
-            lesson.progress(0.6 + 0.4 * done / _ROUNDS)
+            data.progress(0.6 + 0.4 * done / _ROUNDS)
             fitted._improve_codes(rows, levers, codes)
             fitted, loss = fitted._improve_codebooks(rows, levers, codes)
             losses.append(loss)
@@ -98,15 +98,15 @@ class Anisotropic(Quantizer):
     def _improve_codes(self, rows: Rows, levers: Floats, codes: Positions) -> None:
         """Gives each slice in turn its best entry, given the others. Changes `codes` in place."""
         along = np.vecdot(rows.residuals - self.decode(codes, rows.lists), levers)
-        books = [self.codebooks[:, a:b].T.copy() for a, b in pairwise(self.bounds)]
-        squares = [squared_lengths(book.T) for book in books]
+        codebooks = [self.codebooks[:, a:b].T.copy() for a, b in pairwise(self.bounds)]
+        squares = [squared_lengths(codebook.T) for codebook in codebooks]
 
         def sweep(part: slice) -> None:
             tilt, each = along[part], np.arange(part.stop - part.start)
             for j, (a, b) in enumerate(pairwise(self.bounds)):
-                tilts = levers[part, a:b] @ books[j]
+                tilts = levers[part, a:b] @ codebooks[j]
                 np.subtract((tilt + tilts[each, codes[part, j]])[:, None], tilts, out=tilts)
-                costs = -2 * rows.residuals[part, a:b] @ books[j]
+                costs = -2 * rows.residuals[part, a:b] @ codebooks[j]
                 costs += squares[j]
                 costs += np.square(tilts)
                 codes[part, j] = costs.argmin(1)

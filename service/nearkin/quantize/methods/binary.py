@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from nearkin.quantize.methods.scalar import Scalar, first_rotation
-from nearkin.quantize.quantizer import Lesson, Losses, Wish
-from nearkin.quantize.rotation import ROTATION_ROWS, Spectrum, Turning
+from nearkin.quantize.quantizer import CodeSpec, Losses, TrainingSet
+from nearkin.quantize.rotation import ROTATION_ROWS, LearnedRotation, Spectrum
 
 _MOST_ROUNDS = 30
 
@@ -17,27 +17,27 @@ class Binary(Scalar):
     rotations = ("itq", "random", "identity")
 
     @classmethod
-    def refusal(cls, wish: Wish) -> str | None:
-        if wish.bits not in (None, 1):
+    def refusal(cls, spec: CodeSpec) -> str | None:
+        if spec.bits not in (None, 1):
             return "binary has 1 bit for each subquantizer; leave bits out, or use scalar"
-        return super().refusal(wish)
+        return super().refusal(spec)
 
     @classmethod
-    def shape(cls, wish: Wish, spectrum: Spectrum) -> tuple[int, int]:
-        return super().shape(wish._replace(bits=1), spectrum)
+    def shape(cls, spec: CodeSpec, spectrum: Spectrum) -> tuple[int, int]:
+        return super().shape(spec._replace(bits=1), spectrum)
 
     @classmethod
-    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
-        bounds, losses = list(range(lesson.subquantizers + 1)), Losses()
-        turning = Turning(lesson.rows.residuals[:ROTATION_ROWS], first_rotation(lesson), bounds)
-        while lesson.rotation == "itq" and len(losses) < _MOST_ROUNDS:
-            lesson.progress(len(losses) / _MOST_ROUNDS)
-            corners = np.copysign(np.abs(turning.rotated).mean(), turning.rotated)
-            losses.append(turning.turn_towards(corners))
+    def train(cls, data: TrainingSet) -> tuple[Self, Losses]:
+        bounds, losses = list(range(data.subquantizers + 1)), Losses()
+        learned = LearnedRotation(data.rows.residuals[:ROTATION_ROWS], first_rotation(data), bounds)
+        while data.rotation == "itq" and len(losses) < _MOST_ROUNDS:
+            data.progress(len(losses) / _MOST_ROUNDS)
+            corners = np.copysign(np.abs(learned.rotated).mean(), learned.rotated)
+            losses.append(learned.align_to(corners))
             if len(losses) > 1 and losses[-1] > 0.9995 * losses[-2]:
                 break
-        levels = np.abs(turning.rotated).mean(0) * np.array([[-1], [1]], np.float32)
-        return cls(turning.rotation.astype(np.float32), bounds, levels), losses
+        levels = np.abs(learned.rotated).mean(0) * np.array([[-1], [1]], np.float32)
+        return cls(learned.rotation.astype(np.float32), bounds, levels), losses
 
 
 METHOD = Binary

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.quantize.kmeans import even_bounds, train_codebooks
-from nearkin.quantize.quantizer import CODEBOOK_ROWS, Lesson, Losses, Quantizer
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, Losses, Quantizer, TrainingSet
 
 
 class Plain(Quantizer):
@@ -13,10 +13,10 @@ class Plain(Quantizer):
     rotations = ("identity",)
 
     @classmethod
-    def train(cls, lesson: Lesson) -> tuple[Self, Losses]:
-        rows = lesson.rows.residuals[:CODEBOOK_ROWS]
-        bounds = even_bounds(rows.shape[1], lesson.subquantizers)
-        codebooks = train_codebooks(rows, bounds, lesson.bits, lesson.rng, lesson.progress)
+    def train(cls, data: TrainingSet) -> tuple[Self, Losses]:
+        rows = data.rows.residuals[:CODEBOOK_ROWS]
+        bounds = even_bounds(rows.shape[1], data.subquantizers)
+        codebooks = train_codebooks(rows, bounds, data.bits, data.rng, data.progress)
         return cls(np.eye(rows.shape[1], dtype=np.float32), bounds, codebooks), []
 
 

@@ -1,0 +1,119 @@
+"""`nearkin search` and `nearkin recall`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from rich.console import RenderableType
+
+from nearkin.arrays import Floats
+from nearkin.cli.commands.transfer import file_options
+from nearkin.cli.failures import LOW_RECALL
+from nearkin.cli.options import EffortFlags, FileFlags, FilterText, IndexName, grouped, parse_filter
+from nearkin.cli.remote import Remote
+from nearkin.cli.terminal import note, plain
+from nearkin.cli.views import hits_view
+from nearkin.client import Hits, Index, Invalid
+from nearkin.formats import read_queries
+
+K = Annotated[int, typer.Option("-k", "--k", help="How many nearest rows.")]
+Queries = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of query vectors.")]
+
+
+@grouped
+def search(
+    name: IndexName,
+    effort: EffortFlags,
+    reading: FileFlags,
+    remote: Remote,
+    vector: Annotated[
+        str | None,
+        typer.Option(metavar="NUMBERS", help="As in '[0.1, 0.2]'; - reads standard input."),
+    ] = None,
+    id: Annotated[str | None, typer.Option(help="Search by this stored row's vector.")] = None,
+    queries: Queries = None,
+    k: K = 10,
+    filter: FilterText = None,
+    max_distance: Annotated[float | None, typer.Option(help="Drop hits beyond this.")] = None,
+    field: Annotated[
+        list[str] | None, typer.Option(help="Only this metadata field; may be repeated.")
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the work done.")] = False,
+) -> None:
+    """Find the rows nearest to a vector, to a stored row, or to each vector of a file."""
+    if sum(query is not None for query in (vector, id, queries)) != 1:
+        raise Invalid("say what to search by, with one of --vector, --id and --queries")
+    index = remote.client.index(name)
+    options: dict[str, Any] = effort.given() | {
+        "filter": parse_filter(filter),
+        "max_distance": max_distance,
+        "include_metadata": field or True,
+        "explain": explain,
+    }
+    if queries is None:
+        values = None if vector is None else _parse_vector(vector)
+        hits = index.search(values, k, id=id, **options)
+        remote.answer(_as_json(hits), hits_view(hits))
+        return
+
+    labels, vectors = _labelled_queries(index, queries, reading)
+    results = list(zip(labels, index.search_many(vectors, k, **options), strict=True))
+    view: list[RenderableType] = []
+    for label, hits in results:
+        view += ["", plain(label, "bold cyan"), hits_view(hits)]
+    sent = [{"query": label} | _as_json(hits) for label, hits in results]
+    remote.answer({"results": sent}, *view[1:])
+
+
+@grouped
+def recall(
+    name: IndexName,
+    effort: EffortFlags,
+    reading: FileFlags,
+    remote: Remote,
+    queries: Queries = None,
+    k: K = 10,
+    filter: FilterText = None,
+    at_least: Annotated[
+        float | None, typer.Option(min=0, max=1, help=f"Below this, exit with {LOW_RECALL}.")
+    ] = None,
+) -> None:
+    """Measure recall against exact search, on your queries or else on stored rows."""
+    index = remote.client.index(name)
+    vectors = None if queries is None else _labelled_queries(index, queries, reading)[1]
+    found = index.recall(vectors, k, filter=parse_filter(filter), **effort.given())
+    remote.answer(
+        found,
+        f"Recall@{found.k} is {found.recall:.3f} ± {found.standard_error:.3f}, against exact "
+        f"search for {found.queries:,} {'stored rows' if queries is None else 'queries'}.",
+    )
+    if at_least is not None and found.recall < at_least:
+        note(f"nearkin: the recall of {found.recall:g} is below {at_least:g}", "red")
+        raise typer.Exit(LOW_RECALL)
+
+
+def _parse_vector(text: str) -> list[float]:
+    """As JSON, Python, numpy and pgvector print one."""
+    numbers = (sys.stdin.read() if text == "-" else text).strip().strip("[]")
+    try:
+        return [float(number) for number in numbers.split("," if "," in numbers else None)]
+    except ValueError as error:
+        raise Invalid(f"--vector takes numbers, as in '[0.1, 0.2]': {error}") from None
+
+
+def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
+    """Each has a label: its id, or else its place in the file."""
+    options = file_options(file, flags)
+    batches = list(read_queries(file, options, index.describe().dimension))
+    if not batches:
+        raise Invalid(f"{file} has no vectors")
+    vectors = np.concatenate([batch.vectors for batch in batches])
+    ids = [id for batch in batches for id in batch.ids or ()]
+    return ids or [str(row) for row in range(len(vectors))], vectors
+
+
+def _as_json(hits: Hits) -> dict[str, object]:
+    found = [{"id": hit.id, "distance": hit.distance, "metadata": hit.metadata} for hit in hits]
+    return {"hits": found, "explain": hits.explain} if hits.explain else {"hits": found}

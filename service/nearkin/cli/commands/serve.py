@@ -1,0 +1,50 @@
+"""Runs uvicorn, with the worker beside it."""
+
+import logging
+import signal
+import sys
+from contextlib import nullcontext
+
+import uvicorn
+
+from nearkin.api.admission.access import is_loopback
+from nearkin.api.monitoring.counters import shared_counters
+from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
+from nearkin.engine.opening import open_store
+from nearkin.errors import Misconfigured
+from nearkin.jobs.supervisor import supervised_worker
+from nearkin.logs import configure_logging
+from nearkin.settings import Settings
+
+
+def run_server() -> None:
+    settings = Settings.from_environment()
+    if not settings.api_key and not is_loopback(settings.host):
+        raise Misconfigured(
+            f"serving on {settings.host!r} would open the store to the network; set "
+            "NEARKIN_API_KEY, or serve on 127.0.0.1"
+        )
+    configure_logging()
+    open_store(settings).close()
+    # uvicorn raises the signal again once it has shut down; the worker must still be stopped.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    worker = supervised_worker() if settings.background_worker else nullcontext()
+    with worker, shared_counters(settings.workers):
+        uvicorn.run(
+            "nearkin.api.app:create_served_app",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http=HttpProtocol,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            log_level=max(logging.INFO, logging.getLogger("nearkin").level),
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=settings.shutdown_seconds,
+        )

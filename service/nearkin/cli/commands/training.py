@@ -1,0 +1,83 @@
+"""`nearkin samples`, `nearkin train` and `nearkin compare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from nearkin.cli.commands.transfer import index_for_file
+from nearkin.cli.options import (
+    FileFlags,
+    IndexFlags,
+    IndexName,
+    InputFile,
+    TrainingFlags,
+    Wait,
+    grouped,
+)
+from nearkin.cli.remote import Remote
+from nearkin.cli.terminal import progress_bar
+from nearkin.cli.views import comparison_view, counted, index_view, job_view
+
+samples = typer.Typer(help="Upload vectors to train on, ahead of the rows.", no_args_is_help=True)
+
+
+@samples.command("add")
+@grouped
+def add_samples(
+    name: IndexName, file: InputFile, new: IndexFlags, reading: FileFlags, remote: Remote
+) -> None:
+    """Add a file's vectors to the samples. Creates the index if need be."""
+    with index_for_file(remote, name, file, new, reading) as index, progress_bar("Sending") as bar:
+        total = index.import_samples(file, progress=bar.move, **reading.given())
+    remote.answer({"samples": total}, f"{name} now has {counted(total, 'sample')}.")
+
+
+@samples.command("delete")
+@grouped
+def delete_samples(name: IndexName, remote: Remote) -> None:
+    """Delete the samples, so that training reads the rows. The model stays."""
+    remote.client.index(name).delete_samples()
+    remote.answer({"samples": 0}, f"{name} now has no samples.")
+
+
+@grouped
+def train(name: IndexName, flags: TrainingFlags, remote: Remote, wait: Wait = True) -> None:
+    """Train now, on the samples or else the rows. What is left out is chosen for you."""
+    index = remote.client.index(name)
+    job = index.train(wait=False, **flags.given())
+    if wait:
+        remote.answer(remote.follow(job), index_view(index.describe()))
+    else:
+        remote.answer(job, job_view(job))
+
+
+@grouped
+def compare(
+    name: IndexName,
+    remote: Remote,
+    candidates: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="CANDIDATE",
+            help="A quantizer, training options, or both: pq, code_bytes=16, opq,bits=4.",
+            show_default="the server's choice",
+        ),
+    ] = None,
+    wait: Wait = True,
+) -> None:
+    """Measure several ways to train on the index's data, and change nothing."""
+    options = [_parse_candidate(text) for text in candidates or []]
+    job = remote.client.index(name).compare(options or None, wait=False)
+    job = remote.follow(job) if wait else job
+    remote.answer(job, comparison_view(job.result["candidates"]) if job.result else job_view(job))
+
+
+def _parse_candidate(text: str) -> Any:
+    options: dict[str, str | int] = {}
+    for part in text.replace(",", " ").split():
+        key, _, value = part.rpartition("=")
+        key = key.lstrip("-").replace("-", "_") or "quantizer"
+        if key in options:
+            raise typer.BadParameter(f"{text!r} gives {key} twice; put a space between candidates")
+        options[key] = int(value) if value.isdecimal() else value
+    return options

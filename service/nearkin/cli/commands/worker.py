@@ -1,0 +1,30 @@
+"""Runs the worker until it is told to stop."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import closing
+
+from nearkin.engine.opening import open_store
+from nearkin.jobs.worker import Worker
+from nearkin.logs import configure_logging
+from nearkin.settings import Settings
+
+
+def run_worker(supervised: bool) -> None:
+    """A supervised worker also stops when its standard input closes, as its server's death does."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+
+    def stop_with_server() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        stopping.set()
+
+    if supervised:
+        threading.Thread(target=stop_with_server, daemon=True).start()
+    settings = Settings.from_environment()
+    configure_logging()
+    with closing(open_store(settings)) as store:
+        Worker(store).run(stopping)

@@ -1,0 +1,29 @@
+// What is said of an index wherever it appears.
+
+import { h } from "../ui/dom.js";
+import { counted, figure } from "../ui/format.js";
+import { badge, heading } from "../ui/parts.js";
+
+export const indexLink = (name, page = "") => `#/indexes/${name}${page}`;
+
+export const vectorBytes = (index) => 4 * index.dimension;
+export const compression = (index) => `${figure(vectorBytes(index) / index.model.code_bytes)}×`;
+
+export function status(index) {
+  if (index.last_error) return badge("upkeep failing", "failed");
+  if (index.pending_jobs) return badge("working", "running");
+  if (index.model) return badge("trained", "succeeded");
+  return badge(index.count ? "exact search" : "empty");
+}
+
+export function indexHeading(index, page, ...actions) {
+  const aliases = index.aliases.length ? ` · also called ${index.aliases.join(", ")}` : "";
+  const detail = `${counted(index.dimension, "dimension")} · ${index.metric}${aliases}`;
+  const tab = (label, path) =>
+    h("a", { href: indexLink(index.name, path), "aria-current": label === page && "page" }, label);
+  return h(
+    "div",
+    heading(index.name, detail, actions),
+    h("nav.tabs.ruled", { "aria-label": "Index" }, tab("Overview"), tab("Search", "/search")),
+  );
+}

@@ -1,0 +1,87 @@
+// The playground's two answers: the hits of a search or, with no query, the rows to pick one from.
+
+import { call } from "../api/api.js";
+import { h } from "../ui/dom.js";
+import { count, counted, figure } from "../ui/format.js";
+import { authorization } from "../api/key.js";
+import { badge, button, empty } from "../ui/parts.js";
+import { body, curl, target } from "./query.js";
+import { gist, rowsTable } from "./rows.js";
+
+const PAGE_ROWS = 25;
+
+const summary = (title, detail, ...more) =>
+  h("header", h("div", { role: "status" }, h("h2", title), h("span.quiet", detail)), more);
+
+const nothing = (filter) =>
+  filter?.trim() ? empty("No row matches this filter") : empty("This index has no rows yet");
+
+function work(explain) {
+  const steps = [
+    `${figure(explain.milliseconds)} ms`,
+    explain.rows_scanned && `${counted(explain.rows_scanned, "code")} scanned`,
+    explain.rows_reranked && `${count(explain.rows_reranked)} reranked`,
+    explain.rows_scored_exactly && `${count(explain.rows_scored_exactly)} scored exactly`,
+  ];
+  return steps.filter(Boolean).join(" · ");
+}
+
+// Fixed decimals line up, and hide the hair's breadth that rounding puts between a row and itself.
+const distance = ({ distance }, furthest) =>
+  furthest < 0.01 || furthest >= 1e6 ? figure(distance) : distance.toFixed(furthest < 100 ? 4 : 1);
+
+function verdict(hits, truth) {
+  const ids = new Set(hits.map(({ id }) => id));
+  const found = truth.filter(({ id }) => ids.has(id)).length;
+  const look = found === truth.length ? "succeeded" : "running";
+  return badge(`${found} of the true ${truth.length}`, look);
+}
+
+async function fetchRow(indexPath, id, signal) {
+  const options = { body: body({ ids: [id], include_vector: false }), signal };
+  return (await call("POST", `${indexPath}/vectors/fetch`, options)).items[0];
+}
+
+export async function hits(indexPath, asked, links, signal) {
+  const path = `${indexPath}/search`;
+  const search = (fields) => call("POST", path, { body: body(fields, asked.filter), signal });
+  const query = { ...target(asked), k: +asked.k };
+  const fields = { ...query, target_recall: asked.recall ? +asked.recall : undefined };
+  const { hits, explain } = await search({ ...fields, explain: true });
+  if (!hits.length) return nothing(asked.filter);
+
+  const truth = asked.check && (await search({ ...query, exact: true })).hits;
+  const origin = query.id && (await fetchRow(indexPath, query.id, signal));
+  const furthest = Math.max(...hits.map((hit) => Math.abs(hit.distance)));
+  const first = { title: "Distance", cell: (hit) => distance(hit, furthest), look: "number" };
+  const title = `${count(hits.length)} nearest of ${counted(explain.rows_matching, "row")}`;
+  const command = curl(path, body(fields, asked.filter), authorization());
+  return h(
+    "section.card.results",
+    summary(title, work(explain), truth && verdict(hits, truth)),
+    origin && gist(origin) && h("div.origin", h("span.quiet", "Near"), gist(origin)),
+    rowsTable("Hits", hits, links, [first]),
+    h("footer", h("details", h("summary", "As a curl command"), h("pre", command))),
+  );
+}
+
+export async function rows(indexPath, { filter, cursor }, links, signal) {
+  const ask = (route, fields) =>
+    call("POST", `${indexPath}/vectors/${route}`, { body: body(fields, filter), signal });
+  const [page, total] = await Promise.all([
+    ask("list", { limit: PAGE_ROWS, cursor }),
+    ask("count", {}),
+  ]);
+  if (!total.count) return nothing(filter);
+  const turn = (label, to) => button(label, () => links.turnTo(to), "small");
+  const pager = h(
+    "div.actions",
+    cursor && turn("First", ""),
+    page.cursor && turn("Next", page.cursor),
+  );
+  return h(
+    "section.card.results",
+    summary(counted(total.count, "row"), "Pick an id to search by it, or a value to filter", pager),
+    rowsTable("Rows", page.items, links),
+  );
+}

@@ -1,0 +1,103 @@
+// The search playground. What is asked lives in the address, so Back, reload and links all work.
+
+import { get, indexPath } from "../api/api.js";
+import { h, patch } from "../ui/dom.js";
+import { choice, field } from "../ui/fields.js";
+import { problem } from "../ui/parts.js";
+import { narrowed } from "./query.js";
+import { hits, rows } from "./results.js";
+import { indexHeading, indexLink } from "../indexes/summary.js";
+
+const DEFAULTS = { by: "id", query: "", filter: "", k: "10", recall: "", check: "" };
+
+const readAddress = () => ({
+  ...DEFAULTS,
+  ...Object.fromEntries(new URLSearchParams(location.hash.replace(/^[^?]*/, ""))),
+});
+
+function submitOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
+}
+
+function searchForm(index, onsubmit) {
+  const text = (name, placeholder) =>
+    h("textarea", { name, placeholder, spellcheck: "false", onkeydown: submitOnEnter });
+  const number = (name, limits) => h("input", { name, type: "number", ...limits });
+  const by = (value, label) => choice("radio", label, { name: "by", value });
+  const recall = number("recall", {
+    min: 0,
+    max: 1,
+    step: "any",
+    placeholder: index.target_recall,
+  });
+  const hasVectors = index.target_recall !== null;
+  return h(
+    "form.card.query",
+    { onsubmit },
+    h("fieldset.switch", h("legend", "Search by"), by("id", "Stored id"), by("vector", "Vector")),
+    field("Query", text("query", "Leave empty to browse the rows")),
+    field(
+      "Filter",
+      text("filter", '{"year": {"$gte": 2020}}'),
+      "`$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not`",
+    ),
+    h(
+      "div.fields",
+      field("Neighbours", number("k", { min: 1, required: true })),
+      hasVectors && field("Target recall", recall),
+    ),
+    hasVectors && choice("checkbox", "Check against exact search", { name: "check" }),
+    h("button.primary", "Search"),
+  );
+}
+
+export async function searchPage({ name, signal }) {
+  const index = await get(indexPath(name), signal);
+  const [page, output] = [indexLink(name, "/search"), h("div.stack")];
+  let running = null;
+
+  function address(asked) {
+    const chosen = Object.entries(asked).filter(([key, value]) => value && value !== DEFAULTS[key]);
+    return `${page}?${new URLSearchParams(chosen)}`;
+  }
+
+  function go(asked) {
+    if (address(asked) !== location.hash) history.pushState(null, "", address(asked));
+    run();
+  }
+
+  const typed = () => Object.fromEntries(new FormData(form));
+  const form = searchForm(index, (event) => {
+    event.preventDefault();
+    go(typed());
+  });
+  const links = {
+    linkTo: (id) => address({ ...readAddress(), by: "id", query: id, cursor: "" }),
+    turnTo: (cursor) => go({ ...readAddress(), cursor }),
+    narrow: (field, value) =>
+      go({ ...typed(), filter: narrowed(readAddress().filter, field, value) }),
+  };
+
+  async function run() {
+    if (location.hash.split("?")[0] !== page) return;
+    running?.abort();
+    const mine = (running = new AbortController());
+    const asked = readAddress();
+    for (const key in DEFAULTS) {
+      const input = form.elements[key];
+      if (input) input[input.type === "checkbox" ? "checked" : "value"] = asked[key];
+    }
+    output.ariaBusy = "true";
+    const answer = asked.query ? hits : rows;
+    const content = await answer(indexPath(name), asked, links, mine.signal).catch(problem);
+    if (mine.signal.aborted) return;
+    patch(output, content);
+    output.ariaBusy = null;
+  }
+
+  addEventListener("hashchange", run, { signal });
+  run();
+  return [indexHeading(index, "Search"), h("div.playground", form, output)];
+}

@@ -1,0 +1,1 @@
+"""What is stored for a row: its packed code, and the corrections to its estimated distance."""

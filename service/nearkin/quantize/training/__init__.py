@@ -1,0 +1,132 @@
+"""Trains a model from a sample of vectors."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
+
+from nearkin.arrays import Array, Floats, Metric
+from nearkin.errors import Invalid
+from nearkin.quantize.methods.pq import Plain
+from nearkin.quantize.model import Model
+from nearkin.quantize.options import TrainingOptions
+from nearkin.quantize.partition import list_radii, train_inverted_file, train_multi_index
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, Progress, TrainingSet
+from nearkin.quantize.rotation import Spectrum
+from nearkin.quantize.space import Space, checked_vectors
+from nearkin.quantize.training.holdout import distinct, is_held_out
+from nearkin.quantize.training.ranking import fit_estimator
+from nearkin.quantize.training.report import Report, make_report
+
+ROWS_PER_LIST = 64
+MOST_HELD_OUT = 8192
+MOST_SAMPLE_VALUES = 2**27
+
+
+class Trained(NamedTuple):
+    model: Model
+    options: TrainingOptions  # with nothing left out
+    distortion: float  # mean squared error per held-out vector, in the data's own units
+    losses: list[float]  # on the training rows, after each round
+    training_rows: int
+    held_out_rows: int
+    report: Report
+
+
+def sample_size(dimension: int, rows: int, options: TrainingOptions) -> int:
+    """How many of `rows` vectors are worth reading to train on."""
+    lists = options.choose_lists(dimension, rows, rows)
+    per_list = max(ROWS_PER_LIST, options.method.rows_per_list)
+    useful = max(CODEBOOK_ROWS, per_list * lists) * 8 // 7
+    return min(rows, useful, max(MOST_SAMPLE_VALUES // dimension, 2 * lists))
+
+
+def train(vectors: Array, metric: Metric = "cosine", **options: Any) -> Trained:
+    """Trains as the service would for an index of these vectors, given the same options."""
+    rows = checked_vectors(vectors, metric)
+    try:
+        chosen = TrainingOptions(**options)
+    except ValidationError as error:
+        problems = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
+        raise Invalid("; ".join(problems)) from None
+    count, dimension = rows.shape
+    chosen.check(dimension, metric, count)
+    if (wanted := sample_size(dimension, count, chosen)) < count:
+        rows = rows[np.random.default_rng(chosen.seed or 0).choice(count, wanted, replace=False)]
+    return train_model(rows, metric, chosen, count)
+
+
+def train_model(
+    vectors: Array,
+    metric: Metric,
+    options: TrainingOptions,
+    expected_rows: int,
+    progress: Progress = lambda done: None,
+) -> Trained:
+    """`expected_rows` is the size of the index that the model is for."""
+    with threadpool_limits(1, "blas"):
+        return _train(
+            vectors.astype(np.float32, copy=False), metric, options, expected_rows, progress
+        )
+
+
+def _train(
+    vectors: Floats,
+    metric: Metric,
+    options: TrainingOptions,
+    expected_rows: int,
+    progress: Progress,
+) -> Trained:
+    def stage(start: float, stop: float) -> Progress:
+        return lambda done: progress(start + (stop - start) * done)
+
+    seed, method, dimension = options.seed or 0, options.method, vectors.shape[1]
+    rng, spec = np.random.default_rng(seed), options.code_spec(dimension, metric)
+    space, points, held_out = _set_aside(vectors, metric, rng)
+    lists = options.choose_lists(dimension, expected_rows, len(points))
+    train_lists = train_multi_index if spec.partition == "multi_index" else train_inverted_file
+    partition = train_lists(points, lists, space, rng, stage(0, 0.25))
+    # With nothing held out, every distinct vector is a training row and stands for itself.
+    rows = partition.split(points, space)
+    validation = partition.split(held_out, space) if len(held_out) else rows
+
+    spectrum = Spectrum.of(rows.residuals[:CODEBOOK_ROWS])
+    shape, subset = method.shape(spec, spectrum), validation.take(slice(MOST_HELD_OUT // 2))
+    data = TrainingSet(rows, subset, lists, spectrum, spec.rotation, *shape, rng, stage(0.25, 0.4))
+    plain = Plain.train(data)[0]
+    data = replace(data, plain=plain, progress=stage(0.4, 0.9))
+    quantizer, losses = (plain, []) if method is Plain else method.train(data)
+
+    model = Model(space, partition, list_radii(rows, lists), quantizer, noise=0)
+    products = model.quantize(validation.points).products
+    error = float(products.errors().mean(dtype=np.float64))
+    lost = min(0.9, error / max(float(products.residual.mean()), 1e-12))
+    estimator, bias = fit_estimator(model, points, validation.points)
+    model = replace(model, noise=float(np.sqrt(lost / (1 - lost) / dimension)), estimator=estimator)
+    chosen = TrainingOptions(
+        quantizer=method.name,
+        rotation=spec.rotation,
+        subquantizers=quantizer.subquantizers,
+        bits=quantizer.bits,
+        partition=spec.partition,
+        lists=lists,
+        seed=seed,
+    )
+    report, units = make_report(model, data, plain.distortion(validation), bias), space.scale**2
+    losses = [loss * units for loss in losses]
+    return Trained(model, chosen, error * units, losses, len(points), len(held_out), report)
+
+
+def _set_aside(
+    vectors: Floats, metric: Metric, rng: np.random.Generator
+) -> tuple[Space, Floats, Floats]:
+    """The model's space, and in it the distinct rows to train on and to validate on, shuffled."""
+    shuffled = rng.permutation(distinct(vectors))
+    aside = is_held_out(vectors)[shuffled]
+    if aside.all():  # only among a handful of distinct vectors
+        aside[:] = False
+    kept, held_out = shuffled[~aside], shuffled[aside][:MOST_HELD_OUT]
+    space = Space.fit(vectors[kept[:CODEBOOK_ROWS]], metric)
+    return space, space.enter(vectors[kept]), space.enter(vectors[held_out])
