@@ -115,6 +115,27 @@ async def test_pages_come_from_one_index_while_its_alias_moves(server, name):
             assert [page.ids async for page in later] == [["b"], ["c"]]
 
 
+def test_a_calls_batches_go_to_one_index_while_its_alias_moves(connect, server, index, monkeypatch):
+    client, alias, other = connect(batch_bytes=1), f"{index.name}.live", f"{index.name}.next"
+    client.create_index(other, 3)
+    call = client._transport.call
+
+    async def call_and_move_the_alias(*arguments):
+        answer = await call(*arguments)
+        server.http.put(f"/v1/aliases/{alias}", json={"index": other}).raise_for_status()
+        return answer
+
+    def aliased():
+        server.http.put(f"/v1/aliases/{alias}", json={"index": index.name}).raise_for_status()
+        return client.index(alias)
+
+    monkeypatch.setattr(client._transport, "call", call_and_move_the_alias)
+    assert aliased().fetch(["x", "y", "z"]).ids == ["x", "y", "z"]
+    assert [hits.ids for hits in aliased().search_many(AXES, k=1)] == [["x"], ["y"], ["z"]]
+    assert aliased().upsert(["a", "b", "c"], AXES) == 3
+    assert (index.count(), client.index(other).count()) == (6, 0)
+
+
 def test_nothing_in_gives_nothing_out(index):
     assert index.upsert([], []) == 0
     assert index.search_many(np.empty((0, 3))) == []

@@ -196,7 +196,7 @@ class _Index:
             return dict(arrays)
 
     async def _pinned(self) -> Self:
-        """The index by its own name, since an alias could be moved between two pages."""
+        """The index by its own name, since an alias could be moved between two requests."""
         return type(self)(self._transport, (await self._call("describe", IndexInfo)).name)
 
     async def _page(
@@ -234,10 +234,12 @@ class _Index:
         options: Options | None = None,
         most: int = _BATCH_ROWS,
     ) -> list[T]:
+        batches = list(rows.batches(most, self._transport.batch_bytes))
+        index = await self._pinned() if len(batches) > 1 else self
         answers, start = [], 0
-        for batch in rows.batches(most, self._transport.batch_bytes):
+        for batch in batches:
             try:
-                answers.append(await self._call(operation, answer, options, batch))
+                answers.append(await index._call(operation, answer, options, batch))
             except NearkinError as error:
                 done = f"; the first {start} were done" if start and operation in _WRITES else ""
                 error.args = (_renumber(str(error), rows.name, start) + done,)
