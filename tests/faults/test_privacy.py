@@ -6,7 +6,9 @@ import tarfile
 
 import pytest
 
+from nearkin.maintenance.backup import restore
 from nearkin.maintenance.opening import existing_store
+from nearkin.settings import Settings
 from nearkin.storage.cache import Cache
 from tests.faults.test_old_stores import STORES
 from tests.support.server import Server, ok
@@ -75,6 +77,16 @@ def test_a_store_that_was_open_to_all(tmp_path, command):
         server.start().stop()
     assert exposed(server.data_dir) == []
     assert modes_of_files(server.data_dir) == {0o400}
+
+
+def test_a_backup_that_was_open_to_all_is_closed_when_it_is_restored(tmp_path):
+    with tarfile.open(STORES / "0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path)
+    expose(backup := tmp_path / "data")
+    contents = {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()}
+    assert restore(backup, Settings(data_dir=tmp_path / "restored")).is_sound
+    assert exposed(backup) == exposed(tmp_path / "restored") == []
+    assert {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()} == contents
 
 
 def test_what_else_is_in_the_folder_is_left_as_it_is(tmp_path):

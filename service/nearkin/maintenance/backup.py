@@ -26,7 +26,7 @@ from nearkin.maintenance.check import Report, check_store
 from nearkin.maintenance.opening import uncached_store
 from nearkin.settings import Settings
 from nearkin.storage.folder import make_folder
-from nearkin.storage.privacy import FOLDER_MODE
+from nearkin.storage.privacy import FOLDER_MODE, close_data_folder, make_private
 
 _WRITE_BYTES = 2**23
 _ONE_MACHINE = {"storage_url": None, "ray_address": None}
@@ -49,7 +49,7 @@ def back_up(store: Store, folder: Path) -> Report:
 
 
 def restore(folder: Path, settings: Settings) -> Report:
-    """Returns the check of the restored store. The backup is only read."""
+    """Returns the check of the restored store. The backup is only read, and made private."""
     with _opened_backup(folder, settings) as backup:
         return _copy(backup, settings)
 
@@ -73,6 +73,10 @@ def _opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
             with backup.database.read() as connection:
                 if read_identity(connection) is None:
                     raise Damaged(f"the backup in {folder} was never finished")
+            for path in folder.glob(f"{SQLITE_FILE}*"):
+                make_private(path)
+            backup.files.make_private()
+            close_data_folder(folder)
             yield backup
 
 
