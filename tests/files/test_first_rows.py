@@ -93,3 +93,14 @@ def test_lists_with_commas_in_a_file_with_no_header(read):
 @pytest.mark.parametrize("table", ["1,0.5,2.5\n2,1.5,3.5\n", "0,7,9\n1,8,3\n2,5,5\n"])
 def test_ids_without_a_header_do_not_join_the_vector(read, table):
     assert "vector_column=column2..column3" in read.refusal("a.csv", table)
+
+
+def test_a_first_row_with_only_its_id_is_not_taken_for_a_title(read):
+    assert "row 1 has only 'a'" in read.refusal("a.csv", "a,,,,,,\n" + NAMED, id_column="column1")
+    assert len(read("a.csv", "Embeddings,,,,,\n" + BODY)) == 3
+
+
+def test_decimal_commas_in_a_list_do_not_make_the_header_a_title(read):
+    content = "id;vector\na;0,5 0,25 0,75\nb;0,1 0,2 0,3\n"
+    assert "delimiter=;" in read.refusal("a.csv", content, vector_column="column2", id_column="")
+    assert "row 2, column 'vector'" in read.refusal("a.csv", delimiter=";")

@@ -11,8 +11,9 @@ from nearkin.formats.headers import (
     odd_first_row,
     split_titles,
 )
+from nearkin.formats.options import FileOptions
 from nearkin.formats.postgres import has_escapes, unescape
-from nearkin.formats.rows import SAMPLE_ROWS, Source
+from nearkin.formats.rows import SAMPLE_ROWS, Source, quoted
 from nearkin.formats.splitting import (
     TELLING_ROWS,
     Line,
@@ -20,6 +21,8 @@ from nearkin.formats.splitting import (
     Row,
     check_quotes,
     choose_delimiter,
+    count_numbers,
+    doubtful_delimiter,
     parse_lines,
     read_start,
 )
@@ -60,7 +63,7 @@ def read_dialect(source: Source) -> Dialect:
     titles, (top, *rest) = (lines[:1], lines[1:]) if has_preamble else split_titles(lines)
     has_header = is_header(top, rest) if options.header is None else options.header
     if titles and not has_header and not has_preamble:
-        _check_titles(titles, top)
+        _check_titles(titles, top, delimiter, options)
     body = rest if has_header else [top, *rest]
     for line in body:
         if len(line.cells) != len(top.cells):
@@ -87,7 +90,7 @@ def read_dialect(source: Source) -> Dialect:
     )
 
 
-def _check_titles(titles: list[Line], top: Line) -> None:
+def _check_titles(titles: list[Line], top: Line, delimiter: str, options: FileOptions) -> None:
     """With no header below it, what looked like a title may be a short row or a short header."""
     for title in titles:
         if title.numbers:
@@ -95,6 +98,16 @@ def _check_titles(titles: list[Line], top: Line) -> None:
     above = titles[-1]
     if any(above.cells[1:]) and len(above.cells) != len(top.cells):
         raise ragged(top.row, len(top.cells), len(above.cells))
+    # As in `id;vector` above `a;0,5 0,25`, which commas part into more numbers.
+    for mark in "" if options.delimiter else ";|\t":
+        if 0 < above.cells[0].count(mark) == "".join(top.cells).count(mark):
+            raise doubtful_delimiter(mark, delimiter)
+    is_padded = len(above.cells) == len(top.cells) and not any(above.cells[1:])
+    if is_padded and not count_numbers(top.cells[0]):
+        raise Invalid(
+            f"row {above.row} has only {quoted(above.cells[0])}, so it could be a title or a row "
+            "without its vector; remove it, or fill it in"
+        )
 
 
 def ragged(row: int, cells: int, expected: int) -> Invalid:

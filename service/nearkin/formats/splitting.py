@@ -149,14 +149,17 @@ def _around_vectors(start: list[str], inner: str) -> str:
             is_doubtful = gain >= 0
         else:
             is_doubtful = gain > 0 and outer in _DELIMITERS and len(first.cells) <= inner_width
-        if not is_doubtful:
-            continue
-        named = {"\t": "tab", " ": "' '"}.get(outer, outer)
-        raise Invalid(
-            f"the columns could be parted by {outer!r} or by {inner!r}; set delimiter={named} for "
-            f"the first, or delimiter={inner} for the second"
-        )
+        if is_doubtful:
+            raise doubtful_delimiter(outer, inner)
     return inner
+
+
+def doubtful_delimiter(first: str, second: str) -> Invalid:
+    one, other = ({"\t": "tab", " ": "' '"}.get(mark, mark) for mark in (first, second))
+    return Invalid(
+        f"the columns could be parted by {first!r} or by {second!r}; set delimiter={one} for "
+        f"the first, or delimiter={other} for the second"
+    )
 
 
 def check_quotes(source: Source, padding: QuotePadding, most_lines: int | None) -> bool:
