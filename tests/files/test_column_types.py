@@ -103,3 +103,22 @@ def test_the_decimal_mark_may_first_show_late(read):
 def test_numbers_with_the_other_decimal_mark_do_not_become_text(read):
     assert "decimal=," in read.refusal("a.csv", table(["12,50", "7,25"]))
     assert column(read, decimal=",") == [12.5, 7.25]
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"),
+    [
+        ("2024-05-01 12:00:00-07", "2024-05-01 12:00:00-07:00"),
+        ("2024-05-01T12:00:00+0545", "2024-05-01T12:00:00+05:45"),
+        ("2024-05-01 12:00:00.250 -0330", "2024-05-01 12:00:00.250-03:30"),
+        ("2024-05-01 12:00:00.5 UTC", "2024-05-01 12:00:00.5+00:00"),
+        ("2024-05-01T12:00:00Z", "2024-05-01T12:00:00Z"),
+        ("2024-05-01 12:00:00", "2024-05-01 12:00:00"),
+        ("2024-05-01 12:00:00 CST", "2024-05-01 12:00:00 CST"),
+    ],
+)
+def test_a_zone_that_is_certain_is_written_as_filters_read_it(read, written, stored):
+    rows = [f"{written}\t{note}\t[1,2]\n" for note in (written, "soon", "later")]
+    content = "at\tnote\tvector\n" + "".join(rows)
+    assert read("a.tsv", content)[0][2] == {"at": stored, "note": written}
+    assert read("a.tsv", text_column=("at",))[0][2]["at"] == written

@@ -156,3 +156,27 @@ def test_a_float32_in_a_map_or_a_list_of_fixed_size(read):
         "pair": pa.array([[0.1, 0.3]], pa.list_(pa.float32(), 2)),
     }
     assert read("a.parquet", parquet(columns))[0][2] == {"scores": {"a": 0.1}, "pair": [0.1, 0.3]}
+
+
+SPARK = {"org.apache.spark.sql.parquet.row.metadata": "{}"}
+
+
+@pytest.mark.parametrize(("is_int96", "zone"), [(True, "+00:00"), (False, "")])
+def test_sparks_int96_times_are_instants_and_its_local_times_are_not(read, is_int96, zone):
+    time = datetime.datetime(9999, 12, 31, 23)
+    columns = {"vector": VECTORS[:1], "at": [time], "spans": [[{"n": 1, "to": time}]]}
+    table = pa.table(columns, metadata=SPARK)
+    content = parquet(table, use_deprecated_int96_timestamps=is_int96)
+    text = f"9999-12-31T23:00:00{zone}"
+    assert read("a.parquet", content) == [
+        (None, VECTORS[0], {"at": text, "spans": [{"n": 1, "to": text}]})
+    ]
+
+
+def test_a_time_from_before_its_zone_kept_whole_minutes_is_given_in_utc(read):
+    times = [datetime.datetime(year, 5, 1, tzinfo=datetime.UTC) for year in (1850, 2024)]
+    at = pa.array(times, pa.timestamp("us", "Asia/Tokyo"))
+    assert [row[2]["at"] for row in read("a.parquet", parquet({"vector": VECTORS, "at": at}))] == [
+        "1850-05-01T00:00:00+00:00",
+        "2024-05-01T09:00:00+09:00",
+    ]

@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from nearkin.times import instant_key
 from tests.files.helpers import Reader
 
 TEXTS = ["a\tb", "two\nlines\r", "C:\\new\\table", "\\", '"quoted"', '"open', "\b\f\v", "é \\n"]
@@ -97,3 +98,13 @@ def test_escapes_beside_a_null_between_semicolons_are_asked_about(read):
 
 def test_a_boolean_in_another_row_shows_that_escapes_are_meant(read):
     assert column(read, "vector\tc\tok\n[1,2]\ta\\nb\t\n[1,2]\tc\tt\n") == ["a\nb", "c"]
+
+
+@pytest.mark.parametrize("how", ["FORMAT text, HEADER", "FORMAT csv, HEADER"])
+def test_times_with_a_zone_are_the_same_instants(read, copy, how):
+    times = ["2024-05-01T12:00:00+09:00", "2024-11-30T23:59:59.25-03:30"]
+    instants = list(map(instant_key, times))
+    *found, endless, missing = column(read, copy("timestamptz", [*times, "infinity", None], how))
+    assert (list(map(instant_key, found)), endless, missing) == (instants, "infinity", None)
+    [found] = column(read, copy("timestamptz[]", [times], how))
+    assert list(map(instant_key, found)) == instants

@@ -156,6 +156,8 @@ def to_json(value: Any, keep_nulls: bool) -> Any:
             return {key: item for key, item in pairs if keep_nulls or item is not None}
         case Decimal():
             return int(value) if value == int(value) else float(value)
+        case datetime.datetime() if len(value.strftime("%z")) > len("+0900"):
+            return value.astimezone(datetime.UTC).isoformat()  # RFC 3339's offsets have no seconds
         case datetime.date() | datetime.time():
             return value.isoformat()
         case datetime.timedelta():

@@ -1,6 +1,6 @@
 """Parquet, read a page at a time however large its row groups are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -29,6 +29,7 @@ from nearkin.formats.tables import assemble, nested_vectors, not_a_number, recor
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
 _BATCH_BYTES = 2**23
+_SPARK_KEY = b"org.apache.spark.sql.parquet.row.metadata"
 
 
 @contextmanager
@@ -74,10 +75,12 @@ def _tables(file: pq.ParquetFile, step: int, names: list[str]) -> Iterator[pa.Re
         if isinstance(index, dict)
         and (index["name"], index["start"], index["step"]) != (None, 0, 1)
     }
-    start = 0
+    start, types = 0, _spark_types(file)
     # pyarrow takes a name with a dot for a path as well, so it may read more than is asked for.
     for table in file.iter_batches(step, columns=names, use_threads=False):
         table = table.select(names)
+        if types:
+            table = table.cast(pa.schema((name, types[name]) for name in names))
         for name, index in ranges.items():
             labels = range(index["start"], index["stop"], index["step"])
             if len(labels) == file.metadata.num_rows and name not in file.schema_arrow.names:
@@ -144,17 +147,40 @@ def _numbers(column: pa.Array, name: str, places: Places) -> Any:
     return column.cast(pa.float64(), safe=False).to_numpy()
 
 
-def _with_floats_as(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+def _with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with each plain type inside it changed, in the order of Parquet's columns."""
+    inner = partial(_with_leaves, change=change)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_with_floats_as(field.type, leaf)) for field in kind])
+        return pa.struct([field.with_type(inner(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         listing = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return listing(kind.value_field.with_type(_with_floats_as(kind.value_type, leaf)))
+        return listing(kind.value_field.with_type(inner(kind.value_type)))
     if pa.types.is_fixed_size_list(kind):
-        return pa.list_(_with_floats_as(kind.value_type, leaf), kind.list_size)
+        return pa.list_(kind.value_field.with_type(inner(kind.value_type)), kind.list_size)
     if pa.types.is_map(kind):
-        return pa.map_(kind.key_type, _with_floats_as(kind.item_type, leaf))
-    return leaf if pa.types.is_float32(kind) else kind
+        return pa.map_(inner(kind.key_type), inner(kind.item_type))
+    return change(kind)
+
+
+def _with_floats_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
+    return _with_leaves(kind, lambda leaf: other if pa.types.is_float32(leaf) else leaf)
+
+
+def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
+    """If Spark wrote the file, its columns' types. Its INT96 times are in UTC, but name no zone."""
+    if _SPARK_KEY not in (file.metadata.metadata or {}):
+        return {}
+    times = (
+        column
+        for column in file.schema
+        if column.physical_type == "INT96" or column.logical_type.type == "TIMESTAMP"
+    )
+
+    def zoned(leaf: pa.DataType) -> pa.DataType:
+        is_int96 = pa.types.is_timestamp(leaf) and next(times).physical_type == "INT96"
+        return pa.timestamp(leaf.unit, "UTC") if is_int96 else leaf
+
+    return {field.name: _with_leaves(field.type, zoned) for field in file.schema_arrow}
 
 
 def _cells(table: pa.RecordBatch, name: str) -> list[Any]:
