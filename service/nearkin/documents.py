@@ -1,9 +1,6 @@
 """JSON documents as metadata: checking, patching and choosing fields."""
 
-import json
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,7 +10,6 @@ from nearkin.settings import Settings
 
 Document = dict[str, Any]
 _LARGEST_INTEGER = 10**308
-_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 def check_document(value: Any, where: str, most_depth: int) -> None:
@@ -32,34 +28,6 @@ def check_document(value: Any, where: str, most_depth: int) -> None:
             return
         level = below
     raise Invalid(f"{where} is nested deeper than the limit of {most_depth} levels")
-
-
-def repeated_key(key: str, where: str) -> Invalid:
-    return Invalid(f"{where}: {key[:200]!r} stands twice in one object, and only one would count")
-
-
-def refuse_repeated_keys(text: bytes, where: str, decoded: Any = None) -> None:
-    """At any depth of a JSON text. Faults of syntax are left to whoever decodes it.
-
-    Given what msgspec decoded it to, most texts need not be read again: each key that was dropped
-    took a colon with it.
-    """
-    colons = msgspec.json.encode(decoded).count(b":")
-    if text.count(b":") == colons and not _ESCAPED_COLON.search(text):
-        return
-
-    def check(pairs: list[tuple[str, Any]]) -> None:
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise repeated_key(key, where)
-            seen.add(key)
-
-    try:
-        with suppress(ValueError):
-            json.loads(text, object_pairs_hook=check)
-    except RecursionError:
-        raise Invalid(f"{where} is nested too deeply") from None
 
 
 def encode_metadata(document: Document | None, where: str, limits: Settings) -> bytes:

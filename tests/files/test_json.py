@@ -127,3 +127,27 @@ def test_an_array_that_is_cut_short_or_runs_on_is_refused(read):
 def test_metadata_that_first_appears_late_is_unpacked(read):
     text = '{"vector": [1, 2]}\n' * 150 + '{"Metadata": {"a": 1}, "vector": [1, 2]}'
     assert read("a.jsonl", text)[-1][2] == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        ('{"id": "b", "vector": [1, 2], "id": "c"}', "id"),
+        ('{"id": "b", "vector": [1, 2], "v\\u0065ctor": [3, 4]}', "vector"),
+        ('{"id": "b", "vector": [1, 2], "acl": [{"open": false, "open": true}]}', "open"),
+        ('{"id": "b", "vector": [1, 2], "n": NaN, "n": 1}', "n"),
+    ],
+)
+def test_a_repeated_key_is_refused(read, row, key):
+    first = '{"id": "a:", "vector": [1, 2], "at": {"id": "12:30"}}'
+    assert read("a.jsonl", first) == [("a:", [1, 2], {"at": {"id": "12:30"}})]
+    assert f"line 2: {key!r} stands twice" in read.refusal("a.jsonl", f"{first}\n{row}")
+    refusal = read.refusal("a.json", f"[{first}, {row}]")
+    assert f"row 1 of the array: {key!r} stands twice" in refusal
+
+
+def test_json_in_a_cell_loses_no_repeated_key(read):
+    twice, once = '{"k": 1, "k": 2}\t[1,2]\n', '{"k": 1}\t[1,2]\n'
+    assert "has a key twice" in read.refusal("a.tsv", "metadata\tvector\n" + twice)
+    assert "row 3, column 'm'" in read.refusal("a.tsv", "m\tvector\n" + once + twice)
+    assert read("a.tsv", text_column=("m",))[1][2] == {"m": '{"k": 1, "k": 2}'}

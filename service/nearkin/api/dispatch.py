@@ -22,8 +22,8 @@ from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, 
 from nearkin.api.service import Service
 from nearkin.api.transport.protocol import send_at_once
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
-from nearkin.documents import refuse_repeated_keys
 from nearkin.logs import request_id
+from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
 
 logger = logging.getLogger("nearkin.requests")

@@ -16,6 +16,7 @@ import numpy as np
 
 from nearkin.errors import Invalid
 from nearkin.formats.rows import Places, quoted
+from nearkin.repeated_keys import refuse_repeated_keys
 
 # In a column of text, only these are missing values: NA may be Namibia, and None an answer.
 NO_TEXT = ("", "\\N")
@@ -121,9 +122,16 @@ def is_bracketed(cell: Any) -> bool:
 
 
 def parse_nested(text: str) -> Any:
-    """A list or an object, in JSON or as pandas prints it. Any other text stays as it is."""
-    with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(text)
+    """A list or an object, in JSON or as pandas prints it. Any other text stays as it is.
+
+    So does JSON that repeats a key, which as an object would lose a value.
+    """
+    try:
+        with suppress(ValueError, RecursionError):
+            refuse_repeated_keys(text.encode(), "the cell", value := msgspec.json.decode(text))
+            return value
+    except Invalid:
+        return text
     if re.fullmatch(r"\[[-+.e\d\s]+\]", text):  # numpy leaves the commas out
         with suppress(ValueError):
             return [int(n) if n.lstrip("-").isdigit() else float(n) for n in text[1:-1].split()]

@@ -7,8 +7,9 @@ cannot tell a null from a field that is not there, so metadata would not come ba
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
 from nearkin.formats.tables import Record, assemble, nested_vectors, not_a_number, stack_vectors
 from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
+from nearkin.repeated_keys import checked_object, refuse_repeated_keys
 
 _ARRAY_OF_ROWS = re.compile(r'\s*\[\s*[\[\]{"]')
 _SPACE = re.compile(r"\s*")
@@ -77,22 +79,25 @@ def open_rows(source: Source) -> Iterator[Rows]:
 
 def _lines(text: Text) -> Iterator[_Item]:
     for number, line in enumerate(text.lines(), 1):
-        if line.isspace():
-            continue
-        try:
-            value = msgspec.json.decode(line)
-        except (ValueError, RecursionError):
-            try:  # slower, but it takes the NaN that Python writes, and says where an error is
-                value = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                at = f" at character {error.pos + 1}" if hasattr(error, "pos") else ""
-                raise _malformed(f"line {number}", error, at) from None
-        yield _Item(number, value, len(line))
+        if not line.isspace():
+            yield _Item(number, _decoded(line, f"line {number}"), len(line))
+
+
+def _decoded(line: str, where: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        refuse_repeated_keys(line.encode(), where, value := msgspec.json.decode(line))
+        return value
+    try:  # slower, but it takes the NaN that Python writes, and says where an error is
+        return json.loads(line, object_pairs_hook=partial(checked_object, where))
+    except (ValueError, RecursionError) as error:
+        at = f" at character {error.pos + 1}" if hasattr(error, "pos") else ""
+        raise _malformed(where, error, at) from None
 
 
 def _elements(text: Text) -> Iterator[_Item]:
     """Decodes one element at a time, from a window that always holds the longest row allowed."""
-    decode, window, at, number = json.JSONDecoder().raw_decode, "", 0, 0
+    window, at, number, where = "", 0, 0, ""
+    decode = json.JSONDecoder(object_pairs_hook=lambda p: checked_object(where, p)).raw_decode
 
     def peek() -> str:
         nonlocal window, at

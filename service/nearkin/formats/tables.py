@@ -97,7 +97,7 @@ def _fields(name: str, cell: Any, roles: Roles, keep_nulls: bool) -> Record:
         if isinstance(cell, str) and cell.lstrip().startswith("{"):
             cell, keep_nulls = parse_nested(cell), True
             if not isinstance(cell, dict):
-                raise BadCell("is not a valid JSON object")
+                raise BadCell("is not a valid JSON object, or has a key twice")
         if cell is None or isinstance(cell, dict):
             return to_json(cell, keep_nulls) or {}
     fields: Record = to_json({roles.renamed.get(name, name): cell}, keep_nulls)

@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from nearkin.arrays import Array, Floats
-from nearkin.documents import Document, check_document, encode_metadata, refuse_repeated_keys
+from nearkin.documents import Document, check_document, encode_metadata
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
 from nearkin.parsing import parse, too_many_rows
+from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.search.filters import Filter, parse_filter
 from nearkin.settings import Settings
 from nearkin.vectors import Naming, check_vectors, to_halves, wrong_length

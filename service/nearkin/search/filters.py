@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from nearkin.documents import check_document, refuse_repeated_keys
+from nearkin.documents import check_document
 from nearkin.errors import Invalid
+from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
 from nearkin.times import instant_key
 

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nearkin.api.bodies import wire
-from nearkin.documents import repeated_key
 from nearkin.errors import Invalid
 from nearkin.parsing import Text
+from nearkin.repeated_keys import repeated_key
 
 _NAME = re.compile(rb'"(\w++)"\s*+:')
 _ESCAPED_LETTER = re.compile(rb"\\u00[3-7]")
