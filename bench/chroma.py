@@ -11,7 +11,7 @@ import httpx
 
 from bench.servers import listening
 from bench.sets import DataSet
-from nearkin.arrays import Array, stretches
+from nearkin.arrays import Array, chunks
 from tests.support.server import b64, free_port
 
 _COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"
@@ -32,7 +32,7 @@ def chroma_collection() -> Iterator[str]:
 
 
 def add_bodies(data: DataSet, batch: int) -> Iterator[dict[str, Any]]:
-    for part in stretches(len(data.rows), batch):
+    for part in chunks(len(data.rows), batch):
         yield {
             "ids": list(map(str, range(part.start, part.stop))),
             "embeddings": list(map(b64, data.rows[part])),

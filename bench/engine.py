@@ -27,8 +27,8 @@ from bench.tuning import (
 )
 from nearkin import _native
 from nearkin.arrays import Floats
-from nearkin.cores import map_stretches, usable_cores
-from nearkin.search.plan import STRETCH_QUERIES
+from nearkin.cores import map_chunks, usable_cores
+from nearkin.search.plan import CHUNK_QUERIES
 
 PEERS = {"faiss": "faiss-cpu", "scann": "scann", "hnswlib": "hnswlib"}
 
@@ -69,10 +69,10 @@ def _ratio(cell: Cell) -> float:
 def _on_all_cores(searcher: Searcher) -> Searcher:
     """As the batch route does it."""
 
-    most = STRETCH_QUERIES["index"]
+    most = CHUNK_QUERIES["index"]
 
     def many(queries: Floats) -> object:
-        return map_stretches(lambda part: searcher.many(queries[part]), len(queries), 16, most)
+        return map_chunks(lambda part: searcher.many(queries[part]), len(queries), 16, most)
 
     return Searcher(searcher.one, many, searcher.labels)
 

@@ -17,7 +17,7 @@ from bench.report import Report, machine, table
 from bench.servers import private_bytes, scratch_server
 from bench.sets import DataSet, load_set
 from bench.tuning import interleaved
-from nearkin.arrays import stretches
+from nearkin.arrays import chunks
 from tests.support.server import Index, Server, b64, ok
 
 # The first moves a copy about as far as a row's nearest neighbours are; the second, hardly at all.
@@ -47,7 +47,7 @@ def _peak_memory(server: Server) -> Iterator[list[int]]:
 def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
     rng = np.random.default_rng(0)
     for copy in range(copies):
-        for part in stretches(len(data.rows), 10_000):
+        for part in chunks(len(data.rows), 10_000):
             rows = data.rows[part]
             rows = rows + jitter * rng.standard_normal(rows.shape, np.float32) if copy else rows
             numbered = enumerate(rows, copy * len(data.rows) + part.start)

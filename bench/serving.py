@@ -23,7 +23,7 @@ from bench.report import Report, machine, table
 from bench.servers import listening, scratch_server
 from bench.sets import DataSet, load_set
 from bench.tuning import interleaved
-from nearkin.arrays import Array, stretches
+from nearkin.arrays import Array, chunks
 from tests.support.server import Index, b64, free_port, ok
 
 _BATCH = 5000  # about the most that Chroma accepts
@@ -31,7 +31,7 @@ _JSON = {"Content-Type": "application/json"}
 
 
 def _upsert_bodies(data: DataSet, batch: int) -> Iterator[dict[str, Any]]:
-    for part in stretches(len(data.rows), batch):
+    for part in chunks(len(data.rows), batch):
         rows = zip(range(part.start, part.stop), data.rows[part], data.metadata[part], strict=True)
         yield {"items": [{"id": str(n), "vector": b64(v), "metadata": m} for n, v, m in rows]}
 

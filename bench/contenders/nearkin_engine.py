@@ -11,7 +11,7 @@ import numpy as np
 from bench.contenders.base import Contender, K, Searcher
 from bench.sets import DataSet
 from nearkin import _native
-from nearkin.arrays import Array, Floats, stretches
+from nearkin.arrays import Array, Floats, chunks
 from nearkin.catalogue.garbage import GRACE_SECONDS, sweep
 from nearkin.catalogue.jobs import active_jobs
 from nearkin.engine import Batch, Engine
@@ -70,7 +70,7 @@ def settle(engine: Engine) -> None:
 
 
 def load_at_once(engine: Engine, data: DataSet, options: TrainingOptions | None = None) -> None:
-    for part in stretches(len(data.rows), 20_000):
+    for part in chunks(len(data.rows), 20_000):
         add(engine, data, part)
     if options:
         engine.jobs.train(INDEX, options)
@@ -80,7 +80,7 @@ def load_at_once(engine: Engine, data: DataSet, options: TrainingOptions | None 
 def load_as_users_do(engine: Engine, data: DataSet) -> Array:
     """In batches of 200, with upkeep four times on the way. Deletes a tenth, and returns it."""
     count = len(data.rows)
-    batches = list(stretches(count, 200))
+    batches = list(chunks(count, 200))
     for number, part in enumerate(batches, 1):
         add(engine, data, part)
         if number % (len(batches) * 2 // 9) == 0:
@@ -112,7 +112,7 @@ def from_codes(snapshot: Snapshot, lists: int) -> Searcher:
 def plan_at(snapshot: Snapshot, effort: Effort) -> _native.Plan:
     assert snapshot.model
     index, efforts = snapshot.index, {snapshot.model: effort}
-    selections = [Selection(piece.segment, piece.live) for piece in snapshot.pieces]
+    selections = [Selection(segment.data, segment.live) for segment in snapshot.segments]
     return snapshot.executor.searcher(
         Retrieval(index.metric, index.dimension, K, selections, efforts)
     )

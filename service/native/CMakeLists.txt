@@ -14,8 +14,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # A library apart from the bindings, which nanobind compiles for size.
 add_library(engine STATIC
-  beam.cpp book.cpp codes.cpp exact.cpp kmeans.cpp matrix.cpp model.cpp plan.cpp probe.cpp
-  stopping.cpp texts.cpp kernels/dispatch.cpp kernels/portable.cpp)
+  kernels/dispatch.cpp kernels/portable.cpp model/codebooks.cpp model/matrix.cpp model/model.cpp
+  search/exact.cpp search/plan.cpp search/probe.cpp search/stopping.cpp
+  storage/codes.cpp storage/texts.cpp training/beam.cpp training/kmeans.cpp)
+target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
 
 # Only these files may use newer instructions; dispatch.cpp asks the CPU before calling them.

@@ -7,10 +7,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "beam.h"
 #include "kernels/dispatch.h"
-#include "kmeans.h"
-#include "plan.h"
+#include "search/plan.h"
+#include "training/beam.h"
+#include "training/kmeans.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -194,17 +194,18 @@ void bind_training(nb::module_& m) {
         });
 
   m.def("beam_search", [](Array<float, 3> own, Array<float, 2> pairs, size_t width) {
-    const size_t rows = own.shape(0), books = own.shape(1), entries = own.shape(2);
-    require(width > 0 && books * entries > 0 && pairs.shape(0) == books * entries &&
-                pairs.shape(1) == books * entries,
-            "each pair of entries needs a term");
+    const size_t rows = own.shape(0), codebooks = own.shape(1), codewords = own.shape(2);
+    require(width > 0 && codebooks * codewords > 0 && pairs.shape(0) == codebooks * codewords &&
+                pairs.shape(1) == codebooks * codewords,
+            "each pair of codewords needs a cost");
     auto search = [&] {
-      return beam_search(own.data(), rows, pairs.data(), books, entries, width);
+      return beam_search(own.data(), rows, pairs.data(), codebooks, codewords, width);
     };
-    return to_numpy(without_gil(search), {rows, books});
+    return to_numpy(without_gil(search), {rows, codebooks});
   });
 }
 
+// The answers to a batch of queries, with the plan that keeps their segments alive.
 struct Answers {
   nb::object plan;
   std::vector<Answer> answers;
@@ -240,42 +241,47 @@ void bind_model(nb::module_& m) {
       .value("l2", Metric::kL2)
       .value("dot", Metric::kDot);
 
-  nb::class_<Book>(m, "Book").def(
-      "__init__",
-      [](Book* self, Array<float, 2> codebooks, Bounds bounds, size_t axes,
-         std::optional<Array<float, 2>> turn) {
-        const size_t entries = codebooks.shape(0), columns = codebooks.shape(1);
-        require_rising(bounds, columns);
-        require(axes > 0 && (entries == 16 || entries == 256) &&
-                    (!turn || (turn->shape(0) == columns && turn->shape(1) == axes)),
-                "the book's arrays do not fit each other");
-        without_gil([&] {
-          new (self) Book(codebooks.data(), entries, bounds, axes, turn ? turn->data() : nullptr);
-        });
-      },
-      "codebooks"_a, "bounds"_a, "axes"_a, "turn"_a.none());
+  nb::class_<Codebooks>(m, "Codebooks")
+      .def(
+          "__init__",
+          [](Codebooks* self, Array<float, 2> values, Bounds bounds, size_t axes,
+             std::optional<Array<float, 2>> rotation) {
+            const size_t codewords = values.shape(0), columns = values.shape(1);
+            require_rising(bounds, columns);
+            require(
+                axes > 0 && (codewords == 16 || codewords == 256) &&
+                    (!rotation || (rotation->shape(0) == columns && rotation->shape(1) == axes)),
+                "the codebooks' arrays do not fit each other");
+            without_gil([&] {
+              new (self) Codebooks(values.data(), codewords, bounds, axes,
+                                   rotation ? rotation->data() : nullptr);
+            });
+          },
+          "values"_a, "bounds"_a, "axes"_a, "rotation"_a.none());
 
   nb::class_<Model>(m, "Model")
       .def("__init__", [](Model* self, Metric metric, Array<float, 1> mean, float scale,
                           Array<float, 2> axes, Array<float, 2> centroids, size_t side,
-                          Array<float, 1> radii, std::vector<std::shared_ptr<const Book>> books,
-                          Positions book_of_list, float noise, float shift, float gain) {
+                          Array<float, 1> radii,
+                          std::vector<std::shared_ptr<const Codebooks>> codebook_sets,
+                          Positions set_of_list, float noise, float shift, float gain) {
         const size_t dimension = mean.size(), lists = radii.size(), coded = axes.shape(0);
-        const std::span<const uint32_t> numbers = span_of(book_of_list);
-        auto is_like_first = [&](const std::shared_ptr<const Book>& book) {
-          return book && book->axes() == coded && book->slices() == books[0]->slices() &&
-                 book->has_nibbles() == books[0]->has_nibbles();
+        const std::span<const uint32_t> numbers = span_of(set_of_list);
+        auto is_like_first = [&](const std::shared_ptr<const Codebooks>& codebooks) {
+          return codebooks && codebooks->axes() == coded &&
+                 codebooks->slices() == codebook_sets[0]->slices() &&
+                 codebooks->has_nibbles() == codebook_sets[0]->has_nibbles();
         };
         require(lists > 0 && (!side || (side > 1 && lists == side * side)) &&
                     centroids.shape(0) == (side ? 2 * side : lists) &&
                     centroids.shape(1) == coded && axes.shape(1) == dimension &&
-                    numbers.size() == lists && std::ranges::max(numbers) < books.size() &&
-                    std::ranges::all_of(books, is_like_first),
+                    numbers.size() == lists && std::ranges::max(numbers) < codebook_sets.size() &&
+                    std::ranges::all_of(codebook_sets, is_like_first),
                 "the model's arrays do not fit each other");
         const ModelArrays arrays{
-            metric,      dimension,    coded,       lists,
-            mean.data(), scale,        axes.data(), centroids.data(),
-            side,        radii.data(), books,       {numbers.begin(), numbers.end()},
+            metric,      dimension,    coded,         lists,
+            mean.data(), scale,        axes.data(),   centroids.data(),
+            side,        radii.data(), codebook_sets, {numbers.begin(), numbers.end()},
             noise,       shift,        gain};
         without_gil([&] { new (self) Model(arrays); });
       });

@@ -5,14 +5,14 @@
 
 namespace nearkin {
 
-template <class Term>
-float sum_of(size_t count, Term term) {
+template <class Summand>
+float sum_of(size_t count, Summand summand) {
   float lanes[16] = {}, sum = 0;
   size_t i = 0;
   for (; i + 16 <= count; i += 16) {
-    for (size_t lane = 0; lane < 16; lane++) lanes[lane] += term(i + lane);
+    for (size_t lane = 0; lane < 16; lane++) lanes[lane] += summand(i + lane);
   }
-  for (; i < count; i++) sum += term(i);
+  for (; i < count; i++) sum += summand(i);
   for (const float lane : lanes) sum += lane;
   return sum;
 }

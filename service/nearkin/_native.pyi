@@ -1,4 +1,4 @@
-"""The types of service/native/bindings.cpp. The headers beside that file say what each does."""
+"""The types of service/native/bindings.cpp. The headers under that folder say what each does."""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -61,9 +61,9 @@ class Metric(enum.Enum):
     l2 = 1
     dot = 2
 
-class Book:
+class Codebooks:
     def __init__(
-        self, codebooks: Floats, bounds: Sequence[int], axes: int, turn: Floats | None
+        self, values: Floats, bounds: Sequence[int], axes: int, rotation: Floats | None
     ) -> None: ...
 
 class Model:
@@ -76,8 +76,8 @@ class Model:
         centroids: Floats,
         side: int,
         radii: Floats,
-        books: Sequence[Book],
-        book_of_list: Positions,
+        codebook_sets: Sequence[Codebooks],
+        set_of_list: Positions,
         noise: float,
         shift: float,
         gain: float,

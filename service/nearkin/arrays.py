@@ -27,5 +27,5 @@ def unit_rows(rows: Floats) -> Floats:
     return rows
 
 
-def stretches(count: int, size: int) -> Iterator[slice]:
+def chunks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from nearkin.arrays import stretches
+from nearkin.arrays import chunks
 
 T = TypeVar("T")
 
@@ -37,14 +37,14 @@ def _pool() -> tuple[ThreadPoolExecutor, threading.Semaphore, int]:
     return ThreadPoolExecutor(cores, "compute"), threading.Semaphore(cores), cores
 
 
-def map_stretches(compute: Callable[[slice], T], count: int, least: int, most: int) -> list[T]:
-    """Calls `compute`, which must release the GIL, on stretches of `least` to `most` rows.
+def map_chunks(compute: Callable[[slice], T], count: int, least: int, most: int) -> list[T]:
+    """Calls `compute`, which must release the GIL, on chunks of `least` to `most` rows.
 
-    The caller takes stretches too, since its core is awake and its cache warm. However many call,
-    no more stretches are computed at once than there are cores.
+    The caller takes chunks too, since its core is awake and its cache warm. However many call,
+    no more chunks are computed at once than there are cores.
     """
     pool, turns, cores = _pool()
-    left = deque(enumerate(stretches(count, max(least, min(most, -(-count // cores))))))
+    left = deque(enumerate(chunks(count, max(least, min(most, -(-count // cores))))))
     if len(left) < 2:
         return [compute(slice(0, count))]
     results: dict[int, T] = {}

@@ -29,7 +29,7 @@ from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
-from nearkin.storage.files import MARK
+from nearkin.storage.files.base import MARK
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)

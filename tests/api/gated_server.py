@@ -1,6 +1,6 @@
-"""`nearkin`, in which each stretch of a search is counted and can be held up.
+"""`nearkin`, in which each chunk of a search is counted and can be held up.
 
-Its first argument is a folder. A stretch adds a byte to `started`, and waits while `shut` exists.
+Its first argument is a folder. A chunk adds a byte to `started`, and waits while `shut` exists.
 """
 
 import runpy

@@ -10,7 +10,7 @@ from tests.api.sockets import send
 from tests.support.server import ok, wait_until
 
 
-def test_no_stretch_starts_once_the_client_has_left(start_server, tmp_path):
+def test_no_chunk_starts_once_the_client_has_left(start_server, tmp_path):
     command = [sys.executable, gated_server.__file__, tmp_path, "serve"]
     server = start_server(command=command, background_worker=False)
     started, shut = tmp_path / "started", tmp_path / "shut"

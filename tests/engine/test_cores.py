@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nearkin.cores import map_stretches, usable_cores
+from nearkin.cores import map_chunks, usable_cores
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,8 @@ def test_the_container_limit_and_the_affinity_both_count(tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize("count", [0, 1, 4, 5, 100])
-def test_stretches_cover_every_row_once_and_in_order(count):
-    parts = map_stretches(lambda part: range(count)[part], count, 4, 16)
+def test_chunks_cover_every_row_once_and_in_order(count):
+    parts = map_chunks(lambda part: range(count)[part], count, 4, 16)
     assert [row for part in parts for row in part] == list(range(count))
     assert max(map(len, parts)) <= 16
 
@@ -47,5 +47,5 @@ def test_many_callers_together_use_no_more_than_the_cores():
 
     callers = 4 * usable_cores()
     with ThreadPoolExecutor(callers) as pool:
-        seen = pool.map(lambda _: max(map_stretches(compute, 20, 1, 1)), range(callers))
+        seen = pool.map(lambda _: max(map_chunks(compute, 20, 1, 1)), range(callers))
     assert max(seen) <= usable_cores()

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from nearkin.errors import Damaged
-from nearkin.storage import folder
+from nearkin.storage.files import folder
 from tests.faults.crashes import OPERATIONS, Crashes
 
 

@@ -9,7 +9,7 @@ import pytest
 from nearkin.maintenance.backup import restore
 from nearkin.maintenance.opening import existing_store
 from nearkin.settings import Settings
-from nearkin.storage.cache import Cache
+from nearkin.storage.files.cache import Cache
 from tests.faults.test_old_stores import STORES
 from tests.support.server import Server, ok
 from tests.support.stepped import SteppedEngine

@@ -70,7 +70,7 @@ def test_the_last_of_an_id_wins_across_segments_and_replaces_stored_rows(open_lo
     result = run(local, table(ids, vectors), "jsonl").result
     assert (result["rows"], result["repeated"]) == (len(set(ids)), len(ids) - len(set(ids)))
     assert result["replaced"] == replaced
-    assert sum(bool(piece.segment_id) for piece in local.snapshot().pieces) == 3
+    assert sum(bool(segment.id) for segment in local.snapshot().segments) == 3
     assert local.store.record(NAME).unindexed == 1
     check_settles(local, expected)
 
@@ -131,7 +131,7 @@ def test_rows_go_to_a_model_that_was_trained_meanwhile(local, vectors, keep_vect
     assert run(local, npy(vectors[400:500]), meanwhile=lambda: local.run("train")).result
     snapshot = local.snapshot()
     assert (snapshot.count, snapshot.index.unindexed) == (500, 0)
-    assert {p.segment.dense.vectors is None for p in snapshot.pieces} == {keep_vectors == "none"}
+    assert {s.dense.vectors is None for s in snapshot.segments} == {keep_vectors == "none"}
     np.testing.assert_allclose(stored(local)["450"], vectors[450], atol=0.3)
     check_settles(local, stored(local))
 

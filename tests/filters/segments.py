@@ -9,7 +9,7 @@ from nearkin.search.filters import parse_filter
 from nearkin.search.matching import match_rows
 from nearkin.settings import Settings
 from nearkin.storage.container import serialize
-from nearkin.storage.folder import Folder
+from nearkin.storage.files.folder import Folder
 from nearkin.storage.section import Section
 from nearkin.storage.segments.builder import SegmentBuilder
 from nearkin.storage.segments.dense import DenseLayout

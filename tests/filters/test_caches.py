@@ -12,7 +12,7 @@ from nearkin.indexes import lifecycle
 from nearkin.recent import CACHE_BUDGET, CacheBudget, Recent
 from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment, RowSet
 from tests.filters.segments import LIMITS, in_memory
 from tests.support.stepped import DIMENSION, SteppedEngine
 
@@ -72,11 +72,11 @@ def test_long_filters_on_many_indexes_stay_within_the_budget(tmp_path, monkeypat
 def test_the_bitmaps_of_short_filters_stay_within_the_budget(monkeypatch):
     monkeypatch.setattr(CACHE_BUDGET, "limit", 2**16)
     segment = in_memory([{"n": 0}] + [{}] * 39_999)
-    pieces = [Piece(segment, RowSet.full(len(segment))) for _ in range(10)]
-    assert pieces[0].select(parsed({"n": 0})).count == 1
+    segments = [LiveSegment(segment, RowSet.full(len(segment))) for _ in range(10)]
+    assert segments[0].select(parsed({"n": 0})).count == 1
     with memory_held() as held:
-        for piece in pieces:
-            assert [piece.select(parsed({"n": n})).count for n in range(8)] == [1] + [0] * 7
+        for segment in segments:
+            assert [segment.select(parsed({"n": n})).count for n in range(8)] == [1] + [0] * 7
         assert held() < 2**16
 
 

@@ -39,9 +39,9 @@ def test_a_data_folder_of_the_first_release(start_server, tmp_path):
     assert_filters_agree(Index(server, "drawn"))
 
     with closing(SteppedEngine(server.data_dir, None)) as local:
-        assert any(piece.segment.missing_terms for piece in local.snapshot("drawn").pieces)
+        assert any(segment.data.missing_terms for segment in local.snapshot("drawn").segments)
         local.run("compact", name="drawn")
-        assert not any(piece.segment.missing_terms for piece in local.snapshot("drawn").pieces)
+        assert not any(segment.data.missing_terms for segment in local.snapshot("drawn").segments)
     assert_filters_agree(Index(server, "drawn"))
 
 

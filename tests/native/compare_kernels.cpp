@@ -49,10 +49,10 @@ void compare_scans() {
   auto block = drawn<uint8_t>((4 + bytes) * rows + 4 * kBlockRows, 0, 255);
   for (size_t row = 0; row < rows; row++) {
     const float offset = between(-500, 500);
-    uint32_t term;
-    std::memcpy(&term, &offset, 4);
-    term |= between(3, 5) << 7;  // a scale of 1/2, 1 or 2
-    std::memcpy(&block[4 * row], &term, 4);
+    uint32_t correction;
+    std::memcpy(&correction, &offset, 4);
+    correction |= between(3, 5) << 7;  // a scale of 1/2, 1 or 2
+    std::memcpy(&block[4 * row], &correction, 4);
   }
   for (const auto kernel : {&Kernels::scan_bytes, &Kernels::scan_nibbles}) {
     const Scan scan{tables.data(), bytes, 0.5f, -64.f * bytes, 7, -50.f * bytes};

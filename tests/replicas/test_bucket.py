@@ -10,8 +10,8 @@ from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up, restore
 from nearkin.maintenance.opening import existing_store
 from nearkin.settings import Settings
-from nearkin.storage import s3 as s3_client
-from nearkin.storage.files import SweptAway
+from nearkin.storage.files import s3 as s3_client
+from nearkin.storage.files.base import SweptAway
 from tests.faults.stocking import contents, stock
 from tests.store.machine import explore
 from tests.support.server import free_port

@@ -8,8 +8,8 @@ import pytest
 from nearkin.errors import Damaged, Unavailable
 from nearkin.maintenance.check import check_store
 from nearkin.maintenance.opening import existing_store
-from nearkin.storage import bucket, cache
-from nearkin.storage.cache import Cache, CacheFull
+from nearkin.storage.files import bucket, cache
+from nearkin.storage.files.cache import Cache, CacheFull
 from tests.faults.stocking import contents, stock
 from tests.support.damage import writable
 from tests.support.fleet import cached_files, seen_from
@@ -130,7 +130,7 @@ def test_a_spoilt_copy_of_an_upload_is_fetched_again(open_replica, vectors):
 def test_a_training_that_cannot_fit_is_refused_before_it_starts(open_replica, vectors):
     roomy = open_replica()
     stock(roomy, vectors)
-    size = sum(piece.segment.nbytes for piece in roomy.snapshot().pieces)
+    size = sum(segment.data.nbytes for segment in roomy.snapshot().segments)
     cramped = open_replica(max_cache_bytes=3 * size // 2)
     job = cramped.attempt(cramped.claim(roomy.request("train")))
     assert (job.state, job.error.startswith("training rows")) == ("failed", True)

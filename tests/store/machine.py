@@ -167,8 +167,8 @@ class StoreMachine(RuleBasedStateMachine):
     def compact(self, meanwhile):
         self._run("compact", meanwhile)
         if not meanwhile:
-            pieces = self.local.snapshot().pieces
-            assert all(p.segment_id and p.live.count == len(p.segment) for p in pieces)
+            segments = self.local.snapshot().segments
+            assert all(s.id and s.live.count == len(s.data) for s in segments)
 
     @rule(ids=_ids, meanwhile=st.lists(writes | st.tuples(st.sampled_from(_JOBS)), max_size=3))
     def import_file(self, ids, meanwhile):
@@ -297,14 +297,14 @@ class StoreMachine(RuleBasedStateMachine):
             assert count_samples(connection, snapshot.index.id) == self.samples
 
     def _note(self, snapshot):
-        stored = [piece for piece in snapshot.pieces if piece.segment_id]
-        tail = [piece for piece in snapshot.pieces if not piece.segment_id]
+        stored = [segment for segment in snapshot.segments if segment.id]
+        tail = [segment for segment in snapshot.segments if not segment.id]
         states = {
             "several segments": len(stored) > 1,
-            "dead rows in a segment": any(p.live.count < len(p.segment) for p in stored),
-            "joined log entries": any(piece.entry is None for piece in tail),
+            "dead rows in a segment": any(s.live.count < len(s.data) for s in stored),
+            "joined log entries": any(segment.log_version is None for segment in tail),
             "codes and a tail": snapshot.model and stored and tail,
-            "codes in the log": any(piece.segment.dense.model for piece in tail),
+            "codes in the log": any(segment.dense.model for segment in tail),
             "two models": len(snapshot.models) > 1,
         }
         self.reached.update(name for name, holds in states.items() if holds)

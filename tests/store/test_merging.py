@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nearkin.catalogue.manifest import SegmentSummary
 from nearkin.jobs.merging import MOST_DEAD_SHARE, SegmentLimit, choose_merges
-from nearkin.storage.folder import Folder
+from nearkin.storage.files.folder import Folder
 from tests.faults.stocking import contents, stock
 
 ROW_BYTES, VECTOR_BYTES, CAP = 100, 80, 100_000
@@ -93,21 +93,21 @@ def test_a_lowered_limit_splits_a_segment(open_local, vectors, job):
     before = open_local()
     stock(before, vectors)
     before.run("compact")
-    [whole], rows = before.snapshot().pieces, contents(before)
-    after = open_local(max_segment_bytes=whole.segment.nbytes // 4 + 1)
+    [whole], rows = before.snapshot().segments, contents(before)
+    after = open_local(max_segment_bytes=whole.data.nbytes // 4 + 1)
     after.run(job)
     after.settle()
-    assert (len(after.snapshot().pieces), contents(after)) == (4, rows)
+    assert (len(after.snapshot().segments), contents(after)) == (4, rows)
 
 
 def test_a_training_counts_the_codes_that_it_will_write(open_local, vectors):
     local = open_local()
     stock(local, vectors)
     local.run("compact")
-    [piece] = local.snapshot().pieces
+    [segment] = local.snapshot().segments
     model, limit = (
-        piece.segment.dense.model,
-        SegmentLimit(10**12, 4 * piece.segment.dense.dimension, 10**6),
+        segment.dense.model,
+        SegmentLimit(10**12, 4 * segment.dense.dimension, 10**6),
     )
-    codes = limit.share_once_encoded(piece, model) - limit.share_once_encoded(piece, None)
-    assert codes == pytest.approx(piece.live.count * model.model.record_bytes / 10**6)
+    codes = limit.share_once_encoded(segment, model) - limit.share_once_encoded(segment, None)
+    assert codes == pytest.approx(segment.live.count * model.model.record_bytes / 10**6)

@@ -10,14 +10,14 @@
 #pragma once
 
 // Turns a block's table sums into estimates.
-inline uint64_t finish_block(const Scan& scan, const uint8_t* terms, const Floats* sums,
+inline uint64_t finish_block(const Scan& scan, const uint8_t* corrections, const Floats* sums,
                              float* estimates) {
   uint64_t passed = 0;
   for (size_t i = 0; i < kBlockRows / kLanes; i++) {
-    const Ints term = load<Ints>(terms + 4 * kLanes * i);
-    const Floats offset = (Floats)(term & int32_t(~kScaleMask));
+    const Ints correction = load<Ints>(corrections + 4 * kLanes * i);
+    const Floats offset = (Floats)(correction & int32_t(~kScaleMask));
     const Floats scale =
-        (Floats)(((term & int32_t(kScaleMask)) << kScaleShift) + int32_t(kSmallestScaleBits));
+        (Floats)(((correction & int32_t(kScaleMask)) << kScaleShift) + int32_t(kSmallestScaleBits));
     const Floats estimate = offset + scan.base - scale * (sums[i] * scan.step + scan.bias);
     store(estimates + kLanes * i, estimate);
     passed |= uint64_t(at_most(estimate, splat(scan.bound))) << (kLanes * i);
@@ -25,7 +25,7 @@ inline uint64_t finish_block(const Scan& scan, const uint8_t* terms, const Float
   return passed;
 }
 
-// A block's terms take four cache lines; the scan loops fetch the rest, a line per code byte.
+// A block's corrections take four cache lines; the scan loops fetch the rest, a line per code byte.
 inline const uint8_t* prefetch_terms(const uint8_t* block) {
   for (size_t line = 0; line < 4; line++) __builtin_prefetch(block + 64 * line);
   return block + 4 * kBlockRows;

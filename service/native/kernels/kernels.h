@@ -17,8 +17,8 @@ constexpr float kInfinity = __builtin_inff();
 constexpr size_t kBlockRows = 64;   // rows that one scan call scores
 constexpr size_t kPanelWidth = 64;  // columns in a panel of a matrix
 
-// A row's term is one word: the top 21 bits of its float offset, then its scale as 4 exponent and
-// 7 mantissa bits, counted up from 1/16.
+// A row's correction is one word: the top 21 bits of its float offset, then its scale as 4 exponent
+// and 7 mantissa bits, counted up from 1/16.
 constexpr uint32_t kScaleMask = 0x7ff;
 constexpr uint32_t kScaleShift = 16;
 constexpr uint32_t kSmallestScaleBits = 0x3d800000;
@@ -31,8 +31,8 @@ struct Scan {
   float bound;  // rows at or under it are reported
 };
 
-// A block holds `rows` terms, then `rows` codes for each code byte. The kernel reads, and reports,
-// as if all 64 rows were there; the caller masks the rest. `ahead` is the block to prefetch.
+// A block holds `rows` corrections, then `rows` codes for each code byte. The kernel reads and
+// reports all 64 rows, and the caller masks those past the end. `ahead` is the block to prefetch.
 using ScanBlock = uint64_t (*)(const Scan&, const uint8_t* block, size_t rows, const uint8_t* ahead,
                                float* estimates);
 
@@ -73,7 +73,7 @@ struct Kernels {
   // Merges the estimates that have a bit in `rows` into the 16 least so far, which are sorted.
   void (*keep_least)(const float* estimates, uint64_t rows, float* sorted);
 
-  // The sum of weights[i] * min(1, 2^(slope * (start - keys[i]))), each term up to 7% too large.
+  // The sum of weights[i] * min(1, 2^(slope * (start - keys[i]))), each summand up to 7% too large.
   // The count is a multiple of 64, and an infinite key adds nothing.
   float (*decayed_sum)(const float* keys, const float* weights, size_t count, float start,
                        float slope);

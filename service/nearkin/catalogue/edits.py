@@ -12,7 +12,7 @@ from nearkin.catalogue.indexes import change_layout
 from nearkin.catalogue.manifest import ModelRecord, ModelSummary, SegmentRecord, SegmentSummary
 from nearkin.catalogue.tables import log, models, segments
 from nearkin.index_record import IndexRecord
-from nearkin.storage.files import Files
+from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import model_key
 
 

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, exists, insert, select, update
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import garbage, jobs
 from nearkin.storage.container import Contents, serialize
-from nearkin.storage.files import Files, SweptAway
+from nearkin.storage.files.base import Files, SweptAway
 
 # Time for a process that has just read the catalogue to map the files that it names.
 GRACE_SECONDS = 1.0

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select
 from nearkin.catalogue import new_id
 from nearkin.catalogue.tables import identity, indexes
 from nearkin.errors import Misconfigured
-from nearkin.storage.files import MARK, Files
+from nearkin.storage.files.base import MARK, Files
 
 
 def read_identity(connection: Connection) -> str | None:
@@ -26,20 +26,20 @@ def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[st
     if store_id is None:
         if files.names() and not has_indexes(connection):
             raise Misconfigured(
-                f"{files.place} holds the files of a store, and the database is empty; set "
+                f"{files.location} holds the files of a store, and the database is empty; set "
                 f"NEARKIN_DATABASE_URL to that store's database, or {files.setting} to an empty "
                 "place"
             )
         if files.is_remote and marks:  # a folder's is left by a database that was tried there
             raise Misconfigured(
-                f"{files.place} belongs to another database; give each its own prefix. If none "
+                f"{files.location} belongs to another database; give each its own prefix. If none "
                 f"uses it, as when a first start was cut short, delete {MARK}{marks[0]} from it"
             )
     elif store_id not in marks and not is_inside:
         raise Misconfigured(
-            f"{files.place} is not this database's data folder or bucket, which holds a file named "
-            f"{MARK}{store_id}; give the NEARKIN_DATA_DIR or NEARKIN_STORAGE_URL that its other "
-            "processes have, or an empty database. Backup and restore move a store"
+            f"{files.location} is not this database's data folder or bucket, which holds a file "
+            f"named {MARK}{store_id}; give the NEARKIN_DATA_DIR or NEARKIN_STORAGE_URL that its "
+            "other processes have, or an empty database. Backup and restore move a store"
         )
     return marks
 

@@ -7,7 +7,7 @@ from time import perf_counter
 from msgspec import Struct
 
 from nearkin.arrays import Floats
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.engine.columns import (
     Columns,
     Explanation,
@@ -22,8 +22,8 @@ from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
-from nearkin.search.answers import Answers
-from nearkin.search.plan import STRETCH_QUERIES, Plan, SearchOptions, plan_search
+from nearkin.search.answers import Answers, Work
+from nearkin.search.plan import CHUNK_QUERIES, Plan, SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -129,9 +129,9 @@ class Search:
             checkpoint()
             return plan.searcher.search(queries[part])
 
-        chunks = map_stretches(search, len(queries), 16, STRETCH_QUERIES[plan.method])
+        found = map_chunks(search, len(queries), 16, CHUNK_QUERIES[plan.method])
         seconds = (perf_counter() - started) / max(len(queries), 1)
-        for answers in chunks:
+        for answers in found:
             checkpoint()
             for number in range(len(answers)):
                 yield self._read_hits(plan, answers, number, seconds)
@@ -158,8 +158,9 @@ class Search:
             count = bisect_right(distances, asked.max_distance)
             ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
         if asked.explain:
-            lists, scanned, reranked, exactly, *_ = answers.work()[number].tolist()
-            counts = int(lists), int(scanned), int(reranked), int(exactly)
+            work = Work(*answers.work()[number].tolist())
+            lists, scanned = int(work.lists), int(work.scanned)
+            counts = lists, scanned, int(work.reranked), int(work.scored_exactly)
             explanation = Explanation(plan.method, plan.matching, *counts, 1000 * seconds)
         if stored is None or asked.include_vector:
             rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])

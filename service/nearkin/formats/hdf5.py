@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import h5py
 from h5py import h5d, h5z
 
-from nearkin.arrays import Metric, stretches
+from nearkin.arrays import Metric, chunks
 from nearkin.errors import Invalid
 from nearkin.formats.cells import to_id
 from nearkin.formats.columns import ID_NAMES
@@ -111,9 +111,9 @@ def _batches(vectors: h5py.Dataset, ids: h5py.Dataset | None, layout: Layout) ->
     """Reads bands of whole chunks, so that each chunk is unpacked once."""
     step, chunk_rows = batch_rows(layout.dimension), (vectors.chunks or (1,))[0]
     most_rows = max(1, _BAND_BYTES // (layout.dimension * vectors.dtype.itemsize))
-    for band in stretches(len(vectors), min(-(-step // chunk_rows) * chunk_rows, most_rows)):
+    for band in chunks(len(vectors), min(-(-step // chunk_rows) * chunk_rows, most_rows)):
         values = vectors[band]
-        for part in stretches(len(values), step):
+        for part in chunks(len(values), step):
             rows = range(band.start, band.stop)[part]
             places, texts = Places("row {} of the .hdf5 file", rows), None
             if ids is not None:

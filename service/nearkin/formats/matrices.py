@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from nearkin.arrays import Array, stretches
+from nearkin.arrays import Array, chunks
 from nearkin.errors import Invalid
 from nearkin.formats.rows import Batch, Layout, Places, Rows, Source, batch_rows, finite_floats
 
@@ -23,7 +23,7 @@ def check_matrix(dtype: np.dtype[np.generic], shape: tuple[int, ...], what: str)
 
 
 def _batches(matrix: Array, kind: str) -> Iterator[Batch]:
-    for part in stretches(len(matrix), batch_rows(matrix.shape[1])):
+    for part in chunks(len(matrix), batch_rows(matrix.shape[1])):
         places = Places(f"row {{}} of the .{kind} file", range(part.start, part.stop))
         yield Batch(
             finite_floats(matrix[part], places), None, None, places, part.stop / len(matrix)
@@ -53,7 +53,7 @@ def _vecs(source: Source) -> Rows:
     lengths = records[:, :4].view("<i4")[:, 0]
 
     def batches() -> Iterator[Batch]:
-        for part in stretches(min(len(records), 2) if source.only_start else len(records), 2**16):
+        for part in chunks(min(len(records), 2) if source.only_start else len(records), 2**16):
             if len(wrong := np.flatnonzero(lengths[part] != dimension) + part.start):
                 raise Invalid(
                     f"row {wrong[0]} of the .{kind} file claims {lengths[wrong[0]]} values, but "

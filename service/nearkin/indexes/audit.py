@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.arrays import Array, Floats, Integers, stretches
+from nearkin.arrays import Array, Floats, Integers, chunks
 from nearkin.catalogue.indexes import read_index, save_live_calibration, save_live_recall
 from nearkin.indexes.store import Store
 from nearkin.search.effort import CALIBRATED_KS
@@ -175,13 +175,13 @@ def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:
 def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
     """The distinct queries that have any hits, latest first, so that a short pass sees those."""
     latest = list(dict.fromkeys(reversed(queries)))
-    for part in stretches(len(latest), AUDIT_EVERY):
+    for part in chunks(len(latest), AUDIT_EVERY):
         by_filter = defaultdict(list)
         for vector, condition in latest[part]:
             by_filter[condition].append(np.frombuffer(vector, np.float32))
         for condition, vectors in by_filter.items():
             exact = make_plan(snapshot, SearchOptions(CALIBRATED_KS[-1], condition, exact=True))
-            for some in stretches(len(vectors) if exact.matching else 0, _BATCH_QUERIES):
+            for some in chunks(len(vectors) if exact.matching else 0, _BATCH_QUERIES):
                 batch = np.stack(vectors[some])
                 yield _Batch(condition, batch, exact.searcher.search(batch).addresses())
 

@@ -14,7 +14,7 @@ from nearkin.errors import Damaged
 from nearkin.index_record import IndexRecord
 from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import parse, serialize
 from nearkin.storage.model_file import StoredModel, model_key, read_model
@@ -22,7 +22,7 @@ from nearkin.storage.section import Section
 from nearkin.storage.segments.builder import Source, merge_rows
 from nearkin.storage.segments.segment import Segment
 
-# Small writes are joined up to this size, so that a search meets few pieces in the tail.
+# Small writes are joined up to this size, so that a search meets few segments in the tail.
 _JOINED_BYTES = 2**20
 
 
@@ -32,13 +32,13 @@ def catch_up(
     """The connection must see the state in which `index` was read."""
     if known and known.index.version >= index.version:
         return known
-    held = known.pieces if known else ()
+    held = known.segments if known else ()
     if known and known.index.layout == index.layout:
         base, after = replace(known, index=index), known.index.version
     else:
         base, after = _read_layout(connection, executor, index, known), index.flushed_through
 
-    parsed = {p.entry: p.segment for p in held if p.entry and p.entry > after}
+    parsed = {s.log_version: s.data for s in held if s.log_version and s.log_version > after}
     added, tombstones = [], [np.empty(0, np.int64)]
     for version, model_id, removed, data in read_log(connection, index.id, after, parsed.keys()):
         if removed:
@@ -47,7 +47,7 @@ def catch_up(
             parsed[version] = parse_entry(data, index, base.models[model_id] if model_id else None)
         if version in parsed:
             added.append((version, parsed[version]))
-    return replace(base, pieces=apply_entries(base.pieces, added, np.concatenate(tombstones)))
+    return replace(base, segments=apply_entries(base.segments, added, np.concatenate(tombstones)))
 
 
 def parse_logged(data: bytes, index: IndexRecord) -> dict[str, Section]:
@@ -59,31 +59,31 @@ def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -
 
 
 def apply_entries(
-    pieces: Iterable[Piece], added: Iterable[tuple[int, Segment]], tombstones: Integers
-) -> tuple[Piece, ...]:
-    grown = list(pieces)
-    for version, segment in added:
-        grown.append(Piece(segment, RowSet.full(len(segment)), entry=version))
+    segments: Iterable[LiveSegment], added: Iterable[tuple[int, Segment]], tombstones: Integers
+) -> tuple[LiveSegment, ...]:
+    grown = list(segments)
+    for version, data in added:
+        grown.append(LiveSegment(data, RowSet.full(len(data)), log_version=version))
         while len(grown) > 1 and _should_join(*grown[-2:]):
             grown[-2:] = [_join(grown[-2:])]
-    return tuple(piece.after(tombstones) for piece in grown) if len(tombstones) else tuple(grown)
+    return tuple(s.after(tombstones) for s in grown) if len(tombstones) else tuple(grown)
 
 
-def _should_join(older: Piece, newer: Piece) -> bool:
+def _should_join(older: LiveSegment, newer: LiveSegment) -> bool:
     return (
-        older.segment_id is None
-        and older.segment.dense.model is newer.segment.dense.model
-        and len(older.segment) <= 2 * len(newer.segment)
-        and older.segment.nbytes + newer.segment.nbytes <= _JOINED_BYTES
+        older.id is None
+        and older.dense.model is newer.dense.model
+        and len(older.data) <= 2 * len(newer.data)
+        and older.data.nbytes + newer.data.nbytes <= _JOINED_BYTES
     )
 
 
-def _join(pieces: list[Piece]) -> Piece:
+def _join(segments: list[LiveSegment]) -> LiveSegment:
     """Dead rows stay: a flush that is under way learns from them which of its rows have died."""
-    everything = [Source(p.segment, np.arange(len(p.segment), dtype=np.uint32)) for p in pieces]
-    segment = merge_rows(everything, pieces[0].segment.dense.model).in_memory()
-    dead = np.concatenate([piece.dead_numbers() for piece in pieces])
-    return Piece(segment, RowSet.full(len(segment))).after(dead)
+    everything = [Source(s.data, np.arange(len(s.data), dtype=np.uint32)) for s in segments]
+    data = merge_rows(everything, segments[0].dense.model).in_memory()
+    dead = np.concatenate([segment.dead_numbers() for segment in segments])
+    return LiveSegment.whole(data).after(dead)
 
 
 def _read_layout(
@@ -96,19 +96,19 @@ def _read_layout(
             row.id, read_model(executor.files.open(model_key(index.id, row.id)))
         )
 
-    held: Mapping[str | None, Piece] = {p.segment_id: p for p in known.pieces} if known else {}
+    held: Mapping[str | None, LiveSegment] = {s.id: s for s in known.segments} if known else {}
     rows = read_segments(connection, index.id)
     executor.require_room(sum(row.bytes for row in rows), f"the index {index.name}")
-    pieces = []
+    segments = []
     for record in rows:
         live = unpack_live(record.rows, record.live)
         if record.id in held:
-            pieces.append(replace(held[record.id], live=live))
+            segments.append(replace(held[record.id], live=live))
             continue
         model = models[record.model_id] if record.model_id else None
-        segment = executor.open(index, record.descriptor(index.id), model, record.bytes)
-        pieces.append(Piece(segment, live, record.id))
-    return Snapshot(executor, index, tuple(executor.spread(pieces)), models, calibrations)
+        data = executor.open(index, record.descriptor(index.id), model, record.bytes)
+        segments.append(LiveSegment(data, live, record.id))
+    return Snapshot(executor, index, tuple(executor.spread(segments)), models, calibrations)
 
 
 def pack_tombstones(numbers: Integers) -> bytes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Floats, Integers, Positions, stretches
+from nearkin.arrays import Floats, Integers, Positions, chunks
 from nearkin.errors import NotFound
 from nearkin.search.answers import RowAddresses
 from nearkin.search.filters import Filter
@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
     """Each row's vector. Many are read at once, since a segment may be on another machine."""
-    for part in stretches(len(rows), 256):
+    for part in chunks(len(rows), 256):
         indices: defaultdict[Segment, list[int]] = defaultdict(list)
         for index in range(part.start, part.stop):
             indices[rows[index].segment].append(index)
@@ -71,16 +71,16 @@ def rows_at(segments: Sequence[Segment], addresses: Integers) -> list[Row]:
 
 
 def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:
-    return sum(piece.select(condition).count for piece in snapshot.pieces)
+    return sum(segment.select(condition).count for segment in snapshot.segments)
 
 
 def list_rows(snapshot: Snapshot, condition: Filter | None, after: bytes, limit: int) -> list[Row]:
     """A page of rows in the order of their ids, which no flush, merge or training changes."""
     pages = []
-    for piece in snapshot.pieces:
-        positions = _first_after(piece.segment, piece.select(condition), after, limit)
-        rows = map(Row, repeat(piece.segment), positions.tolist())
-        pages.append(zip(piece.segment.ids.get(positions), rows, strict=True))
+    for segment in snapshot.segments:
+        positions = _first_after(segment.data, segment.select(condition), after, limit)
+        rows = map(Row, repeat(segment.data), positions.tolist())
+        pages.append(zip(segment.data.ids.get(positions), rows, strict=True))
     return [row for _, row in islice(heapq.merge(*pages, key=lambda pair: pair[0]), limit)]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Floats, Integers
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.errors import Invalid
 from nearkin.search.answers import Answers, Searcher
 from nearkin.search.ground_truth import (
@@ -28,10 +28,10 @@ class Measured(NamedTuple):
 
 class _Stoppable(NamedTuple):
     searcher: Searcher
-    before_stretch: Callable[[], None]
+    before_chunk: Callable[[], None]
 
     def search(self, queries: Floats, left_out: Integers | None = None) -> Answers:
-        self.before_stretch()
+        self.before_chunk()
         return self.searcher.search(queries, left_out)
 
 
@@ -40,15 +40,15 @@ def measure_recall(
     options: SearchOptions,
     queries: Floats | None,
     most_queries: int,
-    before_stretch: Callable[[], None],
+    before_chunk: Callable[[], None],
 ) -> Measured:
     """With no queries, uses stored rows that the model never saw, each searched without itself.
 
-    `before_stretch` may raise, to stop the work.
+    `before_chunk` may raise, to stop the work.
     """
 
     def searcher(options: SearchOptions) -> Searcher:
-        return _Stoppable(plan_search(snapshot, options).searcher, before_stretch)
+        return _Stoppable(plan_search(snapshot, options).searcher, before_chunk)
 
     if snapshot.index.keep_vectors == "none" and snapshot.model:
         raise Invalid(
@@ -72,8 +72,8 @@ def measure_recall(
 
 
 def _draw_queries(snapshot: Snapshot, count: int) -> tuple[Floats, Integers]:
-    if pieces := [piece for piece in snapshot.pieces if piece.live.count]:
-        queries, addresses = draw_stored_queries(pieces, count, np.random.default_rng())
+    if segments := [segment for segment in snapshot.segments if segment.live.count]:
+        queries, addresses = draw_stored_queries(segments, count, np.random.default_rng())
         if len(queries):
             return queries, addresses
     raise Invalid("the index has too few rows to draw queries from; send queries, or add rows")
@@ -83,4 +83,4 @@ def _addresses(searcher: Searcher, queries: Floats, left_out: Integers) -> Integ
     def search(part: slice) -> Integers:
         return searcher.search(queries[part], left_out[part]).addresses()
 
-    return np.concatenate(map_stretches(search, len(queries), 32, 512))
+    return np.concatenate(map_chunks(search, len(queries), 32, 512))

@@ -24,10 +24,10 @@ from nearkin.indexes.loading import catch_up
 from nearkin.search.executor import Executor
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.cache import CacheFull
-from nearkin.storage.files import Files, MissingFile
-from nearkin.storage.folder import Folder
-from nearkin.storage.privacy import close_data_folder
+from nearkin.storage.files.base import Files, MissingFile
+from nearkin.storage.files.cache import CacheFull
+from nearkin.storage.files.folder import Folder
+from nearkin.storage.files.privacy import close_data_folder
 
 
 def _open_executor(settings: Settings) -> Executor:
@@ -39,7 +39,7 @@ def _open_executor(settings: Settings) -> Executor:
         return Executor(Folder(settings.data_dir))
     if not url.startswith("postgres"):
         raise Misconfigured("NEARKIN_STORAGE_URL needs a Postgres database in NEARKIN_DATABASE_URL")
-    from nearkin.storage.bucket import Bucket
+    from nearkin.storage.files.bucket import Bucket
 
     bucket = Bucket(settings.storage_url, settings.data_dir, settings.max_cache_bytes)
     if not settings.ray_address:

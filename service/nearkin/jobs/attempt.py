@@ -25,7 +25,7 @@ from nearkin.jobs.rebuild import Superseded
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
-from nearkin.storage.files import SweptAway
+from nearkin.storage.files.base import SweptAway
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from nearkin.catalogue import Connection
 from nearkin.catalogue.manifest import SegmentSummary, read_summaries
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
-from nearkin.search.selection import Piece
+from nearkin.search.selection import LiveSegment
 from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import StoredModel
 
@@ -46,11 +46,11 @@ class SegmentLimit:
     def share(self, summary: SegmentSummary) -> float:
         return self._share(summary.live_bytes, summary.live_rows * summary.has_vectors)
 
-    def share_once_encoded(self, piece: Piece, model: StoredModel | None) -> float:
-        segment, rows = piece.segment, piece.live.count
-        old, new = (m.model.record_bytes if m else 0 for m in (segment.dense.model, model))
-        size = segment.nbytes * rows // len(segment) + (new - old) * rows
-        return self._share(size, 0 if segment.dense.vectors is None else rows)
+    def share_once_encoded(self, segment: LiveSegment, model: StoredModel | None) -> float:
+        data, rows = segment.data, segment.live.count
+        old, new = (m.model.record_bytes if m else 0 for m in (data.dense.model, model))
+        size = data.nbytes * rows // len(data) + (new - old) * rows
+        return self._share(size, 0 if data.dense.vectors is None else rows)
 
     def _share(self, size: int, vectors: int) -> float:
         beside_vectors = size - vectors * self.vector_bytes
@@ -92,15 +92,15 @@ def choose_merges(
     for destination, rising in by_model.items():
         for batch in batches(rising, limit.share):
             merged, total = 0, 0
-            for place, summary in enumerate(batch):
+            for number, summary in enumerate(batch):
                 must_erase = thorough or summary.created_at <= erase_through
                 most_dead = 0 if must_erase else MOST_DEAD_SHARE * summary.rows
                 is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
                 is_outdated |= summary.format_version < FORMAT_VERSION
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
-                if is_outdated or (place and is_caught_up):
-                    merged = place + 1
+                if is_outdated or (number and is_caught_up):
+                    merged = number + 1
                 total += summary.live_bytes
             if merged:
                 merges.append(batch[:merged])

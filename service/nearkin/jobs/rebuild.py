@@ -21,7 +21,7 @@ from nearkin.indexes.loading import pack_live
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.drift import with_new_rows
 from nearkin.jobs.merging import OVERSIZED, SegmentLimit
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
@@ -33,20 +33,20 @@ class Superseded(Exception):
     """Another job changed the inputs first, so there is nothing to publish."""
 
 
-def destination(snapshot: Snapshot, piece: Piece) -> StoredModel | None:
-    """The model that a piece's rows go to. Rows without vectors stay with the one they have."""
-    dense = piece.segment.dense
+def destination(snapshot: Snapshot, segment: LiveSegment) -> StoredModel | None:
+    """The model that a segment's rows go to. Rows without vectors stay with the one they have."""
+    dense = segment.dense
     return dense.model if dense.vectors is None else snapshot.model
 
 
 @dataclass
 class Rebuild:
-    """New segments, written from pieces of the snapshot `base`, that have yet to be published."""
+    """New segments, written from segments of the snapshot `base`, that have yet to be published."""
 
     context: JobContext
     base: Snapshot
-    inputs: list[Piece] = field(default_factory=list)
-    outputs: list[Piece] = field(default_factory=list)
+    inputs: list[LiveSegment] = field(default_factory=list)
+    outputs: list[LiveSegment] = field(default_factory=list)
     _encoded_rows: int = 0
     _encoded_error: float = 0
     _counting: threading.Lock = field(default_factory=threading.Lock)
@@ -57,15 +57,15 @@ class Rebuild:
 
     def rewrite(
         self,
-        pieces: Sequence[Piece],
+        segments: Sequence[LiveSegment],
         model: StoredModel | None,
         with_vectors: bool = False,
         progress: Callable[[int], None] = lambda encoded_rows: None,
     ) -> None:
         """Writes the live rows as a segment. `with_vectors` writes even those that will go."""
         store, index = self.context.store, self.base.index
-        self.inputs += pieces
-        if not (sources := [piece.source() for piece in pieces if piece.live.count]):
+        self.inputs += segments
+        if not (sources := [segment.source() for segment in segments if segment.live.count]):
             return
 
         def note_encoded(rows: int, error: float) -> None:
@@ -76,13 +76,13 @@ class Rebuild:
 
         can_have_vectors = all(source.segment.dense.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
-        share = sum(self.limit.share_once_encoded(piece, model) for piece in pieces)
+        share = sum(self.limit.share_once_encoded(segment, model) for segment in segments)
         dense = DenseLayout(has_vectors, model.id if model else None)
-        for part in _split(pieces, sources, share):
+        for part in _split(segments, sources, share):
             output = SegmentDescriptor(index.id, new_id(), dense)
             with staging(store.database, store.files, output.keys, self.context.job.id):
-                segment = store.executor.build(index, output, model, part, note_encoded)
-            self.outputs.append(Piece(segment, RowSet.full(len(segment)), output.id))
+                data = store.executor.build(index, output, model, part, note_encoded)
+            self.outputs.append(LiveSegment.whole(data, output.id))
 
     def _keeps_vectors(self, model: StoredModel | None) -> bool:
         return model is None or self.base.index.keep_vectors != "none"
@@ -93,16 +93,16 @@ class Rebuild:
         Requires `JobContext.publishing` and, to flush the log, that the inputs were the whole tail.
         """
         base, index, store = self.base.index, now.index, self.context.store
-        current = {piece.segment_id: piece for piece in now.pieces if piece.segment_id}
-        replaced = {piece.segment_id: piece for piece in self.inputs if piece.segment_id}
+        current = {segment.id: segment for segment in now.segments if segment.id}
+        replaced = {segment.id: segment for segment in self.inputs if segment.id}
         if index.model_id != base.model_id or not replaced.keys() <= current.keys():
             raise Superseded
         stored = read_summaries(connection, index.id)
-        died = [_died_between(piece, current[key]) for key, piece in replaced.items()]
+        died = [_died_between(segment, current[key]) for key, segment in replaced.items()]
         if edit.flushed:
             if index.flushed_through != base.flushed_through:
                 raise Superseded
-            died += [piece.dead_numbers() for piece in now.pieces if not piece.segment_id]
+            died += [segment.dead_numbers() for segment in now.segments if not segment.id]
             # The tombstones that leave the log move into the segments' own bitmaps.
             thinned = [current[s.id] for s in stored if current[s.id].live.count != s.live_rows]
             edit = replace(edit, thinned=list(map(self._record, thinned)))
@@ -120,31 +120,33 @@ class Rebuild:
         if after.count != after.index.live_rows:
             raise RuntimeError(f"a swap would turn {after.index.live_rows} rows into {after.count}")
 
-    def _record(self, piece: Piece) -> SegmentRecord:
-        assert piece.segment_id
-        segment, dense = piece.segment, piece.segment.dense
+    def _record(self, segment: LiveSegment) -> SegmentRecord:
+        assert segment.id
+        data, dense = segment.data, segment.dense
         has_vectors = self._keeps_vectors(dense.model)
         unkept = dense.vectors.nbytes if dense.vectors is not None and not has_vectors else 0
         return SegmentRecord(
-            id=piece.segment_id,
+            id=segment.id,
             model_id=dense.layout.model_id,
             has_vectors=has_vectors,
-            rows=len(segment),
-            live_rows=piece.live.count,
-            bytes=segment.nbytes - unkept,
-            live=pack_live(piece.live),
+            rows=len(data),
+            live_rows=segment.live.count,
+            bytes=data.nbytes - unkept,
+            live=pack_live(segment.live),
         )
 
 
-def _split(pieces: Sequence[Piece], sources: list[Source], share: float) -> list[list[Source]]:
+def _split(
+    segments: Sequence[LiveSegment], sources: list[Source], share: float
+) -> list[list[Source]]:
     """Only a stored segment on its own can be far over the limit; see `merging.batches`."""
-    if len(sources) > 1 or not pieces[0].segment_id or share < OVERSIZED:
+    if len(sources) > 1 or not segments[0].id or share < OVERSIZED:
         return [sources]
-    [(segment, positions)] = sources
+    [(data, positions)] = sources
     count = min(len(positions), math.ceil(share))
-    return [[Source(segment, positions[first::count].copy())] for first in range(count)]
+    return [[Source(data, positions[first::count].copy())] for first in range(count)]
 
 
-def _died_between(before: Piece, after: Piece) -> Integers:
+def _died_between(before: LiveSegment, after: LiveSegment) -> Integers:
     positions = np.flatnonzero(before.live.flags() & ~after.live.flags())
-    return before.segment.numbers(positions.astype(np.uint32))
+    return before.data.numbers(positions.astype(np.uint32))

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from pydantic import SecretStr
 
-from nearkin.arrays import Bytes, stretches
+from nearkin.arrays import Bytes, chunks
 from nearkin.catalogue import Connection
 from nearkin.catalogue.copying import copy_tables, files_to_copy
 from nearkin.catalogue.database import Database
@@ -25,8 +25,8 @@ from nearkin.indexes.store import Store
 from nearkin.maintenance.check import Report, check_store
 from nearkin.maintenance.opening import uncached_store
 from nearkin.settings import Settings
-from nearkin.storage.folder import make_folder
-from nearkin.storage.privacy import FOLDER_MODE, close_data_folder, make_private
+from nearkin.storage.files.folder import make_folder
+from nearkin.storage.files.privacy import FOLDER_MODE, close_data_folder, make_private
 
 _WRITE_BYTES = 2**23
 _ONE_MACHINE = {"storage_url": None, "ray_address": None}
@@ -87,7 +87,7 @@ def _copy(source: Store, settings: Settings) -> Report:
             _require_no_indexes(connection)
             if target.files.names():
                 raise Conflict(
-                    f"{target.files.place} already holds files; restore into an empty folder"
+                    f"{target.files.location} already holds files; restore into an empty folder"
                 )
             target.database.lock_schema(connection)
             target.check_pair(connection)
@@ -150,4 +150,4 @@ def _install(frozen: Database, maps: dict[str, Bytes], source: Store, target: St
 
 
 def _in_chunks(data: Bytes) -> Iterator[memoryview]:
-    return (data[part].data for part in stretches(len(data), _WRITE_BYTES))
+    return (data[part].data for part in chunks(len(data), _WRITE_BYTES))

@@ -101,7 +101,7 @@ def _check_log(store: Store, index: IndexRecord) -> None:
 
 def _check_rows(snapshot: Snapshot) -> None:
     """What no checksum covers: that the catalogue's own columns agree with the rows."""
-    index, sources = snapshot.index, [piece.source() for piece in snapshot.pieces]
+    index, sources = snapshot.index, [segment.source() for segment in snapshot.segments]
     if not sources:
         return
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])

@@ -12,7 +12,7 @@ from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
 from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
-from nearkin.storage.folder import make_folder
+from nearkin.storage.files.folder import make_folder
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import pack_live, unpack_live
 from nearkin.indexes.store import Store
 from nearkin.quantize.options import TrainingOptions
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment
 from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import merge_rows
@@ -96,7 +96,7 @@ def _rewrite(
     underived = DenseLayout(has_vectors, None if has_vectors else model_id)
     source = SegmentDescriptor(index.id, summary.id, underived)
     old = source.open(files, index.dimension, None if has_vectors else model)
-    builder = merge_rows([Piece(old, RowSet.full(len(old))).source()], model)
+    builder = merge_rows([LiveSegment.whole(old).source()], model)
     copy = SegmentDescriptor(index.id, new_id(), DenseLayout(has_vectors, model_id))
     stage_files(store.database, files, copy.contents(index, builder), job_id=None)
     return _Rewritten(summary.id, old, copy.id, copy.open(files, index.dimension, model))
@@ -104,8 +104,8 @@ def _rewrite(
 
 def _successor(record: SegmentRecord, segment: _Rewritten) -> SegmentRecord:
     """Keeps the dead rows, and so the age. Logged tombstones go by number, and still hold."""
-    dead = Piece(segment.old, unpack_live(record.rows, record.live)).dead_numbers()
-    live = pack_live(Piece(segment.new, RowSet.full(record.rows)).after(dead).live)
+    dead = LiveSegment(segment.old, unpack_live(record.rows, record.live)).dead_numbers()
+    live = pack_live(LiveSegment.whole(segment.new).after(dead).live)
     return replace(
         record,
         id=segment.new_id,

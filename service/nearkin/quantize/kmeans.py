@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Floats, Positions
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 
 
 def even_bounds(columns: int, slices: int) -> list[int]:
@@ -21,7 +21,7 @@ def even_bounds(columns: int, slices: int) -> list[int]:
 def assign(rows: Floats, centres: Floats, bounds: Sequence[int]) -> Positions:
     """[row][slice]: the nearest centre."""
     assigner = _native.Assigner(centres, bounds)
-    found = map_stretches(lambda part: assigner.assign(rows[part]), len(rows), 256, 8192)
+    found = map_chunks(lambda part: assigner.assign(rows[part]), len(rows), 256, 8192)
     return np.concatenate(found)
 
 
@@ -38,7 +38,7 @@ def move_centres(
 ) -> Floats:
     """Moves each centre to the mean of its rows. One that has none restarts at a random row."""
     count = len(centres)
-    sums = map_stretches(
+    sums = map_chunks(
         lambda part: _native.sum_by_centre(rows[part], assigned[part], bounds, count),
         len(rows),
         4096,

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, squared_lengths
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.quantize.kmeans import even_bounds
 
 # A rotation is learned on this many rows.
@@ -22,15 +22,13 @@ WIDEST_ROTATION, GROUP_WIDTH = 1024, 512
 def multiply(rows: Floats, matrix: Array) -> Floats:
     matrix = matrix.astype(np.float32, copy=False)
     product = np.empty((len(rows), matrix.shape[1]), np.float32)
-    map_stretches(
-        lambda part: np.matmul(rows[part], matrix, out=product[part]), len(rows), 512, 8192
-    )
+    map_chunks(lambda part: np.matmul(rows[part], matrix, out=product[part]), len(rows), 512, 8192)
     return product
 
 
 def cross_products(left: Floats, right: Floats) -> Array:
     """leftᵀ · right."""
-    parts = map_stretches(lambda part: left[part].T @ right[part], len(left), 512, len(left))
+    parts = map_chunks(lambda part: left[part].T @ right[part], len(left), 512, len(left))
     return np.asarray(np.sum(parts, axis=0, dtype=np.float64))
 
 

@@ -18,7 +18,7 @@ from nearkin.search.effort import (
 )
 from nearkin.search.executor import Executor
 from nearkin.search.ground_truth import GroundTruth, standard_error
-from nearkin.search.selection import Piece
+from nearkin.search.selection import LiveSegment
 
 # A query's recall varies less the larger k is, so fewer queries measure it as well.
 QUERIES = {1: 2500, 10: 2500, 100: 500}
@@ -36,14 +36,14 @@ _JUDGED_QUERIES = 500
 def calibrate(
     executor: Executor,
     metric: Metric,
-    pieces: Sequence[Piece],
+    segments: Sequence[LiveSegment],
     progress: Callable[[float], None],
     codes_only: bool = False,
 ) -> Calibration:
     """`codes_only` also measures the recall that will be left once the vectors have gone."""
     # Each machine of several finds k rows of its own, so together they need less effort than one.
     # What is measured must still hold when machines are lost, down to the last.
-    share = executor.one_machines_share(pieces)
+    share = executor.one_machines_share(segments)
     truth, curves = GroundTruth(executor, metric, share, max(QUERIES.values())), {}
     for done, k in enumerate(CALIBRATED_KS, 1):
         progress(done / (1 + len(CALIBRATED_KS)))

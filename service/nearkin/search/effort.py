@@ -13,14 +13,14 @@ DEFAULT_TARGET_RECALL = 0.95
 
 
 class Difficulty(NamedTuple):
-    """The two signs by which a search judges a query; see service/native/stopping.h."""
+    """The two signs by which a search judges a query; see service/native/search/stopping.h."""
 
     distance: float
     crowding: float
 
 
 class Effort(NamedTuple):
-    """When a search stops; service/native/stopping.h defines the fields."""
+    """When a search stops; service/native/search/stopping.h defines the fields."""
 
     scan_tolerance: float
     rerank_tolerance: float

@@ -8,9 +8,9 @@ from nearkin.arrays import Metric
 from nearkin.index_record import IndexRecord
 from nearkin.search.answers import Searcher
 from nearkin.search.effort import Effort
-from nearkin.search.selection import Piece, Selection
+from nearkin.search.selection import LiveSegment, Selection
 from nearkin.storage.container import serialize
-from nearkin.storage.files import Files
+from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source, merge_rows
 from nearkin.storage.segments.dense import NoteEncoded
@@ -62,13 +62,13 @@ class Executor:
         """Refuses if segments of this size could never be open at once."""
         self.files.require_room(size, purpose)
 
-    def spread(self, pieces: Sequence[Piece]) -> list[Piece]:
+    def spread(self, segments: Sequence[LiveSegment]) -> list[LiveSegment]:
         """The same segments, shared evenly among the machines, to be searched as one index."""
-        return list(pieces)
+        return list(segments)
 
-    def one_machines_share(self, pieces: Sequence[Piece]) -> list[Piece]:
+    def one_machines_share(self, segments: Sequence[LiveSegment]) -> list[LiveSegment]:
         """As many of the segments as one machine has, and which will stay on one machine."""
-        return list(pieces)
+        return list(segments)
 
     def searcher(self, retrieval: Retrieval) -> Searcher:
         metric, dimension, k, selections, efforts = retrieval

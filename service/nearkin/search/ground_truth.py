@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Array, Floats, Integers, Metric, stretches
-from nearkin.cores import map_stretches
+from nearkin.arrays import Array, Floats, Integers, Metric, chunks
+from nearkin.cores import map_chunks
 from nearkin.quantize.training.holdout import distinct, is_held_out
 from nearkin.search.answers import RowAddresses, Searcher, Work
 from nearkin.search.effort import CALIBRATED_KS, Effort
 from nearkin.search.executor import Executor, Retrieval
-from nearkin.search.selection import Piece, Selection
+from nearkin.search.selection import LiveSegment, Selection
 
 MOST_COPIES = 100
 # A copy's squared distance is under this share of that of the furthest neighbour found.
@@ -44,22 +44,22 @@ def standard_error(recalls: Array, k: int) -> float:
 
 
 def draw_stored_queries(
-    pieces: Sequence[Piece], count: int, rng: np.random.Generator
+    segments: Sequence[LiveSegment], count: int, rng: np.random.Generator
 ) -> tuple[Floats, Integers]:
     """Up to `count` distinct live rows that no model was trained on, and their addresses.
 
     A vector counts once however often it is stored, or a placeholder would outvote the real rows.
     """
-    ends = np.cumsum([piece.live.count for piece in pieces])
+    ends = np.cumsum([segment.live.count for segment in segments])
     drawn = rng.choice(ends[-1], min(ends[-1], 10 * count), replace=False)
     owners = np.searchsorted(ends, drawn, "right")
-    has_model = any(piece.segment.dense.model for piece in pieces)
+    has_model = any(segment.dense.model for segment in segments)
     vectors, addresses = [], []
-    for number, piece in enumerate(pieces):
-        ranks = drawn[owners == number] - (ends[number] - piece.live.count)
-        positions = piece.live.positions()[ranks]
-        for part in stretches(len(positions), 1024):
-            rows = piece.segment.dense.best_vectors(positions[part])
+    for number, segment in enumerate(segments):
+        ranks = drawn[owners == number] - (ends[number] - segment.live.count)
+        positions = segment.live.positions()[ranks]
+        for part in chunks(len(positions), 1024):
+            rows = segment.dense.best_vectors(positions[part])
             unseen = is_held_out(rows) | (not has_model)
             vectors.append(rows[unseen])
             addresses.append(
@@ -71,7 +71,7 @@ def draw_stored_queries(
 
 
 def _in_parts(compute: Callable[[slice], tuple[Array, Array]], count: int) -> tuple[Array, Array]:
-    first, second = zip(*map_stretches(compute, count, 32, 512), strict=True)
+    first, second = zip(*map_chunks(compute, count, 32, 512), strict=True)
     return np.concatenate(first), np.concatenate(second)
 
 
@@ -105,17 +105,17 @@ def true_neighbours(
 class GroundTruth:
     """Stored rows as queries, each with its exact neighbours among the others.
 
-    Requires pieces that all have vectors, and codes from one model.
+    Requires segments that all have vectors, and codes from one model.
     """
 
     def __init__(
-        self, executor: Executor, metric: Metric, pieces: Sequence[Piece], count: int
+        self, executor: Executor, metric: Metric, segments: Sequence[LiveSegment], count: int
     ) -> None:
-        stored = pieces[0].segment.dense.model
+        stored = segments[0].dense.model
         assert stored
-        self._stored, self.rows = stored, sum(piece.live.count for piece in pieces)
-        self.queries, own_addresses = draw_stored_queries(pieces, count, np.random.default_rng(0))
-        selections = [Selection(piece.segment, piece.live) for piece in pieces]
+        self._stored, self.rows = stored, sum(segment.live.count for segment in segments)
+        self.queries, own_addresses = draw_stored_queries(segments, count, np.random.default_rng(0))
+        selections = [Selection(segment.data, segment.live) for segment in segments]
         k = CALIBRATED_KS[-1] + MOST_COPIES
         self._executor = executor
         self._exact = Retrieval(metric, self.queries.shape[1], k, selections, {})

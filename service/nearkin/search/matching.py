@@ -8,7 +8,7 @@ from typing import assert_never
 
 import numpy as np
 
-from nearkin.arrays import Flags, Positions, stretches
+from nearkin.arrays import Flags, Positions, chunks
 from nearkin.documents import decode_metadata
 from nearkin.search.filters import AllOf, AnyOf, Compares, Condition, Exists, Node, Not, OneOf
 from nearkin.search.recheck import predicate
@@ -53,6 +53,8 @@ def _postings_for(condition: Condition, segment: Segment) -> list[Postings]:
 
 
 class _Lookup:
+    """The search of one segment's postings for one condition."""
+
     def __init__(self, condition: Condition, segment: Segment) -> None:
         self._condition, self._segment = condition, segment
         self._postings = _postings_for(condition, segment)
@@ -115,6 +117,6 @@ class _Lookup:
 
     def _recheck(self, positions: Positions) -> None:
         holds = predicate(self._condition)
-        for part in stretches(len(positions), 1024):
+        for part in chunks(len(positions), 1024):
             documents = map(decode_metadata, self._segment.metadata.get(positions[part]))
             self._matched[positions[part]] = [holds(document) for document in documents]

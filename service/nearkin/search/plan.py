@@ -16,12 +16,14 @@ from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
-STRETCH_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
+CHUNK_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
 # The caution that searches take when calibration has seen none of the rows.
 _CAUTION_OF_UNSEEN_ROWS = 4
 
 
 class SearchOptions(NamedTuple):
+    """All that decides a plan, besides the snapshot."""
+
     k: int = 10
     filter: Filter | None = None
     exact: bool = False
@@ -61,12 +63,12 @@ def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
     if index.keep_vectors == "none" and index.model_id:
         options = _from_codes_alone(options)
     digest = options.filter.digest if options.filter else b""
-    pieces = [piece for piece in snapshot.pieces if piece.live.count]
-    selections = [Selection(p.segment, p.select(options.filter), digest) for p in pieces]
+    segments = [segment for segment in snapshot.segments if segment.live.count]
+    selections = [Selection(s.data, s.select(options.filter), digest) for s in segments]
     groups: defaultdict[StoredModel | None, _Counts] = defaultdict(_Counts)
-    for piece, selection in zip(pieces, selections, strict=True):
-        group = groups[piece.segment.dense.model]
-        group.live += piece.live.count
+    for segment, selection in zip(segments, selections, strict=True):
+        group = groups[segment.dense.model]
+        group.live += segment.live.count
         group.matching += selection.rows.count
 
     efforts, cost, exactly = {}, 0.0, 0
@@ -81,7 +83,7 @@ def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
     retrieval = Retrieval(index.metric, index.dimension, options.k, selections, efforts)
     return Plan(
         snapshot.executor.searcher(retrieval),
-        [piece.segment for piece in pieces],
+        [segment.data for segment in segments],
         "exact" if not efforts else "mixed" if exactly else "index",
         sum(group.matching for group in groups.values()),
         cost,

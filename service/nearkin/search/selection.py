@@ -11,6 +11,7 @@ from nearkin.recent import Recent
 from nearkin.search.filters import Filter
 from nearkin.search.matching import match_rows
 from nearkin.storage.segments.builder import Source
+from nearkin.storage.segments.dense import DenseField
 from nearkin.storage.segments.segment import Segment
 
 
@@ -93,32 +94,40 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """A segment, with its live rows."""
+class LiveSegment:
+    """A segment as one snapshot sees it: its data, and which of its rows have not been deleted."""
 
-    segment: Segment
+    data: Segment
     live: RowSet
-    segment_id: str | None = None  # None in the tail
-    entry: int | None = None  # the log entry's version, if the piece is exactly one
+    id: str | None = None  # None in the log's tail
+    log_version: int | None = None  # if it is exactly one log entry
     # The rows that recent filters matched, live or not, by the filter's digest.
     _matched: Recent[bytes, RowSet] = field(
         default_factory=lambda: Recent(8, lambda _, rows: rows.nbytes)
     )
 
+    @classmethod
+    def whole(cls, data: Segment, segment_id: str | None = None) -> "LiveSegment":
+        return cls(data, RowSet.full(len(data)), segment_id)
+
+    @property
+    def dense(self) -> DenseField:
+        return self.data.dense
+
     def select(self, condition: Filter | None) -> RowSet:
         if condition is None:
             return self.live
         if (matched := self._matched.get(condition.digest)) is None:
-            matched = RowSet.of(match_rows(condition.root, self.segment))
+            matched = RowSet.of(match_rows(condition.root, self.data))
             self._matched.put(condition.digest, matched)
         return self.live & matched
 
     def source(self) -> Source:
-        return Source(self.segment, self.live.positions())
+        return Source(self.data, self.live.positions())
 
     def dead_numbers(self) -> Integers:
-        return self.segment.numbers(np.flatnonzero(~self.live.flags()).astype(np.uint32))
+        return self.data.numbers(np.flatnonzero(~self.live.flags()).astype(np.uint32))
 
-    def after(self, kills: Integers) -> "Piece":
-        positions = self.segment.find_numbers(kills)
+    def after(self, tombstones: Integers) -> "LiveSegment":
+        positions = self.data.find_numbers(tombstones)
         return replace(self, live=self.live.without(positions)) if len(positions) else self

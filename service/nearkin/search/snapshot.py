@@ -13,12 +13,12 @@ from nearkin.recent import Recent
 from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
 from nearkin.search.filters import Filter
-from nearkin.search.selection import Piece
+from nearkin.search.selection import LiveSegment
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
-_PLAN_BYTES_PER_PIECE = 1024  # apart from the bitmaps of its selected rows
+_PLAN_BYTES_PER_SEGMENT = 1024  # apart from the bitmaps of its selected rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +27,16 @@ class Snapshot:
 
     executor: Executor
     index: IndexRecord
-    pieces: tuple[Piece, ...]
+    segments: tuple[LiveSegment, ...]
     models: Mapping[str, StoredModel]
     calibrations: Mapping[str, Calibration]
 
     @cached_property
     def plans(self) -> Recent[Any, Any]:
         """Searches already planned, by their options, which have a `filter`; see search.plan."""
-        plan_bytes = _PLAN_BYTES_PER_PIECE * len(self.pieces)
+        plan_bytes = _PLAN_BYTES_PER_SEGMENT * len(self.segments)
         plan_bytes += sum(4 * stored.model.lists for stored in self.models.values())
-        bitmap_bytes = sum(len(piece.segment) for piece in self.pieces) // 4  # rows and entries
+        bitmap_bytes = sum(len(segment.data) for segment in self.segments) // 4  # rows and entries
 
         def weigh(options: Any, plan: Any) -> int:
             condition: Filter | None = options.filter
@@ -55,18 +55,18 @@ class Snapshot:
 
     @property
     def count(self) -> int:
-        return sum(piece.live.count for piece in self.pieces)
+        return sum(segment.live.count for segment in self.segments)
 
     @property
     def unindexed(self) -> int:
-        return sum(piece.live.count for piece in self.pieces if not piece.segment.dense.model)
+        return sum(segment.live.count for segment in self.segments if not segment.dense.model)
 
     def locate(self, ids: Texts) -> Iterator[tuple[Segment, Integers, Positions]]:
         """Per segment that has any: the indices in `ids` of its live rows, and their positions."""
-        for piece in self.pieces:
-            found = piece.segment.find_ids(ids)
+        for segment in self.segments:
+            found = segment.data.find_ids(ids)
             indices = np.flatnonzero(found >= 0)
             if len(indices):
                 positions = found[indices].astype(np.uint32)
-                if (live := piece.live.holds(positions)).any():
-                    yield piece.segment, indices[live], positions[live]
+                if (live := segment.live.holds(positions)).any():
+                    yield segment.data, indices[live], positions[live]

@@ -16,7 +16,7 @@ from nearkin.arrays import Positions
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.shards import node
 from nearkin.shards.placement import Placement
-from nearkin.storage.files import MissingFile
+from nearkin.storage.files.base import MissingFile
 
 logger = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from nearkin.arrays import Array, Positions
 from nearkin.index_record import IndexRecord
 from nearkin.search.answers import Searcher
 from nearkin.search.executor import Executor, Retrieval
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.shards.cluster import Cluster
 from nearkin.shards.placement import Placement
 from nearkin.shards.scatter import Scatter
-from nearkin.storage.files import Files
+from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
 from nearkin.storage.segments.dense import Coded, DenseField, DenseLayout, NoteEncoded
@@ -60,9 +60,11 @@ def _placements(segments: Sequence[Segment]) -> dict[int, Placement]:
 
 
 class RayExecutor(Executor):
+    """An executor that has the nodes of a Ray cluster search and merge stored segments."""
+
     def __init__(self, files: Files, address: str) -> None:
         super().__init__(files)
-        self._cluster = Cluster(address, files.place)
+        self._cluster = Cluster(address, files.location)
 
     def open(
         self, index: IndexRecord, stored: SegmentDescriptor, model: StoredModel | None, size: int
@@ -106,29 +108,30 @@ class RayExecutor(Executor):
     def require_room(self, size: int, purpose: str) -> None:
         """No one machine needs room for it all."""
 
-    def spread(self, pieces: Sequence[Piece]) -> list[Piece]:
-        placements = _placements([piece.segment for piece in pieces])
-        group = frozenset(
-            (p.descriptor.id, pieces[n].segment.nbytes) for n, p in placements.items()
-        )
-        return [self._moved(piece, group=group) for piece in pieces]
+    def spread(self, segments: Sequence[LiveSegment]) -> list[LiveSegment]:
+        placements = _placements([segment.data for segment in segments])
+        group = frozenset((p.descriptor.id, segments[n].data.nbytes) for n, p in placements.items())
+        return [self._moved(segment, group=group) for segment in segments]
 
-    def one_machines_share(self, pieces: Sequence[Piece]) -> list[Piece]:
-        if not (placements := _placements([piece.segment for piece in pieces])):
-            return list(pieces)
+    def one_machines_share(self, segments: Sequence[LiveSegment]) -> list[LiveSegment]:
+        if not (placements := _placements([segment.data for segment in segments])):
+            return list(segments)
         nodes, shares = self._cluster.nodes(), defaultdict(list)
         for number, placement in placements.items():
             shares[placement.home(nodes)].append(number)
-        share = max(shares.values(), key=lambda numbers: sum(pieces[n].live.count for n in numbers))
+        share = max(
+            shares.values(), key=lambda numbers: sum(segments[n].live.count for n in numbers)
+        )
         leader = placements[share[0]]
         return [
-            self._moved(pieces[n], group=leader.group, follows=leader.descriptor.id) for n in share
+            self._moved(segments[n], group=leader.group, follows=leader.descriptor.id)
+            for n in share
         ]
 
-    def _moved(self, piece: Piece, **changes: Any) -> Piece:
+    def _moved(self, segment: LiveSegment, **changes: Any) -> LiveSegment:
         """Requires a segment that is on a node."""
-        placement = _placements([piece.segment])[0]._replace(**changes)
-        return replace(piece, segment=self._placed(piece.segment, placement))
+        placement = _placements([segment.data])[0]._replace(**changes)
+        return replace(segment, data=self._placed(segment.data, placement))
 
     def searcher(self, retrieval: Retrieval) -> Searcher:
         placements = _placements([selection.segment for selection in retrieval.selections])

@@ -17,7 +17,7 @@ import numpy as np
 import ray
 
 from nearkin.arrays import Array, Floats, Integers, Positions
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.errors import NearkinError
 from nearkin.index_record import IndexRecord
 from nearkin.processes import raise_open_file_limit
@@ -26,7 +26,7 @@ from nearkin.search.effort import Effort
 from nearkin.search.executor import Executor, Retrieval
 from nearkin.search.selection import RowSet, Selection
 from nearkin.settings import Settings
-from nearkin.storage.bucket import Bucket
+from nearkin.storage.files.bucket import Bucket
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import Source
 from nearkin.storage.segments.dense import Coded
@@ -118,7 +118,7 @@ class OpenSegments:
 
 
 class Shard:
-    """An actor. It lives as long as the process that made it."""
+    """The actor that searches a node's segments. It lives as long as the process that made it."""
 
     def __init__(self, storage_url: str) -> None:
         self._storage_url = storage_url
@@ -152,7 +152,7 @@ class Shard:
         searcher = self._open.keep(
             name, _PLAN_SECONDS, lambda: self._searcher(*ray.get(retrieval[0]))
         )
-        parts = map_stretches(
+        parts = map_chunks(
             lambda part: find(searcher, queries[part], left_out[part]), len(queries), 16, 256
         )
         return NodeAnswers(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,1 +1,1 @@
-"""What is kept: SQL tables, the write log, and immutable segment and model files."""
+"""What the immutable files of a store hold, and where they are kept."""

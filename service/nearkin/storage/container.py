@@ -1,7 +1,7 @@
 """The format of every file and log entry: named arrays, checksummed page by page.
 
     for each array:  its bytes, then an XXH3-64 of each 64 KiB page; both start on 64 bytes
-    the directory:   JSON, with each array's type, shape and place
+    the directory:   JSON, with each array's type, shape and offset
     the trailer:     the directory's length and XXH3-64, the format version, the magic bytes
 
 Numbers are little-endian. Opening reads only the directory; a page is verified on first use.
@@ -31,12 +31,12 @@ _WRITE_BYTES = 2**23
 
 
 class UnknownFormat(Damaged):
-    """A later Nearkin may have written it, so it is never repaired."""
+    """A file of a later format version. A later Nearkin can read it, so it is never repaired."""
 
 
 @dataclass(frozen=True)
 class Stream:
-    """An array too large to hold, as stretches of its rows."""
+    """An array too large to hold, as chunks of its rows."""
 
     dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
@@ -52,7 +52,9 @@ class Container(dict[str, Section]):
     version: int
 
 
-class _Entry(msgspec.Struct):
+class _Extent(msgspec.Struct):
+    """An array's line in the directory: its type, and where it and its checksums start."""
+
     dtype: str
     shape: tuple[int, ...]
     start: int
@@ -60,7 +62,7 @@ class _Entry(msgspec.Struct):
 
 
 def serialize(contents: Contents) -> Iterator[memoryview]:
-    directory: dict[str, _Entry] = {}
+    directory: dict[str, _Extent] = {}
     written = 0
     for name, content in contents.items():
         start, checksums = written, list[int]()
@@ -73,7 +75,7 @@ def serialize(contents: Contents) -> Iterator[memoryview]:
         if written - start != math.prod(content.shape) * content.dtype.itemsize:
             raise ValueError(f"the array {name} does not have its declared shape")
         padding = bytes(-written % _ALIGNMENT)
-        directory[name] = _Entry(content.dtype.str, content.shape, start, written + len(padding))
+        directory[name] = _Extent(content.dtype.str, content.shape, start, written + len(padding))
         closing = padding + np.array(checksums, "<u8").tobytes()
         closing += bytes(-(written + len(closing)) % _ALIGNMENT)
         written += len(closing)
@@ -119,15 +121,15 @@ def parse(data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None) 
 
     sections = Container()
     sections.version = version
-    for key, entry in msgspec.json.decode(listing, type=dict[str, _Entry]).items():
-        size = math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
-        checksums_end = entry.checksums + 8 * -(-size // PAGE_BYTES)
+    for key, extent in msgspec.json.decode(listing, type=dict[str, _Extent]).items():
+        size = math.prod(extent.shape) * np.dtype(extent.dtype).itemsize
+        checksums_end = extent.checksums + 8 * -(-size // PAGE_BYTES)
         if checksums_end > end - length:
             raise damaged("part of it is missing")
-        stored = data[entry.start : entry.start + size]
-        checksums = data[entry.checksums : checksums_end].view("<u8")
+        stored = data[extent.start : extent.start + size]
+        checksums = data[extent.checksums : checksums_end].view("<u8")
         verifier = _page_verifier(stored, checksums, damaged)
-        sections[key] = Section(stored.view(entry.dtype).reshape(entry.shape), verifier)
+        sections[key] = Section(stored.view(extent.dtype).reshape(extent.shape), verifier)
     return sections
 
 

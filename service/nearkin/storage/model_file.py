@@ -10,6 +10,8 @@ from nearkin.storage.section import Section
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
+    """A model with its id. Two are the same only if they are one object."""
+
     id: str
     model: Model
 

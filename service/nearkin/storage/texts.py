@@ -10,7 +10,7 @@ from nearkin.storage.section import Section
 
 
 class Texts:
-    """The strings end to end, with offsets unless all are of one length."""
+    """A column of byte strings: end to end, with offsets unless all are of one length."""
 
     def __init__(self, offsets: Section, data: Section) -> None:
         self._offsets, self._data = offsets, data

@@ -10,7 +10,7 @@ from nearkin.catalogue.database.postgres import Postgres
 from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
 from nearkin.errors import Misconfigured
 from nearkin.settings import Settings
-from nearkin.storage.files import Files
+from nearkin.storage.files.base import Files
 
 
 def open_database(settings: Settings, files: Files, on_restart: Callable[[], None]) -> Database:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nearkin.storage.privacy import create_private_file, make_private
+from nearkin.storage.files.privacy import create_private_file, make_private
 
 
 class SqliteFiles:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin.arrays import Array, Integers, stretches
+from nearkin.arrays import Array, Integers, chunks
 from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
 from nearkin.errors import Invalid
 from nearkin.indexes.writing.writer import Change, Decide
@@ -49,7 +49,7 @@ def _split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     if size <= _ENTRY_BYTES:
         return [builder]
     step = max(1, len(builder) * _ENTRY_BYTES // size)
-    return [builder.between(rows) for rows in stretches(len(builder), step)]
+    return [builder.between(rows) for rows in chunks(len(builder), step)]
 
 
 def upsert(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Decide:
@@ -65,7 +65,7 @@ def delete_ids(ids: Sequence[bytes]) -> Decide:
 
 def delete_matching(condition: Filter) -> Decide:
     return lambda snapshot: Change(
-        [], _numbers(Source(p.segment, p.select(condition).positions()) for p in snapshot.pieces)
+        [], _numbers(Source(s.data, s.select(condition).positions()) for s in snapshot.segments)
     )
 
 

@@ -151,7 +151,7 @@ def append(connection: Connection, snapshot: Snapshot, change: Change, now: floa
         entry = LogEntry(version, model.id if model else None, tombstones, payload)
         append_entry(connection, index.id, entry)
         size, tombstones = size + len(tombstones) + len(payload) + _ENTRY_BYTES, b""
-    after = replace(snapshot, pieces=apply_entries(snapshot.pieces, added, change.tombstones))
+    after = replace(snapshot, segments=apply_entries(snapshot.segments, added, change.tombstones))
     counted = replace(
         index,
         version=version,

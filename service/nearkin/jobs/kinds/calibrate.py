@@ -9,11 +9,11 @@ from nearkin.search.calibrate import calibrate
 
 def run_calibrate(context: JobContext) -> None:
     base = context.snapshot()
-    pieces = [p for p in base.pieces if p.live.count and p.segment.dense.model is base.model]
-    rows = sum(piece.live.count for piece in pieces)
+    segments = [s for s in base.segments if s.live.count and s.dense.model is base.model]
+    rows = sum(segment.live.count for segment in segments)
     if not rows:
         return context.succeed({"queries": 0})
-    calibration = calibrate(base.executor, base.index.metric, pieces, context.progress)
+    calibration = calibrate(base.executor, base.index.metric, segments, context.progress)
     seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
     saved = msgspec.to_builtins(calibration, str_keys=True)
     edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))

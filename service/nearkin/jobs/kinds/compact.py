@@ -24,15 +24,15 @@ def run_compact(context: JobContext) -> None:
     for done, merge in enumerate(merges):
         context.progress(done / len(merges))
         base, wanted = context.snapshot(), {summary.id for summary in merge}
-        pieces = [piece for piece in base.pieces if piece.segment_id in wanted]
-        if len(pieces) < len(wanted):
+        segments = [segment for segment in base.segments if segment.id in wanted]
+        if len(segments) < len(wanted):
             continue
         rebuild = Rebuild(context, base)
-        rebuild.rewrite(pieces, destination(base, pieces[0]))
+        rebuild.rewrite(segments, destination(base, segments[0]))
         with suppress(Superseded):
             with context.publishing() as (connection, now):
                 rebuild.publish(connection, now, Edit())
-            replaced += len(pieces)
+            replaced += len(segments)
     if thorough:
         context.store.database.erase_deleted()
     context.succeed({"segments_replaced": replaced})

@@ -10,7 +10,7 @@ from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
 from nearkin.jobs.context import JobContext, Progress
-from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
+from nearkin.jobs.kinds.sampling import as_segment, draw, row_columns, sample_columns
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
 from nearkin.search.calibrate import QUERIES, sweep
@@ -98,8 +98,8 @@ def _try(
     started, sample = time.perf_counter(), sample_size(index.dimension, len(vectors), options)
     trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress)
     seconds = time.perf_counter() - started
-    pieces = [as_piece(vectors, StoredModel("", trained.model))]
-    truth = GroundTruth(executor, index.metric, pieces, QUERIES[_K])
+    segments = [as_segment(vectors, StoredModel("", trained.model))]
+    truth = GroundTruth(executor, index.metric, segments, QUERIES[_K])
     if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
     curve = sweep(truth, _K)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from nearkin.catalogue.edits import Edit, LogPrefix
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded, destination
-from nearkin.search.selection import Piece
+from nearkin.search.selection import LiveSegment
 from nearkin.storage.model_file import StoredModel
 
 
@@ -19,17 +19,17 @@ def flush_tail(context: JobContext) -> int:
     base = context.snapshot()
     through, moved = base.index.version, 0
     while base.index.tail_bytes and base.index.flushed_through < through and not moved:
-        groups: defaultdict[StoredModel | None, list[Piece]] = defaultdict(list)
-        for piece in base.pieces:
-            if not piece.segment_id:
-                groups[destination(base, piece)].append(piece)
+        groups: defaultdict[StoredModel | None, list[LiveSegment]] = defaultdict(list)
+        for segment in base.segments:
+            if not segment.id:
+                groups[destination(base, segment)].append(segment)
         rebuild, tail = Rebuild(context, base), LogPrefix(base.index.version, base.index.tail_bytes)
-        for model, pieces in groups.items():
-            rebuild.rewrite(pieces, model)
+        for model, segments in groups.items():
+            rebuild.rewrite(segments, model)
         with suppress(Superseded):
             with context.publishing() as (connection, now):
                 rebuild.publish(connection, now, Edit(flushed=tail))
-            moved = sum(piece.live.count for piece in rebuild.outputs)
+            moved = sum(segment.live.count for segment in rebuild.outputs)
         base = context.snapshot()
     if not base.index.tail_bytes:  # while writes go on, they reuse the space
         context.store.database.reclaim_space()

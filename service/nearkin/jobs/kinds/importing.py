@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from nearkin.arrays import Array, stretches
+from nearkin.arrays import Array, chunks
 from nearkin.catalogue import Connection
 from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.indexes import save_counters
@@ -23,7 +23,7 @@ from nearkin.indexes.writing.changes import latest_rows, numbers_of
 from nearkin.indexes.writing.writer import Change, append
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.section import Section
@@ -51,7 +51,7 @@ def run_import(context: JobContext) -> None:
             _write(rebuild, buffer.drain(context))
     context.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
-    rows = sum(piece.live.count for piece in rebuild.outputs)
+    rows = sum(segment.live.count for segment in rebuild.outputs)
     result = {
         "rows": rows,
         "repeated": read - rows,
@@ -68,8 +68,8 @@ def run_import(context: JobContext) -> None:
                 )
         # A training has ended meanwhile.
         stale, rebuild = rebuild.outputs, Rebuild(context, now)
-        for piece in stale:
-            _write(rebuild, piece)
+        for segment in stale:
+            _write(rebuild, segment)
 
 
 @dataclass
@@ -94,14 +94,14 @@ class _Buffer:
         self.vectors.append(batch.vectors)
         self.size += batch.vectors.nbytes
 
-    def drain(self, context: JobContext) -> Piece:
+    def drain(self, context: JobContext) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
         builder = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
         self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
         with context.publishing() as (connection, now):
             first = now.index.next_number
             context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
-        return Piece(builder.numbered_from(first).in_memory(), RowSet.full(len(builder)))
+        return LiveSegment.whole(builder.numbered_from(first).in_memory())
 
 
 def _collect(
@@ -121,41 +121,41 @@ def _collect(
         yield buffer
 
 
-def _write(rebuild: Rebuild, piece: Piece) -> None:
+def _write(rebuild: Rebuild, segment: LiveSegment) -> None:
     """With vectors even if the index keeps none, in case they must go to a newer model."""
-    rebuild.rewrite([piece], rebuild.base.model, with_vectors=True)
+    rebuild.rewrite([segment], rebuild.base.model, with_vectors=True)
     rebuild.inputs.clear()  # they replace no segment
 
 
 def _first_free_id(snapshot: Snapshot) -> int:
     largest = -1
-    for segment, positions in (piece.source() for piece in snapshot.pieces):
-        for part in stretches(len(positions), 2**16):
-            numeric = filter(bytes.isdigit, segment.ids.get(positions[part]))
+    for data, positions in (segment.source() for segment in snapshot.segments):
+        for part in chunks(len(positions), 2**16):
+            numeric = filter(bytes.isdigit, data.ids.get(positions[part]))
             largest = max(largest, max(map(int, numeric), default=-1))
     return largest + 1
 
 
-def _without_repeats(pieces: list[Piece]) -> list[Piece]:
+def _without_repeats(segments: list[LiveSegment]) -> list[LiveSegment]:
     """Of rows with one id, the last stays. A single segment never holds one twice."""
-    if len(pieces) < 2:
-        return pieces
-    ids = Texts.joined([piece.segment.ids for piece in pieces])
+    if len(segments) < 2:
+        return segments
+    ids = Texts.joined([segment.data.ids for segment in segments])
     order = ids.native.order()  # equal ids keep their order
     starts = ids.native.run_starts(Section(order).region)
     is_last = np.zeros(len(ids), bool)
     is_last[order[np.append(starts[1:], len(ids)) - 1]] = True
-    parts = np.split(is_last, np.cumsum([len(piece.segment) for piece in pieces])[:-1])
+    parts = np.split(is_last, np.cumsum([len(segment.data) for segment in segments])[:-1])
     return [
-        replace(piece, live=RowSet.of(live))
-        for piece, live in zip(pieces, parts, strict=True)
+        replace(segment, live=RowSet.of(live))
+        for segment, live in zip(segments, parts, strict=True)
         if live.any()
     ]
 
 
 def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replace: bool) -> int:
     """Returns how many rows were replaced."""
-    found = [numbers_of(now, piece.segment.ids) for piece in rebuild.outputs]
+    found = [numbers_of(now, segment.data.ids) for segment in rebuild.outputs]
     tombstones = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
     if len(tombstones) and not may_replace:
         raise Superseded(
@@ -164,6 +164,6 @@ def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replac
     clock = rebuild.context.store.database.clock(connection)
     now = append(connection, now, Change([], tombstones), clock)
     save_counters(connection, now.index)
-    added = sum(piece.live.count for piece in rebuild.outputs)
+    added = sum(segment.live.count for segment in rebuild.outputs)
     rebuild.publish(connection, now, Edit(imported_rows=added))
     return len(tombstones)

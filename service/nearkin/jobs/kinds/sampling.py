@@ -8,7 +8,7 @@ import numpy as np
 from nearkin.arrays import Array, Positions
 from nearkin.catalogue.manifest import sample_keys
 from nearkin.jobs.context import JobContext
-from nearkin.search.selection import Piece, RowSet
+from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import SegmentBuilder, merge_rows
@@ -27,12 +27,12 @@ def sample_columns(context: JobContext) -> list[Column]:
 
 
 def row_columns(snapshot: Snapshot) -> list[Column]:
-    """Each piece's rows in the order of their arrival, which no earlier model has shaped."""
+    """Each segment's rows in the order of their arrival, which no earlier model has shaped."""
     columns = []
-    for piece in snapshot.pieces:
-        if (vectors := piece.segment.dense.vectors) is not None:
-            positions = piece.live.positions()
-            columns.append((vectors, positions[np.argsort(piece.segment.numbers(positions))]))
+    for segment in snapshot.segments:
+        if (vectors := segment.dense.vectors) is not None:
+            positions = segment.live.positions()
+            columns.append((vectors, positions[np.argsort(segment.data.numbers(positions))]))
     return columns
 
 
@@ -49,8 +49,7 @@ def draw(columns: Sequence[Column], wanted: int, seed: int) -> Array:
     )
 
 
-def as_piece(vectors: Array, stored: StoredModel) -> Piece:
+def as_segment(vectors: Array, stored: StoredModel) -> LiveSegment:
     ids = Texts.of_rows(big_endian(np.arange(len(vectors)), 4))
     plain = SegmentBuilder.of(ids, Texts.of([b""] * len(vectors)), vectors).in_memory()
-    everything = RowSet.full(len(vectors))
-    return Piece(merge_rows([Piece(plain, everything).source()], stored).in_memory(), everything)
+    return LiveSegment.whole(merge_rows([LiveSegment.whole(plain).source()], stored).in_memory())

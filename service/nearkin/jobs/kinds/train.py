@@ -16,14 +16,14 @@ from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
 from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.flush import flush_tail
-from nearkin.jobs.kinds.sampling import as_piece, draw, row_columns, sample_columns
+from nearkin.jobs.kinds.sampling import as_segment, draw, row_columns, sample_columns
 from nearkin.jobs.merging import batches
 from nearkin.jobs.rebuild import Rebuild
 from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
 from nearkin.search.calibrate import calibrate
-from nearkin.search.selection import Piece
+from nearkin.search.selection import LiveSegment
 from nearkin.storage.model_file import StoredModel, model_key
 
 
@@ -42,7 +42,7 @@ def run_train(context: JobContext) -> None:
     samples = [] if context.job.automatic else sample_columns(context)
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
-    size = sum(piece.segment.nbytes for piece in start.pieces)
+    size = sum(segment.data.nbytes for segment in start.segments)
     context.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
     wanted = sample_size(index.dimension, sized_for, options)
@@ -54,14 +54,14 @@ def run_train(context: JobContext) -> None:
 
     flush_tail(context)
     rebuild = _encode_rows(context, stored, context.stage(0.6, 0.8))
-    encoded = sum(piece.live.count for piece in rebuild.outputs)
+    encoded = sum(segment.live.count for segment in rebuild.outputs)
     # The rows themselves are the better evidence, unless most of them are still to come.
-    pieces = rebuild.outputs if 2 * encoded >= len(vectors) else [as_piece(vectors, stored)]
+    segments = rebuild.outputs if 2 * encoded >= len(vectors) else [as_segment(vectors, stored)]
     codes_only = index.keep_vectors == "none"
     calibration = calibrate(
-        context.store.executor, index.metric, pieces, context.stage(0.8, 1), codes_only
+        context.store.executor, index.metric, segments, context.stage(0.8, 1), codes_only
     )
-    covered = encoded if pieces is rebuild.outputs else 0
+    covered = encoded if segments is rebuild.outputs else 0
     report = _report(trained, "samples" if samples else "rows")
 
     with context.publishing() as (connection, now):
@@ -83,19 +83,17 @@ def run_train(context: JobContext) -> None:
 
 def _encode_rows(context: JobContext, stored: StoredModel, progress: Progress) -> Rebuild:
     rebuild = Rebuild(context, context.snapshot())
-    pieces = [
-        p for p in rebuild.base.pieces if p.segment_id and p.segment.dense.vectors is not None
-    ]
+    segments = [s for s in rebuild.base.segments if s.id and s.dense.vectors is not None]
     share_of = partial(rebuild.limit.share_once_encoded, model=stored)
-    total = sum(piece.live.count for piece in pieces)
+    total = sum(segment.live.count for segment in segments)
 
-    def encode(batch: list[Piece]) -> None:
+    def encode(batch: list[LiveSegment]) -> None:
         rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
 
     at_once = context.store.executor.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:
         each = pool.map if at_once > 1 else map
-        list(each(encode, batches(pieces, share_of)))
+        list(each(encode, batches(segments, share_of)))
     rebuild.outputs = context.store.executor.spread(rebuild.outputs)
     return rebuild
 

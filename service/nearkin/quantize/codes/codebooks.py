@@ -49,7 +49,7 @@ class Codebooks(NamedTuple):
         columns = np.resize(rotated, bounds[-1]) if rotation is None else rotation @ rotated
         return np.add.reduceat(entries * columns, bounds[:-1], axis=1).T
 
-    def native(self, axes: int) -> _native.Book:
+    def native(self, axes: int) -> _native.Codebooks:
         count = len(self.entries)
         bits = count.bit_length() - 1
         sharing = max(1, codes_per_byte(bits) // 2)
@@ -57,4 +57,4 @@ class Codebooks(NamedTuple):
         picks = np.arange(16 if bits <= 4 else 256)[:, None] >> owners % sharing * bits
         codebooks = np.take_along_axis(self.entries, picks % count, 0)
         bounds = [*self.bounds[:-1:sharing], self.bounds[-1]]
-        return _native.Book(codebooks, bounds, axes, self.rotation)
+        return _native.Codebooks(codebooks, bounds, axes, self.rotation)

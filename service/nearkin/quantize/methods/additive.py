@@ -13,7 +13,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Floats, Positions, squared_lengths
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.quantize.codes.codebooks import codes_per_byte
 from nearkin.quantize.methods.opq import Optimized
 from nearkin.quantize.quantizer import CODEBOOK_ROWS, CodeSpec, Losses, Quantizer, Rows, TrainingSet
@@ -82,7 +82,7 @@ class Additive(Quantizer):
             shape = len(own), self.subquantizers, len(self.codebooks)
             return _native.beam_search(own.reshape(shape), pairs, _BEAM_WIDTH)
 
-        return np.concatenate(map_stretches(search, len(rows), 64, 512))
+        return np.concatenate(map_chunks(search, len(rows), 64, 512))
 
     def decode(self, codes: Positions, lists: Positions) -> Floats:
         rebuilt = np.zeros((len(codes), self.coded_axes), np.float32)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Array, Floats, Positions, squared_lengths
-from nearkin.cores import map_stretches
+from nearkin.cores import map_chunks
 from nearkin.quantize.methods.opq import Optimized
 from nearkin.quantize.quantizer import CODEBOOK_ROWS, CodeSpec, Losses, Quantizer, Rows, TrainingSet
 from nearkin.quantize.rotation import multiply
@@ -112,7 +112,7 @@ class Anisotropic(Quantizer):
                 codes[part, j] = costs.argmin(1)
                 tilt = tilts[each, codes[part, j]]
 
-        map_stretches(sweep, len(codes), 256, 2**17 // len(self.codebooks))  # to stay in cache
+        map_chunks(sweep, len(codes), 256, 2**17 // len(self.codebooks))  # to stay in cache
 
     def _improve_codebooks(
         self, rows: Rows, levers: Floats, codes: Positions

@@ -6,7 +6,7 @@ they arrive as samples or as rows, now or later.
 
 import numpy as np
 
-from nearkin.arrays import Array, Flags, stretches
+from nearkin.arrays import Array, Flags, chunks
 
 
 def _scramble(values: Array) -> Array:
@@ -19,7 +19,7 @@ def _scramble(values: Array) -> Array:
 def _fingerprints(vectors: Array) -> Array:
     weights = _scramble(np.arange(1, vectors.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     sums = np.empty(len(vectors), np.uint64)
-    for part in stretches(len(vectors), 1024):
+    for part in chunks(len(vectors), 1024):
         words = vectors[part].astype(np.float32).view(np.uint32)
         sums[part] = words.astype(np.uint64) @ weights
     return _scramble(sums)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Array, Floats, Metric, squared_lengths, stretches, unit_rows
+from nearkin.arrays import Array, Floats, Metric, chunks, squared_lengths, unit_rows
 from nearkin.quantize.codes.estimator import CLASSICAL, Estimator, Products
 from nearkin.quantize.model import Model, Quantized
 from nearkin.quantize.quantizer import CODEBOOK_ROWS
@@ -45,7 +45,7 @@ def _near_rows(queries: Floats, rows: Floats, metric: Metric) -> Array:
     count = min(_CANDIDATES, len(rows))
     lifts = 0 if metric == "dot" else squared_lengths(rows) / 2
     found = []
-    for part in stretches(len(queries), 200):
+    for part in chunks(len(queries), 200):
         costs = lifts - multiply(rows, queries[part].T).T.copy()
         nearest = np.argpartition(costs, count - 1, axis=1)[:, :count]
         found.append(

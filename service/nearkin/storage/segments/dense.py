@@ -1,7 +1,7 @@
 """The dense field of a segment: a vector for each row, and the codes that a search scans.
 
 vectors        in the order of the rows
-codes          the entries, by list and within a list by row; see native/index/codes.h
+codes          the entries, by list and within a list by row; see native/storage/codes.h
 list_starts    each list's first entry, then the number of entries
 entry_rows     each entry's row; absent in format 1, whose entries are its rows
 row_entries    each row's entry; an index of codes alone derives it in memory, to stay small
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin import _native
-from nearkin.arrays import Array, Bytes, Floats, Positions, stretches
+from nearkin.arrays import Array, Bytes, Floats, Positions, chunks
 from nearkin.recent import Recent
 from nearkin.storage.container import Contents, Stream
 from nearkin.storage.model_file import StoredModel
@@ -208,7 +208,7 @@ class DenseBuilder:
 def _encode(
     field: DenseField, positions: Positions, model: StoredModel, note: NoteEncoded
 ) -> Iterator[Coded]:
-    for part in stretches(len(positions), _CHUNK_VALUES // field.dimension):
+    for part in chunks(len(positions), _CHUNK_VALUES // field.dimension):
         if field.model and field.model.id == model.id:
             yield field.coded(positions[part])
         elif field.vectors is not None:
@@ -230,7 +230,7 @@ def _merge_vectors(
     def read() -> Iterator[Array]:
         owners = np.repeat(np.arange(len(sources)), [len(at) for _, at in sources])[order]
         positions = np.concatenate([at for _, at in sources])[order]
-        for part in stretches(len(order), _CHUNK_VALUES // dimension):
+        for part in chunks(len(order), _CHUNK_VALUES // dimension):
             chunk = np.empty((part.stop - part.start, dimension), dtype)
             for owner in np.unique(owners[part]):
                 here = owners[part] == owner

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nearkin.index_record import IndexRecord
 from nearkin.storage.container import Contents
-from nearkin.storage.files import Files
+from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import SegmentBuilder
 from nearkin.storage.segments.dense import DenseLayout

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import stretches
+from nearkin.arrays import chunks
 from nearkin.storage.segments.postings import TIME, Postings, add_terms, path_key
 from nearkin.storage.texts import Texts
 from nearkin.times import ZONED_TIME, instant_key
@@ -22,7 +22,7 @@ _TIME_VALUE = re.compile(b'"%s"' % ZONED_TIME.pattern.encode())
 
 
 class MissingTerms:
-    """Those of one segment."""
+    """The postings that one segment's file lacks."""
 
     def __init__(self, metadata: Texts) -> None:
         self._metadata, self._lock = metadata, threading.Lock()
@@ -44,7 +44,7 @@ class MissingTerms:
     def _build(self, pattern: re.Pattern[bytes]) -> Postings:
         rows = np.arange(len(self._metadata), dtype=np.uint32)
         is_lacking = np.zeros(len(rows), bool)
-        for part in stretches(len(rows), 1024):
+        for part in chunks(len(rows), 1024):
             is_lacking[part] = list(map(bool, map(pattern.search, self._metadata.get(rows[part]))))
         return Postings.build(self._metadata, rows[is_lacking], _add_missing_terms)
 

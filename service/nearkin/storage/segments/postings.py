@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from nearkin.arrays import Array, Positions, stretches
+from nearkin.arrays import Array, Positions, chunks
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 from nearkin.times import instant_key
@@ -101,7 +101,7 @@ class Postings:
         if described is None:
             described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
         columns, ends, total = [Texts.of([])], list[int](), 0
-        for part in stretches(len(described), 4096):
+        for part in chunks(len(described), 4096):
             found: list[bytes] = []
             for document in metadata.get(described[part]):
                 add(msgspec.json.decode(document), b"", found)

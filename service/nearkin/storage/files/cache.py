@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nearkin.errors import DiskFull
-from nearkin.storage.folder import make_folder
-from nearkin.storage.privacy import create_private_file, make_private, make_read_only
+from nearkin.storage.files.folder import make_folder
+from nearkin.storage.files.privacy import create_private_file, make_private, make_read_only
 
 _CLAIM_BYTES = 2**18
 _PATIENCE_SECONDS = 3
@@ -28,10 +28,12 @@ _FETCH_LOCKS = 64
 
 
 class CacheFull(DiskFull):
-    pass
+    """The files that are in use leave no room in the cache for another."""
 
 
 class Cache:
+    """This machine's copies of a bucket's files, within a limit on their size."""
+
     def __init__(self, folder: Path, limit: int) -> None:
         self.copies, self._locks, self._limit = folder / "copies", folder / "locks", limit
         for part in (self.copies, self._locks):

@@ -1,4 +1,4 @@
-#include "codes.h"
+#include "storage/codes.h"
 
 namespace nearkin {
 namespace {

@@ -1,4 +1,4 @@
-#include "model.h"
+#include "model/model.h"
 
 #include <algorithm>
 #include <bit>
@@ -35,8 +35,8 @@ Model::Model(const ModelArrays& arrays)
       axes_(arrays.axes, axis_count_, arrays.dimension),
       fine_centroids_(arrays.centroids,
                       arrays.centroids + (side_ ? 2 * side_ : lists()) * axis_count_),
-      books_(arrays.books),
-      book_of_list_(arrays.book_of_list) {
+      codebook_sets_(arrays.codebook_sets),
+      set_of_list_(arrays.set_of_list) {
   for (size_t list = 0; list < lists(); list++) {
     auto along = [&](size_t row) {
       return along_centroid(list, &fine_centroids_[row * axis_count_]);
@@ -60,7 +60,7 @@ void Model::prepare(const float* query, Lookup& lookup) const {
   const float coded = dot(lookup.rotated.data(), lookup.rotated.data(), axis_count_);
   lookup.uncoded = axis_count_ < dimension() ? std::max(lookup.square - coded, 0.f) : 0;
   rank_lists(lookup);
-  lookup.book = nullptr, lookup.rounding = 0;
+  lookup.codebooks = nullptr, lookup.rounding = 0;
 }
 
 float Model::along_centroid(size_t list, const float* rotated) const {
@@ -72,13 +72,13 @@ float Model::along_centroid(size_t list, const float* rotated) const {
 
 float Model::estimate_finely(size_t list, const uint8_t* record, Lookup& lookup) const {
   open(list, lookup);
-  uint32_t term;
-  std::memcpy(&term, record, 4);
-  const float offset = std::bit_cast<float>(term & ~kScaleMask);
+  uint32_t correction;
+  std::memcpy(&correction, record, 4);
+  const float offset = std::bit_cast<float>(correction & ~kScaleMask);
   const float scale =
-      std::bit_cast<float>(((term & kScaleMask) << kScaleShift) + kSmallestScaleBits);
+      std::bit_cast<float>(((correction & kScaleMask) << kScaleShift) + kSmallestScaleBits);
   const float product = along_centroid(list, lookup.rotated.data()) +
-                        scale * lookup.book->sum_finely(record + 4, lookup.tables);
+                        scale * lookup.codebooks->sum_finely(record + 4, lookup.tables);
   if (metric_ == Metric::kDot) return offset - product;
   return lookup.square + centroid_squares_[list] + offset - 2 * product;
 }
@@ -124,15 +124,15 @@ void Model::rank_lists(Lookup& lookup) const {
   std::fill(keys + count, keys + lookup.keys.size(), std::numeric_limits<float>::infinity());
 }
 
-void Model::fill_tables(const Book& book, Lookup& lookup) const {
-  book.fill(lookup.rotated.data(), lookup.tables);
+void Model::fill_tables(const Codebooks& codebooks, Lookup& lookup) const {
+  codebooks.fill(lookup.rotated.data(), lookup.tables);
   const float weight = metric_ == Metric::kDot ? 1 : 2, step = lookup.tables.step;
   const float from_centroids = kByteError * typical_centroid_;
-  const float variance = step * step * book.slices() / 12 +
+  const float variance = step * step * codebooks.slices() / 12 +
                          from_centroids * from_centroids * lookup.square / axis_count_;
-  lookup.book = &book;
+  lookup.codebooks = &codebooks;
   lookup.step = weight * step;
-  lookup.bias = -128.f * book.slices() * lookup.step;
+  lookup.bias = -128.f * codebooks.slices() * lookup.step;
   lookup.rounding = std::max(lookup.rounding, weight * std::sqrt(variance));
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "region.h"
+#include "storage/region.h"
 
 namespace nearkin {
 

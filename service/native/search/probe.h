@@ -1,7 +1,7 @@
 // One query through the segments of one model: choose lists, scan their codes, rerank.
 #pragma once
 
-#include "stopping.h"
+#include "search/stopping.h"
 
 namespace nearkin {
 

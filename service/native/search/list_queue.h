@@ -8,15 +8,16 @@
 
 namespace nearkin {
 
+// A list, and the key by which it is ranked.
+struct RankedList {
+  uint32_t list;
+  float key;  // infinite once the lists have run out
+};
+
 // Most queries want a few lists, so nothing is sorted: a tournament keeps the least key of
 // every 64. The key of a list that has been handed out becomes infinite.
 class ListQueue {
  public:
-  struct Entry {
-    uint32_t list;
-    float key;  // infinite once the lists have run out
-  };
-
   void reset(Buffer<float>& keys) {
     keys_ = keys.data();
     const size_t groups = keys.size() / 64;
@@ -25,12 +26,12 @@ class ListQueue {
     for (size_t group = 0; group < groups; group++) replay(group);
   }
 
-  Entry pop() {
+  RankedList pop() {
     const size_t group = kernels().least(least_keys_.data(), least_keys_.size());
-    const Entry entry{winners_[group], least_keys_[group]};
-    keys_[entry.list] = kInfinity;
+    const RankedList ranked{winners_[group], least_keys_[group]};
+    keys_[ranked.list] = kInfinity;
     replay(group);
-    return entry;
+    return ranked;
   }
 
  private:

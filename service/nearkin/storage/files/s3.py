@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
-from nearkin.arrays import stretches
+from nearkin.arrays import chunks
 from nearkin.errors import Misconfigured, Unavailable
-from nearkin.storage.files import MissingFile
+from nearkin.storage.files.base import MissingFile
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ _CREDENTIALS = "AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE"
 
 
 class S3:
+    """The objects under one prefix of a bucket."""
+
     def __init__(self, url: str) -> None:
         endpoint = urlsplit(
             os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
@@ -76,9 +78,9 @@ class S3:
             with self._asking(path):
                 return memoryview(self._store.get_range(path, start=part.start, end=part.stop))
 
-        parts = list(stretches(size, _PART_BYTES))
+        parts = list(chunks(size, _PART_BYTES))
         with ThreadPoolExecutor(_PARTS_AT_ONCE, "download") as pool:
-            for some in stretches(len(parts), _PARTS_AT_ONCE):
+            for some in chunks(len(parts), _PARTS_AT_ONCE):
                 yield from pool.map(get, parts[some])
 
     def names(self, folder: str | None) -> set[str]:

@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "kernels/kernels.h"
-#include "mask.h"
+#include "storage/mask.h"
 
 namespace nearkin {
 

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "part.h"
+#include "search/nearest.h"
 
 namespace nearkin {
 

@@ -1,4 +1,4 @@
-#include "kmeans.h"
+#include "training/kmeans.h"
 
 #include <algorithm>
 #include <limits>
@@ -46,17 +46,17 @@ Assigner::Assigner(const float* centres, size_t count, std::vector<uint32_t> bou
 }
 
 std::vector<uint32_t> Assigner::assign(const float* rows, size_t count) const {
-  constexpr size_t kStretch = 64;  // rows that stay in cache while the slices take turns
+  constexpr size_t kChunkRows = 64;  // rows that stay in cache while the slices take turns
   std::vector<uint32_t> assigned(count * slices());
-  for (size_t row = 0; row < count; row += kStretch) {
-    const size_t stretch = std::min(kStretch, count - row);
+  for (size_t row = 0; row < count; row += kChunkRows) {
+    const size_t chunk = std::min(kChunkRows, count - row);
     for (size_t slice = 0; slice < slices(); slice++) {
       const size_t first = bounds_[slice];
-      uint32_t nearest[kStretch];
-      kernels().nearest(rows + row * columns() + first, stretch, columns(),
+      uint32_t nearest[kChunkRows];
+      kernels().nearest(rows + row * columns() + first, chunk, columns(),
                         bounds_[slice + 1] - first, panels_.data() + first * padded_,
                         &lifts_[slice * padded_], padded_ / kPanelWidth, nearest);
-      for (size_t i = 0; i < stretch; i++) assigned[(row + i) * slices() + slice] = nearest[i];
+      for (size_t i = 0; i < chunk; i++) assigned[(row + i) * slices() + slice] = nearest[i];
     }
   }
   return assigned;

@@ -1,49 +1,11 @@
-// A segment as a search sees it, and the rows that a search finds.
+// What a search finds: the nearest rows, and the work that they took.
 #pragma once
 
 #include <span>
 
-#include "codes.h"
-#include "model.h"
-#include "texts.h"
+#include "search/segment.h"
 
 namespace nearkin {
-
-// A vector for each row, a model's codes of them, or both.
-struct DenseField {
-  RegionPtr vectors;  // null when only codes are kept
-  bool halves;        // whether the vectors are float16
-  size_t dimension;
-  std::shared_ptr<const Model> model;  // null, like the codes, until the rows are encoded
-  std::shared_ptr<const Codes> codes;
-
-  size_t vector_bytes() const { return dimension * (halves ? 2 : 4); }
-
-  const uint8_t* vector(size_t position) const {
-    return vectors->read(position * vector_bytes(), vector_bytes());
-  }
-
-  void prefetch_vector(size_t position) const {
-    const uint8_t* start = vectors->address(position * vector_bytes());
-    for (size_t at = 0; at < vector_bytes(); at += 64) __builtin_prefetch(start + at);
-  }
-};
-
-// The columns and fields of a segment that a search reads.
-struct SegmentView {
-  std::shared_ptr<const Texts> ids, metadata;
-  DenseField dense;
-
-  size_t rows() const { return ids->size(); }
-};
-
-// The rows of a segment that a search may return: those that are live and match its filter.
-struct Selection {
-  std::shared_ptr<const SegmentView> segment;
-  Mask rows;
-  Mask entries;  // of those rows in the dense field; only a probe reads it
-  size_t count;  // of those rows
-};
 
 // A row among a plan's selections. Python sees it as one int64; see search/answers.py.
 struct RowAddress {

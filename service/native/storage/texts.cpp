@@ -1,4 +1,4 @@
-#include "texts.h"
+#include "storage/texts.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "part.h"
+#include "search/nearest.h"
 
 namespace nearkin {
 

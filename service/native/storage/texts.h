@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "region.h"
+#include "storage/region.h"
 
 namespace nearkin {
 

@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, Unavailable
-from nearkin.storage.cache import Cache
 from nearkin.storage.container import Container, parse, verify
-from nearkin.storage.files import MARK, Files, MissingFile, disk_trouble
-from nearkin.storage.s3 import S3
+from nearkin.storage.files.base import MARK, Files, MissingFile, disk_trouble
+from nearkin.storage.files.cache import Cache
+from nearkin.storage.files.s3 import S3
 
 logger = logging.getLogger(__name__)
 
@@ -26,15 +26,17 @@ _TIDY_SECONDS = 60
 
 
 class SpoiltCopy(Unavailable):
-    pass
+    """Damage to this machine's copy of a file, which a new download mends."""
 
 
 class Bucket(Files):
+    """Files in an S3 bucket, which are read through a cache on this machine."""
+
     setting = "NEARKIN_STORAGE_URL"
     is_remote = True
 
     def __init__(self, url: str, data_dir: Path, cache_bytes: int) -> None:
-        self.place, self._s3 = url, S3(url)
+        self.location, self._s3 = url, S3(url)
         self._cache = Cache(data_dir / "cache", cache_bytes)
         self._tidied_at = time.monotonic()
 

@@ -1,9 +1,9 @@
-#include "plan.h"
+#include "search/plan.h"
 
 #include <cmath>
 #include <numeric>
 
-#include "exact.h"
+#include "search/exact.h"
 #include "sums.h"
 
 namespace nearkin {

@@ -10,16 +10,23 @@ from pathlib import Path
 from nearkin.arrays import Bytes
 from nearkin.errors import Unavailable
 from nearkin.storage.container import Container, parse
-from nearkin.storage.files import MARK, Files, MissingFile, SweptAway, disk_trouble
-from nearkin.storage.privacy import FOLDER_MODE, create_private_file, make_private, make_read_only
+from nearkin.storage.files.base import MARK, Files, MissingFile, SweptAway, disk_trouble
+from nearkin.storage.files.privacy import (
+    FOLDER_MODE,
+    create_private_file,
+    make_private,
+    make_read_only,
+)
 
 
 class Folder(Files):
+    """Files in the data folder of this machine."""
+
     setting = "NEARKIN_DATA_DIR"
     is_remote = False
 
     def __init__(self, data_dir: Path) -> None:
-        self.place, self._folder = str(data_dir), data_dir / "files"
+        self.location, self._folder = str(data_dir), data_dir / "files"
         make_folder(self._folder)
         self._opened = os.open(self._folder, os.O_RDONLY)  # so that no other folder gets its inode
         weakref.finalize(self, os.close, self._opened)

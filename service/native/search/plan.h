@@ -1,7 +1,7 @@
 // A search that is ready for any query: which rows to score exactly, and which to probe.
 #pragma once
 
-#include "probe.h"
+#include "search/probe.h"
 
 namespace nearkin {
 

@@ -23,7 +23,7 @@ MARK = "store-"
 
 
 class MissingFile(Damaged):
-    """Also raised to a reader whose list of files has just gone out of date."""
+    """A file that is not there, perhaps only because a job has just replaced it."""
 
     @classmethod
     def named(cls, key: str) -> "MissingFile":
@@ -31,12 +31,16 @@ class MissingFile(Damaged):
 
 
 class SweptAway(Unavailable):
+    """A new file that was taken for garbage before anything referred to it."""
+
     def __init__(self, message: str = "new files were swept away before they could be used; retry"):
         super().__init__(message)
 
 
 class Files(ABC):
-    place: str  # where they are, and
+    """A store's immutable files, each known by a key."""
+
+    location: str  # where they are, and
     setting: ClassVar[str]  # the variable that says so
     is_remote: ClassVar[bool]
 
@@ -69,7 +73,7 @@ class Files(ABC):
 
     @abstractmethod
     def marks(self) -> list[str]:
-        """The ids of the stores that have claimed this place."""
+        """The ids of the stores that have claimed this location."""
 
     @abstractmethod
     def mark(self, store_id: str) -> None: ...

@@ -7,11 +7,12 @@
 
 #include <memory>
 
-#include "book.h"
 #include "kernels/kernels.h"
+#include "model/codebooks.h"
 
 namespace nearkin {
 
+// What training made, from which a Model is built.
 struct ModelArrays {
   Metric metric;
   size_t dimension, axis_count, lists;
@@ -23,20 +24,20 @@ struct ModelArrays {
   const float* centroids;
   size_t side;
   const float* radii;  // [list]: the root mean square length of its residuals
-  std::vector<std::shared_ptr<const Book>> books;
-  std::vector<uint32_t> book_of_list;
+  std::vector<std::shared_ptr<const Codebooks>> codebook_sets;
+  std::vector<uint32_t> set_of_list;
   float noise;        // a code's error along one direction, relative to the residual's length
   float shift, gain;  // shift + gain * estimate is free of bias
 };
 
 // What a model derives from one query, shared by every list and segment.
 struct Lookup {
-  const Book* book;  // whose tables these are
+  const Codebooks* codebooks;  // whose tables these are
   Tables tables;
   float step, bias;
   float rounding;       // the standard deviation that the byte arithmetic adds to an estimate
   Buffer<float> bases;  // per list, the centroid's own estimate
-  Buffer<float> keys;   // per list, its place in the order of visits; padded with infinity
+  Buffer<float> keys;   // per list, which decides the order of visits; padded with infinity
   float unit, origin;   // a distance (squared, under l2) is origin + unit * estimate
   Buffer<float> query, rotated;
   float square;   // of the query's length
@@ -53,17 +54,18 @@ class Model {
   Metric metric() const { return metric_; }
   size_t dimension() const { return mean_.size(); }
   size_t lists() const { return radii_.size(); }
-  size_t code_bytes() const { return books_[0]->code_bytes(); }
-  bool has_nibbles() const { return books_[0]->has_nibbles(); }
+  size_t code_bytes() const { return codebook_sets_[0]->code_bytes(); }
+  bool has_nibbles() const { return codebook_sets_[0]->has_nibbles(); }
   float radius(size_t list) const { return radii_[list]; }
   float typical_radius() const { return typical_radius_; }
   float noise() const { return noise_; }
 
   void prepare(const float* query, Lookup& lookup) const;
-  // Makes the tables those of the list's book. Most models have one book for all.
+  // Makes the tables those of the list's codebooks. Most models have one set for all.
   void open(size_t list, Lookup& lookup) const {
-    const Book& book = *books_[books_.size() > 1 ? book_of_list_[list] : 0];
-    if (&book != lookup.book) fill_tables(book, lookup);
+    const Codebooks& codebooks =
+        *codebook_sets_[codebook_sets_.size() > 1 ? set_of_list_[list] : 0];
+    if (&codebooks != lookup.codebooks) fill_tables(codebooks, lookup);
   }
   // What the scan estimates for this record (see Codes), without the rounding to bytes.
   float estimate_finely(size_t list, const uint8_t* record, Lookup& lookup) const;
@@ -73,7 +75,7 @@ class Model {
  private:
   void enter_space(const float* query, Lookup& lookup) const;
   void rank_lists(Lookup& lookup) const;
-  void fill_tables(const Book& book, Lookup& lookup) const;
+  void fill_tables(const Codebooks& codebooks, Lookup& lookup) const;
   float along_centroid(size_t list, const float* rotated) const;
 
   Metric metric_;
@@ -82,8 +84,8 @@ class Model {
   std::vector<float> mean_, radii_, centroid_squares_, list_handicaps_;
   ByteMatrix centroids_, axes_;
   std::vector<float> fine_centroids_;
-  std::vector<std::shared_ptr<const Book>> books_;
-  std::vector<uint32_t> book_of_list_;
+  std::vector<std::shared_ptr<const Codebooks>> codebook_sets_;
+  std::vector<uint32_t> set_of_list_;
 };
 
 }  // namespace nearkin

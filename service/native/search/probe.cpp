@@ -1,9 +1,9 @@
-#include "probe.h"
+#include "search/probe.h"
 
 #include <utility>
 
-#include "list_queue.h"
-#include "nth_smallest.h"
+#include "search/list_queue.h"
+#include "search/nth_smallest.h"
 
 namespace nearkin {
 namespace {
@@ -64,6 +64,7 @@ struct Scratch {
   std::vector<uint8_t> record;
 };
 
+// The state of one query's probe.
 class Prober {
  public:
   Prober(const Probe& probe, const ListRows& rows, const std::vector<Selection>& selections,
@@ -121,11 +122,11 @@ class Prober {
   bool scan_lists() {
     const size_t before = visited_;
     while (scanned_blocks_ < s_.blocks.size() && wants_next_list()) {
-      const ListQueue::Entry entry = next_;
+      const RankedList ranked = next_;
       const size_t end_block = s_.blocks.size();
       visited_ = popped_;
       find_next_list();
-      scan_list(entry, end_block);
+      scan_list(ranked, end_block);
     }
     return visited_ > before;
   }
@@ -170,8 +171,8 @@ class Prober {
     return scan_rule_.wants_more(next_.list, next_.key, kth, unseen_variance);
   }
 
-  void scan_list(ListQueue::Entry entry, size_t end_block) {
-    model_.open(entry.list, s_.lookup);
+  void scan_list(RankedList ranked, size_t end_block) {
+    model_.open(ranked.list, s_.lookup);
     const Lookup& lookup = s_.lookup;
     const Kernels& kernel = kernels();
     const ScanBlock scan_block = model_.has_nibbles() ? kernel.scan_nibbles : kernel.scan_bytes;
@@ -179,7 +180,7 @@ class Prober {
               model_.code_bytes(),
               lookup.step,
               lookup.bias,
-              lookup.bases[entry.list],
+              lookup.bases[ranked.list],
               bound()};
     if (s_.estimates.size() < end_block * kBlockRows) s_.estimates.resize(end_block * kBlockRows);
     const size_t first_block = std::exchange(scanned_blocks_, end_block);
@@ -199,8 +200,8 @@ class Prober {
     }
     const Summary summary = kernel.summarize(&s_.estimates[first_block * kBlockRows],
                                              &s_.waiting[first_block], end_block - first_block);
-    s_.lists.push_back({first_block, end_block, model_.radius(entry.list), summary.least});
-    scan_rule_.observe(entry.key, summary, selected);
+    s_.lists.push_back({first_block, end_block, model_.radius(ranked.list), summary.least});
+    scan_rule_.observe(ranked.key, summary, selected);
   }
 
   // Makes candidates of the scanned rows in the window, and keeps the candidates sorted.
@@ -300,7 +301,7 @@ class Prober {
   const size_t blocks_ahead_;
   ScanRule scan_rule_;
   RerankRule rerank_rule_;
-  ListQueue::Entry next_;
+  RankedList next_;
   size_t popped_ = 0, visited_ = 0, scanned_blocks_ = 0;
 };
 

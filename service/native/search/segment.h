@@ -1,0 +1,46 @@
+// A segment as a search sees it.
+#pragma once
+
+#include "model/model.h"
+#include "storage/codes.h"
+#include "storage/texts.h"
+
+namespace nearkin {
+
+// A vector for each row, a model's codes of them, or both.
+struct DenseField {
+  RegionPtr vectors;  // null when only codes are kept
+  bool halves;        // whether the vectors are float16
+  size_t dimension;
+  std::shared_ptr<const Model> model;  // null, like the codes, until the rows are encoded
+  std::shared_ptr<const Codes> codes;
+
+  size_t vector_bytes() const { return dimension * (halves ? 2 : 4); }
+
+  const uint8_t* vector(size_t position) const {
+    return vectors->read(position * vector_bytes(), vector_bytes());
+  }
+
+  void prefetch_vector(size_t position) const {
+    const uint8_t* start = vectors->address(position * vector_bytes());
+    for (size_t at = 0; at < vector_bytes(); at += 64) __builtin_prefetch(start + at);
+  }
+};
+
+// The columns and fields of a segment that a search reads.
+struct SegmentView {
+  std::shared_ptr<const Texts> ids, metadata;
+  DenseField dense;
+
+  size_t rows() const { return ids->size(); }
+};
+
+// The rows of a segment that a search may return: those that are live and match its filter.
+struct Selection {
+  std::shared_ptr<const SegmentView> segment;
+  Mask rows;
+  Mask entries;  // of those rows in the dense field; only a probe reads it
+  size_t count;  // of those rows
+};
+
+}  // namespace nearkin
