@@ -35,7 +35,9 @@ def open_engine(data: DataSet) -> Iterator[Engine]:
     with tempfile.TemporaryDirectory(prefix="nearkin-bench-") as folder:
         settings = Settings(data_dir=Path(folder), database_url=None, max_tail_bytes=2**40)
         with closing(Engine(open_store(settings))) as engine:
-            engine.create_index(NewIndex(name=INDEX, dimension=data.dimension, metric=data.metric))
+            engine.indexes.create(
+                NewIndex(name=INDEX, dimension=data.dimension, metric=data.metric)
+            )
             yield engine
 
 

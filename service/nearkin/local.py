@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from nearkin.catalogue.database.sqlite import SQLITE_FILE
@@ -132,31 +133,31 @@ class _LocalTransport(Transport):
 
 
 def _on_file(engine: Engine, operation: str, name: str, options: Options, file: Upload) -> Any:
-    read = engine.jobs.import_file if operation == "import_file" else engine.import_samples
+    into = engine.jobs if operation == "import_file" else engine.samples
     how = _validated(requests.FileQuery, options).options()
-    return read(engine.store.record(name), how, file.chunks(file.size()))
+    return into.import_file(engine.store.record(name), how, file.chunks(file.size()))
 
 
 def _on_store(engine: Engine, operation: str, target: str, options: Options, rows: Columns) -> Any:
     match operation:
         case "create_index":
-            return engine.create_index(_validated(requests.NewIndex, options))[0]
+            return engine.indexes.create(_validated(requests.NewIndex, options))[0]
         case "indexes":
-            return engine.describe_all()
+            return engine.indexes.describe_all()
         case "describe":
-            return engine.describe(target)
+            return engine.indexes.describe(target)
         case "configure":
-            return engine.configure(target, _validated(requests.IndexChanges, options))
+            return engine.indexes.configure(target, _validated(requests.IndexChanges, options))
         case "delete_index":
-            engine.delete_index(target)
+            engine.indexes.delete(target)
         case "set_alias":
-            engine.set_alias(target, _validated(requests.AliasTarget, options).index)
+            engine.indexes.set_alias(target, _validated(requests.AliasTarget, options).index)
         case "delete_alias":
-            engine.delete_alias(target)
+            engine.indexes.delete_alias(target)
         case "add_samples" if rows.vectors is not None:
-            return engine.add_samples(engine.store.record(target), rows.vectors)
+            return engine.samples.add(engine.store.record(target), rows.vectors)
         case "delete_samples":
-            engine.delete_samples(target)
+            engine.samples.delete(target)
         case "train":
             return engine.jobs.train(target, _validated(TrainingOptions, options))
         case "compare":
@@ -202,8 +203,8 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             page = index.page(_decoded(requests.Listing, options))
             return answers.Page(_as_rows(page.rows), page.cursor)
         case "recall":
-            effort = _decoded(requests.Effort, options)
-            return answers.Recall(*index.recall(effort, rows.vectors), effort.k)
+            measured = index.recall(_decoded(requests.Effort, options), rows.vectors)
+            return answers.Recall(**asdict(measured))
         case "model":
             return index.export_model()
 
@@ -224,9 +225,8 @@ def _validated(kind: type[M], options: Options) -> M:
 
 def _as_result(hits: Hits) -> answers.Result:
     found = _completed(list(map(answers.Hit, hits.rows.ids, hits.distances)), hits.rows)
-    if hits.explanation is None:
-        return answers.Result(found, None)
-    return answers.Result(found, answers.Explanation(**msgspec.structs.asdict(hits.explanation)))
+    explanation = answers.Explanation(**asdict(hits.explanation)) if hits.explanation else None
+    return answers.Result(found, explanation)
 
 
 def _as_rows(rows: columns.Columns) -> list[answers.Row]:

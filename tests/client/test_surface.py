@@ -9,6 +9,7 @@ import pytest
 from nearkin.api.bodies import wire
 from nearkin.client import answers, options
 from nearkin.engine import descriptions
+from nearkin.indexes.recall import Recall
 from nearkin.quantize.options import TrainingOptions
 
 
@@ -51,7 +52,7 @@ def test_importing_everything_leaves_the_built_in_open():
         (answers.Hit, wire.Hit),
         (answers.Row, wire.Item),
         (answers.Explanation, wire.Explanation),
-        (answers.Recall, wire.Recall),
+        (answers.Recall, Recall),
         (options.TrainingOptions, TrainingOptions),
     ],
 )

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nearkin.indexes import lifecycle
+from nearkin.engine.requests import NewIndex
 from nearkin.maintenance.backup import back_up
 from nearkin.quantize.methods import METHODS
 from tests.support.embeddings import load_embeddings
@@ -62,9 +62,9 @@ def _fill(local, name, settings, training):
         ]
         local.upsert(ids, vectors[start : rows.stop], metadata, name)
 
-    lifecycle.create_index(local.store, name, DIMENSION, auto_train=False, **settings)
+    local.indexes.create(NewIndex(name=name, dimension=DIMENSION, auto_train=False, **settings))
     index = local.store.record(name)
-    local.add_samples(index, vectors[-300:])
+    local.samples.add(index, vectors[-300:])
     add([*range(40), "naïve/名前", 2**53 + 1], 0)
     if training:
         local.run("train", name=name, **dict.fromkeys(CHEAP_TRAINING) | {"seed": 0} | training)
@@ -76,7 +76,7 @@ def _fill(local, name, settings, training):
     add([3, 45, "late"], 200)
     local.delete([4, 46], name)
     local.update([5], [{"note": 1.5}], name)
-    lifecycle.set_alias(local.store, f"{name}.live", name)
+    local.indexes.set_alias(f"{name}.live", name)
 
 
 def main():

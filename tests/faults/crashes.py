@@ -6,7 +6,6 @@ from nearkin.catalogue import tables
 from nearkin.catalogue.jobs import active_jobs
 from nearkin.catalogue.manifest import count_samples
 from nearkin.errors import NotFound
-from nearkin.indexes import lifecycle
 from nearkin.maintenance.check import check_store
 from tests.faults.recorder import Recorder
 from tests.faults.stocking import contents, described, stock
@@ -18,12 +17,12 @@ _IDS = [6, 7, 312, 500, 600, 601]  # in each segment, in the tail, and new
 OPERATIONS = {
     "write": lambda local, vectors: local.upsert(_IDS, vectors[600:606], described(_IDS)),
     "delete": lambda local, vectors: local.delete(_IDS),
-    "samples": lambda local, vectors: local.add_samples(local.store.record(NAME), vectors[:20]),
+    "samples": lambda local, vectors: local.samples.add(local.store.record(NAME), vectors[:20]),
     "flush": lambda local, vectors: local.request("flush"),
     "compact": lambda local, vectors: local.request("compact"),
     "train": lambda local, vectors: local.request("train", seed=1),
     "import": lambda local, vectors: local.request_import(_IDS, vectors[600:606], described(_IDS)),
-    "drop": lambda local, vectors: lifecycle.delete_index(local.store, NAME),
+    "drop": lambda local, vectors: local.indexes.delete(NAME),
 }
 
 

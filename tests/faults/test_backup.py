@@ -8,7 +8,6 @@ from sqlalchemy import text
 
 from nearkin.catalogue import tables
 from nearkin.errors import Conflict, Damaged, DiskFull, Misconfigured, NotFound
-from nearkin.indexes import lifecycle
 from nearkin.maintenance import backup
 from nearkin.maintenance.backup import back_up, restore
 from nearkin.maintenance.opening import existing_store
@@ -47,8 +46,8 @@ def test_everything_comes_back_on_either_database(
     monkeypatch.setattr(backup, "_WRITE_BYTES", 1000)
     stock(local, vectors)
     stock(local, vectors, "codes", keep_vectors="none")
-    local.add_samples(local.store.record(NAME), vectors[:10])
-    lifecycle.set_alias(local.store, "alias", "codes")
+    local.samples.add(local.store.record(NAME), vectors[:10])
+    local.indexes.set_alias("alias", "codes")
     assert back_up(local.store, tmp_path / "backup").is_sound
     saved = {p: p.read_bytes() for p in (tmp_path / "backup").rglob("*") if p.is_file()}
 

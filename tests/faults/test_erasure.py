@@ -9,7 +9,6 @@ from sqlalchemy import select
 
 from nearkin.catalogue import tables
 from nearkin.errors import Unavailable
-from nearkin.indexes import lifecycle
 from nearkin.jobs import worker
 from tests.store.test_disk_space import holders
 from tests.support.server import ok, wait_until
@@ -41,7 +40,7 @@ def test_an_index_that_is_being_written_to(on_sqlite, vectors, ending):
         on_sqlite.run("compact", lambda key: on_sqlite.upsert([key], vectors[:1]))
         assert on_sqlite.store.record(NAME).tail_bytes
     else:
-        lifecycle.delete_index(on_sqlite.store, NAME)
+        on_sqlite.indexes.delete(NAME)
     on_sqlite.sweep()
     assert holders(on_sqlite, b"secret") == []
     assert bool(holders(on_sqlite, b"kept-text")) == (ending == "compaction")

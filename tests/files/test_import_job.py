@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.formats import FileOptions, rows
-from nearkin.indexes import lifecycle, reading
+from nearkin.indexes import reading
 from tests.files.helpers import npy
 from tests.store.conftest import local, no_grace, open_local, vectors  # noqa: F401
 from tests.support.damage import writable
@@ -152,7 +152,7 @@ def test_an_import_that_does_not_succeed_leaves_nothing(open_local, vectors, mon
     elif ending == "cancel":
         local.attempt(local.claim(job), lambda key: local.cancel(job))
     elif ending == "delete":
-        lifecycle.delete_index(local.store, NAME)
+        local.indexes.delete(NAME)
         local.create()
     elif ending == "damage":
         writable(upload).write_bytes(npy(-values))

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from nearkin.indexes import lifecycle
+from nearkin.engine.requests import NewIndex
 from nearkin.recent import CACHE_BUDGET, CacheBudget, Recent
 from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
@@ -56,7 +56,7 @@ def test_long_filters_on_many_indexes_stay_within_the_budget(tmp_path, monkeypat
     with closing(SteppedEngine(tmp_path, None)) as local:
         snapshots = []
         for name in "abcd":
-            lifecycle.create_index(local.store, name, DIMENSION)
+            local.indexes.create(NewIndex(name=name, dimension=DIMENSION))
             local.upsert(["row"], np.ones((1, DIMENSION), np.float32), [{"n": 1000}], name)
             snapshots.append(local.store.snapshot(name))
         with memory_held() as held:

@@ -26,9 +26,7 @@ from sqlalchemy import update
 from nearkin.catalogue import tables
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.manifest import count_samples
-from nearkin.engine.requests import Delete
-from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import delete_samples
+from nearkin.engine.requests import Delete, IndexChanges
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
@@ -135,8 +133,8 @@ class StoreMachine(RuleBasedStateMachine):
 
     def _drop(self):
         if self.has_alias:
-            lifecycle.delete_alias(self.local.store, _ALIAS)
-        lifecycle.delete_index(self.local.store, NAME)
+            self.local.indexes.delete_alias(_ALIAS)
+        self.local.indexes.delete(NAME)
 
     def teardown(self):
         self._drop()
@@ -192,15 +190,14 @@ class StoreMachine(RuleBasedStateMachine):
 
     @rule(has_alias=st.booleans(), target_recall=st.sampled_from([0.8, 0.99]))
     def change_what_is_not_rows(self, has_alias, target_recall):
-        store = self.local.store
         if has_alias:
-            lifecycle.set_alias(store, _ALIAS, NAME)
+            self.local.indexes.set_alias(_ALIAS, NAME)
         elif self.has_alias:
-            lifecycle.delete_alias(store, _ALIAS)
-        delete_samples(store, NAME)
+            self.local.indexes.delete_alias(_ALIAS)
+        self.local.samples.delete(NAME)
         self.samples, self.has_alias = 0, has_alias
         if self.keep_vectors != "none":
-            lifecycle.change_index(store, NAME, {"target_recall": target_recall})
+            self.local.indexes.configure(NAME, IndexChanges(target_recall=target_recall))
             assert self.readers[0].snapshot(NAME).index.target_recall == target_recall
             if self.local.snapshot().model:
                 self._run("calibrate")
@@ -252,7 +249,7 @@ class StoreMachine(RuleBasedStateMachine):
         if index.live_rows < FEWEST_ROWS or (self.keep_vectors == "none" and index.model_id):
             samples = self.vectors[-2 * FEWEST_ROWS :]
             self.samples += len(samples)
-            assert self.local.add_samples(index, samples) == self.samples
+            assert self.local.samples.add(index, samples) == self.samples
         self.reached["training again"] += bool(index.model_id)
         return {"seed": self.steps}
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from nearkin.errors import Damaged
-from nearkin.indexes import lifecycle
 from nearkin.search.plan import SearchOptions, plan_search
 from tests.support.damage import writable
 from tests.support.stepped import NAME
@@ -76,6 +75,6 @@ def test_damage_is_not_copied_into_a_new_segment(local, vectors):
     assert compactions["other"].state == "succeeded"
     assert compactions[NAME].state == "failed"
     assert "damaged" in compactions[NAME].error
-    lifecycle.delete_index(local.store, NAME)
+    local.indexes.delete(NAME)
     local.sweep()
     assert local.files() == local.catalogued_files()

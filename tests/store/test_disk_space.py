@@ -10,8 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nearkin.errors import DiskFull, Invalid
-from nearkin.indexes import lifecycle
-from nearkin.indexes.samples import delete_samples
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.jobs.worker import Worker
 from tests.support.server import wait_until
@@ -47,12 +45,12 @@ def test_deleted_rows_leave_the_disk_once_compacted(local, vectors, flushed):
 
 def test_a_deleted_index_leaves_nothing(local, vectors):
     local.create()
-    local.add_samples(local.store.record(NAME), vectors[:300])
+    local.samples.add(local.store.record(NAME), vectors[:300])
     local.upsert(range(300), vectors[:300], [{"text": "secret"}] * 300)
     local.run("train")
     local.upsert(["secret-in-the-log"], vectors[:1])
     assert holders(local, b"secret")
-    lifecycle.delete_index(local.store, NAME)
+    local.indexes.delete(NAME)
     local.sweep()
     assert local.files() == set()
     assert holders(local, b"secret") == []
@@ -73,12 +71,12 @@ def test_an_index_of_codes_alone_keeps_no_vector(local, vectors):
 def test_samples_that_are_refused_or_deleted_leave_no_file(open_local, vectors):
     local = open_local(max_samples=10)
     local.create()
-    local.add_samples(local.store.record(NAME), vectors[:10])
+    local.samples.add(local.store.record(NAME), vectors[:10])
     with pytest.raises(Invalid):
-        local.add_samples(local.store.record(NAME), vectors[:1])
+        local.samples.add(local.store.record(NAME), vectors[:1])
     local.sweep()
     assert len(local.files()) == 1
-    delete_samples(local.store, NAME)
+    local.samples.delete(NAME)
     local.sweep()
     assert local.files() == set()
 
@@ -98,7 +96,7 @@ def test_a_job_that_runs_on_after_its_end_leaves_no_file(local, vectors, kind, e
 
     def end_and_sweep(key):
         if key.endswith(".rows") and local.job(job).state == "running":
-            local.cancel(job) if ending == "cancel" else lifecycle.delete_index(local.store, NAME)
+            local.cancel(job) if ending == "cancel" else local.indexes.delete(NAME)
             local.sweep()
 
     assert local.attempt(job, end_and_sweep).state == "cancelled"
@@ -125,8 +123,8 @@ def test_a_full_disk_fails_a_flush_and_loses_nothing(local, vectors, monkeypatch
 
 def test_the_worker_frees_space_even_when_it_cannot_queue_jobs(local, vectors, monkeypatch):
     local.create()
-    local.add_samples(local.store.record(NAME), vectors[:10])
-    delete_samples(local.store, NAME)
+    local.samples.add(local.store.record(NAME), vectors[:10])
+    local.samples.delete(NAME)
 
     def no_space(scheduler):
         raise DiskFull("full")

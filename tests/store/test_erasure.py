@@ -9,7 +9,6 @@ from sqlalchemy import insert, select, update
 
 from nearkin.catalogue import jobs, tables
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.indexes import lifecycle
 from tests.data.make_store import STORES
 from tests.support.stepped import NAME, SteppedEngine
 
@@ -105,7 +104,7 @@ def test_an_import_keeps_none_of_its_file_once_its_index_is_deleted(local, vecto
         jobs[name] = [good, bad, local.request_import(["b"], vectors[:1], [{}], name)]
         assert SECRET in local.job(bad).error
     untouched = list(map(local.job, jobs["other"]))
-    lifecycle.delete_index(local.store, NAME)
+    local.indexes.delete(NAME)
 
     good, bad, _ = ended = list(map(local.job, jobs[NAME]))
     assert (good.state, good.result["rows"], good.result["vector_column"]) == ("succeeded", 1, None)

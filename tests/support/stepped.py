@@ -55,7 +55,7 @@ class SteppedEngine(Engine):
         self.store._snapshots.clear()
 
     def create(self, name=NAME, **options):
-        self.create_index(
+        self.indexes.create(
             NewIndex(name=name, dimension=DIMENSION, metric="l2", auto_train=False, **options)
         )
 

@@ -16,6 +16,8 @@ from nearkin.settings import Settings
 
 
 class Service:
+    """One process's engine, lanes and memory budget. It must be made on the event loop."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = Engine(store := Store(settings))
@@ -25,6 +27,7 @@ class Service:
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.watchers = 0  # requests that are waiting for a job to end
         self._just_checked: dict[str, Snapshot | None] = {}
+        self._loop = asyncio.get_running_loop()  # once, since asking makes a system call
         self.engine.start_housekeeping()
 
     def snapshot_if_current(self, name: str) -> Snapshot | None:
@@ -36,7 +39,7 @@ class Service:
         """
         if name not in self._just_checked:
             self._just_checked[name] = self.engine.store.snapshot_if_current(name)[1]
-            asyncio.get_running_loop().call_soon(self._just_checked.clear)
+            self._loop.call_soon(self._just_checked.clear)
         return self._just_checked[name]
 
     async def publish_load(self) -> None:

@@ -46,6 +46,10 @@ def read_index(connection: Connection, index_id: str, lock: bool = False) -> Ind
     return IndexRecord(**row)
 
 
+def read_named(connection: Connection, name: str, lock: bool = False) -> IndexRecord:
+    return read_index(connection, resolve_name(connection, name), lock)
+
+
 def read_indexes(connection: Connection) -> list[IndexRecord]:
     return [IndexRecord(**row) for row in connection.execute(select(indexes)).mappings()]
 

@@ -10,6 +10,7 @@ import typer
 from rich.console import RenderableType
 
 from nearkin.cli.terminal import note, progress_bar, show, show_json
+from nearkin.cli.views import index_view, job_view
 from nearkin.client import Client, IndexInfo, Job
 
 _LABELS = {
@@ -42,6 +43,12 @@ class Remote:
             show_json(msgspec.to_builtins(result))
         else:
             show(*view)
+
+    def show_index(self, index: IndexInfo) -> None:
+        self.answer(index, index_view(index))
+
+    def show_job(self, job: Job) -> None:
+        self.answer(job, job_view(job))
 
     def follow(self, job: Job, timeout: float | None = None) -> Job:
         with _stoppable(f"`nearkin jobs cancel {job.id}` stops it"), progress_bar("Queued") as bar:

@@ -15,7 +15,7 @@ from nearkin.errors import Invalid, NotFound
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
-from nearkin.indexes.recall import Measured, measure_recall
+from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.writing import changes
 from nearkin.indexes.writing.writer import Writer
 from nearkin.quantize.archive import save
@@ -108,7 +108,7 @@ class Index:
 
     def recall(
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None
-    ) -> Measured:
+    ) -> Recall:
         """Measures a search against exact search: on these queries, or else on stored rows."""
         options = search_options(effort, self._limits)
         if queries is not None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_chunks
@@ -20,10 +21,11 @@ from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 
 
-class Measured(NamedTuple):
+class Recall(Struct):
     recall: float
     standard_error: float
     queries: int
+    k: int
 
 
 class _Stoppable(NamedTuple):
@@ -41,7 +43,7 @@ def measure_recall(
     queries: Floats | None,
     most_queries: int,
     before_chunk: Callable[[], None],
-) -> Measured:
+) -> Recall:
     """With no queries, uses stored rows that the model never saw, each searched without itself.
 
     `before_chunk` may raise, to stop the work.
@@ -68,7 +70,7 @@ def measure_recall(
         left_out = np.empty((len(queries), 0), np.int64)
         truth = _addresses(searcher(exact), queries, left_out)
     recalls = recalls_of(_addresses(searcher(options), queries, left_out), truth)
-    return Measured(float(recalls.mean()), standard_error(recalls, options.k), len(queries))
+    return Recall(float(recalls.mean()), standard_error(recalls, exact.k), len(queries), exact.k)
 
 
 def _draw_queries(snapshot: Snapshot, count: int) -> tuple[Floats, Integers]:

@@ -14,8 +14,8 @@ from nearkin.catalogue.indexes import (
     NAME,
     no_such_index,
     read_index,
+    read_named,
     read_versions,
-    resolve_name,
     save_unindexed,
 )
 from nearkin.errors import Damaged, Misconfigured, NotFound
@@ -82,7 +82,7 @@ class Store:
     def record(self, name: str) -> IndexRecord:
         """An index's settings and counts, which can be read even if its files are damaged."""
         with self.database.read() as connection:
-            return read_index(connection, resolve_name(connection, name))
+            return read_named(connection, name)
 
     def snapshot(self, name: str) -> Snapshot:
         """Holds every write that any process acknowledged before this call."""

@@ -121,10 +121,3 @@ class Deleted(Struct):
 
 class Counted(Struct):
     count: int
-
-
-class Recall(Struct):
-    recall: float
-    standard_error: float
-    queries: int
-    k: int

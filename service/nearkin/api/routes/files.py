@@ -73,7 +73,7 @@ async def add_samples(
     """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
     index = await run_in_threadpool(service.engine.store.record, name)
     if request.query_params or _is_npy(request):
-        add = partial(service.engine.import_samples, index, _file_options(asked, request))
+        add = partial(service.engine.samples.import_file, index, _file_options(asked, request))
         total = await _with_stream(request, partial(add, key=idempotency_key), _sampling)
     else:
         body = await read_body(request)
@@ -83,7 +83,7 @@ async def add_samples(
 
 @routes.add("DELETE", "/samples", Access.ADMIN, lane="write", status_code=204)
 def delete_samples(name: str, service: Using) -> None:
-    service.engine.delete_samples(name)
+    service.engine.samples.delete(name)
 
 
 def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None) -> int:
@@ -91,7 +91,7 @@ def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None
         raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {NPY}'")
     raws = decode_body(body, wire.Samples, service.settings).vectors
     vectors = decode_vectors(raws, index, "vectors[{}]".format)
-    return service.engine.add_samples(index, vectors, KeyedRequest.of(key, "samples", body))
+    return service.engine.samples.add(index, vectors, KeyedRequest.of(key, "samples", body))
 
 
 async def _with_stream(

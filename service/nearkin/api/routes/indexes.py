@@ -21,19 +21,19 @@ routes = Routes("indexes")
     responses={200: {"model": Index, "description": "It was there, and exist_ok was sent"}},
 )
 def create_index(body: requests.NewIndex, service: Using, response: Response) -> Index:
-    index, is_new = service.engine.create_index(body)
+    index, is_new = service.engine.indexes.create(body)
     response.status_code = 201 if is_new else 200
     return index
 
 
 @routes.add("GET", "/v1/indexes", Access.READ, lane="read")
 def list_indexes(service: Using) -> schemas.Indexes:
-    return schemas.Indexes(indexes=service.engine.describe_all())
+    return schemas.Indexes(indexes=service.engine.indexes.describe_all())
 
 
 @routes.add("GET", "/v1/indexes/{name}", Access.READ, lane="read")
 def describe_index(name: str, service: Using) -> Index:
-    return service.engine.describe(name)
+    return service.engine.indexes.describe(name)
 
 
 @routes.add("PATCH", "/v1/indexes/{name}", Access.ADMIN, lane="write", body=Options())
@@ -44,18 +44,18 @@ def change_index(
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> Index:
     retry = KeyedRequest.of(idempotency_key, "settings", body.model_dump_json().encode())
-    return service.engine.configure(name, body, retry)
+    return service.engine.indexes.configure(name, body, retry)
 
 
 @routes.add("DELETE", "/v1/indexes/{name}", Access.ADMIN, lane="write", status_code=204)
 def delete_index(name: str, service: Using) -> None:
     """Also cancels the index's jobs. An index that has an alias is refused."""
-    service.engine.delete_index(name)
+    service.engine.indexes.delete(name)
 
 
 @routes.add("GET", "/v1/aliases", Access.READ, lane="read")
 def list_aliases(service: Using) -> schemas.Aliases:
-    aliases = service.engine.aliases()
+    aliases = service.engine.indexes.aliases()
     return schemas.Aliases(aliases=[schemas.Alias(alias=a, index=i) for a, i in aliases.items()])
 
 
@@ -68,9 +68,11 @@ def set_alias(
 ) -> schemas.Alias:
     """Creates the alias, or switches it to another index in one step."""
     retry = KeyedRequest.of(idempotency_key, "alias", alias.encode())
-    return schemas.Alias(alias=alias, index=service.engine.set_alias(alias, body.index, retry))
+    return schemas.Alias(
+        alias=alias, index=service.engine.indexes.set_alias(alias, body.index, retry)
+    )
 
 
 @routes.add("DELETE", "/v1/aliases/{alias}", Access.ADMIN, lane="write", status_code=204)
 def delete_alias(alias: str, service: Using) -> None:
-    service.engine.delete_alias(alias)
+    service.engine.indexes.delete_alias(alias)

@@ -14,6 +14,7 @@ from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.arrays import Floats
 from nearkin.engine import Engine, Hits, Index, Query
 from nearkin.engine.search import Search, check_batch
+from nearkin.indexes.recall import Recall
 from nearkin.settings import Settings
 
 routes = Routes("search", prefix="/v1/indexes/{name}")
@@ -74,9 +75,7 @@ def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     return respond(wire.Results([]), list(map(encoder.hits, prepared.run(stop_if_gone))))
 
 
-@routes.add(
-    "POST", "/recall", Access.READ, lane="read", body=Rows(wire.RecallCheck), answer=wire.Recall
-)
+@routes.add("POST", "/recall", Access.READ, lane="read", body=Rows(wire.RecallCheck), answer=Recall)
 def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Measures a search with these options against exact search.
 
@@ -85,7 +84,7 @@ def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     index, limits = service.engine.index(name), service.settings
     asked = decode_body(body, wire.RecallCheck, limits)
     queries = _decode_queries(asked.queries, asked.k, "queries[{}]", index, limits)
-    return respond(wire.Recall(*index.recall(asked, queries, stop_if_gone), asked.k))
+    return respond(index.recall(asked, queries, stop_if_gone))
 
 
 def _decode_queries(

@@ -14,7 +14,7 @@ from nearkin.cli.options import (
     grouped,
 )
 from nearkin.cli.remote import Remote
-from nearkin.cli.views import counted, index_view, indexes_view, job_view
+from nearkin.cli.views import counted, indexes_view
 
 indexes = typer.Typer(help="List, create, change and delete indexes.", no_args_is_help=True)
 aliases = typer.Typer(help="Give an index a second name that can be moved.", no_args_is_help=True)
@@ -41,16 +41,14 @@ def create(
 ) -> None:
     """Create an empty index."""
     new = remote.client.create_index(name, dimension, exist_ok=exist_ok, **flags.given())
-    index = new.describe()
-    remote.answer(index, index_view(index))
+    remote.show_index(new.describe())
 
 
 @indexes.command()
 @grouped
 def show(name: IndexName, remote: Remote) -> None:
     """Describe an index and its model."""
-    index = remote.client.index(name).describe()
-    remote.answer(index, index_view(index))
+    remote.show_index(remote.client.index(name).describe())
 
 
 @indexes.command("set")
@@ -63,15 +61,14 @@ def configure(
 ) -> None:
     """Change an index's recall target, or whether it trains itself."""
     index = remote.client.index(name).configure(target_recall=target_recall, auto_train=auto_train)
-    remote.answer(index, index_view(index))
+    remote.show_index(index)
 
 
 @indexes.command()
 @grouped
 def wait(name: IndexName, remote: Remote, timeout: Timeout = None) -> None:
     """Wait until an index has no work pending, and fail if its upkeep does."""
-    index = remote.follow_upkeep(name, timeout=timeout)
-    remote.answer(index, index_view(index))
+    remote.show_index(remote.follow_upkeep(name, timeout=timeout))
 
 
 @indexes.command()
@@ -79,8 +76,7 @@ def wait(name: IndexName, remote: Remote, timeout: Timeout = None) -> None:
 def compact(name: IndexName, remote: Remote, wait: Wait = True) -> None:
     """Remove every deleted row from the files now."""
     job = remote.client.index(name).compact(wait=False)
-    job = remote.follow(job) if wait else job
-    remote.answer(job, job_view(job))
+    remote.show_job(remote.follow(job) if wait else job)
 
 
 @indexes.command()

@@ -6,7 +6,7 @@ import typer
 
 from nearkin.cli.options import Timeout, grouped
 from nearkin.cli.remote import Remote
-from nearkin.cli.views import job_view, jobs_view
+from nearkin.cli.views import jobs_view
 from nearkin.client.answers import State
 
 jobs = typer.Typer(help="Watch and cancel background work.", no_args_is_help=True)
@@ -32,21 +32,18 @@ def list_jobs(
 @grouped
 def show(id: JobId, remote: Remote) -> None:
     """Show a job's progress, result or error."""
-    job = remote.client.job(id)
-    remote.answer(job, job_view(job))
+    remote.show_job(remote.client.job(id))
 
 
 @jobs.command()
 @grouped
 def wait(id: JobId, remote: Remote, timeout: Timeout = None) -> None:
     """Follow a job to its end, and fail if it does."""
-    job = remote.follow(remote.client.job(id), timeout)
-    remote.answer(job, job_view(job))
+    remote.show_job(remote.follow(remote.client.job(id), timeout))
 
 
 @jobs.command()
 @grouped
 def cancel(id: JobId, remote: Remote) -> None:
     """Cancel a job. Its index stays as it was."""
-    job = remote.client.cancel(id)
-    remote.answer(job, job_view(job))
+    remote.show_job(remote.client.cancel(id))

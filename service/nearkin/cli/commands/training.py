@@ -48,7 +48,7 @@ def train(name: IndexName, flags: TrainingFlags, remote: Remote, wait: Wait = Tr
     if wait:
         remote.answer(remote.follow(job), index_view(index.describe()))
     else:
-        remote.answer(job, job_view(job))
+        remote.show_job(job)
 
 
 @grouped

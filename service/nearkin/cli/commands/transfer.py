@@ -19,7 +19,7 @@ from nearkin.cli.options import (
 )
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, progress_bar
-from nearkin.cli.views import counted, index_view, job_view
+from nearkin.cli.views import counted, index_view
 from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, TooLarge
 from nearkin.formats import FileOptions, describe, format_of, write_rows
 from nearkin.formats.rows import METRIC_KEY
@@ -94,7 +94,7 @@ def import_file(
             job = index.import_file(file, wait=False, progress=bar.move, **reading.given())
         job = remote.follow(job) if wait else job
     if not job.result:
-        remote.answer(job, job_view(job))
+        remote.show_job(job)
         return
 
     note(_summary(job.result), style="")

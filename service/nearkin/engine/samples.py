@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from nearkin.arrays import Array
+from nearkin.arrays import Array, Floats
 from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import abandon, adopt, retire, stage_files
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.catalogue.indexes import read_index, resolve_name
+from nearkin.catalogue.indexes import read_index, read_named
 from nearkin.catalogue.manifest import (
     count_samples,
     drop_samples,
@@ -18,16 +18,50 @@ from nearkin.catalogue.manifest import (
     sample_keys,
 )
 from nearkin.errors import Invalid, NearkinError
+from nearkin.formats import FileOptions
 from nearkin.index_record import IndexRecord
+from nearkin.indexes import checks, uploads
 from nearkin.indexes.store import Store
 
 _FILE_BYTES = 2**25
 
 
-def add_samples(
+class Samples:
+    """The samples of a store's indexes. Adding stores all or none, and returns the new total."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def add(self, index: IndexRecord, vectors: Floats, retry: KeyedRequest | None = None) -> int:
+        checks.check_row_count(len(vectors), self._store.settings)
+        stored = checks.stored_vectors(vectors, index, "vectors[{}]".format)
+        return _append(self._store, index, [stored], retry)
+
+    def import_file(
+        self,
+        index: IndexRecord,
+        options: FileOptions,
+        file: Iterable[bytes],
+        key: str | None = None,
+    ) -> int:
+        """Adds the vectors in a file's chunks. `key` is an idempotency key."""
+        with (
+            uploads.receive(self._store, index, options, file) as upload,
+            upload.read(self._store, index) as rows,
+        ):
+            retry = KeyedRequest.of(key, "samples", upload.fingerprint())
+            return _append(self._store, index, (batch.vectors for batch in rows.batches), retry)
+
+    def delete(self, name: str) -> None:
+        with self._store.database.write() as connection:
+            index = read_named(connection, name, lock=True)
+            retire(self._store.database, connection, sample_keys(connection, index.id))
+            drop_samples(connection, index.id)
+
+
+def _append(
     store: Store, index: IndexRecord, batches: Iterable[Array], retry: KeyedRequest | None
 ) -> int:
-    """Adds all or none. Returns how many samples the index now has."""
     database, written = store.database, dict[str, int]()
     try:
         for vectors in _grouped_into_files(batches):
@@ -72,10 +106,3 @@ def _check_total(store: Store, total: int) -> None:
             f"that would make {total} samples or more, over the limit of {limit}; send fewer, "
             "train on those that are there, or delete them first"
         )
-
-
-def delete_samples(store: Store, name: str) -> None:
-    with store.database.write() as connection:
-        index = read_index(connection, resolve_name(connection, name), lock=True)
-        retire(store.database, connection, sample_keys(connection, index.id))
-        drop_samples(connection, index.id)

@@ -1,0 +1,161 @@
+"""Creates, describes, changes and deletes indexes and their aliases."""
+
+from contextlib import suppress
+
+from nearkin.catalogue import new_id
+from nearkin.catalogue.garbage import retire
+from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
+from nearkin.catalogue.indexes import (
+    NAME,
+    NameTaken,
+    configure,
+    drop_alias,
+    drop_index,
+    insert_index,
+    point_alias,
+    read_aliases,
+    read_indexes,
+    read_named,
+)
+from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
+from nearkin.catalogue.manifest import index_files
+from nearkin.engine import descriptions
+from nearkin.engine.requests import IndexChanges, NewIndex
+from nearkin.errors import Conflict, Invalid
+from nearkin.index_record import IndexRecord, KeepVectors
+from nearkin.indexes.audit import Auditor
+from nearkin.indexes.store import Store
+from nearkin.jobs.scheduler import Scheduler
+from nearkin.search.effort import DEFAULT_TARGET_RECALL
+
+
+class Indexes:
+    """A store's indexes and aliases. A change that is given a `retry` is made only once."""
+
+    def __init__(self, store: Store, scheduler: Scheduler, auditor: Auditor) -> None:
+        self._store, self._database = store, store.database
+        self._scheduler, self._auditor = scheduler, auditor
+
+    def create(self, asked: NewIndex) -> tuple[descriptions.Index, bool]:
+        """Also returns whether the index is new."""
+        _check_name(asked.name)
+        _check_upkeep(asked.keep_vectors, asked)
+        if asked.dimension > (most := self._store.settings.max_dimension):
+            raise Invalid(f"dimension is {asked.dimension}, over the limit of {most}")
+        try:
+            with self._database.write() as connection:
+                insert_index(connection, _new_record(asked, self._database.clock(connection)))
+        except NameTaken:
+            if not asked.exist_ok:
+                raise Conflict(
+                    f"the name {asked.name!r} is taken; choose another, or send exist_ok to accept "
+                    "the index that has it"
+                ) from None
+            _check_same_settings(self._store.record(asked.name), asked)
+            return self.describe(asked.name), False
+        return self.describe(asked.name), True
+
+    def describe(self, name: str) -> descriptions.Index:
+        with self._database.read() as connection:
+            index = read_named(connection, name)
+            return descriptions.describe(connection, [index], self._scheduler, self._auditor)[0]
+
+    def describe_all(self) -> list[descriptions.Index]:
+        with self._database.read() as connection:
+            indexes = sorted(read_indexes(connection), key=lambda index: index.name)
+            return descriptions.describe(connection, indexes, self._scheduler, self._auditor)
+
+    def configure(
+        self, name: str, asked: IndexChanges, retry: KeyedRequest | None = None
+    ) -> descriptions.Index:
+        with self._database.write() as connection:
+            index = read_named(connection, name, lock=True)
+            _check_upkeep(index.keep_vectors, asked)
+            if not is_repeat(retry, self._database, connection, index.id):
+                configure(connection, index, **asked.model_dump(exclude_none=True))
+        return self.describe(index.name)
+
+    def delete(self, name: str) -> None:
+        with self._database.write() as connection:
+            index = read_named(connection, name, lock=True)
+            if index.name != name:
+                raise Conflict(
+                    f"{name!r} is an alias of {index.name!r}; delete the index by its own name, or "
+                    f"the alias with DELETE /v1/aliases/{name}"
+                )
+            if aliases := [a for a, target in read_aliases(connection).items() if target == name]:
+                raise Conflict(
+                    f"{name!r} is in use under the alias {' and '.join(map(repr, aliases))}; first "
+                    "point that at another index, or delete it"
+                )
+            cancel_for_deletion(self._database, connection, index.id)
+            retire(self._database, connection, index_files(connection, index.id))
+            drop_index(connection, index.id)
+            erase_orphaned_imports(connection)
+        self._database.try_to_erase_deleted()
+
+    def aliases(self) -> dict[str, str]:
+        """Each alias, with its index's name."""
+        with self._database.read() as connection:
+            return read_aliases(connection)
+
+    def set_alias(self, alias: str, name: str, retry: KeyedRequest | None = None) -> str:
+        """Returns the index's own name."""
+        _check_name(alias)
+        for _ in range(2):  # another request may create the same alias between the two statements
+            with suppress(NameTaken), self._database.write() as connection:
+                index = read_named(connection, name, lock=True)
+                if not is_repeat(retry, self._database, connection, index.id):
+                    point_alias(connection, alias, index.id)
+                return index.name
+        raise Conflict(f"{alias!r} is the name of an index, so it cannot be an alias")
+
+    def delete_alias(self, alias: str) -> None:
+        with self._database.write() as connection:
+            drop_alias(connection, alias)
+
+
+def _new_record(asked: NewIndex, now: float) -> IndexRecord:
+    return IndexRecord(
+        id=new_id(),
+        name=asked.name,
+        dimension=asked.dimension,
+        metric=asked.metric,
+        keep_vectors=asked.keep_vectors,
+        target_recall=asked.target_recall or DEFAULT_TARGET_RECALL,
+        auto_train=asked.keep_vectors != "none" and asked.auto_train is not False,
+        training_options={},
+        created_at=now,
+    )
+
+
+def _check_same_settings(existing: IndexRecord, asked: NewIndex) -> None:
+    for key in ("dimension", "metric", "keep_vectors", *IndexChanges.model_fields):
+        actual, value = getattr(existing, key), getattr(asked, key)
+        if value not in (None, actual):
+            can_change = key in IndexChanges.model_fields
+            remedy = f"; leave {key} out, or change the index's first" if can_change else ""
+            raise Conflict(f"{asked.name!r} exists with {key} {actual}, not {value}{remedy}")
+
+
+def _check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise Invalid(
+            "a name is 1 to 128 of the letters A to Z in either case, digits, '_', '-' and '.', "
+            "and starts with a letter or digit"
+        )
+
+
+def _check_upkeep(keep_vectors: KeepVectors, asked: NewIndex | IndexChanges) -> None:
+    if keep_vectors != "none":
+        return
+    if asked.target_recall is not None:
+        raise Invalid(
+            "a recall target is met by reranking on stored vectors, and keep_vectors none stores "
+            "none; leave target_recall out, or keep float16"
+        )
+    if asked.auto_train:
+        raise Invalid(
+            "with keep_vectors none, training discards the vectors for good, so it runs only when "
+            "asked to; leave auto_train out, or keep float16"
+        )
