@@ -180,3 +180,10 @@ def test_a_time_from_before_its_zone_kept_whole_minutes_is_given_in_utc(read):
         "1850-05-01T00:00:00+00:00",
         "2024-05-01T09:00:00+09:00",
     ]
+
+
+def test_a_time_reads_the_same_at_any_depth(read):
+    kind, time = pa.timestamp("ns", "UTC"), 1_714_564_800_123_456_789
+    columns = {"at": pa.array([time], kind), "all": pa.array([[time]], pa.list_(kind))}
+    [(_, _, fields)] = read("a.parquet", parquet({"vector": VECTORS[:1], **columns}))
+    assert fields == {"at": "2024-05-01T12:00:00.123456+00:00", "all": [fields["at"]]}

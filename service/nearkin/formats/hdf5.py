@@ -13,8 +13,6 @@ from h5py import h5d, h5z
 
 from nearkin.arrays import Metric, chunks
 from nearkin.errors import Invalid
-from nearkin.formats.cells import to_id
-from nearkin.formats.columns import ID_NAMES
 from nearkin.formats.matrices import check_matrix
 from nearkin.formats.rows import (
     ROW_BYTES,
@@ -28,6 +26,8 @@ from nearkin.formats.rows import (
     listed,
     quoted,
 )
+from nearkin.formats.tables.cells import to_id
+from nearkin.formats.tables.columns import ID_NAMES
 
 _METRICS: dict[str, Metric] = {
     "angular": "cosine",

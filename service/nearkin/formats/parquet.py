@@ -12,8 +12,6 @@ import pyarrow.parquet as pq
 
 from nearkin.arrays import Array, Metric
 from nearkin.errors import Invalid
-from nearkin.formats.columns import check_distinct, matches
-from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import (
     METRIC_KEY,
     ROW_BYTES,
@@ -25,7 +23,15 @@ from nearkin.formats.rows import (
     batch_rows,
     quoted,
 )
-from nearkin.formats.tables import assemble, nested_vectors, not_a_number, records_of, stack_vectors
+from nearkin.formats.tables.assembly import (
+    assemble,
+    nested_vectors,
+    not_a_number,
+    records_of,
+    stack_vectors,
+)
+from nearkin.formats.tables.columns import check_distinct, matches
+from nearkin.formats.tables.roles import Roles, choose_roles
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
 _BATCH_BYTES = 2**23
@@ -53,7 +59,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         # The footer counts a long text once, however many rows share it.
         texts = [[len(c) for c in cells if isinstance(c, str)] for cells in sample.values()]
         longest = sum(max(lengths, default=0) for lengths in texts)
-        step = min(step, batch_rows(roles.dimension or 1), 1 + _BATCH_BYTES // (1 + longest))
+        step = min(step, batch_rows(roles.vector.dimension or 1), 1 + _BATCH_BYTES // (1 + longest))
         yield Rows(replace(roles.layout(), metric=metric), _batches(file, step, roles))
 
 
@@ -109,18 +115,18 @@ def _sample(file: pq.ParquetFile, rows: int, ignore: tuple[str, ...]) -> dict[st
 
 def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
     names = [name for name in file.schema_arrow.names if name not in roles.ignored]
-    start, skipped = 0, roles.ignored if roles.vector_path else roles.ignored.union(roles.vector)
+    start, vector = 0, roles.vector
     for table in _tables(file, step, names):
         numbers = range(start, start := start + len(table))
-        places = Places("row {} of the .parquet file", numbers, roles.vector)
-        fields = {name: _cells(table, name) for name in table.schema.names if name not in skipped}
+        places = Places("row {} of the .parquet file", numbers, vector.columns)
+        fields = {name: _cells(table, name) for name in roles.in_records(table.schema.names)}
         records = records_of(fields, len(table))
-        if roles.vector_path:
+        if vector.path:
             vectors = nested_vectors(records, roles, places)
-        elif roles.is_list:
-            vectors = _from_lists(table[roles.vector[0]], roles.dimension, places)
+        elif vector.is_list:
+            vectors = _from_lists(table[vector.columns[0]], vector.dimension, places)
         else:
-            vectors = np.column_stack([_numbers(table[n], n, places) for n in roles.vector])
+            vectors = np.column_stack([_numbers(table[n], n, places) for n in vector.columns])
         yield assemble(vectors, records, roles, places, start / file.metadata.num_rows)
 
 
@@ -166,6 +172,12 @@ def _with_floats_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
     return _with_leaves(kind, lambda leaf: other if pa.types.is_float32(leaf) else leaf)
 
 
+def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+    """Python's times have none."""
+    has_them = pa.types.is_timestamp(kind) and kind.unit == "ns"
+    return pa.timestamp("us", kind.tz) if has_them else kind
+
+
 def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
     """If Spark wrote the file, its columns' types. Its INT96 times are in UTC, but name no zone."""
     if _SPARK_KEY not in (file.metadata.metadata or {}):
@@ -188,8 +200,8 @@ def _cells(table: pa.RecordBatch, name: str) -> list[Any]:
     # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
     if (as_text := _with_floats_as(kind, pa.string())) != kind:
         column = column.cast(as_text).cast(_with_floats_as(kind, pa.float64()))
-    elif pa.types.is_timestamp(kind) and kind.unit == "ns":  # Python has no nanoseconds
-        column = column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if (coarser := _with_leaves(column.type, _without_nanoseconds)) != column.type:
+        column = column.cast(coarser, safe=False)
     try:
         cells: list[Any] = column.to_pylist(maps_as_pydicts="strict")
     except (ValueError, OverflowError, KeyError) as error:

@@ -17,8 +17,8 @@ _READERS = {
     "bvecs": "matrices",
     "hdf5": "hdf5",
     "parquet": "parquet",
-    "csv": "delimited",
-    "tsv": "delimited",
+    "csv": "delimited.reader",
+    "tsv": "delimited.reader",
     "json": "records",
     "jsonl": "records",
 }

@@ -18,12 +18,18 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.column_kinds import VECTOR_NAME
-from nearkin.formats.columns import ID_NAMES, matches
 from nearkin.formats.options import FileOptions
-from nearkin.formats.roles import Roles, choose_roles
 from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
-from nearkin.formats.tables import Record, assemble, nested_vectors, not_a_number, stack_vectors
+from nearkin.formats.tables.assembly import (
+    Record,
+    assemble,
+    nested_vectors,
+    not_a_number,
+    stack_vectors,
+)
+from nearkin.formats.tables.candidates import VECTOR_NAME
+from nearkin.formats.tables.columns import ID_NAMES, matches
+from nearkin.formats.tables.roles import Roles, choose_roles
 from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
 from nearkin.repeated_keys import checked_object, refuse_repeated_keys
 
@@ -150,12 +156,13 @@ def _records(items: Iterable[_Item], pattern: str) -> Iterator[_Item]:
 
 def _is_whole_table(record: Record, roles: Roles) -> bool:
     """Whether a file's only object is more likely a table than a row."""
-    if path := roles.vector_path:  # pandas keys a table's rows by their numbers
+    if path := roles.vector.path:  # pandas keys a table's rows by their numbers
         has_rows = isinstance(record[path[0]], list) or any(map(str.isdigit, path))
         return has_rows and roles.finder is not None
-    is_guess = roles.finder and not VECTOR_NAME.search(roles.vector[0].lower())
-    has_rows = isinstance(record[roles.vector[0]], dict) or any(map(_holds_rows, record.values()))
-    return bool(is_guess or not roles.dimension) and has_rows
+    name = roles.vector.columns[0]
+    is_guess = roles.finder and not VECTOR_NAME.search(name.lower())
+    has_rows = isinstance(record[name], dict) or any(map(_holds_rows, record.values()))
+    return bool(is_guess or not roles.vector.dimension) and has_rows
 
 
 def _holds_rows(value: Any) -> bool:
@@ -179,8 +186,8 @@ def _batches(
     options: FileOptions,
     awaited: set[str],
 ) -> Iterator[Batch]:
-    while taken := _take(items, batch_rows(roles.dimension or 1)):
-        places = Places(pattern, [item.number for item in taken], roles.vector)
+    while taken := _take(items, batch_rows(roles.vector.dimension or 1)):
+        places = Places(pattern, [item.number for item in taken], roles.vector.columns)
         records = [item.value for item in taken]
         vectors = _take_vectors(records, roles, places)
         for name in {name for record in records for name in record} - {roles.id}:
@@ -201,13 +208,13 @@ def _batches(
 
 
 def _take_vectors(records: list[Record], roles: Roles, places: Places) -> Array:
-    if roles.vector_path:
+    if roles.vector.path:
         return nested_vectors(records, roles, places)
-    cells = [[record.pop(name, None) for name in roles.vector] for record in records]
-    if roles.is_list:
-        return stack_vectors([cell for (cell,) in cells], roles.dimension, places)
+    cells = [[record.pop(name, None) for name in roles.vector.columns] for record in records]
+    if roles.vector.is_list:
+        return stack_vectors([cell for (cell,) in cells], roles.vector.dimension, places)
     for row, values in enumerate(cells):
         if not {int, float}.issuperset(map(type, values)):
             at = next(at for at, value in enumerate(values) if type(value) not in (int, float))
-            raise not_a_number(values[at], places.cell(row, roles.vector[at]))
+            raise not_a_number(values[at], places.cell(row, roles.vector.columns[at]))
     return np.array(cells, np.float64)

@@ -16,16 +16,23 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.blocks import Block, read_blocks
-from nearkin.formats.cells import NO_TEXT, NO_VALUE
-from nearkin.formats.column_types import ColumnSurvey, Convert
-from nearkin.formats.columns import Sample, find_columns
-from nearkin.formats.dialect import Dialect, read_dialect
-from nearkin.formats.numerals import Numerals, choose_numerals
-from nearkin.formats.roles import Roles, choose_roles
+from nearkin.formats.delimited.blocks import Block, read_blocks
+from nearkin.formats.delimited.column_types import ColumnSurvey, Convert
+from nearkin.formats.delimited.dialect import Dialect, read_dialect
+from nearkin.formats.delimited.numerals import Numerals, choose_numerals
+from nearkin.formats.delimited.summaries import SummaryCheck
 from nearkin.formats.rows import Batch, Places, Rows, Source, finite_floats, quoted
-from nearkin.formats.summaries import SummaryCheck
-from nearkin.formats.tables import assemble, nested_vectors, not_a_number, records_of, stack_vectors
+from nearkin.formats.tables.assembly import (
+    assemble,
+    nested_vectors,
+    not_a_number,
+    records_of,
+    stack_vectors,
+)
+from nearkin.formats.tables.cells import NO_TEXT, NO_VALUE
+from nearkin.formats.tables.columns import Sample, find_columns
+from nearkin.formats.tables.roles import Roles, choose_roles
+from nearkin.formats.tables.row_labels import label_field
 from nearkin.formats.text import check_unpacked_size
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
@@ -44,7 +51,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         dialect.has_header,
     )
     for wanted, names in texts.items():
-        if all(name in roles.vector or roles.unpacks(name) for name in names):
+        if all(name in roles.vector.columns or roles.unpacks(name) for name in names):
             raise Invalid(
                 f"text_column is {quoted(wanted)}, but that holds the vector or is unpacked"
             )
@@ -54,7 +61,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
 
 def _called(name: str, dialect: Dialect) -> str:
     """The unnamed index of pandas goes by the name of the field that it becomes."""
-    return name or ("unnamed" if "index" in dialect.names else "index")
+    return name or label_field(name, dialect.names)
 
 
 def _text_columns(source: Source, dialect: Dialect) -> dict[str, list[str]]:
@@ -102,21 +109,21 @@ def _survey_types(
 def _batches(
     source: Source, dialect: Dialect, numerals: Numerals, roles: Roles, as_text: set[str]
 ) -> Generator[Batch, None, None]:
-    skipped = roles.ignored if roles.vector_path else roles.ignored.union(roles.vector)
-    fields = [name for name in dialect.names if name not in skipped and name != roles.id]
+    fields = [name for name in roles.in_records(dialect.names) if name != roles.id]
     typed = [name for name in fields if name not in as_text and not roles.unpacks(name)]
     converts, last = _survey_types(source, dialect, numerals, typed)
-    summaries = SummaryCheck(roles.dimension)
-    for table, numbers in _filled_blocks(source, dialect, (roles.vector_path or roles.vector)[0]):
-        places = Places("row {}", numbers.tolist(), roles.vector)
+    vector = roles.vector
+    summaries = SummaryCheck(vector.dimension)
+    for table, numbers in _filled_blocks(source, dialect, (vector.path or vector.columns)[0]):
+        places = Places("row {}", numbers.tolist(), vector.columns)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         if roles.id is not None:
             columns[roles.id] = _ids(table[roles.id], roles.id, places)
         records = records_of(columns, len(table))
-        if roles.vector_path:
+        if vector.path:
             vectors = nested_vectors(records, roles, places)
-        elif roles.is_list:
-            vectors = stack_vectors(table[roles.vector[0]].to_pylist(), roles.dimension, places)
+        elif vector.is_list:
+            vectors = stack_vectors(table[vector.columns[0]].to_pylist(), vector.dimension, places)
         else:
             vectors = _numbers(table, numerals.decimal, places)
             summaries.check(table, finite_floats(vectors, places), places)

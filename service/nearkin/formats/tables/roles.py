@@ -6,11 +6,11 @@ from typing import Any, get_args
 
 from nearkin.arrays import Metric
 from nearkin.errors import Invalid
-from nearkin.formats.columns import ID_NAMES, Sample, filled, find_columns, folded, span
-from nearkin.formats.nested import FieldPath
-from nearkin.formats.row_labels import PANDAS_INDEX, Labels, classify_labels
 from nearkin.formats.rows import METRIC_KEY, Layout, Source, listed, quoted
-from nearkin.formats.vector_columns import VectorFinder, named_vector
+from nearkin.formats.tables.candidates import VectorColumns
+from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
+from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
+from nearkin.formats.tables.vector_columns import VectorFinder, named_vector
 
 _METADATA_NAMES = ("metadata", "metadatas")
 
@@ -19,11 +19,10 @@ ReadColumn = Callable[[str], Iterable[Any]]  # a column's cells in the whole fil
 
 @dataclass(frozen=True)
 class Roles:
-    dimension: int
+    """What each of a table's columns is for. One that has no role here is a field of metadata."""
+
     id: str | None
-    vector: tuple[str, ...]
-    is_list: bool  # whether the vector is one column of lists
-    vector_path: FieldPath  # if that list is inside a column's objects
+    vector: VectorColumns
     finder: VectorFinder | None  # unless an option names the vector
     metadata: str | None  # the column whose objects are unpacked, or "" for none
     ignored: frozenset[str]
@@ -31,7 +30,12 @@ class Roles:
     metric: Metric | None  # if the rows say
 
     def layout(self) -> Layout:
-        return Layout(self.dimension, self.id, span(self.vector), self.metric)
+        return Layout(self.vector.dimension, self.id, span(self.vector.columns), self.metric)
+
+    def in_records(self, names: Iterable[str]) -> list[str]:
+        """The columns that are read a cell at a time. One that holds a nested vector is too."""
+        left_out = self.ignored.union(() if self.vector.path else self.vector.columns)
+        return [name for name in names if name not in left_out]
 
     def unpacks(self, name: str) -> bool:
         """In JSON, the column of metadata may be absent from the first rows."""
@@ -58,7 +62,7 @@ def choose_roles(
         elif labels is Labels.NAMES and id_name is options.id_column is None:
             id_name = name
         else:  # as ids, one file's row numbers would replace the rows of another
-            renamed[name] = name or "unnamed" if "index" in sample or renamed else "index"
+            renamed[name] = label_field(name, [*sample, *renamed.values()])
     taken = {id_name, METRIC_KEY, *ignored, *renamed}
     objects = {name: sample[name] for name in names if name not in taken}
     rest = {name: cells for name, cells in objects.items() if name != metadata}
@@ -82,16 +86,13 @@ def choose_roles(
             "another, or leave id_column= empty to number the rows"
         )
     return Roles(
-        vector.dimension,
-        id_name,
-        vector.columns,
-        vector.is_list,
-        vector.path,
-        finder,
-        metadata or options.metadata_column,
-        frozenset(ignored),
-        renamed,
-        _metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
+        id=id_name,
+        vector=vector,
+        finder=finder,
+        metadata=metadata or options.metadata_column,
+        ignored=frozenset(ignored),
+        renamed=renamed,
+        metric=_metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
     )
 
 

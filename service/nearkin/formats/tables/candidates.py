@@ -10,10 +10,10 @@ from enum import Enum, auto
 from statistics import mode
 from typing import Any, NamedTuple
 
-from nearkin.formats.cells import is_bracketed, vector_length
-from nearkin.formats.columns import Sample, filled, folded
-from nearkin.formats.loose_columns import Columns, is_numeric
-from nearkin.formats.nested import FieldPath, NestedField
+from nearkin.formats.tables.cells import is_bracketed, vector_length
+from nearkin.formats.tables.columns import Sample, filled, folded
+from nearkin.formats.tables.loose_columns import Columns, is_numeric
+from nearkin.formats.tables.nested import FieldPath, NestedField
 
 VECTOR_NAME = re.compile(r"vector|embedding|(^|[^a-z])(vec|emb|embed)s?($|[^a-z])|^values$")
 PLAIN_VECTOR_NAME = re.compile(r"(vector|embedding|vec|emb)s?")
@@ -26,6 +26,8 @@ PLAINLY_A_VECTOR = 8
 
 
 class VectorColumns(NamedTuple):
+    """Where a table may have its vectors: in one column of lists, or a column for each value."""
+
     columns: Columns
     dimension: int  # 0 if no cell can be measured; the first row's error then says why
     is_list: bool

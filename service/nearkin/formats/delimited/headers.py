@@ -3,9 +3,9 @@
 from statistics import mode
 
 from nearkin.errors import Invalid
-from nearkin.formats.cells import NO_VALUE, is_bracketed
-from nearkin.formats.columns import ID_NAMES, check_distinct
-from nearkin.formats.splitting import NUMBER, TELLING_ROWS, Line, Row, count_numbers
+from nearkin.formats.delimited.splitting import NUMBER, TELLING_ROWS, Line, Row, count_numbers
+from nearkin.formats.tables.cells import NO_VALUE, is_bracketed
+from nearkin.formats.tables.columns import ID_NAMES, check_distinct
 
 
 def split_titles(lines: list[Line]) -> tuple[list[Line], list[Line]]:

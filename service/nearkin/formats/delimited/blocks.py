@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nearkin.arrays import Integers
-from nearkin.formats.dialect import Dialect, ragged
-from nearkin.formats.postgres import unescape
+from nearkin.formats.delimited.dialect import Dialect, ragged
+from nearkin.formats.delimited.postgres import unescape
+from nearkin.formats.delimited.splitting import split_rows
 from nearkin.formats.rows import Source
-from nearkin.formats.splitting import split_rows
 from nearkin.formats.text import open_text, too_long
 
 # pyarrow reads up to 32 blocks ahead, and no row may span three.

@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.cells import is_bracketed
-from nearkin.formats.column_kinds import (
+from nearkin.formats.rows import Places, listed, quoted
+from nearkin.formats.tables.candidates import (
     KEY_NAME,
     PLAIN_VECTOR_NAME,
     PLAINLY_A_VECTOR,
@@ -16,8 +16,9 @@ from nearkin.formats.column_kinds import (
     classify_columns,
     measure,
 )
-from nearkin.formats.columns import Sample, filled, folded
-from nearkin.formats.loose_columns import (
+from nearkin.formats.tables.cells import is_bracketed
+from nearkin.formats.tables.columns import Sample, filled, folded
+from nearkin.formats.tables.loose_columns import (
     Columns,
     are_shuffled_axes,
     axes,
@@ -28,8 +29,7 @@ from nearkin.formats.loose_columns import (
     select,
     selector,
 )
-from nearkin.formats.nested import nested_fields
-from nearkin.formats.rows import Places, listed, quoted
+from nearkin.formats.tables.nested import nested_fields
 
 
 def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:

@@ -9,8 +9,8 @@ from string import digits
 from typing import TYPE_CHECKING, NamedTuple
 
 from nearkin.errors import Invalid
-from nearkin.formats.cells import is_bracketed, vector_length
 from nearkin.formats.rows import Source
+from nearkin.formats.tables.cells import is_bracketed, vector_length
 from nearkin.formats.text import LONGEST_ROW, open_text
 
 if TYPE_CHECKING:

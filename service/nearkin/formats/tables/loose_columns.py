@@ -7,7 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.columns import Sample, counts_rows, filled, find_columns, folded, span
+from nearkin.formats.tables.columns import Sample, filled, find_columns, folded, span
+from nearkin.formats.tables.row_labels import Labels, classify_labels
 
 Columns = tuple[str, ...]
 
@@ -91,7 +92,9 @@ def labels_among(sample: Sample, numbers: Sequence[str]) -> list[str]:
     whole = [name for name in numbers if all(type(cell) is int for cell in filled(sample[name]))]
     fractions = set(numbers).difference(whole)
     rows = len(sample[numbers[0]])
-    counters = [name for name in whole if rows > 2 and counts_rows(sample[name])]
+    counters = [
+        name for name in whole if rows > 2 and classify_labels(sample[name]) is Labels.ROW_NUMBERS
+    ]
     if not fractions:
         return [name for name in counters if name == numbers[0]]
     if rows >= _ENOUGH_ROWS:

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.errors import Invalid
-from nearkin.formats.blocks import read_blocks
-from nearkin.formats.cells import is_bracketed
-from nearkin.formats.columns import matches
-from nearkin.formats.dialect import Dialect
+from nearkin.formats.delimited.blocks import read_blocks
+from nearkin.formats.delimited.dialect import Dialect
 from nearkin.formats.rows import Source, quoted
+from nearkin.formats.tables.cells import is_bracketed
+from nearkin.formats.tables.columns import matches
 
 _GROUP_MARKS = {".": ",\xa0\u202f", ",": ".\xa0\u202f"}
 # With no leading zero or plus, which mark a code or a phone number, and within 64 bits.

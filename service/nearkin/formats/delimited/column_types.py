@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from nearkin.arrays import Array, Integers
 from nearkin.errors import Invalid
-from nearkin.formats.cells import NO_VALUE, parse_nested
-from nearkin.formats.numerals import Numerals, whole_matches
-from nearkin.formats.postgres import parse_array
+from nearkin.formats.delimited.numerals import Numerals, whole_matches
+from nearkin.formats.delimited.postgres import parse_array
 from nearkin.formats.rows import quoted
+from nearkin.formats.tables.cells import NO_VALUE, parse_nested
 from nearkin.times import instant_key
 
 Convert = Callable[[str], Any]

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nearkin.errors import Invalid
-from nearkin.formats.headers import (
+from nearkin.formats.delimited.headers import (
     column_names,
     is_header,
     is_word2vec_preamble,
     odd_first_row,
     split_titles,
 )
-from nearkin.formats.options import FileOptions
-from nearkin.formats.postgres import has_escapes, unescape
-from nearkin.formats.rows import SAMPLE_ROWS, Source, quoted
-from nearkin.formats.splitting import (
+from nearkin.formats.delimited.postgres import has_escapes, unescape
+from nearkin.formats.delimited.splitting import (
     TELLING_ROWS,
     Line,
     QuotePadding,
@@ -26,6 +24,8 @@ from nearkin.formats.splitting import (
     parse_lines,
     read_start,
 )
+from nearkin.formats.options import FileOptions
+from nearkin.formats.rows import SAMPLE_ROWS, Source, quoted
 from nearkin.formats.text import open_text
 
 

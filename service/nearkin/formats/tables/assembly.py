@@ -8,10 +8,10 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.cells import BadCell, parse_nested, to_id, to_json, to_vector
-from nearkin.formats.nested import take_nested
-from nearkin.formats.roles import Roles
 from nearkin.formats.rows import METRIC_KEY, Batch, Places, finite_floats, quoted
+from nearkin.formats.tables.cells import BadCell, parse_nested, to_id, to_json, to_vector
+from nearkin.formats.tables.nested import take_nested
+from nearkin.formats.tables.roles import Roles
 
 Record = dict[str, Any]
 
@@ -35,10 +35,10 @@ def nested_vectors(records: list[Record], roles: Roles, places: Places) -> Array
     cells = []
     for row, record in enumerate(records):
         try:
-            cells.append(take_nested(record, roles.vector_path))
+            cells.append(take_nested(record, roles.vector.path))
         except BadCell as problem:
             raise Invalid(f"{places.vector(row)} {problem}") from None
-    return stack_vectors(cells, roles.dimension, places)
+    return stack_vectors(cells, roles.vector.dimension, places)
 
 
 def not_a_number(cell: Any, where: str) -> Invalid:

@@ -52,8 +52,3 @@ def find_columns(columns: Iterable[str], wanted: str, option: str) -> list[str]:
 
 def filled(cells: Sequence[Any]) -> list[Any]:
     return [cell for cell in cells if cell is not None]
-
-
-def counts_rows(cells: Sequence[Any]) -> bool:
-    counts = (list(range(first, first + len(cells))) for first in (0, 1))
-    return list(cells) in counts

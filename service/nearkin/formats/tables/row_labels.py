@@ -1,7 +1,7 @@
 """The index that pandas writes beside a table's columns when it has no name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from typing import Any
 
@@ -15,6 +15,11 @@ class Labels(Enum):
     ROW_NUMBERS = auto()  # they count the rows from 0 or 1, and so say nothing
     NAMES = auto()  # distinct, and mostly text
     OTHER = auto()
+
+
+def label_field(name: str, taken: Collection[str]) -> str:
+    """The field of metadata that such a column becomes."""
+    return (name or "unnamed") if "index" in taken else "index"
 
 
 def classify_labels(labels: Iterable[Any]) -> Labels:

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from nearkin.formats.cells import BadCell, parse_nested
-from nearkin.formats.columns import Sample
+from nearkin.formats.tables.cells import BadCell, parse_nested
+from nearkin.formats.tables.columns import Sample
 
 FieldPath = tuple[str, ...]  # a column's name, then a key for each level of objects
 

@@ -1,0 +1,1 @@
+"""CSV and TSV: how a file is written, and what its cells mean."""

@@ -1,0 +1,1 @@
+"""What CSV, JSON and Parquet share: the roles of a table's columns, and its cells' values."""
