@@ -65,3 +65,9 @@ def test_the_package_loads_neither_the_server_nor_the_slow_readers():
     code = "import sys, nearkin.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sqlalchemy", "fastapi", "nearkin._native", "pyarrow", "h5py"} & set(loaded)
+
+
+def test_an_export_over_a_private_file_is_private(tmp_path):
+    (path := tmp_path / "a.jsonl").touch(0o600)
+    write_rows(path, "jsonl", [(["a"], np.ones((1, 2)), [None])], 2)
+    assert (path.stat().st_mode & 0o777, bool(path.read_text())) == (0o600, True)

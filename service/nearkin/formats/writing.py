@@ -3,6 +3,7 @@
 Metadata is one column of JSON, since its fields need not have one type or be in every row.
 """
 
+import shutil
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -27,6 +28,8 @@ def write_rows(
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            if path.exists():  # a file that was private stays so
+                shutil.copymode(path, partial)
             if format == "parquet":
                 count = _write_parquet(file, pages, dimension, metric)
             else:
