@@ -108,3 +108,10 @@ def test_times_with_a_zone_are_the_same_instants(read, copy, how):
     assert (list(map(instant_key, found)), endless, missing) == (instants, "infinity", None)
     [found] = column(read, copy("timestamptz[]", [times], how))
     assert list(map(instant_key, found)) == instants
+
+
+@pytest.mark.parametrize(("name", "cells"), [("sex", "fm"), ("t", "12"), ("set", ["{a}", "none"])])
+def test_one_cell_that_postgres_could_have_written_does_not_undo_backslashes(read, name, cells):
+    rows = "".join(f"{cell}\t\\frac\t[1,2]\n" for cell in cells)
+    assert "escapes=false" in read.refusal("a.tsv", f"{name}\tc\tvector\n{rows}")
+    assert column(read, escapes=False) == ["\\frac"] * 2

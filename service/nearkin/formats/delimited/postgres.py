@@ -19,6 +19,7 @@ _DOUBLED = re.compile(r"(?!\\\\[^x])(?:[^\\]++|\\[^\\])*+\\\\")
 _BARE = r"""(?!'[^,}]*'[,}])[^{}",\\\s]++"""  # not in single quotes, as in Python's {'a'}
 _ELEMENT = rf'"(?:[^"\\]|\\.)*+"|{_BARE}'
 _TOKEN = re.compile(rf"[{{}},]|{_ELEMENT}", re.DOTALL)
+_OWN_VALUE = re.compile(rf"[tf]|\{{(?:(?:{_ELEMENT})(?:,(?:{_ELEMENT}))*+)?\}}")
 _BOUNDS = re.compile(r"(\[-?\d+:-?\d+\])+=")
 _GUID = re.compile(r"\{[0-9A-F]{8}(-[0-9A-F]{4}){3}-[0-9A-F]{12}\}")
 _MOST_DIMENSIONS = 6
@@ -42,18 +43,17 @@ def has_escapes(lines: Iterable[str], delimiter: str, is_quoted: bool) -> bool:
     """Whether a file is in COPY's text format. Must be given all of its lines.
 
     Any backslash that COPY would not have written rules that out, and so do CSV's quotes. A null,
-    a doubled backslash, a boolean or an array confirms it. `C:\\new` alone could be either,
-    and so could a file with commas or semicolons, which the text format seldom has.
+    a doubled backslash or a column of booleans or arrays confirms it. `C:\\new` alone could be
+    either, and so could a file with commas or semicolons, which the text format seldom has.
     """
     by = re.escape(delimiter)
     csv_quotes = re.compile(rf'(?:^|{by})"[^"{by}]*+(?:""|{by}|$)')
-    own_value = re.compile(rf"(?:^|{by})(?:[tf]|\{{(?:{_BARE}(?:,{_BARE})*+)?\}})(?:{by}|$)")
-    example, has_nulls, has_other_signs = None, False, False
+    example, has_nulls, has_doubled, sample = None, False, False, list[list[str]]()
     for number, line in enumerate(lines, 1):
         if is_quoted and '"' in line and csv_quotes.search(line):
             return False
-        if number <= SAMPLE_ROWS or "\\" in line:
-            has_other_signs = has_other_signs or bool(own_value.search(line))
+        if number <= SAMPLE_ROWS:
+            sample.append(line.rstrip("\n").split(delimiter))
         if "\\" not in line:
             continue
         for cell in line.rstrip("\n").split(delimiter):
@@ -63,15 +63,21 @@ def has_escapes(lines: Iterable[str], delimiter: str, is_quoted: bool) -> bool:
                 if not _WRITTEN_BY_COPY.fullmatch(cell):
                     return False
                 example = example or (number, cell)
-                has_other_signs = has_other_signs or bool(_DOUBLED.match(cell))
+                has_doubled = has_doubled or bool(_DOUBLED.match(cell))
     if not example or (delimiter != "\t" and not has_nulls):
         return has_nulls and delimiter in "\t|"
-    if (has_nulls or has_other_signs) and delimiter in "\t|":
+    if (has_nulls or has_doubled or _has_own_column(sample)) and delimiter in "\t|":
         return True
     raise Invalid(
         f"line {example[0]} has {quoted(example[1])}, where a backslash could be text or one of "
         "Postgres's escapes; set escapes=false for the first, or escapes=true for the second"
     )
+
+
+def _has_own_column(sample: list[list[str]]) -> bool:
+    """Whether a column holds only booleans or arrays. The first line may be a header."""
+    columns = (set(column) - {""} for column in zip(*(sample[1:] or sample), strict=False))
+    return any(cells and all(map(_OWN_VALUE.fullmatch, cells)) for cells in columns)
 
 
 def parse_array(text: str) -> list[Any] | None:
