@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 from nearkin.settings import Settings
+from tests.docs.pages import examples_of
 from tests.support.server import ok
 
 DOCS = Path(__file__).parents[2] / "docs"
+ROUTE = r"`(GET|POST|PUT|PATCH|DELETE) ([^`?]+)"
 
 
 def listed(page, pattern):
@@ -24,8 +26,26 @@ def test_settings_and_their_numeric_defaults():
 
 def test_routes(keyed):
     paths = ok(keyed.http.get("/openapi.json"))["paths"]
-    served = {(m.upper(), p.replace("/v1/indexes/{name}", "I")) for p in paths for m in paths[p]}
-    assert listed("api.md", r"`(GET|POST|PUT|PATCH|DELETE) ([^`?]+)") == served
+    served = {(method.upper(), path) for path in paths for method in paths[path]}
+    assert listed("api.md", ROUTE) == served
+
+    shown = set()
+    for section in (DOCS / "api.md").read_text().split("\n### ")[1:]:
+        if route := re.match(rf".*\n\n{ROUTE}", section):
+            requests = [example.code for example in examples_of(section) if example.output]
+            if route.groups() in map(route_called_by, requests):
+                shown.add(route.groups())
+    assert shown == served, "each route needs a section with a request and its answer"
+
+
+def route_called_by(command):
+    """The method and the path of the first curl request in it, as the schema writes them."""
+    named = re.search(r"-X (\w+)", command)
+    method = named[1] if named else "POST" if re.search(" -d | --data", command) else "GET"
+    path = re.search(r"localhost:8000([\w/-]+)|$", command)[1] or ""
+    for kind, parameter in [("indexes", "{name}"), ("jobs", "{id}"), ("aliases", "{alias}")]:
+        path = re.sub(f"(?<=^/v1/{kind}/)[^/]+", parameter, path)
+    return method, path
 
 
 def test_metrics(keyed):

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,11 +16,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin import Client
-from tests.docs.pages import PAGES, examples_of, matches
+from tests.docs.pages import PAGES, examples_of, matches, with_real_ids
 from tests.support.server import Server
 
 # curl is content with any answer unless told otherwise.
 PRELUDE = 'curl() { command curl --silent --show-error --noproxy "*" --fail-with-body "$@"; }\n'
+CURL_WAS_REFUSED = 22
 
 
 @pytest.fixture(scope="module")
@@ -58,26 +60,32 @@ def run_page(server, readers_files, tmp_path, monkeypatch):
     monkeypatch.setenv("NEARKIN_DATA_DIR", str(server.data_dir))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
-    variables = {}
+    variables, ids = {}, {}
 
     def run_page(text):
         for example in examples_of(text):
             example.check_contained()
-            code = example.code.replace(":8000", f":{server.port}")
-            printed = run_sh(code) if example.language == "sh" else run_python(code, variables)
+            code = with_real_ids(example.code, ids).replace(":8000", f":{server.port}")
+            if example.language == "sh":
+                printed = run_sh(code, CURL_WAS_REFUSED if example.shows_a_refusal else 0)
+            else:
+                printed = run_python(code, variables)
             if example.output:
                 printed = printed.replace(f":{server.port}", ":8000")
-                assert matches(example.output, printed), f"line {example.line} printed:\n{printed}"
+                complaint = f"line {example.line} printed:\n{printed}"
+                assert matches(example.output, printed, ids), complaint
 
     yield run_page
     for value in variables.values():
         if isinstance(client := getattr(value, "client", value), Client):
             client.close()
+    for alias in server.http.get("/v1/aliases").json()["aliases"]:
+        server.http.delete(f"/v1/aliases/{alias['alias']}")
     for index in server.http.get("/v1/indexes").json()["indexes"]:
         server.http.delete(f"/v1/indexes/{index['name']}")
 
 
-def run_sh(code):
+def run_sh(code, status):
     done = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", PRELUDE + code],
         stdin=subprocess.DEVNULL,
@@ -85,8 +93,8 @@ def run_sh(code):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    assert done.returncode == 0, f"{code}\nfailed:\n{done.stdout}"
-    return done.stdout
+    assert done.returncode == status, f"{code}\nexited with {done.returncode}:\n{done.stdout}"
+    return re.sub(rf"curl: \({CURL_WAS_REFUSED}\).*\n", "", done.stdout)
 
 
 def run_python(code, variables):
@@ -109,9 +117,18 @@ def test_the_examples_of(page, run_page):
         ("```sh\necho 2 rows\n```\n\n```text\n3 rows\n```", "line 1 printed"),
         ("```python\nprint([1.5])\n```\n```json\n[..., 2]\n```", "line 1 printed"),
         ("```sh\nls /var/lib\n```", "mark it"),
+        ("```sh\necho '{\"error\": 1}'\n```\n```json\n{\"error\": 1}\n```", "exited with 0"),
     ],
 )
 def test_a_wrong_example_is_caught(run_page, page, complaint):
     with pytest.raises(AssertionError, match=complaint):
         run_page(page)
     run_page(f"<!-- not run: wrong -->\n{page}")
+
+
+def test_an_id_that_has_been_shown_must_stay_the_same():
+    shown, real, other = (f'{{"id": "{digit * 32}"}}' for digit in "abc")
+    ids = {}
+    assert matches(shown, real, ids)
+    assert with_real_ids(shown, ids) == real
+    assert not matches(shown, other, ids)
