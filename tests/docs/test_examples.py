@@ -117,7 +117,7 @@ def test_the_examples_of(page, run_page):
         ("```sh\necho 2 rows\n```\n\n```text\n3 rows\n```", "line 1 printed"),
         ("```python\nprint([1.5])\n```\n```json\n[..., 2]\n```", "line 1 printed"),
         ("```sh\nls /var/lib\n```", "mark it"),
-        ("```sh\necho '{\"error\": 1}'\n```\n```json\n{\"error\": 1}\n```", "exited with 0"),
+        ('```sh\necho \'{"error": 1}\'\n```\n```json\n{"error": 1}\n```', "exited with 0"),
     ],
 )
 def test_a_wrong_example_is_caught(run_page, page, complaint):
