@@ -7,6 +7,7 @@ from bench import (
     codes,
     engine,
     growth,
+    hard,
     methods,
     promise,
     published,
@@ -32,7 +33,7 @@ BENCHMARKS = {
     "shards": lambda asked, report: shards.compare(report),
     "growth": lambda asked, report: growth.measure(report),
     "targets": lambda asked, report: promise.targets(asked.sets, report),
-    "unlike": lambda asked, report: promise.unlike_queries(report),
+    "hard": lambda asked, report: hard.measure(asked.scenes, report),
     "filters": lambda asked, report: promise.filters(report),
     "codes-only": lambda asked, report: promise.codes_only(report),
     "churn": lambda asked, report: promise.churn(report),
@@ -43,6 +44,7 @@ if __name__ == "__main__":
     parser.add_argument("benchmarks", nargs="*", default=["engine"], help=", ".join(BENCHMARKS))
     parser.add_argument("--sets", nargs="+", default=SETS, help="names, or paths of HDF5 files")
     parser.add_argument("--peers", nargs="+", choices=engine.PEERS, default=list(engine.PEERS))
+    parser.add_argument("--scenes", nargs="+", help="for `hard`: only these")
     parser.add_argument("--write-docs", action="store_true", help="put the tables into docs/")
     arguments = parser.parse_args()
     if unknown := set(arguments.benchmarks) - set(BENCHMARKS):

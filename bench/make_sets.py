@@ -128,13 +128,17 @@ def headwords(path: Path) -> None:
         save(path, rows["train"][:], embed(words), "angular")
 
 
-def vocabulary(path: Path) -> None:
+def bert_weights(name: str) -> np.ndarray:
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
     file = hf_hub_download("google-bert/bert-base-multilingual-cased", "model.safetensors")
     with safe_open(file, "np") as weights:
-        vectors = weights.get_tensor("bert.embeddings.word_embeddings.weight")
+        return weights.get_tensor(name)
+
+
+def vocabulary(path: Path) -> None:
+    vectors = bert_weights("bert.embeddings.word_embeddings.weight")
     vectors = np.random.default_rng(0).permutation(vectors)
     save(path, vectors[QUERIES:], vectors[:QUERIES], "dot")
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from bench.make_sets import embed
 from bench.report import Report, table
 from bench.servers import folder_bytes, load, scratch_server
 from bench.sets import DataSet, load_set
@@ -44,26 +43,6 @@ def targets(names: list[str], report: Report) -> None:
         with scratch_server(audit_queries=False) as server:
             rows.append(recall_row(data.name, load(server, data), data.queries, data.neighbours))
     report.show("targets", table(_HEADER, rows))
-
-
-def unlike_queries(report: Report) -> None:
-    """The audit sees other words than those that recall is then measured on."""
-    data, wordnet = load_set("headwords"), load_set("wordnet")
-    assert wordnet.metadata
-    others = embed([record["words"][-1] for record in wordnet.metadata[1000:2000]])
-    with scratch_server(audit_queries=False) as server:
-        index = load(server, data)
-        rows = [recall_row("at once", index, data.queries, data.neighbours)]
-        for audit in (True, False):
-            server.stop()
-            server.environment["NEARKIN_AUDIT_QUERIES"] = str(audit)
-            server.start()
-            if audit:
-                for query in others:
-                    index.search(query)
-                index.settle()
-        rows.append(recall_row("after 1,000 others", index, data.queries, data.neighbours))
-    report.show("unlike", table(_HEADER, rows))
 
 
 def filters(report: Report) -> None:

@@ -110,6 +110,7 @@ class Effort:
         self,
         scan_tolerance: float,
         rerank_tolerance: float,
+        caution: float,
         usual: Difficulty,
         spread: Difficulty,
         least_lists: int,

@@ -28,9 +28,8 @@ constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 // the radius times the query's distance from that list's centroid.
 constexpr float kCrowdingScale = 0.1f, kCrowdingScaleOfDot = 0.05f;
 // Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
-// unlike any that calibration saw. Reranking is dear, and its rule leans less on calibration.
+// unlike any that calibration saw.
 constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
-constexpr float kRerankShareOfCaution = 0.5f, kMostRerankCaution = 6;
 
 // The model's own figure for the error counts as this many reranked rows, and half of it is a
 // floor.
@@ -40,6 +39,10 @@ constexpr float kDeviationPerBias = 0.4f;
 constexpr float kRowsToTrustBias = 8;
 // The square of the window's width in standard deviations, as a line in log(rows / misses allowed).
 constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
+// Caution adds to the width. Under dot the nearest rows are long ones, whose errors are far greater
+// than the others', so an unusual query can need nearly every row.
+constexpr float kWidthPerCaution = 0.12f, kWidthPerSquaredCaution = 0.04f;
+constexpr float kMostExtraWidth = 2, kMostExtraWidthOfDot = 8;
 // A copy of the query would be estimated at up to this many times its square on the uncoded axes.
 constexpr float kUncodedWeight = 1.5f;
 
@@ -104,7 +107,8 @@ float ScanRule::caution() const {
   // std::max keeps its first argument against a NaN.
   float excess = std::max(0.f, (difficulty_.distance - usual.distance) / spread.distance);
   excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
-  return std::min(excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess), kMostCaution);
+  const float own = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
+  return std::min(effort_.caution + own, kMostCaution);
 }
 
 void RerankRule::observe(float estimate, float exact, float radius) {
@@ -135,9 +139,11 @@ float RerankRule::excess_variance(float kth) const {
 RerankWindow RerankRule::window(float kth, float caution) const {
   if (effort_.rerank_tolerance == 0) return {kInfinity};
   // The more rows have been in doubt, the more lie just past the edge.
-  const float log_odds = std::log(std::max(reranked_, k_) / (k_ * effort_.rerank_tolerance)) +
-                         std::min(kRerankShareOfCaution * caution, kMostRerankCaution);
-  const float deviations = std::sqrt(std::max(kWidthSlope * log_odds + kWidthIntercept, 0.f));
+  const float log_odds = std::log(std::max(reranked_, k_) / (k_ * effort_.rerank_tolerance));
+  const float most_extra = model_.metric() == Metric::kDot ? kMostExtraWidthOfDot : kMostExtraWidth;
+  const float deviations =
+      std::sqrt(std::max(kWidthSlope * log_odds + kWidthIntercept, 0.f)) +
+      std::min(caution * (kWidthPerCaution + kWidthPerSquaredCaution * caution), most_extra);
   // Estimates that were too high widen the window at once. Ones too low narrow it by degrees.
   const float rows = errors_.count(), mean = rows ? errors_.mean() : 0;
   const float bias = std::min(mean, mean * rows / (rows + kRowsToTrustBias));

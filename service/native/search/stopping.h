@@ -16,7 +16,9 @@ struct Effort {
   // The share of the k nearest rows that may be predicted to lie in the lists that are not scanned,
   // and among the rows that are not reranked. Zero leaves out nothing, and infinity all it can.
   float scan_tolerance, rerank_tolerance;
-  // A query that is harder than `usual` gets less tolerance, the more so the more `spread`s harder.
+  // Caution divides both tolerances by e to its power, and widens the window of rows to rerank. To
+  // this much, a query adds more for each `spread` by which it is harder than `usual`.
+  float caution;
   Difficulty usual, spread;
   size_t least_lists;
   // If given, this many rows are reranked. With 0 the estimates are returned: those of the scan if
@@ -61,8 +63,7 @@ class ScanRule {
   bool wants_more(uint32_t next, float next_key, float kth, float unseen_variance);
 
   Difficulty difficulty() const { return difficulty_; }
-  // The log of the factor by which this query's difficulty divides the tolerances.
-  float caution() const;
+  float caution() const;  // the effort's, and this query's own
 
  private:
   float crowding() const;

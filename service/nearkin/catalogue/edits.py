@@ -50,6 +50,7 @@ class Edit:
     drops_model: bool = False  # leaves the index untrained
     recalibration: Recalibration | None = None
     drift: ModelSummary | None = None  # the index's model, with newly encoded rows counted
+    extra_changes: int = 0  # what those rows add to `changes`, for being unlike the others
     reserved_numbers: int = 0  # row numbers that are set aside for an import
     imported_rows: int = 0  # rows of the added segments that are new to the index
 
@@ -91,12 +92,12 @@ def apply_edit(
 
 def _index_columns(database: Database, index: IndexRecord, edit: Edit) -> dict[str, Any]:
     columns: dict[str, Any] = {"next_number": index.next_number + edit.reserved_numbers}
+    columns["changes"] = index.changes + edit.imported_rows + edit.extra_changes
     if edit.flushed:
         columns["flushed_through"] = edit.flushed.through
         columns["tail_bytes"] = index.tail_bytes - edit.flushed.bytes
     if edit.imported_rows:
         columns["live_rows"] = index.live_rows + edit.imported_rows
-        columns["changes"] = index.changes + edit.imported_rows
         columns["written_at"] = database.now
     if edit.training or edit.drops_model:  # what was measured goes with the old model
         columns |= {"model_id": None, "live_calibration": None, "live_recall": None}

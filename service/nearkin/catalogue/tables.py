@@ -61,7 +61,7 @@ indexes = Table(
     _required("next_number", BigInteger),
     _required("live_rows", BigInteger),
     _required("unindexed", BigInteger),
-    _required("changes", BigInteger),  # rows ever added or removed
+    _required("changes", BigInteger),  # rows ever added or removed; an outlier counts as many
     _required("tail_bytes", BigInteger),
     _required("written_at", Double),
     Column("model_id", _ID),

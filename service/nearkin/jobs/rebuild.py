@@ -19,13 +19,13 @@ from nearkin.catalogue.garbage import staging
 from nearkin.catalogue.manifest import SegmentRecord, read_model_summaries, read_summaries
 from nearkin.indexes.loading import pack_live
 from nearkin.jobs.context import JobContext
-from nearkin.jobs.drift import with_new_rows
+from nearkin.jobs.drift import extra_changes, with_new_rows
 from nearkin.jobs.merging import OVERSIZED, SegmentLimit
 from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import DenseLayout
+from nearkin.storage.segments.dense import DenseLayout, EncodingErrors
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 
@@ -47,8 +47,7 @@ class Rebuild:
     base: Snapshot
     inputs: list[LiveSegment] = field(default_factory=list)
     outputs: list[LiveSegment] = field(default_factory=list)
-    _encoded_rows: int = 0
-    _encoded_error: float = 0
+    _errors: EncodingErrors = field(default_factory=EncodingErrors)
     _counting: threading.Lock = field(default_factory=threading.Lock)
 
     @cached_property
@@ -68,11 +67,10 @@ class Rebuild:
         if not (sources := [segment.source() for segment in segments if segment.live.count]):
             return
 
-        def note_encoded(rows: int, error: float) -> None:
+        def note_encoded(errors: EncodingErrors) -> None:
             with self._counting:
-                self._encoded_rows += rows
-                self._encoded_error += error
-                progress(self._encoded_rows)
+                self._errors += errors
+                progress(self._errors.rows)
 
         can_have_vectors = all(source.segment.dense.vectors is not None for source in sources)
         has_vectors = can_have_vectors and (with_vectors or self._keeps_vectors(model))
@@ -106,11 +104,14 @@ class Rebuild:
             # The tombstones that leave the log move into the segments' own bitmaps.
             thinned = [current[s.id] for s in stored if current[s.id].live.count != s.live_rows]
             edit = replace(edit, thinned=list(map(self._record, thinned)))
-        if self._encoded_rows and not edit.training:
+        if self._errors.rows and not edit.training:
             model = read_model_summaries(connection, index.id)[index.model_id]
-            rows, error = self._encoded_rows, self._encoded_error
-            drift = with_new_rows(model, rows, error, index.live_rows + edit.imported_rows)
-            edit = replace(edit, drift=drift)
+            live_rows = index.live_rows + edit.imported_rows
+            edit = replace(
+                edit,
+                drift=with_new_rows(model, self._errors, live_rows),
+                extra_changes=extra_changes(model, self._errors, live_rows),
+            )
 
         tombstones = np.concatenate([np.empty(0, np.int64), *died])
         added = [self._record(output.after(tombstones)) for output in self.outputs]

@@ -26,20 +26,20 @@ class Effort(NamedTuple):
     rerank_tolerance: float
     usual: Difficulty = Difficulty(math.inf, math.inf)
     spread: Difficulty = Difficulty(1, 1)
+    caution: float = 0
     least_lists: int = 1
     rerank: int | None = None
 
     def native(self) -> _native.Effort:
         usual, spread = _native.Difficulty(*self.usual), _native.Difficulty(*self.spread)
-        tolerances = self.scan_tolerance, self.rerank_tolerance
-        return _native.Effort(*tolerances, usual, spread, self.least_lists, self.rerank)
-
-    def with_caution(self, caution: float) -> "Effort":
-        """Divides the tolerances by e to the power of `caution`."""
-        factor = math.exp(-caution)
-        return self._replace(
-            scan_tolerance=self.scan_tolerance * factor,
-            rerank_tolerance=self.rerank_tolerance * factor,
+        return _native.Effort(
+            self.scan_tolerance,
+            self.rerank_tolerance,
+            self.caution,
+            usual,
+            spread,
+            self.least_lists,
+            self.rerank,
         )
 
 

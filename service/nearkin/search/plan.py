@@ -17,8 +17,8 @@ from nearkin.storage.segments.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
 CHUNK_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
-# The caution that searches take when calibration has seen none of the rows.
-_CAUTION_OF_UNSEEN_ROWS = 4
+# The caution for a share s of rows that calibration has not seen is 4s + 6s².
+_CAUTION_PER_UNSEEN, _CAUTION_PER_SQUARED_UNSEEN = 4, 6
 
 
 class SearchOptions(NamedTuple):
@@ -114,8 +114,9 @@ def calibrated_effort(
         return found
     effort, share = found
     unseen = calibration.unseen_share(index.changes - index.unindexed, index.live_rows)
-    caution = _CAUTION_OF_UNSEEN_ROWS * unseen + snapshot.live_caution
-    return effort.with_caution(caution), min(1, share * math.exp(caution / 2))
+    caution = unseen * (_CAUTION_PER_UNSEEN + _CAUTION_PER_SQUARED_UNSEEN * unseen)
+    caution += snapshot.live_caution
+    return effort._replace(caution=caution), min(1, share * math.exp(caution / 2))
 
 
 def _probing(

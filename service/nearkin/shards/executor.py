@@ -99,7 +99,7 @@ class RayExecutor(Executor):
         largest = max(placements, key=lambda number: sources[number].segment.nbytes)
         near = placements[largest].home(self._cluster.nodes())
         built = self._cluster.build(near, index, output, inputs)
-        note(built.encoded_rows, built.encoded_error)
+        note(built.errors)
         return self.open(index, output, model, built.size)
 
     def builds_at_once(self) -> int:

@@ -29,7 +29,7 @@ from nearkin.settings import Settings
 from nearkin.storage.files.bucket import Bucket
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import Coded
+from nearkin.storage.segments.dense import Coded, EncodingErrors
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -182,8 +182,7 @@ class Built(NamedTuple):
     """What a node reports of a segment that it has written."""
 
     size: int
-    encoded_rows: int
-    encoded_error: float
+    errors: EncodingErrors
 
 
 def build(
@@ -194,10 +193,10 @@ def build(
 ) -> Built:
     """A task. It leaves in the node's cache only what searches are using."""
     os.setpriority(os.PRIO_PROCESS, 0, max(10, os.getpriority(os.PRIO_PROCESS, 0)))
-    node, encoded = OpenSegments(storage_url), list[tuple[int, float]]()
+    node, encoded = OpenSegments(storage_url), list[EncodingErrors]()
     sources = [Source(node.open(index, stored), rows.positions()) for stored, rows in inputs]
     model = node.model(index, output)
-    size = node.executor.build(index, output, model, sources, lambda *n: encoded.append(n)).nbytes
+    size = node.executor.build(index, output, model, sources, encoded.append).nbytes
     del sources
     node.executor.files.release(key for used in (output, *dict(inputs)) for key in used.keys)
-    return Built(size, sum(rows for rows, _ in encoded), sum(error for _, error in encoded))
+    return Built(size, sum(encoded, EncodingErrors()))

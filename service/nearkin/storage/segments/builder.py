@@ -78,7 +78,7 @@ class SegmentBuilder:
 def merge_rows(
     sources: Sequence[Source],
     model: StoredModel | None,
-    note: NoteEncoded = lambda rows, error: None,
+    note: NoteEncoded = lambda errors: None,
 ) -> SegmentBuilder:
     """The sources' rows as one segment, with this model's codes."""
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])

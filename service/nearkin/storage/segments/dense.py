@@ -8,8 +8,9 @@ row_entries    each row's entry; an index of codes alone derives it in memory, t
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -24,8 +25,26 @@ from nearkin.storage.section import Section
 
 _CHUNK_VALUES = 2**22
 
-# Told of rows as they are encoded: how many, and the sum of their squared errors.
-NoteEncoded = Callable[[int, float], None]
+
+@dataclass(frozen=True)
+class EncodingErrors:
+    """Of some rows that were encoded: their number, and the sums of their squared errors and of
+    the squares of those."""
+
+    rows: int = 0
+    total: float = 0
+    squares: float = 0
+
+    @classmethod
+    def of(cls, errors: Floats) -> "EncodingErrors":
+        wide = errors.astype(np.float64)
+        return cls(len(wide), float(wide.sum()), float(wide @ wide))
+
+    def __add__(self, other: "EncodingErrors") -> "EncodingErrors":
+        return EncodingErrors(*map(operator.add, astuple(self), astuple(other)))
+
+
+NoteEncoded = Callable[[EncodingErrors], None]
 
 
 class Coded(NamedTuple):
@@ -213,7 +232,7 @@ def _encode(
             yield field.coded(positions[part])
         elif field.vectors is not None:
             lists, records, errors = model.model.encode(field.vectors.take(positions[part]))
-            note(len(errors), float(errors.sum(dtype=np.float64)))
+            note(EncodingErrors.of(errors))
             yield Coded(lists, records)
         else:
             raise ValueError("rows without vectors cannot move to another model")

@@ -1,0 +1,301 @@
+"""Rows and searches on which recall is hard to keep, for a quick test and for the benchmark.
+
+A scene is an index, filled in some way, with one or more kinds of search. Each is made from
+`Material`, which is small in the test and full-sized in the benchmark.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.quantize.training.holdout import is_held_out
+from tests.support.embeddings import exact_distances
+from tests.support.server import wait_until
+
+TARGETS = (0.90, 0.95, 0.99)
+# The most queries for each k. Recall varies less from query to query the larger k is.
+QUERIES = {1: 1000, 10: 1000, 100: 300, 1000: 30}
+SHORTFALL_ALLOWED = 0.01
+
+
+class Material(NamedTuple):
+    text: np.ndarray  # embeddings of definitions, of unit length
+    text_queries: np.ndarray  # of other definitions
+    topics: np.ndarray  # for each row of `text`
+    other_text: dict[str, np.ndarray]  # embeddings of other kinds of text, by name
+    pictures: np.ndarray  # [picture][y][x]
+    picture_queries: np.ndarray
+    tokens: np.ndarray  # of varying length
+    token_queries: np.ndarray
+    other_layer: np.ndarray  # vectors in the tokens' space that are nothing like them
+
+
+class Searches(NamedTuple):
+    """Queries with one filter, which `allowed` spells out row by row."""
+
+    queries: np.ndarray
+    filter: dict | None = None
+    allowed: np.ndarray | None = None
+    ids: np.ndarray | None = None  # if they are stored rows, and are sent as these ids
+
+
+@contextmanager
+def add_all(index, scene):
+    index.add(scene.rows, metadata=scene.metadata)
+    index.settle(3600)
+    yield
+
+
+@dataclass
+class Scene:
+    metric: str
+    rows: np.ndarray
+    easy: np.ndarray  # queries that are like the rows
+    kinds: dict[str, list[Searches]]
+    groups: np.ndarray | None = None  # each row's "group" field
+    fill: Callable = add_all  # a context manager, inside which the searches run
+
+    def __post_init__(self):
+        self.rows = self.rows.astype(np.float32)
+
+    @property
+    def metadata(self):
+        return None if self.groups is None else [{"group": g} for g in self.groups.tolist()]
+
+
+def plain(**queries):
+    return {name.replace("_", " "): [Searches(vectors)] for name, vectors in queries.items()}
+
+
+def adding_last(count):
+    """The last rows arrive once the index has been trained and calibrated without them."""
+
+    @contextmanager
+    def fill(index, scene):
+        first = len(scene.rows) - count
+        for rows in (range(first), range(first, len(scene.rows))):
+            index.add(scene.rows[rows], rows)
+            assert index.settle(3600)["unindexed"] == 0
+        yield
+
+    return fill
+
+
+@contextmanager
+def added_beside_a_writer(index, rows, ids):
+    """Five writes a second keep the index from resting, so it is not calibrated on these rows."""
+    stop = threading.Event()
+
+    def write():
+        while not stop.wait(0.2):
+            index.add(rows[:1], ids[:1])
+
+    (writer := threading.Thread(target=write)).start()
+    try:
+        index.add(rows, ids)
+        wait_until(lambda: index.describe()["unindexed"] < 50, what="the rows' codes")
+        yield
+    finally:
+        stop.set()
+        writer.join()
+
+
+def text(m, rng):
+    rows, queries, animals = m.text, m.text_queries, m.topics == 5
+    drawn = rng.integers(len(rows), size=(len(queries), 20))
+    kinds = plain(
+        **m.other_text,
+        the_sum_of_two_texts=queries + rng.permutation(queries),
+        the_mean_of_20_rows=rows[drawn].mean(1),
+        random_directions=rng.standard_normal(queries.shape),
+    )
+    others = Searches(rows[animals][: len(queries)], {"group": {"$ne": 5}}, ~animals)
+    return Scene("cosine", rows, queries, kinds | {"own topic filtered out": [others]}, m.topics)
+
+
+def pictures(m, rng):
+    def flat(images):
+        return images.reshape(len(images), -1)
+
+    side = m.pictures.shape[1]
+    middle = slice(side // 4, side - side // 4)
+    no_bottom, no_middle = m.picture_queries.copy(), m.picture_queries.copy()
+    no_bottom[:, side // 2 :] = no_middle[:, middle, middle] = 0
+    kinds = plain(
+        bottom_half_blanked=flat(no_bottom),
+        middle_blanked=flat(no_middle),
+        negatives=flat(m.pictures.max() - m.picture_queries),
+    )
+    return Scene("l2", flat(m.pictures), flat(m.picture_queries), kinds)
+
+
+def tokens(m, rng):
+    return Scene("dot", m.tokens, m.token_queries, plain(another_layer=m.other_layer))
+
+
+def documents(m, rng):
+    """Each chunk is its document's vector plus 0.7 of its own."""
+    count = min(100, (len(m.text) - 100) // 200)
+    groups, own = np.arange(count).repeat(200), m.text[100 : 100 + 200 * count]
+    owners = rng.integers(count, size=len(m.text_queries))
+    queries = m.text[owners] + 0.7 * m.text_queries
+    elsewhere = [
+        Searches(queries[owners == group], {"group": {"$ne": group}}, groups != group)
+        for group in np.unique(owners).tolist()
+    ]
+    kinds = {"own document filtered out": elsewhere} | plain(
+        a_new_document=m.text_queries + 0.7 * rng.permutation(m.text_queries),
+        a_chunk_without_its_document=rng.permutation(own)[: len(queries)],
+    )
+    return Scene("cosine", m.text[groups] + 0.7 * own, queries, kinds, groups)
+
+
+def copies(m, rng):
+    """The copied vector is one that calibration may draw as a query."""
+    real, spare = m.text[:10_000], m.text[10_000:10_100]
+    rows = np.vstack([real, spare[is_held_out(spare)][:1].repeat(3000, 0)])
+    return Scene("cosine", rows, rows[-1000:], plain(real_queries=m.text_queries))
+
+
+def placeholders(m, rng):
+    rows, ids = np.vstack([np.ones((6000, m.text.shape[1])), m.text[:1000]]), np.arange(6000, 7000)
+    kinds = plain(real_queries=m.text_queries) | {"real rows by id": [Searches(rows[ids], ids=ids)]}
+    return Scene("cosine", rows, rows[:1000], kinds, fill=adding_last(1000))
+
+
+def new_subject(m, rng):
+    """Rows that lie close together, far from all that the model was trained on."""
+    count, centre = len(m.text) // 25, rng.standard_normal(m.text.shape[1])
+    centre /= np.linalg.norm(centre)
+    rows = np.vstack([m.text[count:], centre + 0.3 * m.text[:count]])
+    kinds = plain(that_subject=centre + 0.3 * m.text_queries)
+    return Scene("cosine", rows, m.text_queries, kinds, fill=adding_last(count))
+
+
+def unlike_samples(m, rng):
+    rows = m.text[:20_000]
+    samples = 3 + np.resize(m.pictures.astype(np.float32), (3000, rows.shape[1]))
+
+    @contextmanager
+    def fill(index, scene):
+        index.add_samples(samples)
+        index.train()
+        with added_beside_a_writer(index, rows, range(len(rows))):
+            yield
+
+    return Scene("cosine", rows, samples[:1000], plain(real_queries=m.text_queries), fill=fill)
+
+
+def sparse_queries(m, rng):
+    """Only a query's eight largest values are left."""
+    least = np.sort(abs(m.text_queries))[:, [-8]]
+    kinds = plain(eight_values_left=m.text_queries * (abs(m.text_queries) >= least))
+    return Scene("cosine", m.text[:30_000], m.text_queries, kinds)
+
+
+def long_rows(m, rng):
+    """Under dot, a late hundredth of the rows are three times as long as the rest."""
+    rows = m.text[:30_000].copy()
+    rows[-(count := len(rows) // 100) :] *= 3
+
+    @contextmanager
+    def fill(index, scene):
+        index.add(rows[:-count])
+        index.settle(3600)
+        with added_beside_a_writer(index, rows[-count:], range(len(rows) - count, len(rows))):
+            yield
+
+    return Scene("dot", rows, m.text_queries, plain(real_queries=m.text_queries), fill=fill)
+
+
+def two_modalities(m, rng):
+    """Text and pictures in one index, with each searched for among the other."""
+    words, images = m.text[:15_000], m.pictures.reshape(len(m.pictures), -1)[:15_000]
+    images = images @ rng.standard_normal((images.shape[1], words.shape[1]))
+    images /= np.linalg.norm(images, axis=1, keepdims=True)
+    groups = np.repeat([0, 1], [len(words), len(images)])
+    kinds = {
+        "text among pictures": [Searches(m.text_queries, {"group": 1}, groups == 1)],
+        "pictures among text": [Searches(images[:1000], {"group": 0}, groups == 0)],
+    }
+    return Scene("cosine", np.vstack([words, images]), m.text_queries, kinds, groups)
+
+
+SCENES = [
+    text,
+    pictures,
+    tokens,
+    documents,
+    copies,
+    placeholders,
+    new_subject,
+    unlike_samples,
+    sparse_queries,
+    long_rows,
+    two_modalities,
+]
+
+
+class Check:
+    """One kind of search, with its true neighbours by numpy. A row tied with the k-th is one."""
+
+    def __init__(self, scene, kind, most_queries=1000):
+        searches = scene.kinds[kind]
+        total = sum(len(some.queries) for some in searches)
+        self._parts = []
+        for some in searches:
+            counts = {
+                k: -(-len(some.queries) * min(count, most_queries, total) // total)
+                for k, count in QUERIES.items()
+            }
+            truth = {k: [] for k in counts}
+            queries = some.queries[: counts[1]].astype(np.float32)
+            for chunk in np.array_split(queries, 1 + len(queries) * len(scene.rows) // 10**8):
+                for distances in exact_distances(scene.rows, chunk, scene.metric):
+                    if some.allowed is not None:
+                        distances[~some.allowed] = np.inf
+                    nearest = np.sort(np.partition(distances, max(counts))[: max(counts)])
+                    for k in (k for k, count in counts.items() if len(truth[k]) < count):
+                        limit = nearest[k - 1] + 1e-6 * max(abs(nearest[k - 1]), 1)
+                        truth[k].append(set(map(str, np.flatnonzero(distances <= limit))))
+            self._parts.append((some, truth))
+
+    def recall(self, index, k, target):
+        recalls = []
+        for some, truth in self._parts:
+            options = {"k": k, "target_recall": target, "filter": some.filter}
+            options, count = options | {"include_metadata": False}, len(truth[k])
+            if some.ids is None:
+                results = index.search_many(some.queries[:count], **options)
+            else:
+                ids = some.ids[:count].tolist()
+                results = index.call("search/batch", ids=ids, **options)["results"]
+            for result, nearest in zip(results, truth[k], strict=True):
+                recalls.append(sum(hit["id"] in nearest for hit in result["hits"]) / k)
+        return float(np.mean(recalls))
+
+    def recalls(self, index):
+        return {(k, target): self.recall(index, k, target) for k in QUERIES for target in TARGETS}
+
+
+def shortfalls(recalls):
+    return {cell: found for cell, found in recalls.items() if found < cell[1] - SHORTFALL_ALLOWED}
+
+
+@contextmanager
+def filled(server, scene):
+    index = server.create(scene.rows.shape[1], metric=scene.metric)
+    with scene.fill(index, scene):
+        yield index
+    index.drop()
+
+
+def after_easy_traffic(index, scene):
+    """Returns once an audit has seen a thousand easy queries and little else."""
+    before = index.describe()["live_recall"]
+    index.search_many(scene.easy[:1000], include_metadata=False)
+    wait_until(lambda: index.describe()["live_recall"] != before, 600, "the audit")

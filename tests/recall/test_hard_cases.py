@@ -1,0 +1,55 @@
+"""The recall target holds for any query, filter and rows. `bench.hard` is this at full size."""
+
+import numpy as np
+import pytest
+
+from tests.recall import hard_cases
+from tests.recall.hard_cases import Check, Material, after_easy_traffic, filled, shortfalls
+from tests.support.patches import field
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="module")
+def material(embeddings):
+    """Patches stand in for pictures, and definitions of varying length for tokens."""
+    rng = np.random.default_rng(0)
+    patches, patch_queries = (some.reshape(-1, 8, 8) for some in field(rng))
+    rows, queries = embeddings.rows[:, :128], embeddings.queries[:, :128]
+    tokens = rows * rng.lognormal(0, 0.25, (len(rows), 1))
+    # Directions in which the tokens vary least, and which their codes therefore keep worst.
+    weakest = np.linalg.eigh(np.cov(tokens.T)).eigenvectors[:, :24].T
+    return Material(
+        embeddings.rows,
+        embeddings.queries,
+        embeddings.topics,
+        {"bare_words": embeddings.words},
+        patches[:8000],
+        patch_queries[:1000],
+        tokens,
+        queries,
+        rng.standard_normal((1000, 24)) @ weakest,
+    )
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("hard") / "data", audit_queries=False) as running:
+        yield running
+
+
+@pytest.mark.parametrize("make_scene", hard_cases.SCENES)
+def test_the_target_holds_from_the_first_request(server, material, make_scene):
+    scene = make_scene(material, np.random.default_rng(0))
+    checks = {kind: Check(scene, kind, 300) for kind in scene.kinds}
+    with filled(server, scene) as index:
+        assert index.search_many(scene.easy[:1], explain=True)[0]["explain"]["plan"] != "exact"
+        short = {kind: shortfalls(check.recalls(index)) for kind, check in checks.items()}
+    assert not any(short.values()), short
+
+
+def test_easy_traffic_does_not_lower_the_guard(start_server, material):
+    scene = hard_cases.documents(material, np.random.default_rng(0))
+    check = Check(scene, "a new document", 200)
+    with filled(start_server(), scene) as index:
+        after_easy_traffic(index, scene)
+        assert not shortfalls(check.recalls(index))
