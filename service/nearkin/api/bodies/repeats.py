@@ -46,6 +46,9 @@ def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
         rest = len(text) - len(decoded.vector)
         if 2 * rest < len(text):  # wherever the vector starts, it covers all that is dropped
             text = text[:rest] + text[-rest:]
+        strings = text.split(b'"')[1::2]  # keys and values alike, if nothing is escaped
+        if not text.count(b"\\") and len(set(strings)) == len(strings):
+            return False  # the patterns below would add 2% to a small search
     elif kind in (wire.NewItem, wire.Patch):
         return text.count(b":") > _least_colons(decoded)
     elif kind in (wire.Upsert, wire.Update):

@@ -11,7 +11,6 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 from nearkin.engine.columns import Explanation
 from nearkin.engine.requests import Effort, Id, QueryOptions, RowRequest, SingleOptions
 
-_NULL = Raw(b"null")
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
 Vector = Annotated[
     Raw,
@@ -52,10 +51,6 @@ class Search(SingleOptions):
     """Either `vector`, or the `id` of a stored row."""
 
     vector: Vector = field(default_factory=Raw)
-
-    def __post_init__(self) -> None:
-        if self.vector == _NULL:
-            self.vector = Raw()
 
 
 class BatchSearch(QueryOptions):

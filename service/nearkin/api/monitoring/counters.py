@@ -1,6 +1,7 @@
 """The metrics that each process keeps for itself, and how a scrape sums them over all."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, multiprocess
+from prometheus_client import CollectorRegistry, Gauge, Histogram, Metric, multiprocess
 
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # which the library reads as it is imported
 _IN_MEMORY = "/dev/shm"  # so that a full or read-only disk cannot stop the counting
@@ -16,13 +17,11 @@ _BUCKETS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 _REGISTRY = CollectorRegistry()
-_REQUESTS = Counter(
-    "nearkin_requests", "Requests that have ended", ["route", "status"], registry=_REGISTRY
-)
+# It also counts the requests, since a Counter beside it would add 2% to a small search.
 _SECONDS = Histogram(
     "nearkin_request_seconds",
     "From a request's head to its answer",
-    ["route"],
+    ["route", "status"],
     registry=_REGISTRY,
     buckets=_BUCKETS,
 )
@@ -41,15 +40,11 @@ LANE_REQUESTS = Gauge(
 )
 
 
-@cache  # since `labels` takes longer than the counting does
-def _series(route: str, status: int) -> tuple[Counter, Histogram]:
-    return _REQUESTS.labels(route, status), _SECONDS.labels(route)
+_series = cache(_SECONDS.labels)  # since `labels` takes longer than the counting does
 
 
 def count_request(route: str, status: int, seconds: float) -> None:
-    requests, times = _series(route, status)
-    requests.inc()
-    times.observe(seconds)
+    _series(route, status).observe(seconds)
 
 
 @contextmanager
@@ -64,7 +59,27 @@ def shared_counters(processes: int) -> Iterator[None]:
         yield
 
 
-def collect_counters() -> Iterable[Metric]:
+def collect_counters() -> Iterator[Metric]:
+    for family in _collect():
+        yield from _counts_and_times(family) if family.type == "histogram" else [family]
+
+
+def _counts_and_times(seconds: Metric) -> list[Metric]:
+    """The requests' histogram as it is published: counts by status, and times by route alone."""
+    counts = Metric("nearkin_requests", "Requests that have ended", "counter")
+    times = Metric(seconds.name, seconds.documentation, "histogram")
+    totals: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+    for name, labels, value, *_ in seconds.samples:
+        if name.endswith("_count"):
+            counts.add_sample("nearkin_requests_total", labels, value)
+        bound = labels.get("le", "").removesuffix(".0")  # as queries and alerts spell it
+        totals[name, labels["route"], bound] += value
+    for (name, route, bound), value in totals.items():
+        times.add_sample(name, {"route": route} | ({"le": bound} if bound else {}), value)
+    return [counts, times]
+
+
+def _collect() -> Iterable[Metric]:
     """A process that has ended keeps its part in the counts, but not in the gauges."""
     if not (folder := os.environ.get(_FOLDER_VARIABLE)):
         return _REGISTRY.collect()

@@ -43,10 +43,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield InfoMetricFamily("nearkin_build", "The version", {"version": version("nearkin")})
-        for family in collect_counters():
-            for labels in (sample.labels for sample in family.samples if "le" in sample.labels):
-                labels["le"] = labels["le"].removesuffix(".0")  # as queries and alerts spell it
-            yield family
+        yield from collect_counters()
         try:
             with self._service.engine.store.database.read() as connection:
                 stored = [*_of_indexes(connection), *self._of_jobs(connection)]

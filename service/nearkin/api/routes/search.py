@@ -20,6 +20,7 @@ from nearkin.settings import Settings
 routes = Routes("search", prefix="/v1/indexes/{name}")
 
 _SMALL_BODY_BYTES = 2**17
+_NO_VECTOR = Raw(), Raw(b"null")
 
 
 @routes.add(
@@ -51,7 +52,7 @@ def _finish(
 
 def _prepare(index: Index, body: bytes, limits: Settings) -> Search:
     asked, vectors = decode_body(body, wire.Search, limits), None
-    if len(asked.vector):
+    if asked.vector not in _NO_VECTOR:
         vectors = decode_vectors([asked.vector], index.snapshot.index, "vector".format)
     return index.prepare(Query.single(asked, vectors))
 
