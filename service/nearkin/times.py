@@ -9,6 +9,11 @@ ZONED_TIME = re.compile(
     r"(?:[Zz]|([+-])([01]\d|2[0-3]):([0-5]\d))",
     re.ASCII,
 )
+# A time whose zone may be short of RFC 3339's: Postgres's +00, strftime's +0900, BigQuery's UTC.
+LOOSELY_ZONED_TIME = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)"
+    r" ?(?:Z|UTC|([-+][0-9]{2})(?::?([0-9]{2}))?)"
+)
 _DAYS_IN_400_YEARS = 146_097
 
 
@@ -33,3 +38,14 @@ def instant_key(text: str) -> bytes | None:
         offset = 60 * int(zone_hours) + int(zone_minutes)
         minutes -= offset if sign == "+" else -offset
     return (minutes << 8 | int(second)).to_bytes(6) + (fraction or "").rstrip("0").encode()
+
+
+def with_whole_zone(text: str) -> str:
+    """Writes a time's zone as RFC 3339 does, so that filters compare it as an instant.
+
+    The date and the time stay as they are, and so does any other text.
+    """
+    if instant_key(text) or not (parts := LOOSELY_ZONED_TIME.fullmatch(text)):
+        return text
+    whole = f"{parts[1]}{parts[2] or '+00'}:{parts[3] or '00'}"
+    return whole if instant_key(whole) else text

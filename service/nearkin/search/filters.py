@@ -11,7 +11,7 @@ from nearkin.documents import check_document
 from nearkin.errors import Invalid
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
-from nearkin.times import instant_key
+from nearkin.times import instant_key, with_whole_zone
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
 _FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists and $not"
@@ -166,7 +166,7 @@ class _Parser:
             case "$gt" | "$gte" | "$lt" | "$lte":
                 if not isinstance(value, int | float | str):
                     raise Invalid(f"{where} takes a number, a string or a boolean")
-                instant = instant_key(value) if isinstance(value, str) else None
+                instant = _instant(value, where) if isinstance(value, str) else None
                 return Compares(path, name, value, instant)
             case "$exists":
                 if value not in (True, False):
@@ -179,6 +179,16 @@ class _Parser:
         raise Invalid(
             f"filter: unknown operator {name!r} on {path!r}; there are {_FIELD_OPERATORS}"
         )
+
+
+def _instant(bound: str, where: str) -> bytes | None:
+    """A zone that is short of RFC 3339's is refused, since as text it would be passed over."""
+    if (whole := with_whole_zone(bound)) != bound:
+        raise Invalid(
+            f"{where}: write the time as {whole[:80]!r} to compare it with values whose zones are "
+            "written so too, or leave the zone off to compare text"
+        )
+    return instant_key(bound)
 
 
 def _has_operators(value: Any) -> bool:

@@ -3,7 +3,6 @@
 A column that mostly fits a type is refused: as text, it would match no filter on that type.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,16 +17,11 @@ from nearkin.formats.delimited.numerals import Numerals, whole_matches
 from nearkin.formats.delimited.postgres import parse_array
 from nearkin.formats.rows import quoted
 from nearkin.formats.tables.cells import NO_VALUE, parse_nested
-from nearkin.times import instant_key
+from nearkin.times import LOOSELY_ZONED_TIME, with_whole_zone
 
 Convert = Callable[[str], Any]
 
 _POINT = Numerals(".")
-# A time whose zone may be short of RFC 3339's: Postgres's +00, strftime's +0900, BigQuery's UTC.
-_ZONED_TIME = re.compile(
-    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)"
-    r" ?(?:Z|UTC|([-+][0-9]{2})(?::?([0-9]{2}))?)"
-)
 
 
 class ColumnSurvey:
@@ -41,7 +35,7 @@ class ColumnSurvey:
             "code": r"\+?[0-9]+",
             "boolean": "(?i:true|false)",
             "postgres boolean": "t|f",
-            "time": _ZONED_TIME.pattern,
+            "time": LOOSELY_ZONED_TIME.pattern,
             "bracketed": r"(?s:[\[{].*[\]}])",
         }
         self._filled, self._fitting = 0, Counter[str]()
@@ -98,7 +92,7 @@ class ColumnSurvey:
             raise self._refusal("array", "Postgres arrays")
         if self._mostly("bracketed") and self._fitting["nested"]:
             raise self._refusal("nested", "lists or objects")
-        return _with_whole_zone if self._mostly("time") else None  # the rest may be `infinity`
+        return with_whole_zone if self._mostly("time") else None  # the rest may be `infinity`
 
     def _mostly(self, kind: str) -> bool:
         return 2 * self._fitting[kind] > self._filled
@@ -121,17 +115,7 @@ class ColumnSurvey:
             return None
         if self._elements_are_numbers:
             return _POINT.to_number(value)
-        return value == "t" if self._elements_are_booleans else _with_whole_zone(value)
-
-
-def _with_whole_zone(cell: str) -> str:
-    """Writes a time's zone as RFC 3339 does, so that filters compare it as an instant.
-
-    The date and the time stay as they are, and so does any other text.
-    """
-    if instant_key(cell) or not (parts := _ZONED_TIME.fullmatch(cell)):
-        return cell
-    return f"{parts[1]}{parts[2] or '+00'}:{parts[3] or '00'}"
+        return value == "t" if self._elements_are_booleans else with_whole_zone(value)
 
 
 def _elements(array: list[Any]) -> Iterator[str]:
