@@ -225,6 +225,38 @@ def two_modalities(m, rng):
     return Scene("cosine", np.vstack([words, images]), m.text_queries, kinds, groups)
 
 
+def uneven_density(m, rng):
+    """Three tenths of the rows lie in three clumps, each ten times tighter than the last."""
+    rows, queries = m.text[:30_000].copy(), m.text_queries
+    tenth, kinds = len(rows) // 10, {}
+    for clump, size in enumerate((0.1, 0.01, 0.001)):
+        inside = slice(clump * tenth, (clump + 1) * tenth)
+        rows[inside] = rows[-1 - clump] + size * rows[inside]
+        kinds[f"in the clump of size {size}"] = [Searches(rows[-1 - clump] + size * queries)]
+    return Scene("l2", rows, queries, kinds)
+
+
+def deleted_topic(m, rng):
+    """The rows that the queries are about have just been deleted."""
+    rows, topics = m.text[:30_000], m.topics[:30_000]
+
+    @contextmanager
+    def fill(index, scene):
+        with add_all(index, scene):
+            index.call("vectors/delete", filter={"group": 20})
+            yield
+
+    kinds = {"that topic": [Searches(rows[topics == 20][:1000], allowed=topics != 20)]}
+    return Scene("cosine", rows, m.text_queries, kinds, topics, fill)
+
+
+def signs(m, rng):
+    """The rows keep only their signs, as binary embeddings do."""
+    queries = m.text_queries
+    kinds = plain(not_binary=queries, a_hundred_times_too_long=2000 * queries)
+    return Scene("l2", np.sign(m.text[:30_000]), np.sign(queries), kinds)
+
+
 SCENES = [
     text,
     pictures,
@@ -237,6 +269,9 @@ SCENES = [
     sparse_queries,
     long_rows,
     two_modalities,
+    uneven_density,
+    deleted_topic,
+    signs,
 ]
 
 
