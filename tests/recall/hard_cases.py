@@ -233,7 +233,16 @@ def uneven_density(m, rng):
         inside = slice(clump * tenth, (clump + 1) * tenth)
         rows[inside] = rows[-1 - clump] + size * rows[inside]
         kinds[f"in the clump of size {size}"] = [Searches(rows[-1 - clump] + size * queries)]
-    return Scene("l2", rows, queries, kinds)
+    beside = plain(beside_a_clump=0.4 * rows[-1] + 0.9 * queries)
+    return Scene("l2", rows, queries, kinds | beside)
+
+
+def uneven_lengths(m, rng):
+    def stretched(vectors):
+        return vectors * rng.lognormal(0, 0.25, (len(vectors), 1))
+
+    kinds = plain(near_the_centre=0.3 * m.text_queries)
+    return Scene("l2", stretched(m.text[:30_000]), stretched(m.text_queries), kinds)
 
 
 def deleted_topic(m, rng):
@@ -270,6 +279,7 @@ SCENES = [
     long_rows,
     two_modalities,
     uneven_density,
+    uneven_lengths,
     deleted_topic,
     signs,
 ]

@@ -16,6 +16,8 @@ namespace {
 // query, but also rows with a larger inner product.
 constexpr float kSpreadPenalty = 0.15f, kSpreadBonus = 0.12f;
 
+constexpr float kTightRadius = 0.75f;  // as a share of the typical
+
 // A ByteMatrix's error, relative to its weights.
 constexpr float kByteError = 0.01f;
 
@@ -48,6 +50,9 @@ Model::Model(const ModelArrays& arrays)
                                                       : kSpreadPenalty * radius * radius);
   }
   typical_radius_ = std::sqrt(dot(radii_.data(), radii_.data(), lists()) / lists());
+  for (uint32_t list = 0; list < lists(); list++) {
+    if (radii_[list] < kTightRadius * typical_radius_) tight_lists_.push_back(list);
+  }
   const float squares = sum_of(lists(), [&](size_t list) { return centroid_squares_[list]; });
   typical_centroid_ = std::sqrt(std::max(squares, 0.f) / lists());
 }

@@ -58,6 +58,7 @@ class Model {
   bool has_nibbles() const { return codebook_sets_[0]->has_nibbles(); }
   float radius(size_t list) const { return radii_[list]; }
   float typical_radius() const { return typical_radius_; }
+  const std::vector<uint32_t>& tight_lists() const { return tight_lists_; }  // far below it
   float noise() const { return noise_; }
 
   void prepare(const float* query, Lookup& lookup) const;
@@ -82,6 +83,7 @@ class Model {
   size_t axis_count_, side_;
   float scale_, noise_, shift_, gain_, typical_radius_, typical_centroid_;
   std::vector<float> mean_, radii_, centroid_squares_, list_handicaps_;
+  std::vector<uint32_t> tight_lists_;
   ByteMatrix centroids_, axes_;
   std::vector<float> fine_centroids_;
   std::vector<std::shared_ptr<const Codebooks>> codebook_sets_;

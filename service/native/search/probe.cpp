@@ -79,7 +79,7 @@ class Prober {
         s_(scratch),
         by_count_(effort_.rerank > nearest.k()),
         blocks_ahead_(blocks_ahead(model_, rows.stored)),
-        scan_rule_(effort_, model_, s_.lookup.keys, rows.per_list, rows.selected, nearest.k()),
+        scan_rule_(effort_, model_, s_.lookup, rows.per_list, rows.selected, nearest.k()),
         rerank_rule_(effort_, model_, s_.lookup, nearest.k()) {}
 
   void run(const float* query) {
@@ -167,7 +167,7 @@ class Prober {
   bool wants_next_list() {
     if (popped_ <= effort_.least_lists || bound() == kInfinity || !scan_rule_.is_due()) return true;
     const float kth = s_.kth.value(), radius = model_.radius(next_.list);
-    const float unseen_variance = rerank_rule_.excess_variance(kth) * radius * radius;
+    const float unseen_variance = rerank_rule_.unseen_variance(kth, radius);
     return scan_rule_.wants_more(next_.list, next_.key, kth, unseen_variance);
   }
 
@@ -184,7 +184,7 @@ class Prober {
               bound()};
     if (s_.estimates.size() < end_block * kBlockRows) s_.estimates.resize(end_block * kBlockRows);
     const size_t first_block = std::exchange(scanned_blocks_, end_block);
-    size_t selected = 0;
+    size_t selected = 0, hits = 0;
     for (size_t number = first_block; number < end_block; number++) {
       const Block& block = s_.blocks[number];
       const Block& ahead = s_.blocks[std::min(number + blocks_ahead_, s_.blocks.size() - 1)];
@@ -194,6 +194,7 @@ class Prober {
       selected += std::popcount(s_.waiting[number]);
       work_.scanned += block.rows;
       if (!passed) continue;
+      hits += std::popcount(passed);
       s_.kth.offer(estimates, passed);
       if (by_count_) s_.last_reranked.offer(estimates, passed);
       scan.bound = bound();
@@ -201,7 +202,7 @@ class Prober {
     const Summary summary = kernel.summarize(&s_.estimates[first_block * kBlockRows],
                                              &s_.waiting[first_block], end_block - first_block);
     s_.lists.push_back({first_block, end_block, model_.radius(ranked.list), summary.least});
-    scan_rule_.observe(ranked.key, summary, selected);
+    scan_rule_.observe(ranked.key, summary, selected, hits);
   }
 
   // Makes candidates of the scanned rows in the window, and keeps the candidates sorted.

@@ -12,6 +12,8 @@
 namespace nearkin {
 namespace {
 
+// Scanning.
+//
 // A group is whole lists with at least this many selected rows, and a verdict takes a few groups.
 constexpr size_t kLeastGroupRows = 64, kLeastGroups = 3;
 // Each group's minimum is adjusted to that of 2^7 rows. It falls by this share of its depth under
@@ -19,23 +21,38 @@ constexpr size_t kLeastGroupRows = 64, kLeastGroups = 3;
 constexpr float kLog2GroupRows = 7, kFallPerLogRows = 0.144f;
 // Until there are many minima, their deviation is taken to be this share of their depth.
 constexpr float kDeviationPerDepth = 0.255f, kPriorGroups = 10;
+// A clump of near-copies says nothing about other lists. So a group counts only if its depth is
+// this many standard deviations of a typical list's estimates, were its rows spread evenly.
+constexpr float kLeastDepth = 1;
 // How often the chance of a nearer row halves, per standard deviation of the minima.
 constexpr float kHalvingsPerDeviation = 2.7f;
+// A list is fruitful if it had more hits than one, plus this share of the misses allowed.
+constexpr float kFruitfulShare = 0.2f;
+// A tight list is scanned if its key is past the k-th estimate by less than this, in units of its
+// radius times the k-th distance.
+constexpr float kTightListMargin = 0.25f;
 // Before the next verdict the scan grows by a share between these, the more the further off it was.
 constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 
+// Difficulty and caution.
+//
 // A list counts half towards crowding when it is this much further than the nearest, in units of
 // the radius times the query's distance from that list's centroid.
 constexpr float kCrowdingScale = 0.1f, kCrowdingScaleOfDot = 0.05f;
 // Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
 // unlike any that calibration saw.
 constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
+// Near the centre of the rows, whose mean square is 1, every list has a side that faces the query,
+// and the keys say little.
+constexpr float kCentralSquare = 0.5f, kCautionAtCentre = 5;
 
-// The model's own figure for the error counts as this many reranked rows, and half of it is a
-// floor.
+// Reranking.
+//
+// The model's own figure for the error counts as this many rows, and half of it is a floor.
 constexpr float kPriorRows = 4, kLeastShareOfExpected = 0.5f;
 // Estimates that are all too high, as for rows unlike the model's, differ by this share of it.
 constexpr float kDeviationPerBias = 0.4f;
+// Estimates that are all too low are half believed after this many rows.
 constexpr float kRowsToTrustBias = 8;
 // The square of the window's width in standard deviations, as a line in log(rows / misses allowed).
 constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
@@ -57,7 +74,8 @@ double RecentMoments::variance(double prior, double prior_values) const {
   return pooled * (1 + 1 / values);
 }
 
-void ScanRule::observe(float key, Summary estimates, size_t rows) {
+void ScanRule::observe(float key, Summary estimates, size_t rows, size_t hits) {
+  last_hits_ = hits;
   nearest_key_ = std::min(nearest_key_, key);
   group_.least = std::min(group_.least, estimates.least - key);
   group_.sum += estimates.sum - key * rows;
@@ -65,31 +83,51 @@ void ScanRule::observe(float key, Summary estimates, size_t rows) {
   if (group_rows_ < kLeastGroupRows) return;
   const float depth = group_.sum / group_rows_ - group_.least;
   const float log_rows = std::log(group_rows_ / std::exp2(kLog2GroupRows));
-  minima_.add(group_.least + kFallPerLogRows * depth * log_rows);
-  depths_.add(depth);
+  const float lever = model_.metric() == Metric::kDot ? 1 : 4 * key;
+  if (squared(depth) * model_.dimension() >=
+      lever * squared(kLeastDepth * model_.typical_radius())) {
+    minima_.add(group_.least + kFallPerLogRows * depth * log_rows);
+    depths_.add(depth);
+  }
   group_ = {}, group_rows_ = 0;
 }
 
 bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen_variance) {
   if (effort_.scan_tolerance == kInfinity) return false;
-  if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
-  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
   difficulty_.distance = kth;
+  if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
+  // Whatever is predicted, a list that was still fruitful is no place to stop.
+  if (last_hits_ > 1 + kFruitfulShare * effort_.scan_tolerance * k_) return true;
+  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
 
   const float prior = squared(kDeviationPerDepth * depths_.mean());
   const float variance = minima_.variance(prior, kPriorGroups) + unseen_variance;
   const float slope = kHalvingsPerDeviation / std::sqrt(variance);
   // In a list with this key, every row is expected to be among the k nearest.
-  const float start = kth - minima_.mean() - kLog2GroupRows / slope;
+  const float start =
+      kth - minima_.mean() + std::sqrt(unseen_variance) / 2 - kLog2GroupRows / slope;
   const float allowed = effort_.scan_tolerance * std::exp(-caution()) * k_;
   float misses = rows_[next] * std::exp2(std::min(slope * (start - next_key), 0.f));
   if (misses < allowed) {
-    misses += kernels().decayed_sum(keys_.data(), rows_.data(), keys_.size(), start, slope);
+    misses +=
+        kernels().decayed_sum(lookup_.keys.data(), rows_.data(), lookup_.keys.size(), start, slope);
   }
-  if (misses < allowed) return false;  // a NaN, from values too large to square, scans on
+  // A NaN, from values too large to square, scans on.
+  if (misses < allowed && !is_tight_list_near(next, next_key, kth)) return false;
   const float growth = std::min(kMostGrowth, kLeastGrowth * misses / allowed);
   due_at_ = minima_.count() * (1 + growth);
   return true;
+}
+
+// The rows of a tight list are all about as near as its centroid, where those of the lists that
+// were measured lie well beyond theirs.
+bool ScanRule::is_tight_list_near(uint32_t next, float next_key, float kth) const {
+  const float margin =
+      kTightListMargin * (model_.metric() == Metric::kDot ? 0 : std::sqrt(std::max(kth, 0.f)));
+  return std::ranges::any_of(model_.tight_lists(), [&](uint32_t list) {
+    const float key = list == next ? next_key : lookup_.keys[list];
+    return key < kth + margin * model_.radius(list) && rows_[list];
+  });
 }
 
 float ScanRule::crowding() const {
@@ -97,8 +135,8 @@ float ScanRule::crowding() const {
                           ? kCrowdingScaleOfDot
                           : kCrowdingScale * std::sqrt(std::max(nearest_key_, 1e-9f));
   const float slope = 1 / (lever * model_.typical_radius());
-  const float near =
-      kernels().decayed_sum(keys_.data(), rows_.data(), keys_.size(), nearest_key_, slope);
+  const float near = kernels().decayed_sum(lookup_.keys.data(), rows_.data(), lookup_.keys.size(),
+                                           nearest_key_, slope);
   return std::log((1 + near) / all_rows_);
 }
 
@@ -108,7 +146,8 @@ float ScanRule::caution() const {
   float excess = std::max(0.f, (difficulty_.distance - usual.distance) / spread.distance);
   excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
   const float own = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
-  return std::min(effort_.caution + own, kMostCaution);
+  const float central = kCautionAtCentre * std::max(0.f, 1 - lookup_.square / kCentralSquare);
+  return std::min(effort_.caution + own + central, kMostCaution);
 }
 
 void RerankRule::observe(float estimate, float exact, float radius) {
@@ -121,7 +160,7 @@ void RerankRule::observe(float estimate, float exact, float radius) {
 // row's distance.
 float RerankRule::expected_variance(float kth) const {
   const float lever = model_.metric() == Metric::kDot ? 1 : 4 * std::max(kth, 0.f);
-  return lever * squared(model_.noise()) + squared(lookup_.rounding / model_.typical_radius());
+  return lever * squared(model_.noise());
 }
 
 float RerankRule::variance(float kth) const {
@@ -132,8 +171,16 @@ float RerankRule::variance(float kth) const {
   return std::max(measured, kLeastShareOfExpected * expected) + from_bias;
 }
 
-float RerankRule::excess_variance(float kth) const {
-  return errors_.count() ? std::max(0.f, variance(kth) - expected_variance(kth)) : 0;
+float RerankRule::unseen_variance(float kth, float radius) const {
+  const float excess = std::max(0.f, variance(kth) - expected_variance(kth));
+  return excess * squared(radius) + squared(lookup_.rounding);
+}
+
+// Rows much nearer than their codes can show get estimates that are mostly the codes' error.
+float RerankRule::estimate_of_a_copy() const {
+  if (model_.metric() == Metric::kDot) return -kInfinity;
+  const float code_error = squared(model_.noise() * model_.typical_radius()) * model_.dimension();
+  return kUncodedWeight * lookup_.uncoded + code_error;
 }
 
 RerankWindow RerankRule::window(float kth, float caution) const {
@@ -147,9 +194,9 @@ RerankWindow RerankRule::window(float kth, float caution) const {
   // Estimates that were too high widen the window at once. Ones too low narrow it by degrees.
   const float rows = errors_.count(), mean = rows ? errors_.mean() : 0;
   const float bias = std::min(mean, mean * rows / (rows + kRowsToTrustBias));
-  const float floor =
-      model_.metric() == Metric::kDot ? -kInfinity : kUncodedWeight * lookup_.uncoded;
-  return {kth, deviations * std::sqrt(variance(kth)) - bias, floor};
+  const float floor = std::max(kth + deviations * lookup_.rounding, estimate_of_a_copy());
+  return {kth, squared(deviations) * variance(kth), squared(deviations * lookup_.rounding), bias,
+          floor};
 }
 
 }  // namespace nearkin

@@ -5,6 +5,7 @@
 // many of the k nearest rows it would miss by stopping, and stops once that is tolerable.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "search/nearest.h"
@@ -49,13 +50,13 @@ class RecentMoments {
 // of any other list is among the k nearest.
 class ScanRule {
  public:
-  // `keys` and `rows` have each list's key and selected rows. A key is infinite once it is popped.
-  ScanRule(const Effort& effort, const Model& model, const Buffer<float>& keys,
+  // `rows` has each list's selected rows. A key in `lookup` must be infinite once it is popped.
+  ScanRule(const Effort& effort, const Model& model, const Lookup& lookup,
            const Buffer<float>& rows, size_t all_rows, size_t k)
-      : effort_(effort), model_(model), keys_(keys), rows_(rows), all_rows_(all_rows), k_(k) {}
+      : effort_(effort), model_(model), lookup_(lookup), rows_(rows), all_rows_(all_rows), k_(k) {}
 
-  // Takes note of a scanned list's selected rows.
-  void observe(float key, Summary estimates, size_t rows);
+  // Takes note of a scanned list's selected rows, of which `hits` were among the k least so far.
+  void observe(float key, Summary estimates, size_t rows, size_t hits);
   // A verdict costs about as much as a list, so it is not asked for while stopping is far off.
   bool is_due() const { return minima_.count() >= due_at_; }
   // `next` is the nearest list left, and `kth` the k-th least estimate. `unseen_variance` is that
@@ -66,23 +67,30 @@ class ScanRule {
   float caution() const;  // the effort's, and this query's own
 
  private:
+  bool is_tight_list_near(uint32_t next, float next_key, float kth) const;
   float crowding() const;
 
   const Effort& effort_;
   const Model& model_;
-  const Buffer<float>&keys_, &rows_;
+  const Lookup& lookup_;
+  const Buffer<float>& rows_;
   const size_t all_rows_, k_;
   float nearest_key_ = kInfinity;
   Difficulty difficulty_ = Work().difficulty;
   Summary group_;  // of estimates less their keys
-  size_t group_rows_ = 0, due_at_ = 0;
+  size_t group_rows_ = 0, due_at_ = 0, last_hits_ = 0;
   RecentMoments minima_, depths_;  // per group: its least, and how far that is under its mean
 };
 
 // The rows to rerank: those whose estimate is at most `edge` of their list's radius.
 struct RerankWindow {
-  float kth, width = 0, floor = -kInfinity;
-  float edge(float radius) const { return std::max(kth + width * radius, floor); }
+  float kth;
+  float per_squared_radius = 0, from_rounding = 0;  // the two parts of the window's squared width
+  float bias = 0, floor = -kInfinity;
+  float edge(float radius) const {
+    const float width = std::sqrt(per_squared_radius * radius * radius + from_rounding);
+    return std::max(kth + width - bias * radius, floor);
+  }
 };
 
 // Decides which rows are worth reranking, from the errors of the estimates of those before them.
@@ -98,12 +106,13 @@ class RerankRule {
 
   // `kth` is the k-th least exact distance or, until k rows have been reranked, estimate.
   RerankWindow window(float kth, float caution) const;
-  // By how much the errors' variance has turned out greater than the model expects.
-  float excess_variance(float kth) const;
+  // The variance of the errors in such a list, beyond what the model expects of its codes.
+  float unseen_variance(float kth, float radius) const;
 
  private:
   float expected_variance(float kth) const;
   float variance(float kth) const;
+  float estimate_of_a_copy() const;
 
   const Effort& effort_;
   const Model& model_;
