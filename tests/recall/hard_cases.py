@@ -266,6 +266,35 @@ def signs(m, rng):
     return Scene("l2", np.sign(m.text[:30_000]), np.sign(queries), kinds)
 
 
+def unscaled_features(m, rng):
+    """Four of the values are thirty times the size of the rest."""
+    scales = np.where(np.arange(m.text.shape[1]) < 4, 30, 1)
+    queries = m.text_queries
+    kinds = plain(
+        those_values_zero=queries * (scales == 1), not_scaled_alike=queries * scales[::-1]
+    )
+    return Scene("l2", m.text[:30_000] * scales, queries * scales, kinds)
+
+
+def positive_features(m, rng):
+    """No value of a row is negative, as after a ReLU."""
+    rows, queries = np.maximum(m.text[:30_000], 0), np.maximum(m.text_queries, 0)
+    kinds = plain(one_less_another=queries - rng.permutation(queries), all_negative=-queries)
+    return Scene("dot", rows, queries, kinds)
+
+
+def scattered_and_whole(m, rng):
+    """The filter keeps one row in twenty from everywhere, and all those of three topics."""
+    rows = m.text[:60_000]
+    kept = (rng.random(len(rows)) < 0.05) | np.isin(m.topics[: len(rows)], [5, 18, 20])
+    words = next(iter(m.other_text.values()))
+    kinds = {
+        name: [Searches(queries, {"group": 1}, kept)]
+        for name, queries in {"definitions": m.text_queries, "bare words": words}.items()
+    }
+    return Scene("cosine", rows, m.text_queries, kinds, kept.astype(int))
+
+
 SCENES = [
     text,
     pictures,
@@ -282,6 +311,9 @@ SCENES = [
     uneven_lengths,
     deleted_topic,
     signs,
+    unscaled_features,
+    positive_features,
+    scattered_and_whole,
 ]
 
 
