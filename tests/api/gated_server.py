@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from nearkin.search import plan
+from nearkin.search.executor import Executor
 
 
 class Gated:
@@ -24,6 +24,6 @@ class Gated:
 
 
 if __name__ == "__main__":
-    folder, assemble = Path(sys.argv.pop(1)), plan.assemble
-    plan.assemble = lambda *arguments: Gated(assemble(*arguments), folder)
+    folder, searcher = Path(sys.argv.pop(1)), Executor.searcher
+    Executor.searcher = lambda *arguments: Gated(searcher(*arguments), folder)
     runpy.run_module("nearkin", run_name="__main__")
