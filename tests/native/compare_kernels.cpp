@@ -110,8 +110,8 @@ void compare_stopping_kernels() {
     const Summary found = level->summarize(estimates.data(), &selected, 1);
     expect(found.least == plain.least && found.sum == plain.sum, "summarize");
     expect(level->within(estimates.data(), estimates[0]) == under, "within");
-    std::vector<float> sorted(16, kInfinity), chosen(16, kInfinity);
-    level->keep_least(estimates.data(), selected, sorted.data());
+    std::vector<float> sorted(16 * between(1, 3), kInfinity), chosen(sorted);
+    level->keep_least(estimates.data(), selected, sorted.data(), sorted.size());
     for (size_t row = 0; row < 64; row++) {
       if (selected >> row & 1) chosen.push_back(estimates[row]);
     }

@@ -145,19 +145,17 @@ uint64_t within(const float* estimates, float bound) {
 
 // An insertion with no branch: each lane takes the new value, clamped between its left neighbour
 // and itself.
-void keep_least(const float* estimates, uint64_t rows, float* sorted) {
-  constexpr size_t kVectors = 16 / kLanes;
-  Floats kept[kVectors];
-  for (size_t v = 0; v < kVectors; v++) kept[v] = load<Floats>(sorted + v * kLanes);
+void keep_least(const float* estimates, uint64_t rows, float* sorted, size_t count) {
   for (; rows; rows &= rows - 1) {
     const Floats value = splat(estimates[__builtin_ctzll(rows)]);
     Floats before = splat(-kInfinity);
-    for (Floats& own : kept) {
-      const Floats left = shifted_in(before, own), raised = value > left ? value : left;
-      before = own, own = raised < own ? raised : own;
+    for (size_t i = 0; i < count; i += kLanes) {
+      const Floats own = load<Floats>(sorted + i), left = shifted_in(before, own);
+      const Floats raised = value > left ? value : left;
+      store(sorted + i, raised < own ? raised : own);
+      before = own;
     }
   }
-  for (size_t v = 0; v < kVectors; v++) store(sorted + v * kLanes, kept[v]);
 }
 
 // A power of two comes from writing its exponent, fraction and all, into a float's bits.

@@ -70,8 +70,9 @@ struct Kernels {
   // A bit for each of a block's 64 estimates that is at most `bound`.
   uint64_t (*within)(const float* estimates, float bound);
 
-  // Merges the estimates that have a bit in `rows` into the 16 least so far, which are sorted.
-  void (*keep_least)(const float* estimates, uint64_t rows, float* sorted);
+  // Merges the estimates that have a bit in `rows` into the `count` least so far, which are sorted.
+  // The count is a multiple of 16.
+  void (*keep_least)(const float* estimates, uint64_t rows, float* sorted, size_t count);
 
   // The sum of weights[i] * min(1, 2^(slope * (start - keys[i]))), each summand up to 7% too large.
   // The count is a multiple of 64, and an infinite key adds nothing.

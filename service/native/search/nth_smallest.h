@@ -5,6 +5,7 @@
 #include <bit>
 #include <vector>
 
+#include "buffer.h"
 #include "kernels/dispatch.h"
 
 namespace nearkin {
@@ -13,14 +14,14 @@ class NthSmallest {
  public:
   void reset(size_t n) {
     n_ = n, heap_.clear(), value_ = kInfinity;
-    std::ranges::fill(sorted_, kInfinity);
+    if (n <= std::size(sorted_)) std::fill_n(sorted_, round_up(n, 16), kInfinity);
   }
   float value() const { return value_; }
 
   // Offers those of a block's estimates that have a bit in `rows`.
   void offer(const float* estimates, uint64_t rows) {
     if (n_ <= std::size(sorted_)) {
-      kernels().keep_least(estimates, rows, sorted_);
+      kernels().keep_least(estimates, rows, sorted_, round_up(n_, 16));
       value_ = sorted_[n_ - 1];
     } else {
       for (; rows; rows &= rows - 1) offer_to_heap(estimates[std::countr_zero(rows)]);
@@ -47,7 +48,7 @@ class NthSmallest {
   }
 
   size_t n_;
-  alignas(64) float sorted_[16];  // for a small n; a larger one needs the heap
+  alignas(64) float sorted_[256];  // for a small n; a larger one needs the heap
   std::vector<float> heap_;
   float value_;
 };

@@ -12,6 +12,11 @@ namespace {
 // again, finely.
 constexpr float kRoundingDeviations = 4;
 
+constexpr float kCollectingSlack = 0.4f;
+
+// Vectors are prefetched this far ahead of the one being scored.
+constexpr size_t kVectorBytesAhead = 3072;
+
 // A thread gives back the memory that a query took for more estimates than this.
 constexpr size_t kKeptEstimates = 1 << 20;
 
@@ -205,13 +210,15 @@ class Prober {
     scan_rule_.observe(ranked.key, summary, selected, hits);
   }
 
-  // Makes candidates of the scanned rows in the window, and keeps the candidates sorted.
-  void collect(RerankWindow window) {
+  // Makes candidates of the scanned rows in the window, and keeps the candidates sorted. A list
+  // that has any gives up those within `slack` more of the width too, in case the window widens.
+  void collect(RerankWindow window, float slack = 0) {
     const auto within = kernels().within;
     const size_t before = s_.candidates.size();
     for (ScannedList& list : s_.lists) {
-      const float edge = window.edge(list.radius);
+      float edge = window.edge(list.radius);
       if (edge < list.least || edge <= list.collected) continue;
+      if (edge > window.kth) edge += slack * (edge - window.kth);
       list.collected = edge;
       for (size_t number = list.first_block; number < list.end_block; number++) {
         const float* estimates = &s_.estimates[number * kBlockRows];
@@ -253,17 +260,17 @@ class Prober {
 
   // Reranks until no scanned row is left in the window, which moves with each row reranked.
   void rerank(const float* query) {
-    constexpr size_t kAhead = 2;
+    const size_t ahead = std::clamp<size_t>(kVectorBytesAhead / (4 * model_.dimension()), 2, 8);
     std::vector<Candidate>& candidates = s_.candidates;
     RerankWindow now = window();
     auto matters = [&](const Candidate& c) { return !(c.estimate > now.edge(c.radius)); };
     size_t before;
     do {
       before = rerank_rule_.reranked();
-      collect(now);
+      collect(now, kCollectingSlack);
       size_t kept = 0;
       for (size_t i = 0, fetched = 0; i < candidates.size(); i++) {
-        for (; fetched < std::min(i + 1 + kAhead, candidates.size()); fetched++) {
+        for (; fetched < std::min(i + 1 + ahead, candidates.size()); fetched++) {
           const Candidate& soon = candidates[fetched];
           if (!matters(soon)) continue;
           const RowAddress row = row_of(soon.address);

@@ -47,13 +47,13 @@ EXHAUSTIVE = Effort(0, 0)
 
 
 def _most_tolerance(target: float) -> float:
-    """A limit that holds on every index: 0.29 for a target of 0.90, 0.083 for 0.95, and so on.
+    """A limit that holds on every index: 0.285 for a target of 0.90, 0.085 for 0.95, and so on.
 
     Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
     the target for them. Other queries would then fall short.
     """
     misses = 1 - target
-    return misses * (0.4 + 25 * misses)
+    return misses * (0.55 + 23 * misses)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
