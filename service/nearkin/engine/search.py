@@ -28,6 +28,7 @@ from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
 # About a millisecond of reading, and of writing hits.
+_CHEAP_SECONDS = 0.001
 _CHEAP_BYTES = 2**25
 _CHEAP_HITS = 256
 # Past this much, the metadata of one vector's hits is read a row at a time.
@@ -118,7 +119,8 @@ class Search:
     def is_cheap(self) -> bool:
         """Whether each vector takes a millisecond at most, as known from an earlier plan."""
         is_small = self._options.k <= _CHEAP_HITS and not self.query.options.include_vector
-        return is_small and self._plan is not None and self._plan.cost <= _CHEAP_BYTES
+        plan = self._plan
+        return is_small and plan is not None and plan.cost <= _CHEAP_BYTES and not plan.was_costly
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """Searches on all cores at the first step, and then reads one vector's hits at each."""
@@ -140,7 +142,18 @@ class Search:
         """`run` for a batch of one, which has no work to share out."""
         started = perf_counter()
         plan, queries = self._start()
-        return self._read_hits(plan, plan.searcher.search(queries), 0, perf_counter() - started)
+        answers = plan.searcher.search(queries)
+        seconds = perf_counter() - started
+        if seconds > _CHEAP_SECONDS or plan.was_costly:
+            self._note_cost(plan, answers)
+        return self._read_hits(plan, answers, 0, seconds)
+
+    def _note_cost(self, plan: Plan, answers: Answers) -> None:
+        """Unusual queries come in runs, and each may rerank most of the rows."""
+        reranked = Work(*answers.work()[0]).reranked
+        is_costly = bool(reranked * 4 * self._snapshot.index.dimension > _CHEAP_BYTES)
+        if is_costly != plan.was_costly:
+            self._snapshot.plans.put(self._options, plan._replace(was_costly=is_costly))
 
     def _start(self) -> tuple[Plan, Floats]:
         snapshot, queries = self._snapshot, self.query.vectors

@@ -39,7 +39,8 @@ class Plan(NamedTuple):
     segments: list[Segment]  # of each selection, as row addresses number them
     method: Literal["exact", "index", "mixed"]
     matching: int
-    cost: float  # about how many bytes a query reads
+    cost: float  # about how many bytes a usual query reads
+    was_costly: bool = False  # whether the latest query was an unusual one, which read far more
 
 
 @dataclass
