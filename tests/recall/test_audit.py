@@ -5,7 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from nearkin.catalogue.indexes import read_index, save_live_calibration
 from nearkin.indexes import audit
+from nearkin.search.filters import parse_filter
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import ok
 from tests.support.stepped import DIMENSION, NAME, SteppedEngine
@@ -110,3 +112,53 @@ def test_an_audit_that_runs_out_of_time_reports_what_it_measured(engine, monkeyp
     monkeypatch.setattr(audit, "_PASS_SECONDS", 0)
     engine.auditor.run_due([engine.snapshot()])
     assert engine.store.record(NAME).live_recall["queries"] == 64
+
+
+def save_caution(engine, caution):
+    """As an audit in another process would."""
+    index_id = engine.snapshot().index.id
+    with engine.store.database.write() as connection:
+        live = {"caution": caution, "measured_at": engine.store.database.clock(connection)}
+        save_live_calibration(connection, read_index(connection, index_id, lock=True), live)
+
+
+def test_old_caution_falls_though_queries_come_slowly(engine, embeddings, monkeypatch):
+    monkeypatch.setattr(audit, "_BUSY_DUTY", 1e9)
+    monkeypatch.setattr(audit, "_IDLE_DUTY", 1e9)
+    save_caution(engine, 16)
+    engine.auditor.run_due([engine.snapshot()])
+    assert engine.snapshot().live_caution == 16
+
+    monkeypatch.setattr(audit, "_STALE_SECONDS", -60)
+    queries = embeddings.rows[2000 : 2000 + audit.AUDIT_EVERY, :DIMENSION]
+    engine.auditor.observe(engine.snapshot(), None, queries)
+    engine.auditor.run_due([engine.snapshot()])
+    assert engine.snapshot().live_caution < 16
+
+
+def test_an_audit_keeps_the_caution_that_another_raised_meanwhile(engine, monkeypatch):
+    monkeypatch.setattr(audit, "_STALE_SECONDS", -60)
+    save_caution(engine, 8)
+    audited = engine.snapshot()
+    save_caution(engine, 16)
+    engine.auditor.run_due([audited])
+    assert engine.snapshot().live_caution == 16
+
+
+def test_filters_that_match_nothing_use_up_an_audits_time(engine, embeddings, monkeypatch):
+    snapshot, plans, make_plan = engine.snapshot(), [], audit.make_plan
+    for number, query in enumerate(embeddings.queries[:, :DIMENSION]):
+        condition = parse_filter(b'{"absent": %d}' % number, engine.settings)
+        engine.auditor.observe(snapshot, condition, query[None])
+    monkeypatch.setattr(audit, "_PASS_SECONDS", 0)
+    monkeypatch.setattr(audit, "make_plan", lambda *args: plans.append(args) or make_plan(*args))
+    engine.auditor.run_due([snapshot])
+    assert len(plans) == 1
+    assert engine.store.record(NAME).live_recall is None
+
+
+def test_an_index_may_be_deleted_during_its_audit(engine):
+    audited = engine.snapshot()
+    engine.indexes.delete(NAME)
+    engine.auditor.run_due([audited])
+    assert not engine.auditor.is_pending(audited.index.id, audited.index.model_id)

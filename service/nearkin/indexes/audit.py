@@ -10,6 +10,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, chunks
 from nearkin.catalogue.indexes import read_index, save_live_calibration, save_live_recall
+from nearkin.errors import NotFound
 from nearkin.indexes.store import Store
 from nearkin.search.effort import CALIBRATED_KS
 from nearkin.search.filters import Filter
@@ -37,7 +39,8 @@ _BUSY_DUTY, _IDLE_DUTY, _PAUSE_SECONDS = 0.02, 0.25, 0.25
 # stops after the batch in which its time runs out.
 _PASS_SECONDS, _BATCH_QUERIES = 1.5, 64
 _CAUTIONS = (0, 1, 2, 4, 8, 16)
-# Caution this old must be earned again, so that effort can fall as well as rise.
+# Caution this old must be earned again, so that effort can fall as well as rise. Only a process
+# that has seen a full sample may lower it.
 _STALE_SECONDS = 600
 
 
@@ -122,7 +125,8 @@ class Auditor:
             with self._lock:
                 started, seen, queries = time.monotonic(), sample.seen, list(sample.queries)
             try:
-                self._audit(snapshot, queries, seen - sample.audited_through)
+                with suppress(NotFound):  # the index was deleted meanwhile
+                    self._audit(snapshot, queries, may_lower=seen >= SAMPLE_QUERIES)
             finally:
                 sample.audited_at = time.monotonic()
                 sample.audit_seconds = sample.audited_at - started
@@ -136,12 +140,13 @@ class Auditor:
                 fullest = max(self._samples.values(), key=lambda sample: sample.nbytes)
                 fullest.trim(fullest.nbytes * 7 // 8)
 
-    def _audit(self, snapshot: Snapshot, queries: list[_Query], fresh: int) -> None:
-        if not (batches := list(_for_one_pass(_with_truth(snapshot, queries)))):
+    def _audit(self, snapshot: Snapshot, queries: list[_Query], may_lower: bool) -> None:
+        searched = _for_one_pass(_with_truth(snapshot, queries))
+        if not (batches := [batch for batch in searched if (batch.truth >= 0).any()]):
             return
         live, target = snapshot.index.live_calibration, snapshot.index.target_recall
         is_stale = live and time.time() - live["measured_at"] > _STALE_SECONDS
-        least = 0 if is_stale and fresh >= SAMPLE_QUERIES else snapshot.live_caution
+        least = 0 if is_stale and may_lower else snapshot.live_caution
         for caution in (caution for caution in _CAUTIONS if caution >= least):
             recalls = _measure(snapshot, batches, caution)
             # Chance must not raise the caution, but once it has to rise it rises far enough.
@@ -156,6 +161,9 @@ class Auditor:
             index, then = read_index(connection, audited.index.id, lock=True), audited.index
             if (index.model_id, index.target_recall) != (then.model_id, then.target_recall):
                 return
+            saved = index.live_calibration
+            if saved and saved != then.live_calibration and saved["caution"] > (caution or 0):
+                return  # another process has found meanwhile that its queries need more
             when = {"measured_at": self._store.database.clock(connection)}
             report = {"recall": float(recalls.mean()), "k": 10, "queries": len(recalls)}
             save_live_recall(connection, index.id, report | when)
@@ -173,7 +181,7 @@ def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:
 
 
 def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
-    """The distinct queries that have any hits, latest first, so that a short pass sees those."""
+    """The distinct queries, latest first, so that a short pass sees those."""
     latest = list(dict.fromkeys(reversed(queries)))
     for part in chunks(len(latest), AUDIT_EVERY):
         by_filter = defaultdict(list)
@@ -181,7 +189,7 @@ def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
             by_filter[condition].append(np.frombuffer(vector, np.float32))
         for condition, vectors in by_filter.items():
             exact = make_plan(snapshot, SearchOptions(CALIBRATED_KS[-1], condition, exact=True))
-            for some in chunks(len(vectors) if exact.matching else 0, _BATCH_QUERIES):
+            for some in chunks(len(vectors), _BATCH_QUERIES):
                 batch = np.stack(vectors[some])
                 yield _Batch(condition, batch, exact.searcher.search(batch).addresses())
 
