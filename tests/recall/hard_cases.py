@@ -110,6 +110,7 @@ def text(m, rng):
     kinds = plain(
         **m.other_text,
         the_sum_of_two_texts=queries + rng.permutation(queries),
+        the_sum_of_three_rows=rows[drawn[:, :3]].sum(1),
         the_mean_of_20_rows=rows[drawn].mean(1),
         random_directions=rng.standard_normal(queries.shape),
     )
@@ -266,6 +267,12 @@ def signs(m, rng):
     return Scene("l2", np.sign(m.text[:30_000]), np.sign(queries), kinds)
 
 
+def shared_offset(m, rng):
+    """Under dot, an offset that all rows share makes them all nearly the same query."""
+    words = next(iter(m.other_text.values()))
+    return Scene("dot", m.text[:30_000] + 0.2, m.text_queries + 0.2, plain(bare_words=words))
+
+
 def unscaled_features(m, rng):
     """Four of the values are thirty times the size of the rest."""
     scales = np.where(np.arange(m.text.shape[1]) < 4, 30, 1)
@@ -311,6 +318,7 @@ SCENES = [
     uneven_lengths,
     deleted_topic,
     signs,
+    shared_offset,
     unscaled_features,
     positive_features,
     scattered_and_whole,

@@ -31,19 +31,25 @@ constexpr float kFruitfulShare = 0.2f;
 // A tight list is scanned if its key is past the k-th estimate by less than this, in units of its
 // radius times the k-th distance.
 constexpr float kTightListMargin = 0.25f;
+// A list is nearly the nearest within this, in the same units, per factor of e fewer misses
+// allowed.
+constexpr float kNearlyNearest = 0.09f;
 // Before the next verdict the scan grows by a share between these, the more the further off it was.
 constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 
 // Difficulty and caution.
 //
 // A list counts half towards crowding when it is this much further than the nearest, in units of
-// the radius times the query's distance from that list's centroid.
-constexpr float kCrowdingScale = 0.1f, kCrowdingScaleOfDot = 0.05f;
+// the radius times the leverage.
+constexpr float kCrowdingScale = 0.05f;
 // Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
 // unlike any that calibration saw.
 constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
-// Near the centre of the rows, whose mean square is 1, every list has a side that faces the query,
-// and the keys say little.
+// A query whose neighbours are far nearer than calibration ever saw is unfamiliar too.
+constexpr float kUsualSpreadsNearer = 3, kMostCautionWhenNearer = 2;
+constexpr float kUnmeasured = 1e29f;  // a usual distance above this says that there is none
+// Near the centre of the rows, whose mean square is 1, any list may hold rows that lean towards the
+// query, so the keys say little.
 constexpr float kCentralSquare = 0.5f, kCautionAtCentre = 5;
 
 // Reranking.
@@ -52,9 +58,9 @@ constexpr float kCentralSquare = 0.5f, kCautionAtCentre = 5;
 constexpr float kPriorRows = 4, kLeastShareOfExpected = 0.5f;
 // Estimates that are all too high, as for rows unlike the model's, differ by this share of it.
 constexpr float kDeviationPerBias = 0.4f;
-// Estimates that are all too low are half believed after this many rows.
+// After this many rows, half of a measured bias towards low estimates is corrected for.
 constexpr float kRowsToTrustBias = 8;
-// The square of the window's width in standard deviations, as a line in log(rows / misses allowed).
+// The window is sqrt(slope * log(rows reranked / misses allowed) + intercept) deviations wide.
 constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
 // Caution adds to the width. Under dot the nearest rows are long ones, whose errors are far greater
 // than the others', so an unusual query can need nearly every row.
@@ -65,10 +71,17 @@ constexpr float kUncodedWeight = 1.5f;
 
 float squared(float value) { return value * value; }
 
+// Moving a row by a small step, at this squared distance from the query, changes its estimate by a
+// multiple of the step's length along one direction. This is the square of that multiple.
+float squared_leverage(const Model& model, float distance) {
+  return model.metric() == Metric::kDot ? 1 : 4 * std::max(distance, 0.f);
+}
+
 }  // namespace
 
 double RecentMoments::variance(double prior, double prior_values) const {
-  const double values = 1.5 * count_ * (count_ + 1) / (2 * count_ + 1);  // as if equally weighted
+  const double values =
+      1.5 * count_ * (count_ + 1) / (2 * count_ + 1);  // the effective sample size
   const double measured = std::max(squares_ / weight() - mean() * mean(), 0.);
   const double pooled = (values * measured + prior_values * prior) / (values - 1 + prior_values);
   return pooled * (1 + 1 / values);
@@ -83,9 +96,8 @@ void ScanRule::observe(float key, Summary estimates, size_t rows, size_t hits) {
   if (group_rows_ < kLeastGroupRows) return;
   const float depth = group_.sum / group_rows_ - group_.least;
   const float log_rows = std::log(group_rows_ / std::exp2(kLog2GroupRows));
-  const float lever = model_.metric() == Metric::kDot ? 1 : 4 * key;
   if (squared(depth) * model_.dimension() >=
-      lever * squared(kLeastDepth * model_.typical_radius())) {
+      squared_leverage(model_, key) * squared(kLeastDepth * model_.typical_radius())) {
     minima_.add(group_.least + kFallPerLogRows * depth * log_rows);
     depths_.add(depth);
   }
@@ -98,6 +110,7 @@ bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen
   if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
   // Whatever is predicted, a list that was still fruitful is no place to stop.
   if (last_hits_ > 1 + kFruitfulShare * effort_.scan_tolerance * k_) return true;
+  if (is_nearly_nearest(next_key, kth)) return true;
   if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
 
   const float prior = squared(kDeviationPerDepth * depths_.mean());
@@ -119,6 +132,14 @@ bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen
   return true;
 }
 
+// A row near the query could as well have been assigned to any list that is about as near as the
+// nearest. That matters where less than one miss is allowed, as for a query that blends a few rows.
+bool ScanRule::is_nearly_nearest(float key, float kth) const {
+  if (model_.metric() == Metric::kDot) return false;
+  const float unit = model_.typical_radius() * std::sqrt(std::max(kth, 0.f));
+  return key - nearest_key_ < -kNearlyNearest * unit * std::log(effort_.scan_tolerance * k_);
+}
+
 // The rows of a tight list are all about as near as its centroid, where those of the lists that
 // were measured lie well beyond theirs.
 bool ScanRule::is_tight_list_near(uint32_t next, float next_key, float kth) const {
@@ -131,10 +152,8 @@ bool ScanRule::is_tight_list_near(uint32_t next, float next_key, float kth) cons
 }
 
 float ScanRule::crowding() const {
-  const float lever = model_.metric() == Metric::kDot
-                          ? kCrowdingScaleOfDot
-                          : kCrowdingScale * std::sqrt(std::max(nearest_key_, 1e-9f));
-  const float slope = 1 / (lever * model_.typical_radius());
+  const float leverage = std::sqrt(squared_leverage(model_, std::max(nearest_key_, 1e-9f)));
+  const float slope = 1 / (kCrowdingScale * leverage * model_.typical_radius());
   const float near = kernels().decayed_sum(lookup_.keys.data(), rows_.data(), lookup_.keys.size(),
                                            nearest_key_, slope);
   return std::log((1 + near) / all_rows_);
@@ -147,7 +166,11 @@ float ScanRule::caution() const {
   excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
   const float own = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
   const float central = kCautionAtCentre * std::max(0.f, 1 - lookup_.square / kCentralSquare);
-  return std::min(effort_.caution + own + central, kMostCaution);
+  const float nearer = (usual.distance - difficulty_.distance) / spread.distance;
+  const bool is_unfamiliar = usual.distance < kUnmeasured && nearer > kUsualSpreadsNearer;
+  const float unfamiliar =
+      is_unfamiliar ? std::min(nearer - kUsualSpreadsNearer, kMostCautionWhenNearer) : 0;
+  return std::min(effort_.caution + own + central + unfamiliar, kMostCaution);
 }
 
 void RerankRule::observe(float estimate, float exact, float radius) {
@@ -159,8 +182,7 @@ void RerankRule::observe(float estimate, float exact, float radius) {
 // A code's error is at right angles to its residual, so what it adds to an estimate grows with the
 // row's distance.
 float RerankRule::expected_variance(float kth) const {
-  const float lever = model_.metric() == Metric::kDot ? 1 : 4 * std::max(kth, 0.f);
-  return lever * squared(model_.noise());
+  return squared_leverage(model_, kth) * squared(model_.noise());
 }
 
 float RerankRule::variance(float kth) const {

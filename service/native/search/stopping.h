@@ -1,5 +1,8 @@
 // The two rules that end a probe: when it has scanned enough lists, and reranked enough rows.
 //
+// A list's key is about its centroid's distance from the query, and its radius is the root mean
+// square length of its rows' residuals. `Difficulty` is in nearest.h.
+//
 // Each stage walks a ranking by a proxy: lists by their keys, and rows by their estimates. It
 // measures, for this query, how far the truth has strayed from the proxy, predicts from that how
 // many of the k nearest rows it would miss by stopping, and stops once that is tolerable.
@@ -67,6 +70,7 @@ class ScanRule {
   float caution() const;  // the effort's, and this query's own
 
  private:
+  bool is_nearly_nearest(float key, float kth) const;
   bool is_tight_list_near(uint32_t next, float next_key, float kth) const;
   float crowding() const;
 

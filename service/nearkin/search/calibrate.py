@@ -50,7 +50,7 @@ def calibrate(
         curves[k] = sweep(truth, k)
     recall_from_codes = None
     if codes_only and len(truth.queries):
-        point = curves[10].point_for(DEFAULT_TARGET_RECALL)
+        point = curves[10].point_for(DEFAULT_TARGET_RECALL, 10)
         effort = curves[10].effort(point.tolerance) if point else EXHAUSTIVE
         recall_from_codes = truth.evaluate(10, effort._replace(rerank=0)).recall
     return Calibration(truth.rows, len(truth.queries), curves, recall_from_codes)

@@ -13,7 +13,7 @@ DEFAULT_TARGET_RECALL = 0.95
 
 
 class Difficulty(NamedTuple):
-    """The two signs by which a search judges a query; see service/native/search/stopping.h."""
+    """The two signs by which a search judges a query; see native/search/nearest.h."""
 
     distance: float
     crowding: float
@@ -46,14 +46,15 @@ class Effort(NamedTuple):
 EXHAUSTIVE = Effort(0, 0)
 
 
-def _most_tolerance(target: float) -> float:
+def _most_tolerance(target: float, k: int) -> float:
     """A limit that holds on every index: 0.285 for a target of 0.90, 0.085 for 0.95, and so on.
 
     Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
-    the target for them. Other queries would then fall short.
+    the target for them. Other queries would then fall short. At a large k a search predicts a
+    smaller part of its misses, so the limit is lower.
     """
     misses = 1 - target
-    return misses * (0.55 + 23 * misses)
+    return misses * (0.55 + 23 * misses) * (1 if k <= 10 else 0.7)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
@@ -76,7 +77,7 @@ class Curve(msgspec.Struct, frozen=True):
     def effort(self, tolerance: float) -> Effort:
         return Effort(tolerance, tolerance, self.usual, self.spread)
 
-    def point_for(self, target: float) -> CurvePoint | None:
+    def point_for(self, target: float, k: int) -> CurvePoint | None:
         """The least effort whose floor is the target; None if no measured effort has one so high.
 
         Recall is concave in the tolerance's log, so a line between two points errs on the safe
@@ -86,7 +87,7 @@ class Curve(msgspec.Struct, frozen=True):
             return None
         table = np.array([msgspec.structs.astuple(point) for point in self.points])
         logs, floors = -np.log(table[:, 0]), np.maximum.accumulate(table[:, 2])
-        needed = max(np.interp(target, floors, logs), -math.log(_most_tolerance(target)))
+        needed = max(np.interp(target, floors, logs), -math.log(_most_tolerance(target, k)))
         measures = (float(np.interp(needed, logs, column)) for column in table.T[1:])
         return CurvePoint(math.exp(-needed), *measures)
 
@@ -113,7 +114,7 @@ class Calibration(msgspec.Struct, frozen=True):
         below = max(known for known in CALIBRATED_KS if known <= k)
         above = min((known for known in CALIBRATED_KS if known >= k), default=below)
         low, high = self.curves[below], self.curves[above]
-        first, second = low.point_for(target), high.point_for(target)
+        first, second = low.point_for(target, below), high.point_for(target, above)
         if first is None or second is None:
             return None
         decades = math.log10(k / below)
@@ -133,7 +134,7 @@ class Calibration(msgspec.Struct, frozen=True):
         """At k = 10, as measured at the effort that this target gets."""
         if self.recall_from_codes is not None:
             return self.recall_from_codes
-        point = self.curves[10].point_for(target)
+        point = self.curves[10].point_for(target, 10)
         return point.recall if point else 1.0
 
     def unseen_share(self, changes: int, rows: int) -> float:

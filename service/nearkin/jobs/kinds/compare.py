@@ -103,7 +103,7 @@ def _try(
     if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
     curve = sweep(truth, _K)
-    effort = curve.effort((curve.point_for(index.target_recall) or curve.points[-1]).tolerance)
+    effort = curve.effort((curve.point_for(index.target_recall, _K) or curve.points[-1]).tolerance)
     # Lists that suit these rows are too few for a larger index, and retraining would keep them.
     unasked = set() if options.lists else {"lists"}
     return {
