@@ -302,6 +302,28 @@ def scattered_and_whole(m, rng):
     return Scene("cosine", rows, m.text_queries, kinds, kept.astype(int))
 
 
+def uneven_documents(m, rng):
+    """Documents of one to thousands of chunks, each searched for outside the ten largest."""
+    own = m.text[1000:31_000]
+    groups = np.minimum(rng.zipf(1.3, len(own)), 999)
+    rows = m.text[groups] + 0.4 * own
+    ids = np.flatnonzero(groups <= 10)[:1000]
+    searches = Searches(rows[ids], {"group": {"$gt": 10}}, groups > 10, ids)
+    return Scene("cosine", rows, rows[-1000:], {"by id, in other documents": [searches]}, groups)
+
+
+def pictures_by_angle(m, rng):
+    rows, queries = (some.reshape(len(some), -1) for some in (m.pictures, m.picture_queries))
+    kinds = plain(half_the_pixels_lost=queries * (rng.random(queries.shape) < 0.5))
+    return Scene("cosine", rows[:30_000], queries, kinds)
+
+
+def few_heavy_tailed_values(m, rng):
+    rows, queries = ((20 * some[:, :12]) ** 3 for some in (m.text[:60_000], m.text_queries))
+    kinds = plain(anywhere_in_their_range=rng.uniform(rows.min(0), rows.max(0), queries.shape))
+    return Scene("l2", rows, queries, kinds)
+
+
 SCENES = [
     text,
     pictures,
@@ -322,6 +344,9 @@ SCENES = [
     unscaled_features,
     positive_features,
     scattered_and_whole,
+    uneven_documents,
+    pictures_by_angle,
+    few_heavy_tailed_values,
 ]
 
 
