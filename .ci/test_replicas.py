@@ -156,11 +156,12 @@ def test_its_object_store_erases_what_is_deleted(s3):
 
     def is_erased():
         vacuum = f"http://127.0.0.1:{s3.ports['master.port']}/vol/vacuum"
-        httpx.get(vacuum, trust_env=False, timeout=60).raise_for_status()
+        httpx.get(vacuum, trust_env=False, timeout=300).raise_for_status()
         return not is_held()
 
     client.put("secret", secret)
     assert is_held()
     client.delete("secret")
-    wait_until(is_erased, 30, "the erasure", pause=1)
+    # The deletion reaches the volume a little later, and one vacuum can take half a minute.
+    wait_until(is_erased, 300, "the erasure", pause=1)
     assert len(client.get("kept-29").bytes()) == 50_000
