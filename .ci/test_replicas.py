@@ -162,6 +162,6 @@ def test_its_object_store_erases_what_is_deleted(s3):
     client.put("secret", secret)
     assert is_held()
     client.delete("secret")
-    # The deletion reaches the volume a little later, and one vacuum can take half a minute.
+    # The deletion reaches the volume a little later, and one vacuum can take a minute.
     wait_until(is_erased, 300, "the erasure", pause=1)
     assert len(client.get("kept-29").bytes()) == 50_000
