@@ -46,7 +46,7 @@ constexpr float kCrowdingScale = 0.05f;
 // unlike any that calibration saw.
 constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
 // A query whose neighbours are far nearer than calibration ever saw is unfamiliar too.
-constexpr float kUsualSpreadsNearer = 3, kMostCautionWhenNearer = 2;
+constexpr float kUsualSpreadsNearer = 3, kMostCautionWhenNearer = 5;
 constexpr float kUnmeasured = 1e29f;  // a usual distance above this says that there is none
 // Near the centre of the rows, whose mean square is 1, any list may hold rows that lean towards the
 // query, so the keys say little.
