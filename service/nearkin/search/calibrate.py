@@ -31,6 +31,9 @@ _TOLERANCES = [2.0**-halvings for halvings in range(24)]
 _LOW_TOLERANCE = 0.01
 _COSTED_QUERIES = 200
 _JUDGED_QUERIES = 500
+# In the model's space, where the rows' mean square is 1. Distances that spread further come from
+# rows of two sorts, with near relatives and without, and the second sort must still count as hard.
+_MOST_DISTANCE_SPREAD = 0.35
 
 
 def calibrate(
@@ -88,4 +91,4 @@ def _usual_difficulty(truth: GroundTruth, k: int) -> tuple[Difficulty, Difficult
         return float(median), max(float(high - median), 1e-6)
 
     medians, spreads = zip(summary(work.distance), summary(work.crowding), strict=True)
-    return Difficulty(*medians), Difficulty(*spreads)
+    return Difficulty(*medians), Difficulty(min(spreads[0], _MOST_DISTANCE_SPREAD), spreads[1])
