@@ -110,8 +110,8 @@ bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen
   if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
   // Whatever is predicted, a list that was still fruitful is no place to stop.
   if (last_hits_ > 1 + kFruitfulShare * effort_.scan_tolerance * k_) return true;
-  if (is_nearly_nearest(next_key, kth)) return true;
   if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
+  if (is_nearly_nearest(next_key, kth)) return true;
 
   const float prior = squared(kDeviationPerDepth * depths_.mean());
   const float variance = minima_.variance(prior, kPriorGroups) + unseen_variance;
