@@ -33,7 +33,7 @@ constexpr float kFruitfulShare = 0.2f;
 constexpr float kTightListMargin = 0.25f;
 // A list is nearly the nearest within this, in the same units, per factor of e fewer misses
 // allowed.
-constexpr float kNearlyNearest = 0.09f;
+constexpr float kNearlyNearest = 0.125f;
 // Before the next verdict the scan grows by a share between these, the more the further off it was.
 constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 
