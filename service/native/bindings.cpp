@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "kernels/dispatch.h"
+#include "search/diversity.h"
 #include "search/plan.h"
 #include "training/beam.h"
 #include "training/kmeans.h"
@@ -374,6 +375,31 @@ void bind_search(nb::module_& m) {
       });
 }
 
+void bind_stages(nb::module_& m) {
+  m.def("texts_at", [](const std::vector<const Texts*>& columns,
+                       const std::vector<int64_t>& addresses, size_t enough_bytes) {
+    auto column_of = [&](int64_t address) { return columns.at(address >> 32); };
+    for (const int64_t at : addresses) column_of(at)->prefetch(uint32_t(at));
+    std::vector<std::string_view> texts;
+    for (size_t total = 0; texts.size() < addresses.size() && total < enough_bytes;) {
+      const int64_t at = addresses[texts.size()];
+      total += texts.emplace_back((*column_of(at))[uint32_t(at)]).size();
+      __builtin_prefetch(texts.back().data());
+    }
+    nb::list found;
+    for (const std::string_view text : texts) found.append(bytes_of(text));
+    return found;
+  });
+
+  m.def("diversify", [](Metric metric, Array<float, 2> vectors, const std::vector<float>& distances,
+                        size_t k, float diversity) {
+    require(vectors.shape(0) == distances.size(), "each candidate needs a distance");
+    return without_gil([&] {
+      return diversify(metric, vectors.data(), vectors.shape(1), distances, k, diversity);
+    });
+  });
+}
+
 }  // namespace
 
 NB_MODULE(_native, m) {
@@ -395,4 +421,5 @@ NB_MODULE(_native, m) {
   bind_training(m);
   bind_model(m);
   bind_search(m);
+  bind_stages(m);
 }

@@ -146,3 +146,12 @@ class Answers:
         """None if they add up to more."""
     def work(self) -> Array:
         """[query][the fields of `search.answers.Work`]."""
+
+def texts_at(
+    columns: Sequence[Texts], addresses: Sequence[int], enough_bytes: int, /
+) -> list[bytes]:
+    """At these row addresses, given each selection's column. It stops once it has enough bytes."""
+
+def diversify(
+    metric: Metric, vectors: Floats, distances: Sequence[float], k: int, diversity: float, /
+) -> list[int]: ...

@@ -42,11 +42,12 @@ class Explanation(Struct):
 
 
 class Hits(Struct, gc=False):
-    """The rows nearest to one vector, by distance and then id."""
+    """The rows found for one query: by distance and then id, unless grouped or diversified."""
 
     rows: Columns
     distances: list[float]
     explanation: Explanation | None = None
+    groups: list[bool | int | float | str] | None = None  # each row's, in a grouped search
 
 
 class Page(NamedTuple):

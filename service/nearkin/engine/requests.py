@@ -82,10 +82,28 @@ class QueryOptions(Effort):
     include_metadata: Fields = True
     include_vector: VectorForm = False
     explain: bool = False
+    group_by: Annotated[str, Meta(description="Find the k best values of this field")] | None = None
+    group_size: Annotated[Positive, Meta(description="The most rows of each group")] = 1
+    diversity: (
+        Annotated[float, Meta(ge=0, le=1, description="Maximal marginal relevance; 0 for none")]
+        | None
+    ) = None
+    candidates: (
+        Annotated[Positive, Meta(description="What diversity chooses from; 4k, and at least 20")]
+        | None
+    ) = None
+
+
+class LastHit(RowRequest):
+    """The last hit of the page before."""
+
+    distance: float
+    id: Id
 
 
 class SingleOptions(QueryOptions):
     id: Id | None = None
+    after: LastHit | None = None
 
 
 class StoreRequest(BaseModel):

@@ -6,7 +6,7 @@ from time import perf_counter
 
 from msgspec import Struct
 
-from nearkin.arrays import Floats
+from nearkin.arrays import Array, Floats
 from nearkin.cores import map_chunks
 from nearkin.engine.columns import (
     Columns,
@@ -17,13 +17,16 @@ from nearkin.engine.columns import (
     read_columns,
 )
 from nearkin.engine.requests import Effort, QueryOptions, SingleOptions
+from nearkin.engine.stages.dense import DenseRetriever
+from nearkin.engine.stages.pipeline import Stages, checked_stages, read_picks
+from nearkin.engine.stages.retriever import Ranking
 from nearkin.errors import Invalid
 from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
 from nearkin.search.answers import Answers, Work
-from nearkin.search.plan import CHUNK_QUERIES, Plan, SearchOptions, plan_search
+from nearkin.search.plan import CHUNK_QUERIES, Plan, SearchOptions, make_plan, plan_search
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -82,10 +85,24 @@ def check_batch(queries: int, k: int, limits: Settings) -> None:
         )
 
 
+class _NotCheap(Exception):
+    """A search that began on the event loop turns out to need more than it may take there."""
+
+
 class Search:
     """A query that has been checked against a snapshot, and is ready to run on it."""
 
-    __slots__ = ("_auditor", "_ids", "_options", "_plan", "_snapshot", "bytes_to_load", "query")
+    __slots__ = (
+        "_auditor",
+        "_deadline",
+        "_ids",
+        "_options",
+        "_plan",
+        "_snapshot",
+        "_stages",
+        "bytes_to_load",
+        "query",
+    )
 
     def __init__(
         self, snapshot: Snapshot, query: Query, limits: Settings, auditor: Auditor
@@ -100,11 +117,16 @@ class Search:
                 else "send either vectors, or the ids of stored rows to search by"
             )
         self._options = search_options(asked, limits)
+        self._stages, self._deadline = checked_stages(asked, limits), 0.0
+        if self._stages:
+            self._options = self._options._replace(k=self._stages.first_depth)
         if isinstance(asked.include_metadata, list):
             check_paths(asked.include_metadata)
         self._plan: Plan | None = snapshot.plans.get(self._options)
         if not query.is_single:
-            check_batch(len(ids or ()) if vectors is None else len(vectors), asked.k, limits)
+            count = len(ids or ()) if vectors is None else len(vectors)
+            each = self._stages.candidates * asked.group_size if self._stages else asked.k
+            check_batch(count, each, limits)
         if vectors is not None:
             checks.check_fit(vectors, snapshot.index, vector_name)
         self._ids = checks.stored_ids(ids, limits, id_name) if ids else []
@@ -118,25 +140,40 @@ class Search:
 
     def is_cheap(self) -> bool:
         """Whether each vector takes a millisecond at most, as known from an earlier plan."""
-        is_small = self._options.k <= _CHEAP_HITS and not self.query.options.include_vector
-        plan = self._plan
-        return is_small and plan is not None and plan.cost <= _CHEAP_BYTES and not plan.was_costly
+        plan, asked = self._plan, self.query.options
+        return plan is not None and _is_cheap(plan, self._options) and not asked.include_vector
+
+    def run_if_cheap(self) -> Hits | None:
+        """`run_single` for the event loop. It gives up if the stages need a costly round."""
+        if not self.is_cheap():
+            return None
+        if not self._stages:
+            return self.run_single()
+        self._deadline = perf_counter() + _CHEAP_SECONDS
+        try:
+            return self.run_single()
+        except _NotCheap:
+            return None
+        finally:
+            self._deadline = 0
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """Searches on all cores at the first step, and then reads one vector's hits at each."""
         started = perf_counter()
         plan, queries = self._start()
 
-        def search(part: slice) -> Answers:
+        def search(part: slice) -> tuple[Answers, Floats]:
             checkpoint()
-            return plan.searcher.search(queries[part])
+            return plan.searcher.search(queries[part]), queries[part]
 
         found = map_chunks(search, len(queries), 16, CHUNK_QUERIES[plan.method])
         seconds = (perf_counter() - started) / max(len(queries), 1)
-        for answers in found:
+        for answers, some in found:
             checkpoint()
-            for number in range(len(answers)):
-                yield self._read_hits(plan, answers, number, seconds)
+            if self._stages:
+                yield from self._run_stages(self._stages, plan, answers, some, seconds, checkpoint)
+            else:
+                yield from (self._read_hits(plan, answers, n, seconds) for n in range(len(some)))
 
     def run_single(self) -> Hits:
         """`run` for a batch of one, which has no work to share out."""
@@ -146,6 +183,9 @@ class Search:
         seconds = perf_counter() - started
         if seconds > _CHEAP_SECONDS or plan.was_costly:
             self._note_cost(plan, answers)
+        if stages := self._stages:
+            [hits] = self._run_stages(stages, plan, answers, queries, seconds, self._mind_deadline)
+            return hits
         return self._read_hits(plan, answers, 0, seconds)
 
     def _note_cost(self, plan: Plan, answers: Answers) -> None:
@@ -171,13 +211,55 @@ class Search:
             count = bisect_right(distances, asked.max_distance)
             ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
         if asked.explain:
-            work = Work(*answers.work()[number].tolist())
-            lists, scanned = int(work.lists), int(work.scanned)
-            counts = lists, scanned, int(work.reranked), int(work.scored_exactly)
-            explanation = Explanation(plan.method, plan.matching, *counts, 1000 * seconds)
+            explanation = _explanation(plan, answers.work()[number], seconds)
         if stored is None or asked.include_vector:
             rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])
             return Hits(read_columns(rows, asked), distances, explanation)
         if isinstance(fields, list):
             stored = list(only_fields(stored, fields))
         return Hits(Columns(ids, stored or None), distances, explanation)
+
+    def _run_stages(
+        self,
+        stages: Stages,
+        plan: Plan,
+        first: Answers,
+        queries: Floats,
+        seconds: float,
+        checkpoint: Callable[[], None],
+    ) -> Iterator[Hits]:
+        """The hits of each query, given its first ranking and the mean time that those took."""
+        asked, options, metric = self.query.options, self._options, self._snapshot.index.metric
+        for number, addresses in enumerate(first.addresses()):
+            started, query, limit = perf_counter(), queries[number : number + 1], asked.max_distance
+            retriever = DenseRetriever(
+                plan.segments, checkpoint, self._plan_round, options, limit, metric, query, []
+            )
+            ranking = Ranking.of(addresses.tolist(), first.distances(number), options.k, limit)
+            hits = read_picks(retriever, stages.run(retriever, ranking), asked)
+            if asked.explain:
+                work = sum((later.work()[0] for later in retriever.rounds), first.work()[number])
+                hits.explanation = _explanation(plan, work, seconds + perf_counter() - started)
+            yield hits
+
+    def _plan_round(self, options: SearchOptions) -> Plan:
+        """A narrowed plan is not cached, since the next query would narrow in another way."""
+        is_narrowed = options.filter is not self._options.filter
+        plan = (make_plan if is_narrowed else plan_search)(self._snapshot, options)
+        if self._deadline and not _is_cheap(plan, options):
+            raise _NotCheap
+        return plan
+
+    def _mind_deadline(self) -> None:
+        if self._deadline and perf_counter() > self._deadline:
+            raise _NotCheap
+
+
+def _is_cheap(plan: Plan, options: SearchOptions) -> bool:
+    return options.k <= _CHEAP_HITS and plan.cost <= _CHEAP_BYTES and not plan.was_costly
+
+
+def _explanation(plan: Plan, counts: Array, seconds: float) -> Explanation:
+    work = Work(*counts.tolist())
+    done = int(work.lists), int(work.scanned), int(work.reranked), int(work.scored_exactly)
+    return Explanation(plan.method, plan.matching, *done, 1000 * seconds)

@@ -70,6 +70,19 @@ def rows_at(segments: Sequence[Segment], addresses: Integers) -> list[Row]:
     return list(map(Row, (segments[number] for number in selections), positions.tolist()))
 
 
+def vectors_at(segments: Sequence[Segment], addresses: Integers) -> Floats:
+    """The vectors of one or more rows, as a matrix."""
+    selections, positions = RowAddresses.unpack(addresses)
+    first, *others = set[int](selections.tolist())
+    if not others:
+        return segments[first].dense.best_vectors(positions)
+    vectors = np.empty((len(addresses), segments[first].dense.dimension), np.float32)
+    for number in (first, *others):
+        here = selections == number
+        vectors[here] = segments[number].dense.best_vectors(positions[here])
+    return vectors
+
+
 def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:
     return sum(segment.select(condition).count for segment in snapshot.segments)
 

@@ -1,4 +1,4 @@
-"""Parses a filter, a subset of MongoDB's query language, into a tree of six kinds of node."""
+"""Parses a filter, a subset of MongoDB's query language, into a tree of nodes."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,6 +46,14 @@ class OneOf:
 
 
 @dataclass(frozen=True)
+class OtherThan:
+    """Some string, number or boolean at the path is none of the values. Grouping asks for it."""
+
+    path: str
+    values: list[Any]
+
+
+@dataclass(frozen=True)
 class Compares:
     path: str
     operator: Comparison
@@ -53,7 +61,7 @@ class Compares:
     instant: bytes | None  # if the value is a time with a zone, its key, which is compared instead
 
 
-Condition = Exists | OneOf | Compares
+Condition = Exists | OneOf | OtherThan | Compares
 Node = AllOf | AnyOf | Not | Condition
 
 
@@ -63,6 +71,14 @@ class Filter:
 
     text: bytes
     root: Node = field(compare=False)
+
+    @classmethod
+    def of(cls, condition: OneOf | OtherThan) -> "Filter":
+        """One that the engine makes. Its text is no object, so it equals none that users send."""
+        return cls(msgspec.json.encode([type(condition).__name__, condition]), condition)
+
+    def __and__(self, other: "Filter") -> "Filter":
+        return Filter(b"[%s,%s]" % (self.text, other.text), AllOf([self.root, other.root]))
 
     @cached_property
     def digest(self) -> bytes:

@@ -10,9 +10,20 @@ import numpy as np
 
 from nearkin.arrays import Flags, Positions, chunks
 from nearkin.documents import decode_metadata
-from nearkin.search.filters import AllOf, AnyOf, Compares, Condition, Exists, Node, Not, OneOf
+from nearkin.search.filters import (
+    AllOf,
+    AnyOf,
+    Compares,
+    Condition,
+    Exists,
+    Node,
+    Not,
+    OneOf,
+    OtherThan,
+)
 from nearkin.search.recheck import predicate
 from nearkin.storage.segments.postings import (
+    BOOLEAN,
     LIST,
     OBJECT,
     STRING,
@@ -68,6 +79,8 @@ class _Lookup:
                 self._matched[self._rows_under(self._key)] = True
             case OneOf():
                 self._one_of(self._condition)
+            case OtherThan():
+                self._other_than(self._condition)
             case Compares():
                 self._compares(self._condition)
             case other:
@@ -98,6 +111,14 @@ class _Lookup:
                     first, stop = postings.rank(term), postings.rank(term, inclusive=True)
                     if first < stop:
                         self._matched[postings.rows_between(first, stop)] = True
+
+    def _other_than(self, condition: OtherThan) -> None:
+        terms = sorted(self._key + value_key(value) for value in condition.values)
+        for postings in self._postings:
+            first = postings.rank(self._key + BOOLEAN)
+            for term in (*terms, self._key + LIST):
+                self._matched[postings.rows_between(first, postings.rank(term))] = True
+                first = postings.rank(term, inclusive=True)
 
     def _compares(self, condition: Compares) -> None:
         bound = TIME + condition.instant if condition.instant else value_key(condition.value)

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any
 
 from nearkin.documents import Document
-from nearkin.search.filters import Condition, Exists, OneOf
+from nearkin.search.filters import Condition, Exists, OneOf, OtherThan
 from nearkin.times import instant_key
 
 _MISSING = object()
@@ -15,7 +15,7 @@ _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte":
 
 def predicate(condition: Condition) -> Callable[[Document], bool]:
     steps, accepts = condition.path.split("."), _acceptor(condition)
-    return lambda document: any(map(accepts, _reach(document, steps)))
+    return lambda document: any(map(accepts, reach(document, steps)))
 
 
 def _acceptor(condition: Condition) -> Callable[[Any], bool]:
@@ -24,6 +24,9 @@ def _acceptor(condition: Condition) -> Callable[[Any], bool]:
     if isinstance(condition, OneOf):
         wanted = set(map(_identity, condition.values))
         return lambda value: _identity(None if value is _MISSING else value) in wanted
+    if isinstance(condition, OtherThan):
+        known = set(map(_identity, condition.values))
+        return lambda value: isinstance(value, str | int | float) and _identity(value) not in known
     compare, bound = _COMPARE[condition.operator], condition.value
     if instant := condition.instant:
 
@@ -48,7 +51,7 @@ def _identity(value: Any) -> Hashable:
     return _kind(value), value
 
 
-def _reach(value: Any, steps: list[str]) -> Iterator[Any]:
+def reach(value: Any, steps: list[str]) -> Iterator[Any]:
     """Every value that the path leads to."""
     if not steps:
         yield value
@@ -59,13 +62,13 @@ def _reach(value: Any, steps: list[str]) -> Iterator[Any]:
     elif isinstance(value, list):
         for place, element in enumerate(value):
             if isinstance(element, dict):
-                yield from _reach(element, steps)
+                yield from reach(element, steps)
             if str(place) != steps[0]:
                 continue
             if len(steps) == 1:
                 yield element
             elif isinstance(element, dict | list):
-                yield from _reach(element, steps[1:])
+                yield from reach(element, steps[1:])
     else:
         yield _MISSING
 
@@ -76,7 +79,7 @@ def _reach_fields(fields: Document, steps: list[str]) -> list[Any]:
     Those that lead to no value count only if none does.
     """
     branches = [
-        list(_reach(fields[name], steps[taken:]))
+        list(reach(fields[name], steps[taken:]))
         for taken, name in enumerate(accumulate(steps, "{}.{}".format), 1)
         if name in fields
     ]

@@ -34,6 +34,13 @@ def filled(answer: msgspec.Struct, rows: list[bytes]) -> bytes:
     return b"".join(pieces)
 
 
+def _drained(hits: list[wire.Hit]) -> Iterable[wire.Hit]:
+    """Lets go of each in turn, and so of the vector and the metadata that it is then given."""
+    hits.reverse()
+    while hits:
+        yield hits.pop()
+
+
 class Encoder:
     """Encodes the rows of one answer. `vector_form` is the request's `include_vector`."""
 
@@ -48,13 +55,18 @@ class Encoder:
 
     def hits(self, hits: Hits) -> bytes:
         rows, answer = hits.rows, wire.Hits([], hits.explanation or UNSET)
-        if not rows.is_in_memory():
-            return filled(answer, self._one_by_one(map(wire.Hit, rows.ids, hits.distances), rows))
-        if rows.metadata is None:
-            answer.hits = list(map(wire.Hit, rows.ids, hits.distances))
-        else:
+        is_in_memory = rows.is_in_memory()
+        if is_in_memory and rows.metadata is not None:
             metadata = [Raw(text) if text else _NO_FIELDS for text in rows.metadata]
-            answer.hits = list(map(wire.Hit, rows.ids, hits.distances, metadata))
+            found = list(map(wire.Hit, rows.ids, hits.distances, metadata))
+        else:
+            found = list(map(wire.Hit, rows.ids, hits.distances))
+        if hits.groups:
+            for hit, group in zip(found, hits.groups, strict=True):
+                hit.group = group
+        if not is_in_memory:
+            return filled(answer, self._one_by_one(_drained(found), rows))
+        answer.hits = found
         return self._encode(answer)
 
     def _one_by_one(self, items: Iterable[wire.Item | wire.Hit], rows: Columns) -> list[bytes]:

@@ -79,6 +79,7 @@ class Hit(Struct, gc=False):
     metadata: Metadata | UnsetType = UNSET
     vector: list[float] | bytes | UnsetType = UNSET
     approximate: bool | UnsetType = UNSET
+    group: str | int | float | bool | UnsetType = UNSET
 
 
 class Hits(Struct):

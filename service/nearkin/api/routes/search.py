@@ -27,16 +27,14 @@ _NO_VECTOR = Raw(), Raw(b"null")
     "POST", "/search", Access.READ, lane=None, body=Rows(wire.Search), answer=wire.Hits, direct=True
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
-    """The k nearest rows, by distance and then id."""
+    """The k nearest rows, by distance and then id; or their groups, or a diverse choice."""
     # A cheap search runs on the event loop, since the hop to a thread costs more than it does.
     engine, limits, prepared, hits = service.engine, service.settings, None, None
     is_quick = engine.store.database.is_local and len(body) <= _SMALL_BODY_BYTES
     if is_quick and (snapshot := service.snapshot_if_current(name)):
         prepared = _prepare(engine.index_at(snapshot), body, limits)
-        if prepared.is_cheap():
-            hits = prepared.run_single()
-            if hits.rows.is_in_memory():
-                return Encoder(False, limits).hits(hits)
+        if (hits := prepared.run_if_cheap()) and hits.rows.is_in_memory():
+            return Encoder(False, limits).hits(hits)
     async with service.lanes["search"]:
         return await run_in_threadpool(_finish, engine, name, body, prepared, hits)
 
