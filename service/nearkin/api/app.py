@@ -44,7 +44,7 @@ def _create_app(settings: Settings) -> ASGIApp:
         yield {"service": service}
         publisher.cancel()
         _exit_soon()
-        service.engine.close()
+        service.close()
 
     dispatcher = Dispatcher(ROUTE_TABLE, settings, Router(lifespan=lifespan).lifespan)
     if not settings.cors_origins:

@@ -8,10 +8,10 @@ from fastapi import Depends, Request
 from nearkin.api.admission.capacity import LANES, Budget, Lane
 from nearkin.api.monitoring.counters import BUFFERED_BYTES, LANE_REQUESTS
 from nearkin.api.monitoring.readiness import Readiness
+from nearkin.api.snapshots import Snapshots
 from nearkin.engine import Engine
 from nearkin.indexes.store import Store
 from nearkin.recent import CACHE_BUDGET
-from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
 
@@ -26,21 +26,12 @@ class Service:
         self.budget = Budget(settings.max_buffered_bytes)
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.watchers = 0  # requests that are waiting for a job to end
-        self._just_checked: dict[str, Snapshot | None] = {}
-        self._loop = asyncio.get_running_loop()  # once, since asking makes a system call
+        self.snapshots = Snapshots(store, self.lanes["search"])
         self.engine.start_housekeeping()
 
-    def snapshot_if_current(self, name: str) -> Snapshot | None:
-        """The index's snapshot, if it holds every write that the calling request must see.
-
-        Requires the event loop, which runs callbacks in the order they were scheduled. So whatever
-        runs ahead of the `clear` below was ready before the check, and can share it. A request
-        that arrives later, or waits behind a pipelined write, is scheduled after the `clear`.
-        """
-        if name not in self._just_checked:
-            self._just_checked[name] = self.engine.store.snapshot_if_current(name)[1]
-            self._loop.call_soon(self._just_checked.clear)
-        return self._just_checked[name]
+    def close(self) -> None:
+        self.snapshots.close()
+        self.engine.close()
 
     async def publish_load(self) -> None:
         """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""

@@ -86,17 +86,15 @@ class Store:
 
     def snapshot(self, name: str) -> Snapshot:
         """Holds every write that any process acknowledged before this call."""
-        index_id, snapshot = self.snapshot_if_current(name)
-        return snapshot or self.load(index_id)
-
-    def snapshot_if_current(self, name: str) -> tuple[str, Snapshot | None]:
-        """The index's id, and its snapshot unless that has to be brought up to date first."""
         found = self.database.peek(name) if NAME.fullmatch(name) else None
         if found is None:
             raise no_such_index(name)
-        index_id, version = found
+        return self.known(*found) or self.load(found[0])
+
+    def known(self, index_id: str, version: int) -> Snapshot | None:
+        """The snapshot that this process holds, unless it is from before this version."""
         known = self._snapshots.get(index_id)
-        return index_id, known if known and known.index.version >= version else None
+        return known if known and known.index.version >= version else None
 
     def load(self, index_id: str) -> Snapshot:
         with self._loading.setdefault(index_id, threading.Lock()):

@@ -12,7 +12,7 @@ from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
 from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.arrays import Floats
-from nearkin.engine import Engine, Hits, Index, Query
+from nearkin.engine import Hits, Index, Query
 from nearkin.engine.search import Search, check_batch
 from nearkin.indexes.recall import Recall
 from nearkin.settings import Settings
@@ -29,22 +29,22 @@ _NO_VECTOR = Raw(), Raw(b"null")
 async def search(name: str, body: Body, service: Using) -> bytes:
     """The k nearest rows, by distance and then id; or their groups, or a diverse choice."""
     # A cheap search runs on the event loop, since the hop to a thread costs more than it does.
-    engine, limits, prepared, hits = service.engine, service.settings, None, None
-    is_quick = engine.store.database.is_local and len(body) <= _SMALL_BODY_BYTES
-    if is_quick and (snapshot := service.snapshot_if_current(name)):
-        prepared = _prepare(engine.index_at(snapshot), body, limits)
+    index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
+    prepared, hits = None, None
+    if len(body) <= _SMALL_BODY_BYTES and not limits.ray_address:
+        prepared = _prepare(index, body, limits)
         if (hits := prepared.run_if_cheap()) and hits.rows.is_in_memory():
             return Encoder(False, limits).hits(hits)
     async with service.lanes["search"]:
-        return await run_in_threadpool(_finish, engine, name, body, prepared, hits)
+        return await run_in_threadpool(_finish, index, body, limits, prepared, hits)
 
 
 def _finish(
-    engine: Engine, name: str, body: bytes, prepared: Search | None, hits: Hits | None
+    index: Index, body: bytes, limits: Settings, prepared: Search | None, hits: Hits | None
 ) -> bytes:
     """Whatever of a single search was not done on the event loop."""
-    prepared = prepared or _prepare(engine.index(name), body, engine.settings)
-    encoder = Encoder(prepared.query.options.include_vector, engine.settings)
+    prepared = prepared or _prepare(index, body, limits)
+    encoder = Encoder(prepared.query.options.include_vector, limits)
     return encoder.hits(hits or prepared.run_single())
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar
 import filelock
 from sqlalchemy import ColumnElement, Connection, Engine, exc, select
 
+from nearkin.catalogue.database.peeks import Peek, SharedPeeks
 from nearkin.errors import Damaged, DiskFull, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,7 @@ class Database(ABC):
 
     engine: Engine
     now: ClassVar[ColumnElement[float]]
-    # Whether `peek` is a matter of microseconds, with no network and no lock to wait for.
-    is_local: ClassVar[bool]
+    is_local: ClassVar[bool]  # whether it is a file, and not a server
     # How often the database's server has been seen to change, perhaps for one that was behind.
     restarts = 0
 
@@ -46,8 +46,12 @@ class Database(ABC):
         """A transaction that is durable once it has ended."""
 
     @abstractmethod
-    def peek(self, name: str) -> tuple[str, int] | None:
+    def peek(self, name: str) -> Peek:
         """The id and version of the index with this name or alias. Every read begins with it."""
+
+    @abstractmethod
+    def shared_peeks(self) -> SharedPeeks:
+        """`peek` for the event loop that is running."""
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:

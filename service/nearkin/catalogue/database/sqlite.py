@@ -13,6 +13,7 @@ import filelock
 from sqlalchemy import URL, Connection, Double, create_engine, literal_column, text
 
 from nearkin.catalogue.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
+from nearkin.catalogue.database.peeks import LocalPeeks, Peek, SharedPeeks
 from nearkin.catalogue.database.sqlite_files import SqliteFiles
 from nearkin.errors import DiskFull, Unavailable
 
@@ -98,7 +99,7 @@ class Sqlite(Database):
             except (sqlite3.OperationalError, OSError) as error:  # the commit stands
                 logger.warning("the WAL will be checkpointed after a later write: %s", error)
 
-    def peek(self, name: str) -> tuple[str, int] | None:
+    def peek(self, name: str) -> Peek:
         if not self._was_in_place:  # as the last transaction found; a server has two a second
             self._require_in_place()
         try:
@@ -108,6 +109,9 @@ class Sqlite(Database):
             with translated_errors():  # entered only now, since it costs as much as the query
                 raise
         return found[0] if found else None
+
+    def shared_peeks(self) -> SharedPeeks:
+        return LocalPeeks(self.peek)
 
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes all others."""

@@ -1,0 +1,44 @@
+"""How a request on the event loop gets its index's snapshot, with no thread unless it must load."""
+
+import asyncio
+
+from starlette.concurrency import run_in_threadpool
+
+from nearkin.api.admission.capacity import Lane
+from nearkin.catalogue.indexes import NAME, no_such_index
+from nearkin.indexes.store import Store
+from nearkin.search.snapshot import Snapshot
+
+
+class Snapshots:
+    """Stands for `Store.snapshot` on the event loop. Requests share peeks, and also loads."""
+
+    def __init__(self, store: Store, lane: Lane) -> None:
+        self._store, self._lane = store, lane
+        self._peeks = store.database.shared_peeks()
+        self._loads: dict[str, asyncio.Task[Snapshot]] = {}
+
+    async def current(self, name: str) -> Snapshot:
+        """Holds every write that any process acknowledged before this call."""
+        found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
+        if found is None:
+            raise no_such_index(name)
+        index_id, version = found
+        if (known := self._store.known(index_id, version)) is None and index_id in self._loads:
+            await asyncio.wait([self._loads[index_id]])  # which may have begun before the peek
+            known = self._store.known(index_id, version)
+        if known:
+            return known
+        if index_id not in self._loads:
+            self._loads[index_id] = asyncio.create_task(self._load(index_id))
+        return await asyncio.shield(self._loads[index_id])
+
+    async def _load(self, index_id: str) -> Snapshot:
+        try:
+            async with self._lane:
+                return await run_in_threadpool(self._store.load, index_id)
+        finally:
+            del self._loads[index_id]
+
+    def close(self) -> None:
+        self._peeks.close()
