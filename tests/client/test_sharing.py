@@ -15,21 +15,12 @@ from tests.client.conftest import KEY
 # Run apart from pytest, whose process has threads.
 _FORKING = """
 import asyncio, gc, os, sys
-import httpx
 from nearkin import AsyncClient, Client
 
 mode, url, key, name = sys.argv[1:]
 client = (AsyncClient if mode == "async" else Client)(url, key, timeout=20, retries=0)
-index, ports = client.index(name), set()
-make_response = httpx.Response.__init__
-
-
-def note_port(response, *arguments, extensions, **options):
-    ports.add(extensions["network_stream"].get_extra_info("client_addr")[1])
-    make_response(response, *arguments, extensions=extensions, **options)
-
-
-httpx.Response.__init__ = note_port
+index, connections = client.index(name), []
+sys.addaudithook(lambda event, _: event == "socket.connect" and connections.append(os.getpid()))
 
 
 async def done(result):
@@ -42,10 +33,8 @@ async def search(rows):
 
 
 async def child(number):
-    inherited = ports.copy()
-    ports.clear()
     await search([number] * 20)
-    assert len(ports) == 1 and not ports & inherited
+    assert connections.count(os.getpid()) == 1
     await done(client.close())
     gc.collect()
 
@@ -68,7 +57,7 @@ with asyncio.Runner() as parent:
         pid, status = os.waitpid(-1, os.WNOHANG)
         statuses |= {pid: status} if pid else {}
     parent.run(search([0]))
-print(list(statuses.values()), "with", len(ports), "connection")
+print(list(statuses.values()), "with", len(connections), "connection")
 """
 
 

@@ -77,13 +77,17 @@ def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
     if given.dtype.kind not in "biuf" or given.ndim != axes:
         wanted = "one row of numbers" if axes == 1 else "a matrix of numbers, a row per vector"
         raise Invalid(f"{name} must be {wanted}; it holds {given.dtype} in the shape {given.shape}")
-    with np.errstate(over="ignore"):
-        floats = np.ascontiguousarray(given, "<f4")
+    floats = np.ascontiguousarray(given) if given.dtype == "<f4" else _narrowed(given)
     if not np.isfinite(floats).all():
         at = np.unravel_index(np.isfinite(floats).argmin(), floats.shape)
         place = "".join(f"[{position}]" for position in at)
         raise Invalid(f"{name}{place} is {floats[at]} as a float32; values must be finite")
     return floats
+
+
+@np.errstate(over="ignore")
+def _narrowed(numbers: NDArray[Any]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(numbers, "<f4")
 
 
 def checked_name(name: str) -> str:

@@ -5,8 +5,8 @@ import uuid
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import count
 from typing import Any, TypeVar, cast
+from urllib.request import getproxies
 
 import anyio
 import httpx
@@ -14,6 +14,7 @@ import httpx
 from nearkin.client.answers import decode
 from nearkin.client.errors import Unreachable, error_of
 from nearkin.client.http.credentials import credentials_for, server_address
+from nearkin.client.http.direct import AsyncPool, BlockingPool, DirectPool, Origin
 from nearkin.client.http.pools import LoopPools, ProcessPools
 from nearkin.client.http.routes import ROUTES, Idempotency
 from nearkin.client.transport import Columns, Transport, Upload
@@ -46,23 +47,32 @@ class Connection(Transport):
         self._credentials = credentials_for(address, api_key)
         # A proxy's loopback is not ours, and it has no business seeing the key.
         is_local = address.scheme == "http" and address.host in ("localhost", "127.0.0.1", "::1")
+        has_proxy = not is_local and not {address.scheme, "all"}.isdisjoint(getproxies())
+        self._is_direct = not (has_proxy or address.userinfo or address.query)
+        headers = {b"User-Agent": b"nearkin-python", **self._credentials.headers}
+        timeouts = httpx.Timeout(timeout, connect=min(timeout, 10))
         try:
+            tls = httpx.create_ssl_context(trust_env=not is_local)  # slow, so made once
             self._open(
+                Origin(address, headers, timeouts, tls),
                 base_url=address,
-                headers=self._credentials.headers,
-                timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+                headers=headers,
+                timeout=timeouts,
                 trust_env=not is_local,
-                verify=httpx.create_ssl_context(trust_env=not is_local),  # slow, so made once
+                verify=tls,
             )
         except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
             raise Misconfigured(f"check the *_PROXY and SSL_CERT_* variables: {error}") from error
 
     @abstractmethod
-    def _open(self, **settings: Any) -> None:
-        """Prepares to make pools with httpx's settings, and raises now if they are wrong."""
+    def _open(self, origin: Origin, **settings: Any) -> None:
+        """Prepares to make direct pools and httpx's, and raises now if the settings are wrong."""
 
     @abstractmethod
-    async def _send(
+    async def _direct_pool(self) -> DirectPool: ...
+
+    @abstractmethod
+    async def _send_with_httpx(
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response: ...
 
@@ -108,28 +118,32 @@ class Connection(Transport):
         statuses = _NEVER_RUN if idempotency == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
         faults = _NEVER_SENT if idempotency == "unsafe" else _NEVER_SENT + _CUT_OFF
 
-        may_have_run = False
-        for attempt in count():
+        attempt, may_have_run = 0, False
+        while True:
             content = body.chunks(size) if isinstance(body, Upload) else body
-            pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1)
+            asked = ""  # the seconds that the server asks us to wait
             try:
-                response = await self._send(method, path, content, params=params, headers=headers)
+                if self._is_direct and isinstance(content, bytes) and not params:
+                    return await (await self._direct_pool()).send(method, path, headers, content)
+                response = await self._send_with_httpx(
+                    method, path, content, params=params, headers=headers
+                )
+                return response.raise_for_status().content
             except UnicodeEncodeError as error:
                 raise Invalid(f"{error.object!r} is not text that UTF-8 can hold") from None
+            except httpx.HTTPStatusError as refused:
+                response = refused.response
+                if attempt >= self.retries or response.status_code not in statuses:
+                    raise _with_caveat(self._refusal(response), may_have_run) from None
+                may_have_run |= idempotency == "keyed" and response.status_code not in _NEVER_RUN
+                asked = response.headers.get("Retry-After", "")
             except httpx.HTTPError as fault:
                 if attempt >= self.retries or not isinstance(fault, faults):
                     raise _with_caveat(self._unreachable(fault), may_have_run) from fault
                 may_have_run |= idempotency == "keyed" and not isinstance(fault, _NEVER_SENT)
-            else:
-                if response.is_success:
-                    break
-                if attempt >= self.retries or response.status_code not in statuses:
-                    raise _with_caveat(self._refusal(response), may_have_run)
-                may_have_run |= idempotency == "keyed" and response.status_code not in _NEVER_RUN
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    pause += int(asked)
-            await self.sleep(min(pause, _LONGEST_PAUSE))
-        return response.content
+            pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1)
+            await self.sleep(min(pause + (int(asked) if asked.isdecimal() else 0), _LONGEST_PAUSE))
+            attempt += 1
 
     def _refusal(self, response: httpx.Response) -> NearkinError:
         error = error_of(response)
@@ -150,36 +164,46 @@ class Connection(Transport):
 
 
 class BlockingConnection(Connection):
-    def _open(self, **settings: Any) -> None:
-        self._pools = ProcessPools(partial(httpx.Client, **settings))
-        self._pools.current()
+    def _open(self, origin: Origin, **settings: Any) -> None:
+        self._direct = ProcessPools(partial(BlockingPool, origin))
+        self._httpx = ProcessPools(partial(httpx.Client, **settings))
+        self._httpx.current()
 
-    async def _send(
+    async def _direct_pool(self) -> DirectPool:
+        return self._direct.current()
+
+    async def _send_with_httpx(
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response:
-        return self._pools.current().request(method, path, content=content, **request)
+        return self._httpx.current().request(method, path, content=content, **request)
 
     async def close(self) -> None:
-        self._pools.close()
+        self._direct.close()
+        self._httpx.close()
 
 
 class AsyncConnection(Connection):
-    def _open(self, **settings: Any) -> None:
+    def _open(self, origin: Origin, **settings: Any) -> None:
         httpx.AsyncClient(**settings)  # only as a check: there may be no event loop yet
-        self._pools = LoopPools(partial(httpx.AsyncClient, **settings))
+        self._direct = LoopPools(partial(AsyncPool, origin))
+        self._httpx = LoopPools(partial(httpx.AsyncClient, **settings))
 
-    async def _send(
+    async def _direct_pool(self) -> DirectPool:
+        return await self._direct.current()
+
+    async def _send_with_httpx(
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response:
         body = content if isinstance(content, bytes) else _read_in_thread(iter(content))
-        pool = await self._pools.current()
+        pool = await self._httpx.current()
         return await pool.request(method, path, content=body, **request)
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
 
     async def close(self) -> None:
-        await self._pools.close()
+        await self._direct.close()
+        await self._httpx.close()
 
 
 async def _read_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:

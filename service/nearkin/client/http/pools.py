@@ -8,20 +8,31 @@ since closing one could end its parent's TLS session or unregister its parent's 
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-import httpx
 from anyio.lowlevel import current_token
 
 
-class ProcessPools:
+class _Closeable(Protocol):
+    def close(self) -> None: ...
+
+
+class _AsyncCloseable(Protocol):
+    async def aclose(self) -> None: ...
+
+
+Pool = TypeVar("Pool", bound=_Closeable)
+AsyncPool = TypeVar("AsyncPool", bound=_AsyncCloseable)
+
+
+class ProcessPools(Generic[Pool]):
     """A pool for each process, which its threads share."""
 
-    def __init__(self, open_pool: Callable[[], httpx.Client]) -> None:
+    def __init__(self, open_pool: Callable[[], Pool]) -> None:
         self._open_pool = open_pool
-        self._pools: dict[int, httpx.Client] = {}
+        self._pools: dict[int, Pool] = {}
 
-    def current(self) -> httpx.Client:
+    def current(self) -> Pool:
         process = os.getpid()
         return self._pools.get(process) or self._pools.setdefault(process, self._open_pool())
 
@@ -43,19 +54,19 @@ class _Owner(NamedTuple):
         return is_closed and self.process == os.getpid()
 
 
-class _LoopPool(NamedTuple):
-    pool: httpx.AsyncClient
+class _LoopPool(NamedTuple, Generic[AsyncPool]):
+    pool: AsyncPool
     lifetime: AsyncGenerator[None, None]
 
 
-class LoopPools:
+class LoopPools(Generic[AsyncPool]):
     """A pool for each event loop of each process, which is closed when its loop shuts down."""
 
-    def __init__(self, open_pool: Callable[[], httpx.AsyncClient]) -> None:
+    def __init__(self, open_pool: Callable[[], AsyncPool]) -> None:
         self._open_pool = open_pool
-        self._pools: dict[_Owner, _LoopPool] = {}
+        self._pools: dict[_Owner, _LoopPool[AsyncPool]] = {}
 
-    async def current(self) -> httpx.AsyncClient:
+    async def current(self) -> AsyncPool:
         owner = _Owner.current()
         if (held := self._pools.get(owner)) is None:
             for ended in filter(_Owner.has_ended, list(self._pools)):
@@ -70,7 +81,7 @@ class LoopPools:
             await held.lifetime.aclose()
 
 
-async def _closed_with_the_loop(pool: httpx.AsyncClient) -> AsyncGenerator[None, None]:
+async def _closed_with_the_loop(pool: _AsyncCloseable) -> AsyncGenerator[None, None]:
     """Before a loop ends, it closes the generators that were started in it."""
     try:
         yield
