@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -136,13 +137,14 @@ class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
 
 
 class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
-    """A row that a search found, with its distance from the query."""
+    """A row that a search found, with its distance from the query, and its group if it has one."""
 
     id: str
     distance: float
     metadata: dict[str, Any] = {}
     vector: NDArray[np.float32] | None = None
     approximate: bool = False
+    group: str | int | float | bool | None = None
 
 
 Item = TypeVar("Item", Row, Hit)
@@ -174,6 +176,15 @@ class Hits(_Items[Hit]):
     @property
     def distances(self) -> NDArray[np.float64]:
         return np.array([hit.distance for hit in self])
+
+    @property
+    def groups(self) -> list["Hits"]:
+        """The hits of a grouped search, as a list for each group."""
+        if any(hit.group is None for hit in self):
+            raise AttributeError("these have no groups; ask with group_by")
+        # To Python, though not to the search, true is 1.
+        runs = groupby(self, lambda hit: (hit.group, isinstance(hit.group, bool)))
+        return [Hits(hits) for _, hits in runs]
 
 
 class Result(Struct):

@@ -31,7 +31,14 @@ class Fields(TypedDict, total=False):
     include_vector: bool
 
 
-class SearchOptions(Effort, Fields, total=False):
+class Stages(TypedDict, total=False):
+    group_by: str | None
+    group_size: int
+    diversity: float | None
+    candidates: int | None
+
+
+class SearchOptions(Effort, Fields, Stages, total=False):
     max_distance: float | None
     explain: bool
 
