@@ -133,9 +133,13 @@ class _LocalTransport(Transport):
 
 
 def _on_file(engine: Engine, operation: str, name: str, options: Options, file: Upload) -> Any:
-    into = engine.jobs if operation == "import_file" else engine.samples
-    how = _validated(requests.FileQuery, options).options()
-    return into.import_file(engine.store.record(name), how, file.chunks(file.size()))
+    index, chunks = engine.store.record(name), file.chunks(file.size())
+    if operation == "import_file":
+        asked = _validated(requests.ImportQuery, options)
+        return engine.jobs.import_file(index, asked.options(), chunks, namespace=asked.namespace)
+    return engine.samples.import_file(
+        index, _validated(requests.FileQuery, options).options(), chunks
+    )
 
 
 def _on_store(engine: Engine, operation: str, target: str, options: Options, rows: Columns) -> Any:
@@ -190,9 +194,13 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             query = Query(_decoded(requests.QueryOptions, options), rows.vectors)
             return list(map(_as_result, index.search(query)))
         case "upsert" if rows.vectors is not None:
-            return index.write(Batch(ids, rows.vectors, rows.metadata or []))
+            how = _decoded(requests.UpsertOptions, options)
+            batch = Batch(ids, rows.vectors, rows.metadata or [], how.namespace)
+            return (
+                index.write(batch) if how.delete is None else index.replace(how.delete, batch).added
+            )
         case "update":
-            return index.update(ids, rows.metadata or [])
+            return index.update(ids, rows.metadata or [], namespace=options.get("namespace"))
         case "delete":
             return index.delete(_decoded(requests.Delete, options))
         case "fetch":
@@ -202,6 +210,11 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
         case "page":
             page = index.page(_decoded(requests.Listing, options))
             return answers.Page(_as_rows(page.rows), page.cursor)
+        case "namespaces":
+            listed = index.namespaces(_validated(requests.NamespaceListing, options))
+            return msgspec.convert(listed, answers.NamespacePage, from_attributes=True)
+        case "delete_namespace":
+            return index.delete_namespace(options["name"])
         case "recall":
             measured = index.recall(_decoded(requests.Effort, options), rows.vectors)
             return answers.Recall(**asdict(measured))

@@ -28,14 +28,14 @@ def stock(local, vectors, name=NAME, **options):
 def contents(local, name=NAME):
     """Each row's vector and metadata, once sure that fetches, filters and searches agree."""
     snapshot = local.snapshot(name)
-    listed = reading.list_rows(snapshot, None, b"", 10**6)
+    listed = reading.list_rows(snapshot, b"", None, b"", 10**6)
     rows = {}
     for segment in {row.segment for row in listed}:
         at = np.array([row.position for row in listed if row.segment is segment], np.uint32)
         columns = segment.dense.best_vectors(at).round(5).tolist(), segment.metadata.get(at)
         rows |= zip(segment.ids.get(at), zip(*columns, strict=True), strict=True)
     assert len(rows) == len(listed) == snapshot.index.live_rows
-    assert reading.find_rows(snapshot, list(rows)).keys() == rows.keys()
+    assert reading.find_rows(snapshot, b"", list(rows)).keys() == rows.keys()
     wanted = {key.decode() for key, (_, metadata) in rows.items() if b'"group":1' in metadata}
     query = np.ones((1, snapshot.index.dimension), np.float32)
     plan = plan_search(snapshot, SearchOptions(len(rows) + 1, in_group(1), rerank=0))

@@ -38,7 +38,7 @@ def table(ids, vectors):
 
 
 def stored(local):
-    found = reading.list_rows(local.snapshot(), None, b"", 10**6)
+    found = reading.list_rows(local.snapshot(), b"", None, b"", 10**6)
     assert local.store.record(NAME).live_rows == len(found)
     return {
         r.id().decode(): v.tolist() for r, v in zip(found, reading.vectors_of(found), strict=True)

@@ -73,10 +73,10 @@ def test_the_bitmaps_of_short_filters_stay_within_the_budget(monkeypatch):
     monkeypatch.setattr(CACHE_BUDGET, "limit", 2**16)
     segment = in_memory([{"n": 0}] + [{}] * 39_999)
     segments = [LiveSegment(segment, RowSet.full(len(segment))) for _ in range(10)]
-    assert segments[0].select(parsed({"n": 0})).count == 1
+    assert segments[0].select(b"", parsed({"n": 0})).count == 1
     with memory_held() as held:
         for segment in segments:
-            assert [segment.select(parsed({"n": n})).count for n in range(8)] == [1] + [0] * 7
+            assert [segment.select(b"", parsed({"n": n})).count for n in range(8)] == [1] + [0] * 7
         assert held() < 2**16
 
 

@@ -95,7 +95,7 @@ def _use(model_file, segment_file):
         answers = plan.search(np.ones((1, 8), np.float32))
         found += [answers.ids(0), answers.distances(0), answers.metadata(0)]
     found += [match_rows(parse_filter(text, LIMITS).root, segment).tolist() for text in FILTERS]
-    found += [segment.find_ids(Texts.of([b"7", b"x"])), segment.find_numbers(np.arange(5))]
+    found += [segment.find_ids(b"", Texts.of([b"7", b"x"])), segment.find_numbers(np.arange(5))]
     found += [
         model.model.decode(*segment.dense.coded(everything)),
         segment.ids.take(everything).lengths(),

@@ -8,6 +8,7 @@ import pytest
 from nearkin.catalogue.indexes import read_index, save_live_calibration
 from nearkin.indexes import audit
 from nearkin.search.filters import parse_filter
+from nearkin.storage.segments.namespaces import namespace_digest
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import ok
 from tests.support.stepped import DIMENSION, NAME, SteppedEngine
@@ -95,7 +96,7 @@ def engine(tmp_path, embeddings):
         engine.create()
         engine.upsert(list(range(2000)), embeddings.rows[:2000, :DIMENSION])
         engine.run("train")
-        engine.auditor.observe(engine.snapshot(), None, embeddings.queries[:, :DIMENSION])
+        engine.auditor.observe(engine.snapshot(), b"", None, embeddings.queries[:, :DIMENSION])
         yield engine
 
 
@@ -119,7 +120,9 @@ def save_caution(engine, caution):
     index_id = engine.snapshot().index.id
     with engine.store.database.write() as connection:
         live = {"caution": caution, "measured_at": engine.store.database.clock(connection)}
-        save_live_calibration(connection, read_index(connection, index_id, lock=True), live)
+        save_live_calibration(
+            connection, read_index(connection, index_id, lock=True), {namespace_digest(b""): live}
+        )
 
 
 def test_old_caution_falls_though_queries_come_slowly(engine, embeddings, monkeypatch):
@@ -127,13 +130,13 @@ def test_old_caution_falls_though_queries_come_slowly(engine, embeddings, monkey
     monkeypatch.setattr(audit, "_IDLE_DUTY", 1e9)
     save_caution(engine, 16)
     engine.auditor.run_due([engine.snapshot()])
-    assert engine.snapshot().live_caution == 16
+    assert engine.snapshot().live_caution(b"") == 16
 
     monkeypatch.setattr(audit, "_STALE_SECONDS", -60)
     queries = embeddings.rows[2000 : 2000 + audit.AUDIT_EVERY, :DIMENSION]
-    engine.auditor.observe(engine.snapshot(), None, queries)
+    engine.auditor.observe(engine.snapshot(), b"", None, queries)
     engine.auditor.run_due([engine.snapshot()])
-    assert engine.snapshot().live_caution < 16
+    assert engine.snapshot().live_caution(b"") < 16
 
 
 def test_an_audit_keeps_the_caution_that_another_raised_meanwhile(engine, monkeypatch):
@@ -142,14 +145,14 @@ def test_an_audit_keeps_the_caution_that_another_raised_meanwhile(engine, monkey
     audited = engine.snapshot()
     save_caution(engine, 16)
     engine.auditor.run_due([audited])
-    assert engine.snapshot().live_caution == 16
+    assert engine.snapshot().live_caution(b"") == 16
 
 
 def test_filters_that_match_nothing_use_up_an_audits_time(engine, embeddings, monkeypatch):
     snapshot, plans, make_plan = engine.snapshot(), [], audit.make_plan
     for number, query in enumerate(embeddings.queries[:, :DIMENSION]):
         condition = parse_filter(b'{"absent": %d}' % number, engine.settings)
-        engine.auditor.observe(snapshot, condition, query[None])
+        engine.auditor.observe(snapshot, b"", condition, query[None])
     monkeypatch.setattr(audit, "_PASS_SECONDS", 0)
     monkeypatch.setattr(audit, "make_plan", lambda *args: plans.append(args) or make_plan(*args))
     engine.auditor.run_due([snapshot])

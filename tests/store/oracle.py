@@ -39,12 +39,12 @@ class Oracle(dict[bytes, Expected]):
         assert snapshot.index.unindexed == snapshot.unindexed
         self._check_fetch(snapshot, every_id)
         for condition, ids in [(None, sorted(self)), (in_group(group), self.ids_in(group))]:
-            assert reading.count_rows(snapshot, condition) == len(ids)
+            assert reading.count_rows(snapshot, b"", condition) == len(ids)
             assert _paged_ids(snapshot, condition) == ids
             self._check_search(snapshot, condition, ids, query)
 
     def _check_fetch(self, snapshot, every_id):
-        found = reading.find_rows(snapshot, every_id)
+        found = reading.find_rows(snapshot, b"", every_id)
         assert found.keys() == self.keys()
         for segment in {row.segment for row in found.values()}:
             here = {key: row.position for key, row in found.items() if row.segment is segment}
@@ -79,7 +79,7 @@ class Oracle(dict[bytes, Expected]):
 
 def _paged_ids(snapshot, condition):
     ids = []
-    while page := reading.list_rows(snapshot, condition, ids[-1] if ids else b"", 150):
+    while page := reading.list_rows(snapshot, b"", condition, ids[-1] if ids else b"", 150):
         ids += [row.id() for row in page]
         assert ids == sorted(set(ids))
     return ids

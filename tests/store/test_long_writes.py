@@ -8,7 +8,7 @@ from nearkin.indexes.writing import changes
 
 
 def read_all(local):
-    rows = reading.list_rows(local.snapshot(), None, b"", 10**6)
+    rows = reading.list_rows(local.snapshot(), b"", None, b"", 10**6)
     pairs = zip(rows, reading.vectors_of(rows), strict=True)
     return {int(r.id()): (v.tolist(), decode_metadata(r.metadata())) for r, v in pairs}
 

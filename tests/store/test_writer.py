@@ -22,7 +22,7 @@ def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
             key = f"{thread}-{turn}"
             mine.upsert([key, "contested"], vectors[turn : turn + 2])
             mine.update(["shared"], [{key: 1}])
-            assert reading.find_rows(other.snapshot(), [key.encode()])
+            assert reading.find_rows(other.snapshot(), b"", [key.encode()])
             assert turn % 3 or other.delete([key]) == 1
 
     with ThreadPoolExecutor(threads) as pool:
@@ -38,7 +38,7 @@ def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
     kept = [key for (_, turn), key in keys.items() if turn % 3]
     for local in [*servers, open_local()]:
         assert local.ids() == sorted([*kept, "contested", "shared"])
-        shared = reading.find_rows(local.snapshot(), [b"shared"])[b"shared"]
+        shared = reading.find_rows(local.snapshot(), b"", [b"shared"])[b"shared"]
         assert decode_metadata(shared.metadata()) == dict.fromkeys(keys.values(), 1)
 
 
@@ -49,7 +49,7 @@ def write_together(local, decisions):
     def hold(snapshot):
         entered.set()
         released.wait(120)
-        return changes.delete_ids([])(snapshot)
+        return changes.delete_ids(b"", [])(snapshot)
 
     with ThreadPoolExecutor(1 + len(decisions)) as pool:
         pool.submit(local.writer.write, known, hold)
@@ -72,8 +72,8 @@ def test_waiting_writes_share_a_commit_that_a_refusal_does_not_spoil(local, vect
     def refuse(snapshot):
         raise Invalid("refused")
 
-    add = changes.upsert([b"a", b"b"], vectors[:2], [b"", b""])
-    added, refused, deleted = write_together(local, [add, refuse, changes.delete_ids([b"a"])])
+    add = changes.upsert(b"", [b"a", b"b"], vectors[:2], [b"", b""])
+    added, refused, deleted = write_together(local, [add, refuse, changes.delete_ids(b"", [b"a"])])
     assert (len(commits), added.result(), deleted.result()) == (1, (2, 0), (0, 1))
     assert isinstance(refused.exception(), Invalid)
     local.restart()
@@ -88,7 +88,7 @@ def test_a_failed_commit_fails_its_whole_group_and_leaves_no_trace(local, vector
 
     with monkeypatch.context() as patch:
         patch.setattr(writer, "save_counters", fail)
-        adds = [changes.upsert([key], vectors[:1], [b""]) for key in (b"a", b"b")]
+        adds = [changes.upsert(b"", [key], vectors[:1], [b""]) for key in (b"a", b"b")]
         assert [type(f.exception()) for f in write_together(local, adds)] == [DiskFull] * 2
     assert local.ids() == []
     local.upsert("c", vectors[:1])

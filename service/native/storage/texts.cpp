@@ -34,7 +34,7 @@ std::vector<uint32_t> Texts::run_starts(const Region& order) const {
 }
 
 size_t Texts::rank(std::string_view key, bool inclusive, const Region* order) const {
-  size_t low = 0, high = count_;
+  size_t low = 0, high = order ? order->size() / sizeof(uint32_t) : count_;
   while (low < high) {
     const size_t middle = (low + high) / 2;
     const int side = (*this)[order ? order->at<uint32_t>(middle) : middle].compare(key);

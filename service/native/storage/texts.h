@@ -27,8 +27,8 @@ class Texts {
   // The ranks in `order` at which a new string begins.
   std::vector<uint32_t> run_starts(const Region& order) const;
 
-  // How many strings are under `key`, or at most `key` if `inclusive`. With no `order`, the
-  // column itself must be sorted.
+  // How many strings are under `key`, or at most `key` if `inclusive`, of those whose
+  // positions `order` lists in sorted order. With no `order`, the column itself must be sorted.
   size_t rank(std::string_view key, bool inclusive, const Region* order) const;
 
   // Per key, the position of the last string equal to it, or -1. `order` is as for rank().

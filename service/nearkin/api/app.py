@@ -17,7 +17,17 @@ from threadpoolctl import threadpool_limits
 from nearkin.api.admission.capacity import LANES
 from nearkin.api.dispatch import Dispatcher
 from nearkin.api.openapi import schema_route
-from nearkin.api.routes import console, files, health, indexes, jobs, search, training, vectors
+from nearkin.api.routes import (
+    console,
+    files,
+    health,
+    indexes,
+    jobs,
+    namespaces,
+    search,
+    training,
+    vectors,
+)
 from nearkin.api.routing import RouteTable
 from nearkin.api.service import Service
 from nearkin.logs import configure_logging
@@ -26,7 +36,7 @@ from nearkin.settings import Settings
 
 _LAST_SECONDS = 5
 
-_GROUPS = (search, vectors, indexes, files, training, jobs, health)
+_GROUPS = (search, vectors, namespaces, indexes, files, training, jobs, health)
 _DOCUMENTED = [route for group in _GROUPS for route in group.routes]
 ROUTE_TABLE = RouteTable([*_DOCUMENTED, schema_route(_DOCUMENTED), *console.routes])
 

@@ -40,7 +40,7 @@ class Recalibration(NamedTuple):
 
 @dataclass(frozen=True)
 class Edit:
-    """What a flush, compaction, training, calibration, import or repair changes in an index."""
+    """What a job, a repair or the drop of a namespace changes in an index."""
 
     added: Sequence[SegmentRecord] = ()
     removed: Sequence[SegmentSummary] = ()
@@ -53,6 +53,7 @@ class Edit:
     extra_changes: int = 0  # what those rows add to `changes`, for being unlike the others
     reserved_numbers: int = 0  # row numbers that are set aside for an import
     imported_rows: int = 0  # rows of the added segments that are new to the index
+    dropped_rows: int = 0  # rows that the thinned segments lose, and that have no tombstones
 
 
 def apply_edit(
@@ -92,12 +93,12 @@ def apply_edit(
 
 def _index_columns(database: Database, index: IndexRecord, edit: Edit) -> dict[str, Any]:
     columns: dict[str, Any] = {"next_number": index.next_number + edit.reserved_numbers}
-    columns["changes"] = index.changes + edit.imported_rows + edit.extra_changes
+    columns["changes"] = index.changes + edit.imported_rows + edit.dropped_rows + edit.extra_changes
     if edit.flushed:
         columns["flushed_through"] = edit.flushed.through
         columns["tail_bytes"] = index.tail_bytes - edit.flushed.bytes
-    if edit.imported_rows:
-        columns["live_rows"] = index.live_rows + edit.imported_rows
+    if edit.imported_rows or edit.dropped_rows:
+        columns["live_rows"] = index.live_rows + edit.imported_rows - edit.dropped_rows
         columns["written_at"] = database.now
     if edit.training or edit.drops_model:  # what was measured goes with the old model
         columns |= {"model_id": None, "live_calibration": None, "live_recall": None}

@@ -4,7 +4,7 @@ Use under the index's lock, in the transaction that does the request's work. Onl
 the key and of the request are stored, and a result is a count or an id.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
@@ -35,6 +35,14 @@ class KeyedRequest:
             return None
         digest = sha256(f"{route} {key}".encode()).hexdigest()
         return cls(_BRIEF_MARK + digest[:32] if is_brief else digest, sha256(request).hexdigest())
+
+    def within(self, namespace: bytes) -> "KeyedRequest":
+        """With a key that is the namespace's own, so that two tenants may choose the same one."""
+        if not namespace:
+            return self
+        digest = sha256(self.key.encode() + namespace).hexdigest()
+        is_brief = self.key.startswith(_BRIEF_MARK)
+        return replace(self, key=_BRIEF_MARK + digest[:32] if is_brief else digest)
 
     def earlier_result(self, connection: Connection, index_id: str) -> Any:
         row = connection.execute(

@@ -192,6 +192,16 @@ class Result(Struct):
     explain: Explanation | None = None
 
 
+class NamespaceCount(Struct):
+    name: str
+    count: int
+
+
+class NamespacePage(Struct):
+    namespaces: list[NamespaceCount]
+    cursor: str | None = None
+
+
 class Page(Struct):
     items: list[Row]
     cursor: str | None = None

@@ -90,6 +90,13 @@ def _narrowed(numbers: NDArray[Any]) -> NDArray[np.float32]:
     return np.ascontiguousarray(numbers, "<f4")
 
 
+def checked_namespace(name: Id) -> str:
+    """Refuses None, since a tenant that was not found must not stand for the default namespace."""
+    if isinstance(name, bool) or not isinstance(name, str | int | np.integer | UUID):
+        raise Invalid(f"a namespace is text or an integer, not {name!r}")
+    return str(name)
+
+
 def checked_name(name: str) -> str:
     """A name that is safe in a URL. Escaping would not do: the server reads %2F as a slash."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):

@@ -10,10 +10,21 @@ from typing import Any, Self, TypeVar, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.client.answers import Hits, IndexInfo, Job, Page, Recall, Result, Row, Rows
-from nearkin.client.encoding import Id, checked_name, each_to_json, to_floats
+from nearkin.client.answers import (
+    Hits,
+    IndexInfo,
+    Job,
+    NamespacePage,
+    Page,
+    Recall,
+    Result,
+    Row,
+    Rows,
+)
+from nearkin.client.encoding import Id, checked_name, checked_namespace, each_to_json, to_floats
 from nearkin.client.modes import Blocking, finish, operation
 from nearkin.client.options import (
+    Deletion,
     Effort,
     Fields,
     FileOptions,
@@ -34,14 +45,48 @@ Progress = Callable[[float], object]
 _BATCH_ROWS = 10_000
 _BATCH_HITS = 20_000
 _WRITES = ("upsert", "update", "delete", "add_samples")
+_IN_A_NAMESPACE = frozenset(
+    (
+        "upsert",
+        "update",
+        "delete",
+        "fetch",
+        "count",
+        "page",
+        "search",
+        "search_many",
+        "recall",
+        "import_file",
+    )
+)
 
 
 class _Index:
-    def __init__(self, transport: Transport, name: str) -> None:
-        self._transport, self.name = transport, checked_name(name)
+    def __init__(self, transport: Transport, name: str, namespace: str | None = None) -> None:
+        self._transport, self.name, self._namespace = transport, checked_name(name), namespace
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r} at {self._transport.url}>"
+        within = "" if self._namespace is None else f", namespace {self._namespace!r},"
+        return f"<{type(self).__name__} {self.name!r}{within} at {self._transport.url}>"
+
+    def namespace(self, name: Id) -> Self:
+        """The same index, with every call about rows going to this namespace. Nothing is sent."""
+        return type(self)(self._transport, self.name, checked_namespace(name))
+
+    @operation
+    async def namespaces(self, prefix: str = "") -> dict[str, int]:
+        """The number of rows in each namespace that has any, in the order of their names."""
+        index, page, counts = await self._pinned(), NamespacePage([], ""), dict[str, int]()
+        while page.cursor is not None:
+            listing = {"prefix": prefix, "cursor": page.cursor, "limit": _BATCH_ROWS}
+            page = await index._call("namespaces", NamespacePage, listing)
+            counts.update((namespace.name, namespace.count) for namespace in page.namespaces)
+        return counts
+
+    @operation
+    async def delete_namespace(self, name: Id) -> None:
+        """Deletes all of a namespace's rows, if it has any."""
+        await self._call("delete_namespace", bytes, {"name": checked_namespace(name)})
 
     @operation
     async def describe(self) -> IndexInfo:
@@ -60,26 +105,44 @@ class _Index:
         ids: Iterable[Id],
         vectors: ArrayLike,
         metadata: Iterable[Metadata | None] | None = None,
+        *,
+        delete: Deletion | None = None,
+        namespace: Id | None = None,
     ) -> int:
-        """Adds rows, replacing any with the same id. Each batch is stored whole or not at all."""
+        """Adds rows, replacing any with the same id. Each batch is stored whole or not at all.
+
+        `delete`, which has `ids` or a `filter`, is applied first. It all goes in one batch then.
+        """
         names, matrix = each_to_json(ids, "ids"), to_floats(vectors, "vectors", 2)
         fields = [b"null"] * len(names) if metadata is None else each_to_json(metadata, "metadata")
-        return sum(await self._in_batches("upsert", int, Columns(names, matrix, fields)))
+        rows, options = Columns(names, matrix, fields), _named(namespace)
+        if delete is not None:
+            return await self._call("upsert", int, {"delete": delete, **options}, rows)
+        return sum(await self._in_batches("upsert", int, rows, options))
 
     @operation
-    async def update(self, ids: Iterable[Id], metadata: Iterable[Metadata]) -> int:
+    async def update(
+        self, ids: Iterable[Id], metadata: Iterable[Metadata], *, namespace: Id | None = None
+    ) -> int:
         """Merges fields into rows' metadata; None removes one. Unknown ids are not counted."""
         rows = Columns(each_to_json(ids, "ids"), metadata=each_to_json(metadata, "metadata"))
-        return sum(await self._in_batches("update", int, rows))
+        return sum(await self._in_batches("update", int, rows, _named(namespace)))
 
     @operation
-    async def delete(self, ids: Iterable[Id] | None = None, *, filter: Filter | None = None) -> int:
+    async def delete(
+        self,
+        ids: Iterable[Id] | None = None,
+        *,
+        filter: Filter | None = None,
+        namespace: Id | None = None,
+    ) -> int:
         """Removes the rows with these ids, or those that match, and counts them."""
         if (ids is None) == (filter is None):
             raise Invalid("give either ids or filter, to say which rows to delete")
         if ids is None:
-            return await self._call("delete", int, {"filter": filter})
-        return sum(await self._in_batches("delete", int, Columns(each_to_json(ids, "ids"))))
+            return await self._call("delete", int, {"filter": filter, **_named(namespace)})
+        rows = Columns(each_to_json(ids, "ids"))
+        return sum(await self._in_batches("delete", int, rows, _named(namespace)))
 
     @operation
     async def fetch(self, ids: Iterable[Id], **fields: Unpack[Fields]) -> Rows:
@@ -89,8 +152,8 @@ class _Index:
         return Rows(row for batch in batches for row in batch)
 
     @operation
-    async def count(self, filter: Filter | None = None) -> int:
-        return await self._call("count", int, {"filter": filter})
+    async def count(self, filter: Filter | None = None, *, namespace: Id | None = None) -> int:
+        return await self._call("count", int, {"filter": filter, **_named(namespace)})
 
     @operation
     async def search(
@@ -133,10 +196,12 @@ class _Index:
         *,
         wait: bool = True,
         progress: Progress | None = None,
+        namespace: Id | None = None,
         **options: Unpack[FileOptions],
     ) -> Job:
         """Adds all of a file's rows or none. `progress` hears the share that has been uploaded."""
-        job = await self._upload("import_file", Job, Upload(Path(path), progress), options)
+        file = Upload(Path(path), progress)
+        job = await self._upload("import_file", Job, file, {**options, **_named(namespace)})
         return await self._awaited(job, wait)
 
     @operation
@@ -197,7 +262,8 @@ class _Index:
 
     async def _pinned(self) -> Self:
         """The index by its own name, since an alias could be moved between two requests."""
-        return type(self)(self._transport, (await self._call("describe", IndexInfo)).name)
+        name = (await self._call("describe", IndexInfo)).name
+        return type(self)(self._transport, name, self._namespace)
 
     async def _page(
         self, filter: Filter | None, size: int, cursor: str | None, fields: Fields
@@ -216,11 +282,17 @@ class _Index:
         options: Options | None = None,
         data: Columns | Upload | None = None,
     ) -> T:
+        if self._namespace is not None and operation in _IN_A_NAMESPACE:
+            options = self._within_namespace(options or {})
         return await self._transport.call(operation, self.name, answer, options, data)
 
-    async def _upload(
-        self, operation: str, answer: type[T], file: Upload, options: FileOptions
-    ) -> T:
+    def _within_namespace(self, options: Options) -> Options:
+        named = options.get("namespace")
+        if named is not None and checked_namespace(named) != self._namespace:
+            raise Invalid(f"this handle is for the namespace {self._namespace!r}, not {named!r}")
+        return {**options, "namespace": self._namespace}
+
+    async def _upload(self, operation: str, answer: type[T], file: Upload, options: Options) -> T:
         from nearkin.formats import format_of
 
         named = {**options, "format": options.get("format") or format_of(file.path)}
@@ -246,6 +318,10 @@ class _Index:
                 raise
             start += len(batch)
         return answers
+
+
+def _named(namespace: Id | None) -> Options:
+    return {} if namespace is None else {"namespace": checked_namespace(namespace)}
 
 
 def _renumber(message: str, field: str, start: int) -> str:

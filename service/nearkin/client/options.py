@@ -18,7 +18,16 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], method: str) ->
             raise Invalid(f"{method} takes no {name!r}; its options are {', '.join(sorted(known))}")
 
 
-class Effort(TypedDict, total=False):
+class Scoped(TypedDict, total=False):
+    namespace: str | int | None
+
+
+class Deletion(TypedDict, total=False):
+    ids: Sequence[str | int]
+    filter: Filter
+
+
+class Effort(Scoped, total=False):
     filter: Filter | None
     exact: bool
     target_recall: float | None
@@ -26,7 +35,7 @@ class Effort(TypedDict, total=False):
     rerank: int | None
 
 
-class Fields(TypedDict, total=False):
+class Fields(Scoped, total=False):
     include_metadata: bool | Sequence[str]
     include_vector: bool
 

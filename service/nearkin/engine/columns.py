@@ -55,6 +55,16 @@ class Page(NamedTuple):
     cursor: str | None  # None on the last page
 
 
+class NamespaceCount(Struct):
+    name: str
+    count: int
+
+
+class NamespacePage(Struct):
+    namespaces: list[NamespaceCount]
+    cursor: str | None  # None on the last page
+
+
 def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> Columns:
     columns, fields = Columns([row.id().decode() for row in rows]), asked.include_metadata
     if isinstance(fields, list):

@@ -36,7 +36,7 @@ class Engine:
         return self.index_at(self.store.snapshot(name))
 
     def index_at(self, snapshot: Snapshot) -> Index:
-        return Index(snapshot, self.settings, self.writer, self.auditor)
+        return Index(snapshot, self.settings, self.store, self.writer, self.auditor)
 
     def start_housekeeping(self) -> None:
         """Starts the thread that audits recall, and lets go of files that jobs have replaced."""

@@ -8,19 +8,30 @@ from typing import NamedTuple
 
 from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.engine.columns import Columns, Hits, Page, read_columns
-from nearkin.engine.requests import Delete, Effort, Fetch, Listing, Matching
+from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage, Page, read_columns
+from nearkin.engine.requests import (
+    Delete,
+    Deletion,
+    Effort,
+    Fetch,
+    Listing,
+    Matching,
+    NamespaceListing,
+)
 from nearkin.engine.search import Query, Search, check_batch, search_options
 from nearkin.errors import Invalid, NotFound
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
+from nearkin.indexes.namespaces import drop_namespace, list_namespaces
 from nearkin.indexes.recall import Recall, measure_recall
+from nearkin.indexes.store import Store
 from nearkin.indexes.writing import changes
-from nearkin.indexes.writing.writer import Writer
+from nearkin.indexes.writing.writer import Counts, Decide, Writer
 from nearkin.quantize.archive import save
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
+from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE
 
 _DRAWN_QUERIES = 1000
 _CURSOR_MARK = b"after:"
@@ -33,6 +44,7 @@ class Batch(NamedTuple):
     ids: Sequence[Id]
     vectors: Floats
     metadata: Sequence[Json]
+    namespace: Id | None = None
 
 
 @dataclass(slots=True)
@@ -44,8 +56,13 @@ class Index:
 
     snapshot: Snapshot
     _limits: Settings
+    _store: Store
     _writer: Writer
     _auditor: Auditor
+
+    def namespace(self, named: Id | None) -> bytes:
+        """The namespace that a request means, which named this one or none."""
+        return DEFAULT_NAMESPACE if named is None else checks.stored_namespace(named, self._limits)
 
     def search(self, query: Query, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """The hits of each of the query's vectors or ids."""
@@ -53,55 +70,95 @@ class Index:
 
     def prepare(self, query: Query) -> Search:
         """The first half of `search`, for a caller that must know its cost before it runs."""
-        return Search(self.snapshot, query, self._limits, self._auditor)
+        namespace = self.namespace(query.options.namespace)
+        return Search(self.snapshot, namespace, query, self._limits, self._auditor)
 
     def write(self, batch: Batch, retry: KeyedRequest | None = None) -> int:
         """Adds rows, replacing any with the same id, and counts them. All are stored, or none."""
-        decide = changes.upsert(
+        namespace = self.namespace(batch.namespace)
+        return self._commit(namespace, self._upsert(namespace, batch), retry).added
+
+    def replace(self, old: Deletion, batch: Batch, retry: KeyedRequest | None = None) -> Counts:
+        """Deletes rows of the batch's namespace and then adds the batch, in one write."""
+        namespace = self.namespace(batch.namespace)
+        deletion, addition = self._deletion(namespace, old), self._upsert(namespace, batch)
+        return self._commit(namespace, changes.delete_then_upsert(deletion, addition), retry)
+
+    def _upsert(self, namespace: bytes, batch: Batch) -> Decide:
+        return changes.upsert(
+            namespace,
             checks.stored_ids(batch.ids, self._limits, _ID),
             checks.stored_vectors(batch.vectors, self.snapshot.index, _VECTOR),
             checks.stored_metadata(batch.metadata, self._limits, _METADATA),
         )
-        return self._writer.write(self.snapshot, decide, retry).added
 
     def update(
-        self, ids: Sequence[Id], patches: Sequence[Json], retry: KeyedRequest | None = None
+        self,
+        ids: Sequence[Id],
+        patches: Sequence[Json],
+        retry: KeyedRequest | None = None,
+        namespace: Id | None = None,
     ) -> int:
         """Merges a patch into each row's metadata, and counts the rows that were there."""
         decide = changes.update_metadata(
+            scope := self.namespace(namespace),
             checks.stored_ids(ids, self._limits, _ID),
             checks.Patches(patches, self._limits, _METADATA),
             self._limits,
         )
-        return self._writer.write(self.snapshot, decide, retry).removed
+        return self._commit(scope, decide, retry).removed
 
     def delete(self, asked: Delete, retry: KeyedRequest | None = None) -> int:
         """Removes rows, and counts those that were there."""
+        namespace = self.namespace(asked.namespace)
+        return self._commit(namespace, self._deletion(namespace, asked), retry).removed
+
+    def _deletion(self, namespace: bytes, asked: Deletion) -> Decide:
         if (asked.ids is None) == (bytes(asked.filter) in (b"", b"null")):
             raise Invalid("send either ids or filter, to say which rows to delete")
         if asked.ids is not None:
-            decide = changes.delete_ids(checks.stored_ids(asked.ids, self._limits))
-        elif condition := checks.checked_filter(asked.filter, self._limits):
-            reading.count_rows(self.snapshot, condition)  # caches the matches ahead of the lock
-            decide = changes.delete_matching(condition)
-        else:
-            raise Invalid("an empty filter would delete every row; to do that, delete the index")
-        return self._writer.write(self.snapshot, decide, retry).removed
+            return changes.delete_ids(namespace, checks.stored_ids(asked.ids, self._limits))
+        if not (condition := checks.checked_filter(asked.filter, self._limits)):
+            raise Invalid(
+                "an empty filter would delete every row; to do that, delete the index or the "
+                "namespace"
+            )
+        reading.count_rows(self.snapshot, namespace, condition)  # caches matches ahead of the lock
+        return changes.delete_matching(namespace, condition)
+
+    def _commit(self, namespace: bytes, decide: Decide, retry: KeyedRequest | None) -> Counts:
+        return self._writer.write(self.snapshot, decide, retry and retry.within(namespace))
+
+    def namespaces(self, asked: NamespaceListing) -> NamespacePage:
+        """The namespaces after the cursor that have rows, in the order of their names."""
+        prefix = checks.stored_namespace(asked.prefix, self._limits, "prefix")
+        after = _id_in(asked.cursor) if asked.cursor else None
+        found = list_namespaces(self.snapshot, prefix, after, asked.limit + 1)
+        listed = [NamespaceCount(name.decode(), rows) for name, rows in found[: asked.limit]]
+        cursor = _cursor_after(found[-2].name) if len(found) > len(listed) else None
+        return NamespacePage(listed, cursor)
+
+    def delete_namespace(self, named: Id, retry: KeyedRequest | None = None) -> None:
+        namespace, index_id = self.namespace(named), self.snapshot.index.id
+        drop_namespace(self._store, index_id, namespace, retry and retry.within(namespace))
 
     def fetch(self, asked: Fetch) -> Columns:
         """The rows in the order asked for, each once. Unknown ids are left out."""
-        rows = reading.find_rows(self.snapshot, checks.stored_ids(asked.ids, self._limits))
+        ids = checks.stored_ids(asked.ids, self._limits)
+        rows = reading.find_rows(self.snapshot, self.namespace(asked.namespace), ids)
         return read_columns(list(rows.values()), asked)
 
     def count(self, asked: Matching) -> int:
-        return reading.count_rows(self.snapshot, checks.checked_filter(asked.filter, self._limits))
+        condition = checks.checked_filter(asked.filter, self._limits)
+        return reading.count_rows(self.snapshot, self.namespace(asked.namespace), condition)
 
     def page(self, asked: Listing) -> Page:
         """The matching rows after the cursor, in the order of their ids."""
         if asked.limit > (most := self._limits.max_batch_rows):
             raise Invalid(f"limit is {asked.limit}, over the limit of {most}")
         condition = checks.checked_filter(asked.filter, self._limits)
-        found = reading.list_rows(self.snapshot, condition, _id_in(asked.cursor), asked.limit + 1)
+        namespace, after = self.namespace(asked.namespace), _id_in(asked.cursor)
+        found = reading.list_rows(self.snapshot, namespace, condition, after, asked.limit + 1)
         rows = found[: asked.limit]
         cursor = _cursor_after(rows[-1].id()) if len(found) > len(rows) else None
         return Page(read_columns(rows, asked), cursor)
@@ -110,7 +167,7 @@ class Index:
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None
     ) -> Recall:
         """Measures a search against exact search: on these queries, or else on stored rows."""
-        options = search_options(effort, self._limits)
+        options = search_options(effort, self.namespace(effort.namespace), self._limits)
         if queries is not None:
             if not len(queries):
                 raise Invalid("queries is empty; leave it out to have stored rows drawn")

@@ -17,6 +17,7 @@ from nearkin.errors import Overloaded
 from nearkin.formats import FileOptions
 from nearkin.index_record import IndexRecord
 from nearkin.indexes import uploads
+from nearkin.indexes.checks import stored_namespace
 from nearkin.indexes.store import Store
 from nearkin.jobs.kinds.compare import choose_candidates
 from nearkin.jobs.kinds.importing import job_options
@@ -58,16 +59,19 @@ class Jobs:
         options: FileOptions,
         file: Iterable[bytes],
         key: str | None = None,
+        namespace: str | None = None,
     ) -> Job:
         """Stores the file's chunks first. `key` is an idempotency key."""
+        into = stored_namespace(namespace or "", self._store.settings)
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            job = self._add(connection, index, "import", job_options(upload))
+            job = self._add(connection, index, "import", job_options(upload, namespace))
             hand_to_job(connection, upload.key, job.id)
             return job
 
         with uploads.receive(self._store, index, options, file) as upload:
-            return self._start(index, add, KeyedRequest.of(key, "imports", upload.fingerprint()))
+            retry = KeyedRequest.of(key, "imports", upload.fingerprint())
+            return self._start(index, add, retry and retry.within(into))
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:

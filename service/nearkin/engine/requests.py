@@ -27,6 +27,10 @@ Filter = Annotated[
     ),
 ]
 Id = Annotated[str | int, Meta(description="An integer is taken as its decimal text")]
+Namespace = Annotated[
+    str | int | None,
+    Meta(description="Any text that an id may be; left out, the default namespace"),
+]
 Fields = Annotated[bool | list[str], Meta(description="All, none, or just these dotted paths")]
 VectorForm = Annotated[
     bool | Literal["base64"], Meta(description="As numbers, or as base64 of little-endian float32")
@@ -43,20 +47,36 @@ class RowRequest(Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
 
-class Fetch(RowRequest):
+class Scoped(RowRequest, kw_only=True):
+    """A request about the rows of one namespace."""
+
+    namespace: Namespace = None
+
+
+class Fetch(Scoped):
     ids: list[Id]
     include_metadata: Fields = True
     include_vector: VectorForm = True
 
 
-class Delete(RowRequest):
+class Deletion(RowRequest):
     """Either `ids` or `filter`."""
 
     ids: list[Id] | None = None
     filter: Filter = field(default_factory=Raw)
 
 
-class Matching(RowRequest):
+class Delete(Deletion):
+    """Either `ids` or `filter`."""
+
+    namespace: Namespace = None
+
+
+class UpsertOptions(Scoped, kw_only=True):
+    delete: Annotated[Deletion, Meta(description="Applied first, in the same write")] | None = None
+
+
+class Matching(Scoped):
     filter: Filter = field(default_factory=Raw)
 
 
@@ -152,6 +172,14 @@ class JobChoice(BaseModel):
     limit: int = Field(1000, ge=1, le=10_000)
 
 
+class NamespaceListing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    prefix: str = Field("", description="Only the names that start so")
+    cursor: str | None = None
+    limit: int = Field(100, ge=1, le=10_000)
+
+
 def _option(description: str) -> Any:
     return Field(None, description=description, max_length=256)
 
@@ -183,7 +211,13 @@ class FileQuery(BaseModel):
         return [given] if isinstance(given, str) else given or ()
 
     def options(self) -> FileOptions:
-        return FileOptions(self.format or "npy", **self.model_dump(exclude={"format"}))
+        return FileOptions(self.format or "npy", **self.model_dump(exclude={"format", "namespace"}))
+
+
+class ImportQuery(FileQuery):
+    namespace: str | None = Field(
+        None, description="Where the rows go; by default, the default one"
+    )
 
 
 def refusal_of(problems: Sequence[Mapping[str, Any]], skipped: int = 0) -> Invalid:

@@ -54,14 +54,16 @@ class Query(Struct):
         return cls(asked, vectors, None if asked.id is None else [asked.id], True)
 
 
-def search_options(asked: Effort, limits: Settings) -> SearchOptions:
+def search_options(asked: Effort, namespace: bytes, limits: Settings) -> SearchOptions:
     if asked.k > limits.max_k:
         raise Invalid(f"k is {asked.k}, over the limit of {limits.max_k}")
     if asked.nprobe is not None or asked.rerank is not None:
         _check_manual_effort(asked, limits)
     nprobe = asked.nprobe and min(asked.nprobe, MOST_LISTS)
     condition = checks.checked_filter(asked.filter, limits)
-    return SearchOptions(asked.k, condition, asked.exact, asked.target_recall, nprobe, asked.rerank)
+    return SearchOptions(
+        asked.k, condition, asked.exact, asked.target_recall, nprobe, asked.rerank, namespace
+    )
 
 
 def _check_manual_effort(asked: Effort, limits: Settings) -> None:
@@ -105,7 +107,7 @@ class Search:
     )
 
     def __init__(
-        self, snapshot: Snapshot, query: Query, limits: Settings, auditor: Auditor
+        self, snapshot: Snapshot, namespace: bytes, query: Query, limits: Settings, auditor: Auditor
     ) -> None:
         self._snapshot, self.query, self._auditor = snapshot, query, auditor
         asked, vectors, ids = query.options, query.vectors, query.ids
@@ -116,7 +118,7 @@ class Search:
                 if query.is_single
                 else "send either vectors, or the ids of stored rows to search by"
             )
-        self._options = search_options(asked, limits)
+        self._options = search_options(asked, namespace, limits)
         self._stages, self._deadline = checked_stages(asked, limits), 0.0
         if self._stages:
             self._options = self._options._replace(k=self._stages.first_depth)
@@ -198,9 +200,11 @@ class Search:
     def _start(self) -> tuple[Plan, Floats]:
         snapshot, queries = self._snapshot, self.query.vectors
         if queries is None:
-            queries = stored_queries(snapshot, self._ids)
+            queries = stored_queries(snapshot, self._options.namespace, self._ids)
         plan = self._plan or plan_search(snapshot, self._options)
-        self._auditor.observe(snapshot, self._options.filter, queries)
+        # Most namespaces are small enough to be scored exactly, and need no sample.
+        if plan.method != "exact" or not self._options.namespace:
+            self._auditor.observe(snapshot, self._options.namespace, self._options.filter, queries)
         return plan, queries
 
     def _read_hits(self, plan: Plan, answers: Answers, number: int, seconds: float) -> Hits:

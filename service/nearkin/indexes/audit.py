@@ -1,8 +1,10 @@
 """Checks the recall target on the searches that users really send.
 
 The latest queries are held with their filters, in memory only, and measured against exact search in
-the background. If they fall short of the target, every search on that model takes more caution.
-An audit never brings the effort under what calibration set, so new traffic cannot find it low.
+the background. If they fall short of the target, searches on that model take more caution. An
+audit never brings the effort under what calibration set, so new traffic cannot find it low.
+
+Each namespace has its own sample and its own caution, so one's queries never change another's.
 """
 
 import math
@@ -25,6 +27,7 @@ from nearkin.search.filters import Filter
 from nearkin.search.ground_truth import recalls_of, standard_error
 from nearkin.search.plan import SearchOptions, make_plan
 from nearkin.search.snapshot import Snapshot
+from nearkin.storage.segments.namespaces import namespace_digest
 
 T = TypeVar("T")
 
@@ -32,7 +35,7 @@ SAMPLE_QUERIES = 1000
 AUDIT_EVERY = 250
 # Across all indexes. Past it, the fullest samples lose their oldest queries.
 _MOST_BYTES = 48 * 2**20
-# Once an index's first sample has been audited, audits take at most these shares of the time: while
+# Apart from those of first samples, an index's audits take at most these shares of the time: while
 # queries keep coming, and once they have paused.
 _BUSY_DUTY, _IDLE_DUTY, _PAUSE_SECONDS = 0.02, 0.25, 0.25
 # An audit passes over the sample once for the truth and once for each caution that it tries. A pass
@@ -55,38 +58,51 @@ class _Query(NamedTuple):
 
 @dataclass
 class _Sample:
-    """An index's latest queries, oldest first, and when they were last audited."""
+    """A namespace's latest queries, oldest first, and how many of them have been audited."""
 
     queries: deque[_Query] = field(default_factory=deque)
     nbytes: int = 0
     seen: int = 0
     audited_through: int = 0
     model_id: str | None = None
-    seen_at: float = 0
     audited_at: float = 0
-    audit_seconds: float = 0
 
     def add(self, vectors: Floats, condition: Filter | None) -> None:
         for vector in vectors[-SAMPLE_QUERIES:]:
             self.queries.append(query := _Query(vector.tobytes(), condition))
             self.nbytes += query.nbytes
-        self.seen, self.seen_at = self.seen + len(vectors), time.monotonic()
+        self.seen += len(vectors)
         self.trim(_MOST_BYTES)
 
     def trim(self, most_bytes: int) -> None:
         while len(self.queries) > SAMPLE_QUERIES or self.nbytes > most_bytes:
             self.nbytes -= self.queries.popleft().nbytes
 
-    def is_due(self, model_id: str | None) -> bool:
+    def is_due(self, model_id: str | None, is_rested: bool) -> bool:
         if model_id is None or self.seen < AUDIT_EVERY:
             return False
         if model_id != self.model_id or self.audited_through < SAMPLE_QUERIES <= self.seen:
             return True
+        is_new = self.audited_through < SAMPLE_QUERIES
+        return (is_new or is_rested) and self.seen - self.audited_through >= AUDIT_EVERY
+
+
+@dataclass
+class _Traffic:
+    """An index's samples, by namespace, and the time that their audits have to share."""
+
+    samples: defaultdict[bytes, _Sample] = field(default_factory=lambda: defaultdict(_Sample))
+    seen_at: float = 0
+    audited_at: float = 0
+    audit_seconds: float = 0
+
+    def next_due(self, model_id: str | None) -> tuple[bytes, _Sample] | None:
+        """Of the samples that are due, the one that has waited longest."""
         now = time.monotonic()
         duty = _IDLE_DUTY if now - self.seen_at >= _PAUSE_SECONDS else _BUSY_DUTY
         is_rested = (now - self.audited_at) * duty >= self.audit_seconds
-        is_new = self.audited_through < SAMPLE_QUERIES
-        return (is_new or is_rested) and self.seen - self.audited_through >= AUDIT_EVERY
+        due = [pair for pair in self.samples.copy().items() if pair[1].is_due(model_id, is_rested)]
+        return min(due, key=lambda pair: pair[1].audited_at, default=None)
 
 
 class _Batch(NamedTuple):
@@ -98,78 +114,92 @@ class _Batch(NamedTuple):
 
 
 class Auditor:
-    """Keeps a sample of each index's searches in this process, and audits it when that is due."""
+    """Keeps a sample of each namespace's searches in this process, and audits it when due."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._samples: defaultdict[str, _Sample] = defaultdict(_Sample)
+        self._traffic: defaultdict[str, _Traffic] = defaultdict(_Traffic)
         self._lock = threading.Lock()
 
-    def observe(self, snapshot: Snapshot, condition: Filter | None, queries: Floats) -> None:
+    def observe(
+        self, snapshot: Snapshot, namespace: bytes, condition: Filter | None, queries: Floats
+    ) -> None:
         index = snapshot.index
         if self._store.settings.audit_queries and index.model_id and index.keep_vectors != "none":
             with self._lock:
-                self._samples[index.id].add(queries, condition)
+                traffic = self._traffic[index.id]
+                traffic.samples[namespace].add(queries, condition)
+                traffic.seen_at = time.monotonic()
 
     def is_pending(self, index_id: str, model_id: str | None) -> bool:
-        sample = self._samples.get(index_id)
-        return sample is not None and sample.is_due(model_id)
+        traffic = self._traffic.get(index_id)
+        return traffic is not None and traffic.next_due(model_id) is not None
 
     def run_due(self, snapshots: list[Snapshot]) -> None:
         """`snapshots` are those of all open indexes."""
         self._forget_excess({snapshot.index.id for snapshot in snapshots})
         for snapshot in snapshots:
-            index, sample = snapshot.index, self._samples.get(snapshot.index.id)
-            if sample is None or not sample.is_due(index.model_id):
+            index, traffic = snapshot.index, self._traffic.get(snapshot.index.id)
+            if traffic is None or not (due := traffic.next_due(index.model_id)):
                 continue
+            namespace, sample = due
             with self._lock:
                 started, seen, queries = time.monotonic(), sample.seen, list(sample.queries)
             try:
                 with suppress(NotFound):  # the index was deleted meanwhile
-                    self._audit(snapshot, queries, may_lower=seen >= SAMPLE_QUERIES)
+                    self._audit(snapshot, namespace, queries, may_lower=seen >= SAMPLE_QUERIES)
             finally:
-                sample.audited_at = time.monotonic()
-                sample.audit_seconds = sample.audited_at - started
+                traffic.audited_at = sample.audited_at = time.monotonic()
+                traffic.audit_seconds = traffic.audited_at - started
                 sample.audited_through, sample.model_id = seen, index.model_id
 
     def _forget_excess(self, open_ids: set[str]) -> None:
         with self._lock:
-            for closed in self._samples.keys() - open_ids:
-                del self._samples[closed]
-            while sum(sample.nbytes for sample in self._samples.values()) > _MOST_BYTES:
-                fullest = max(self._samples.values(), key=lambda sample: sample.nbytes)
-                fullest.trim(fullest.nbytes * 7 // 8)
+            for closed in self._traffic.keys() - open_ids:
+                del self._traffic[closed]
+            samples = [s for traffic in self._traffic.values() for s in traffic.samples.values()]
+            while sum(sample.nbytes for sample in samples) > _MOST_BYTES:
+                most_bytes = max(sample.nbytes for sample in samples) * 7 // 8
+                for sample in samples:
+                    sample.trim(most_bytes)
 
-    def _audit(self, snapshot: Snapshot, queries: list[_Query], may_lower: bool) -> None:
-        searched = _for_one_pass(_with_truth(snapshot, queries))
+    def _audit(
+        self, snapshot: Snapshot, namespace: bytes, queries: list[_Query], may_lower: bool
+    ) -> None:
+        searched = _for_one_pass(_with_truth(snapshot, namespace, queries))
         if not (batches := [batch for batch in searched if (batch.truth >= 0).any()]):
             return
-        live, target = snapshot.index.live_calibration, snapshot.index.target_recall
+        live = (snapshot.index.live_calibration or {}).get(namespace_digest(namespace))
+        current, target = snapshot.live_caution(namespace), snapshot.index.target_recall
         is_stale = live and time.time() - live["measured_at"] > _STALE_SECONDS
-        least = 0 if is_stale and may_lower else snapshot.live_caution
+        least = 0 if is_stale and may_lower else current
         for caution in (caution for caution in _CAUTIONS if caution >= least):
-            recalls = _measure(snapshot, batches, caution)
+            recalls = _measure(snapshot, namespace, batches, caution)
             # Chance must not raise the caution, but once it has to rise it rises far enough.
             if not _falls_short(recalls, target, allow_for_chance=caution == least):
                 break
         at_ten = np.concatenate([found for (k, _), found in recalls.items() if k == 10])
-        is_new = caution != snapshot.live_caution or least < caution
-        self._save(snapshot, at_ten, caution if is_new else None)
+        is_new = caution != current or least < caution
+        self._save(snapshot, namespace, at_ten, caution if is_new else None)
 
-    def _save(self, audited: Snapshot, recalls: Array, caution: float | None) -> None:
+    def _save(
+        self, audited: Snapshot, namespace: bytes, recalls: Array, caution: float | None
+    ) -> None:
         with self._store.database.write() as connection:
             index, then = read_index(connection, audited.index.id, lock=True), audited.index
             if (index.model_id, index.target_recall) != (then.model_id, then.target_recall):
                 return
-            saved = index.live_calibration
-            if saved and saved != then.live_calibration and saved["caution"] > (caution or 0):
+            digest, cautions = namespace_digest(namespace), dict(index.live_calibration or {})
+            saved, known = cautions.pop(digest, None), (then.live_calibration or {}).get(digest)
+            if saved and saved != known and saved["caution"] > (caution or 0):
                 return  # another process has found meanwhile that its queries need more
             when = {"measured_at": self._store.database.clock(connection)}
             report = {"recall": float(recalls.mean()), "k": 10, "queries": len(recalls)}
             save_live_recall(connection, index.id, report | when)
             if caution is not None:
-                live = when | {"caution": caution} if caution else None
-                save_live_calibration(connection, index, live)
+                if caution:
+                    cautions[digest] = when | {"caution": caution}
+                save_live_calibration(connection, index, cautions or None)
 
 
 def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:
@@ -180,7 +210,7 @@ def _for_one_pass(steps: Iterable[T]) -> Iterator[T]:
             return
 
 
-def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
+def _with_truth(snapshot: Snapshot, namespace: bytes, queries: list[_Query]) -> Iterator[_Batch]:
     """The distinct queries, latest first, so that a short pass sees those."""
     latest = list(dict.fromkeys(reversed(queries)))
     for part in chunks(len(latest), AUDIT_EVERY):
@@ -188,23 +218,24 @@ def _with_truth(snapshot: Snapshot, queries: list[_Query]) -> Iterator[_Batch]:
         for vector, condition in latest[part]:
             by_filter[condition].append(np.frombuffer(vector, np.float32))
         for condition, vectors in by_filter.items():
-            exact = make_plan(snapshot, SearchOptions(CALIBRATED_KS[-1], condition, exact=True))
+            options = SearchOptions(CALIBRATED_KS[-1], condition, exact=True, namespace=namespace)
+            exact = make_plan(snapshot, options)
             for some in chunks(len(vectors), _BATCH_QUERIES):
                 batch = np.stack(vectors[some])
                 yield _Batch(condition, batch, exact.searcher.search(batch).addresses())
 
 
 def _measure(
-    snapshot: Snapshot, batches: list[_Batch], caution: float
+    snapshot: Snapshot, namespace: bytes, batches: list[_Batch], caution: float
 ) -> dict[tuple[int, bool], Array]:
     """Each query's recall at the index's target, by k and by whether it had a filter."""
-    trial = replace(snapshot, index=replace(snapshot.index, live_calibration={"caution": caution}))
+    cautions = {namespace_digest(namespace): {"caution": caution}}
+    trial = replace(snapshot, index=replace(snapshot.index, live_calibration=cautions))
     recalls = defaultdict(list)
     for condition, queries, truth in _for_one_pass(batches):
         for k in CALIBRATED_KS:
-            found = (
-                make_plan(trial, SearchOptions(k, condition)).searcher.search(queries).addresses()
-            )
+            plan = make_plan(trial, SearchOptions(k, condition, namespace=namespace))
+            found = plan.searcher.search(queries).addresses()
             recalls[k, condition is not None].append(recalls_of(found, truth[:, :k]))
     return {kind: np.concatenate(parts) for kind, parts in recalls.items()}
 

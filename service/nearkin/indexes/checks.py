@@ -58,6 +58,16 @@ def encoded_ids(ids: Sequence[Id], limits: Settings, name: Naming) -> list[bytes
     return encoded
 
 
+def stored_namespace(name: Id, limits: Settings, place: str = "namespace") -> bytes:
+    """Any text that an id may be, or else empty, which is the default namespace."""
+    encoded = str(name).encode()
+    if len(encoded) > limits.max_id_bytes:
+        raise Invalid(
+            f"{place} is {len(encoded)} bytes long; a namespace takes up to {limits.max_id_bytes}"
+        )
+    return encoded
+
+
 def stored_metadata(raws: Sequence[Json], limits: Settings, name: Naming) -> list[bytes]:
     """Compact JSON for each row. Only one row's is held as objects at a time."""
     stored = [b""] * len(raws)

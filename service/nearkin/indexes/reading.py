@@ -47,17 +47,17 @@ def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
         yield from (found[index] for index in sorted(found))
 
 
-def find_rows(snapshot: Snapshot, ids: Sequence[bytes]) -> dict[bytes, Row]:
+def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dict[bytes, Row]:
     """The rows with these ids, in this order, each once. Unknown ids are left out."""
     found = {}
-    for segment, indices, positions in snapshot.locate(Texts.of(ids)):
+    for segment, indices, positions in snapshot.locate(namespace, Texts.of(ids)):
         for index, position in zip(indices.tolist(), positions.tolist(), strict=True):
             found[ids[index]] = Row(segment, position)
     return {row_id: found[row_id] for row_id in ids if row_id in found}
 
 
-def stored_queries(snapshot: Snapshot, ids: Sequence[bytes]) -> Floats:
-    rows = find_rows(snapshot, ids)
+def stored_queries(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> Floats:
+    rows = find_rows(snapshot, namespace, ids)
     for row_id in ids:
         if row_id not in rows:
             raise NotFound(f"there is no row with the id {row_id.decode()!r} to search by")
@@ -83,25 +83,31 @@ def vectors_at(segments: Sequence[Segment], addresses: Integers) -> Floats:
     return vectors
 
 
-def count_rows(snapshot: Snapshot, condition: Filter | None) -> int:
-    return sum(segment.select(condition).count for segment in snapshot.segments)
+def count_rows(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int:
+    return sum(segment.select(namespace, condition).count for segment in snapshot.segments)
 
 
-def list_rows(snapshot: Snapshot, condition: Filter | None, after: bytes, limit: int) -> list[Row]:
+def list_rows(
+    snapshot: Snapshot, namespace: bytes, condition: Filter | None, after: bytes, limit: int
+) -> list[Row]:
     """A page of rows in the order of their ids, which no flush, merge or training changes."""
     pages = []
     for segment in snapshot.segments:
-        positions = _first_after(segment.data, segment.select(condition), after, limit)
+        selected = segment.select(namespace, condition)
+        positions = _first_after(segment.data, namespace, selected, after, limit)
         rows = map(Row, repeat(segment.data), positions.tolist())
         pages.append(zip(segment.data.ids.get(positions), rows, strict=True))
     return [row for _, row in islice(heapq.merge(*pages, key=lambda pair: pair[0]), limit)]
 
 
-def _first_after(segment: Segment, selected: RowSet, after: bytes, limit: int) -> Positions:
-    start, step = segment.ids.native.rank(after, True, segment.by_id.region), 2 * limit
+def _first_after(
+    segment: Segment, namespace: bytes, selected: RowSet, after: bytes, limit: int
+) -> Positions:
+    order = segment.id_order(segment.namespaces.rows(namespace))
+    start, step = segment.ids.native.rank(after, True, order.region), 2 * limit
     found = np.empty(0, np.uint32)
-    while start < len(segment) and len(found) < min(limit, selected.count):
-        positions = segment.by_id.between(start, min(start + step, len(segment)))
+    while start < len(order) and len(found) < min(limit, selected.count):
+        positions = order.between(start, min(start + step, len(order)))
         found = np.append(found, positions[selected.holds(positions)])
         start, step = start + step, 4 * step
     return found[:limit]

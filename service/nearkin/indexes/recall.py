@@ -1,6 +1,7 @@
 """Measures a search's recall against exact search, on request."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from msgspec import Struct
 from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_chunks
 from nearkin.errors import Invalid
+from nearkin.indexes.reading import count_rows
 from nearkin.search.answers import Answers, Searcher
 from nearkin.search.ground_truth import (
     MOST_COPIES,
@@ -57,12 +59,14 @@ def measure_recall(
             "recall is measured against exact search, and this index keeps only codes "
             "(keep_vectors is none); model.recall is what was measured before the vectors went"
         )
-    exact = SearchOptions(options.k, options.filter, exact=True)
+    exact = SearchOptions(options.k, options.filter, exact=True, namespace=options.namespace)
     if not plan_search(snapshot, exact).matching:
-        nothing = "no row matches the filter" if snapshot.count else "the index has no rows"
+        whole = "the namespace" if options.namespace else "the index"
+        has_rows = count_rows(snapshot, options.namespace, None)
+        nothing = "no row matches the filter" if has_rows else f"{whole} has no rows"
         raise Invalid(f"{nothing}, so there is no recall to measure")
     if queries is None:
-        queries, addresses = _draw_queries(snapshot, most_queries)
+        queries, addresses = _draw_queries(snapshot, options.namespace, most_queries)
         wider = searcher(exact._replace(k=max(exact.k, 100) + MOST_COPIES))
         left_out, nearest = true_neighbours(wider, queries, addresses, snapshot.index.metric)
         truth = nearest[:, : exact.k]
@@ -73,12 +77,15 @@ def measure_recall(
     return Recall(float(recalls.mean()), standard_error(recalls, exact.k), len(queries), exact.k)
 
 
-def _draw_queries(snapshot: Snapshot, count: int) -> tuple[Floats, Integers]:
-    if segments := [segment for segment in snapshot.segments if segment.live.count]:
-        queries, addresses = draw_stored_queries(segments, count, np.random.default_rng())
-        if len(queries):
-            return queries, addresses
-    raise Invalid("the index has too few rows to draw queries from; send queries, or add rows")
+def _draw_queries(snapshot: Snapshot, namespace: bytes, count: int) -> tuple[Floats, Integers]:
+    """Requires that the namespace has rows."""
+    segments = [
+        replace(s, live=s.select(namespace, None)) for s in snapshot.segments if s.live.count
+    ]
+    queries, addresses = draw_stored_queries(segments, count, np.random.default_rng())
+    if not len(queries):
+        raise Invalid("there are too few rows to draw queries from; send queries, or add rows")
+    return queries, addresses
 
 
 def _addresses(searcher: Searcher, queries: Floats, left_out: Integers) -> Integers:

@@ -16,8 +16,7 @@ from nearkin.indexes.store import Store
 from nearkin.maintenance.repair import repair_index
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import RUN_CHECK, UnknownFormat, verify
-from nearkin.storage.section import Section
-from nearkin.storage.texts import Texts
+from nearkin.storage.segments.builder import identities
 
 
 @dataclass
@@ -105,11 +104,9 @@ def _check_rows(snapshot: Snapshot) -> None:
     if not sources:
         return
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
-    ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
-    distinct_ids = len(ids.native.run_starts(Section(ids.native.order()).region))
     vectors = [segment.dense.vectors for segment, _ in sources if segment.dense.vectors is not None]
     rules = {
-        "an id is live twice": distinct_ids == len(ids),
+        "an id is live twice": len(np.unique(identities(sources))) == len(numbers),
         "a row's number is used twice": len(np.unique(numbers)) == len(numbers),
         "the next row's number is taken": numbers.max(initial=-1) < index.next_number,
         "its count of unindexed rows is wrong": index.unindexed == snapshot.unindexed,

@@ -13,6 +13,7 @@ from nearkin.search.filters import Filter
 from nearkin.search.selection import Selection
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE
 from nearkin.storage.segments.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
@@ -30,6 +31,7 @@ class SearchOptions(NamedTuple):
     target_recall: float | None = None
     nprobe: int | None = None
     rerank: int | None = None
+    namespace: bytes = DEFAULT_NAMESPACE
 
 
 class Plan(NamedTuple):
@@ -63,9 +65,11 @@ def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
     index = snapshot.index
     if index.keep_vectors == "none" and index.model_id:
         options = _from_codes_alone(options)
-    digest = options.filter.digest if options.filter else b""
+    digest = options.namespace + (options.filter.digest if options.filter else b"")
     segments = [segment for segment in snapshot.segments if segment.live.count]
-    selections = [Selection(s.data, s.select(options.filter), digest) for s in segments]
+    selections = [
+        Selection(s.data, s.select(options.namespace, options.filter), digest) for s in segments
+    ]
     groups: defaultdict[StoredModel | None, _Counts] = defaultdict(_Counts)
     for segment, selection in zip(segments, selections, strict=True):
         group = groups[segment.dense.model]
@@ -107,7 +111,11 @@ def _from_codes_alone(options: SearchOptions) -> SearchOptions:
 
 
 def calibrated_effort(
-    snapshot: Snapshot, stored: StoredModel, k: int, target: float
+    snapshot: Snapshot,
+    stored: StoredModel,
+    k: int,
+    target: float,
+    namespace: bytes = DEFAULT_NAMESPACE,
 ) -> tuple[Effort, float] | None:
     """As `Calibration.effort`, plus caution for unseen rows and for what audits have found."""
     index, calibration = snapshot.index, snapshot.calibrations[stored.id]
@@ -116,7 +124,7 @@ def calibrated_effort(
     effort, share = found
     unseen = calibration.unseen_share(index.changes - index.unindexed, index.live_rows)
     caution = unseen * (_CAUTION_PER_UNSEEN + _CAUTION_PER_SQUARED_UNSEEN * unseen)
-    caution += snapshot.live_caution
+    caution += snapshot.live_caution(namespace)
     return effort._replace(caution=caution), min(1, share * math.exp(caution / 2))
 
 
@@ -131,7 +139,7 @@ def _probing(
     model, k = stored.model, options.k
     live, matching = group.live, group.matching
     target = options.target_recall or snapshot.index.target_recall
-    calibrated = calibrated_effort(snapshot, stored, k, target)
+    calibrated = calibrated_effort(snapshot, stored, k, target, options.namespace)
     by_hand = options.nprobe is not None or options.rerank is not None
     if options.exact or (calibrated is None and not by_hand):
         return None
@@ -146,7 +154,7 @@ def _probing(
     cost = scanned * model.record_bytes + exact_cost * reranked / max(matching, 1)
     cost += model.partition.centroids.size + model.quantizer.axes.size
     # Vectors come from main memory at about half the rate of codes, which mostly stay in cache.
-    if options.filter and not by_hand and 2 * exact_cost < cost:
+    if (options.filter or matching < live) and not by_hand and 2 * exact_cost < cost:
         return None
     rerank = options.rerank and max(options.rerank, k)
     return effort._replace(least_lists=options.nprobe or 1, rerank=rerank), cost

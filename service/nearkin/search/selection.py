@@ -56,6 +56,18 @@ class RowSet:
             return other if self.bits is None else self
         return self.of_bits(self.size, self.bits & other.bits)
 
+    def within(self, rows: range) -> "RowSet":
+        if len(rows) == self.size:
+            return self
+        flags = np.zeros(self.size, bool)
+        flags[rows.start : rows.stop] = True
+        return self & self.of(flags)
+
+    def outside(self, rows: range) -> "RowSet":
+        flags = self.flags()
+        flags[rows.start : rows.stop] = False
+        return self.of(flags)
+
     def flags(self) -> Flags:
         if self.bits is None:
             return np.ones(self.size, bool)
@@ -114,13 +126,15 @@ class LiveSegment:
     def dense(self) -> DenseField:
         return self.data.dense
 
-    def select(self, condition: Filter | None) -> RowSet:
-        if condition is None:
-            return self.live
+    def select(self, namespace: bytes, condition: Filter | None) -> RowSet:
+        """The live rows of the namespace that match."""
+        live = self.live.within(self.data.namespaces.rows(namespace))
+        if condition is None or not live.count:
+            return live
         if (matched := self._matched.get(condition.digest)) is None:
             matched = RowSet.of(match_rows(condition.root, self.data))
             self._matched.put(condition.digest, matched)
-        return self.live & matched
+        return live & matched
 
     def source(self) -> Source:
         return Source(self.data, self.live.positions())

@@ -15,6 +15,7 @@ from nearkin.search.executor import Executor
 from nearkin.search.filters import Filter
 from nearkin.search.selection import LiveSegment
 from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segments.namespaces import namespace_digest
 from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
@@ -40,7 +41,7 @@ class Snapshot:
 
         def weigh(options: Any, plan: Any) -> int:
             condition: Filter | None = options.filter
-            return plan_bytes + (condition.nbytes + bitmap_bytes if condition else 0)
+            return plan_bytes + bitmap_bytes + (condition.nbytes if condition else 0)
 
         return Recent(16, weigh)
 
@@ -48,10 +49,10 @@ class Snapshot:
     def model(self) -> StoredModel | None:
         return self.models[self.index.model_id] if self.index.model_id else None
 
-    @property
-    def live_caution(self) -> float:
-        """What audits have found that real queries need, beyond the calibration."""
-        return float((self.index.live_calibration or {}).get("caution", 0))
+    def live_caution(self, namespace: bytes) -> float:
+        """What audits have found that a namespace's real queries need, beyond the calibration."""
+        live = (self.index.live_calibration or {}).get(namespace_digest(namespace))
+        return float(live["caution"]) if live else 0
 
     @property
     def count(self) -> int:
@@ -61,10 +62,10 @@ class Snapshot:
     def unindexed(self) -> int:
         return sum(segment.live.count for segment in self.segments if not segment.dense.model)
 
-    def locate(self, ids: Texts) -> Iterator[tuple[Segment, Integers, Positions]]:
+    def locate(self, namespace: bytes, ids: Texts) -> Iterator[tuple[Segment, Integers, Positions]]:
         """Per segment that has any: the indices in `ids` of its live rows, and their positions."""
         for segment in self.segments:
-            found = segment.data.find_ids(ids)
+            found = segment.data.find_ids(namespace, ids)
             indices = np.flatnonzero(found >= 0)
             if len(indices):
                 positions = found[indices].astype(np.uint32)

@@ -64,3 +64,11 @@ class Texts:
     def take(self, positions: Positions) -> "Texts":
         offsets, data = self.native.take(positions)
         return self._from_lengths(np.diff(offsets).astype(np.int64), data)
+
+    def distinct(self) -> tuple["Texts", Integers]:
+        """The distinct strings, sorted, and the rank of each string among them."""
+        order = self.native.order()
+        starts = self.native.run_starts(Section(order).region)
+        ranks = np.empty(len(self), np.int64)
+        ranks[order] = np.repeat(np.arange(len(starts)), np.diff(np.append(starts, len(self))))
+        return self.take(order[starts]), ranks

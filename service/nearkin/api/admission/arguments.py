@@ -17,8 +17,12 @@ def check_parameters(query_string: bytes, known: Mapping[str, bool]) -> None:
         raise Invalid(
             f"this route takes no URL parameters, but got {query}; options go in the JSON body"
         )
+    try:
+        pairs = parse_qsl(query, keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise Invalid("the URL's parameters have an escape that is not UTF-8") from None
     seen = set()
-    for name, _ in parse_qsl(query, keep_blank_values=True):
+    for name, _ in pairs:
         if name not in known:
             raise Invalid(
                 f"unknown URL parameter {name[:200]!r}; this route takes {', '.join(sorted(known))}"

@@ -52,7 +52,10 @@ def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
     elif kind in (wire.NewItem, wire.Patch):
         return text.count(b":") > _least_colons(decoded)
     elif kind in (wire.Upsert, wire.Update):
-        return text.count(b":") > 1 + sum(map(_least_colons, decoded.items))
+        around = 1 + (decoded.namespace is not None)
+        if kind is wire.Upsert and decoded.delete:
+            around += 2 + bytes(decoded.delete.filter).count(b":")
+        return text.count(b":") > around + sum(map(_least_colons, decoded.items))
     names = _NAME.findall(text)
     return len(set(names)) < len(names) or bool(_ESCAPED_LETTER.search(text))
 

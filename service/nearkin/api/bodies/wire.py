@@ -9,7 +9,15 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
 from nearkin.engine.columns import Explanation
-from nearkin.engine.requests import Effort, Id, QueryOptions, RowRequest, SingleOptions
+from nearkin.engine.requests import (
+    Effort,
+    Id,
+    QueryOptions,
+    RowRequest,
+    Scoped,
+    SingleOptions,
+    UpsertOptions,
+)
 
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
 Vector = Annotated[
@@ -34,7 +42,7 @@ class NewItem(RowRequest):
     )
 
 
-class Upsert(RowRequest):
+class Upsert(UpsertOptions):
     items: list[NewItem]
 
 
@@ -43,7 +51,7 @@ class Patch(RowRequest):
     metadata: Annotated[Metadata, Meta(description="A JSON merge patch: null removes")]
 
 
-class Update(RowRequest):
+class Update(Scoped):
     items: list[Patch]
 
 
@@ -105,6 +113,7 @@ class SampleTotal(Struct):
 
 class Upserted(Struct):
     upserted: int
+    deleted: Annotated[int, Meta(description="If `delete` was sent")] | UnsetType = UNSET
 
 
 class Updated(Struct):

@@ -17,7 +17,7 @@ from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import FileQuery
+from nearkin.engine.requests import FileQuery, ImportQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import IndexRecord
@@ -46,13 +46,15 @@ async def import_file(
     name: str,
     request: Request,
     service: Using,
-    asked: Annotated[FileQuery, Query()],
+    asked: Annotated[ImportQuery, Query()],
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> Job:
     """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
     index = await run_in_threadpool(service.engine.store.record, name)
     queue = partial(service.engine.jobs.import_file, index, _file_options(asked, request))
-    return await _with_stream(request, partial(queue, key=idempotency_key))
+    return await _with_stream(
+        request, partial(queue, key=idempotency_key, namespace=asked.namespace)
+    )
 
 
 @routes.add(

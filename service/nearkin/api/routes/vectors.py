@@ -22,11 +22,14 @@ def upsert_vectors(
 ) -> Response:
     """Adds rows, replacing any with the same id. All are durable and searchable, or none is."""
     index, limits = service.engine.index(name), service.settings
-    items = decode_body(body, wire.Upsert, limits).items
-    raws = [item.vector for item in items]
+    asked = decode_body(body, wire.Upsert, limits)
+    raws = [item.vector for item in asked.items]
     vectors = decode_vectors(raws, index.snapshot.index, "items[{}].vector".format)
-    batch = Batch([item.id for item in items], vectors, [item.metadata for item in items])
+    ids, metadata = [item.id for item in asked.items], [item.metadata for item in asked.items]
+    batch = Batch(ids, vectors, metadata, asked.namespace)
     retry = KeyedRequest.of(idempotency_key, "upsert", body, is_brief=True)
+    if asked.delete is not None:
+        return respond(wire.Upserted(*index.replace(asked.delete, batch, retry)))
     return respond(wire.Upserted(index.write(batch, retry)))
 
 
@@ -54,10 +57,10 @@ def update_metadata(
 ) -> Response:
     """Unknown ids are passed over, and not counted."""
     index, limits = service.engine.index(name), service.settings
-    items = decode_body(body, wire.Update, limits).items
-    ids, patches = [item.id for item in items], [item.metadata for item in items]
+    asked = decode_body(body, wire.Update, limits)
+    ids, patches = [item.id for item in asked.items], [item.metadata for item in asked.items]
     retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
-    return respond(wire.Updated(index.update(ids, patches, retry)))
+    return respond(wire.Updated(index.update(ids, patches, retry, asked.namespace)))
 
 
 @routes.add(

@@ -88,7 +88,7 @@ class Connection(Transport):
         body: bytes | Upload
         if isinstance(data, Upload):
             body, query = data, options or {}
-        elif route.method == "GET":
+        elif route.method in ("GET", "DELETE"):
             body, query = b"", options or {}
         else:
             body, query = route.body(options, data), {}

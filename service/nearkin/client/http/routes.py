@@ -58,6 +58,8 @@ ROUTES = {
     "fetch": Route("POST", f"{_INDEX}/vectors/fetch", answer_field="items"),
     "count": Route("POST", f"{_INDEX}/vectors/count", answer_field="count"),
     "page": Route("POST", f"{_INDEX}/vectors/list"),
+    "namespaces": Route("GET", f"{_INDEX}/namespaces"),
+    "delete_namespace": Route("DELETE", f"{_INDEX}/namespaces", "keyed"),
     "search": Route("POST", f"{_INDEX}/search", rows_field="vector"),
     "search_many": Route("POST", f"{_INDEX}/search/batch", answer_field="results"),
     "recall": Route("POST", f"{_INDEX}/recall", rows_field="queries"),

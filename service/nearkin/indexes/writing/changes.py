@@ -1,4 +1,4 @@
-"""The four ways to change rows, each as a decision that the writer takes under the index's lock."""
+"""The ways to change rows, each as a decision that the writer takes under the index's lock."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,25 +21,27 @@ _NONE = np.empty(0, np.int64)
 _ENTRY_BYTES = 2**24
 
 
-def _numbers(sources: Iterable[Source]) -> Integers:
+def numbers_at(sources: Iterable[Source]) -> Integers:
     return np.concatenate([_NONE, *(segment.numbers(positions) for segment, positions in sources)])
 
 
-def _sources(snapshot: Snapshot, ids: Texts) -> list[Source]:
-    return [Source(segment, positions) for segment, _, positions in snapshot.locate(ids)]
+def _sources(snapshot: Snapshot, namespace: bytes, ids: Texts) -> list[Source]:
+    return [Source(segment, positions) for segment, _, positions in snapshot.locate(namespace, ids)]
 
 
-def numbers_of(snapshot: Snapshot, ids: Texts) -> Integers:
-    return _numbers(_sources(snapshot, ids))
+def numbers_of(snapshot: Snapshot, namespace: bytes, ids: Texts) -> Integers:
+    return numbers_at(_sources(snapshot, namespace, ids))
 
 
-def latest_rows(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> SegmentBuilder:
+def latest_rows(
+    namespace: bytes, ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]
+) -> SegmentBuilder:
     """Keeps the last of the rows with each id."""
     latest = {row_id: row for row, row_id in enumerate(ids)}
     if len(latest) < len(ids):
         rows = list(latest.values())
         ids, vectors, metadata = list(latest), vectors[rows], [metadata[row] for row in rows]
-    return SegmentBuilder.of(Texts.of(ids), Texts.of(metadata), vectors)
+    return SegmentBuilder.of(Texts.of(ids), Texts.of(metadata), vectors, namespace)
 
 
 def _split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
@@ -52,24 +54,43 @@ def _split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     return [builder.between(rows) for rows in chunks(len(builder), step)]
 
 
-def upsert(ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]) -> Decide:
-    builder = latest_rows(ids, vectors, metadata)
+def upsert(
+    namespace: bytes, ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]
+) -> Decide:
+    builder = latest_rows(namespace, ids, vectors, metadata)
     builders = _split_into_entries(builder) if ids else []
-    return lambda snapshot: Change(builders, numbers_of(snapshot, builder.ids))
+    return lambda snapshot: Change(builders, numbers_of(snapshot, namespace, builder.ids))
 
 
-def delete_ids(ids: Sequence[bytes]) -> Decide:
+def delete_then_upsert(deletion: Decide, addition: Decide) -> Decide:
+    """Both as one change. It counts as removed the rows that the deletion takes, and no others."""
+
+    def decide(snapshot: Snapshot) -> Change:
+        deleted, added = deletion(snapshot).tombstones, addition(snapshot)
+        tombstones = np.union1d(deleted, added.tombstones)
+        return Change(added.builders, tombstones, uncounted=len(tombstones) - len(deleted))
+
+    return decide
+
+
+def delete_ids(namespace: bytes, ids: Sequence[bytes]) -> Decide:
     wanted = Texts.of(list(set(ids)))
-    return lambda snapshot: Change([], numbers_of(snapshot, wanted))
+    return lambda snapshot: Change([], numbers_of(snapshot, namespace, wanted))
 
 
-def delete_matching(condition: Filter) -> Decide:
-    return lambda snapshot: Change(
-        [], _numbers(Source(s.data, s.select(condition).positions()) for s in snapshot.segments)
-    )
+def delete_matching(namespace: bytes, condition: Filter) -> Decide:
+    def decide(snapshot: Snapshot) -> Change:
+        matching = (
+            Source(s.data, s.select(namespace, condition).positions()) for s in snapshot.segments
+        )
+        return Change([], numbers_at(matching))
+
+    return decide
 
 
-def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: Settings) -> Decide:
+def update_metadata(
+    namespace: bytes, ids: Sequence[bytes], patches: Sequence[Document], limits: Settings
+) -> Decide:
     """Rewrites each row with its vector or, where only that is kept, its code."""
     rows_of: defaultdict[bytes, list[int]] = defaultdict(list)
     for row, row_id in enumerate(ids):
@@ -90,7 +111,7 @@ def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: S
         return replace(builder, metadata=Texts.of(documents))
 
     def decide(snapshot: Snapshot) -> Change:
-        sources = _sources(snapshot, wanted)
+        sources = _sources(snapshot, namespace, wanted)
         _check_size(sum(len(at) * s.nbytes // len(s) for s, at in sources), limits)
         groups: defaultdict[StoredModel | None, list[Source]] = defaultdict(list)
         for source in sources:
@@ -99,7 +120,7 @@ def update_metadata(ids: Sequence[bytes], patches: Sequence[Document], limits: S
         builders = [patched(merge_rows(group, model)) for model, group in groups.items()]
         return Change(
             [part for builder in builders for part in _split_into_entries(builder)],
-            _numbers(sources),
+            numbers_at(sources),
         )
 
     return decide

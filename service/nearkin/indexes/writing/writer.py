@@ -31,6 +31,7 @@ class Change(NamedTuple):
 
     builders: Sequence[SegmentBuilder]
     tombstones: Integers
+    uncounted: int = 0  # how many of the tombstones its `Counts` leave out
 
 
 class Counts(NamedTuple):
@@ -127,7 +128,7 @@ class Writer:
         if retry and (earlier := retry.earlier_result(connection, index.id)):
             return None, Counts(*earlier)
         change = write.decide(snapshot)
-        counts = Counts(sum(map(len, change.builders)), len(change.tombstones))
+        counts = Counts(sum(map(len, change.builders)), len(change.tombstones) - change.uncounted)
         if retry:
             retry.record(self._store.database, connection, index.id, counts)
         return change, counts

@@ -26,8 +26,7 @@ from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.section import Section
-from nearkin.storage.texts import Texts
+from nearkin.storage.segments.builder import identities
 
 # How much is held before it is written as a segment, and what a row costs until then.
 _BUFFER_BYTES = 2**26
@@ -35,8 +34,9 @@ _ROW_BYTES = 128
 _METADATA_WEIGHT = 8  # its terms are sorted in memory
 
 
-def job_options(upload: Upload) -> dict[str, Any]:
-    return {"upload": upload.key, "digest": upload.digest, "file": asdict(upload.options)}
+def job_options(upload: Upload, namespace: str | None) -> dict[str, Any]:
+    file = {"upload": upload.key, "digest": upload.digest, "file": asdict(upload.options)}
+    return file | {"namespace": namespace}
 
 
 def run_import(context: JobContext) -> None:
@@ -44,11 +44,12 @@ def run_import(context: JobContext) -> None:
     upload = Upload(saved["upload"], saved["digest"], msgspec.convert(saved["file"], FileOptions))
     upload.verify(context.store)
     rebuild, read = Rebuild(context, context.snapshot()), 0
+    namespace = (saved.get("namespace") or "").encode()
     with upload.read(context.store, rebuild.base.index) as (layout, batches):
-        first_id = _first_free_id(rebuild.base) if layout.id_column is None else None
+        first_id = _first_free_id(rebuild.base, namespace) if layout.id_column is None else None
         for buffer in _collect(context, batches, first_id):
             read += len(buffer.ids)
-            _write(rebuild, buffer.drain(context))
+            _write(rebuild, buffer.drain(context, namespace))
     context.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
     rows = sum(segment.live.count for segment in rebuild.outputs)
@@ -94,9 +95,9 @@ class _Buffer:
         self.vectors.append(batch.vectors)
         self.size += batch.vectors.nbytes
 
-    def drain(self, context: JobContext) -> LiveSegment:
+    def drain(self, context: JobContext, namespace: bytes) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
-        builder = latest_rows(self.ids, np.concatenate(self.vectors), self.metadata)
+        builder = latest_rows(namespace, self.ids, np.concatenate(self.vectors), self.metadata)
         self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
         with context.publishing() as (connection, now):
             first = now.index.next_number
@@ -127,9 +128,10 @@ def _write(rebuild: Rebuild, segment: LiveSegment) -> None:
     rebuild.inputs.clear()  # they replace no segment
 
 
-def _first_free_id(snapshot: Snapshot) -> int:
+def _first_free_id(snapshot: Snapshot, namespace: bytes) -> int:
     largest = -1
-    for data, positions in (segment.source() for segment in snapshot.segments):
+    for segment in snapshot.segments:
+        data, positions = segment.data, segment.select(namespace, None).positions()
         for part in chunks(len(positions), 2**16):
             numeric = filter(bytes.isdigit, data.ids.get(positions[part]))
             largest = max(largest, max(map(int, numeric), default=-1))
@@ -137,14 +139,12 @@ def _first_free_id(snapshot: Snapshot) -> int:
 
 
 def _without_repeats(segments: list[LiveSegment]) -> list[LiveSegment]:
-    """Of rows with one id, the last stays. A single segment never holds one twice."""
+    """Of rows with one namespace and id, the last stays. A single segment holds none twice."""
     if len(segments) < 2:
         return segments
-    ids = Texts.joined([segment.data.ids for segment in segments])
-    order = ids.native.order()  # equal ids keep their order
-    starts = ids.native.run_starts(Section(order).region)
-    is_last = np.zeros(len(ids), bool)
-    is_last[order[np.append(starts[1:], len(ids)) - 1]] = True
+    rows = identities([segment.source() for segment in segments])
+    is_last = np.zeros(len(rows), bool)
+    is_last[::-1][np.unique(rows[::-1], return_index=True)[1]] = True
     parts = np.split(is_last, np.cumsum([len(segment.data) for segment in segments])[:-1])
     return [
         replace(segment, live=RowSet.of(live))
@@ -155,7 +155,13 @@ def _without_repeats(segments: list[LiveSegment]) -> list[LiveSegment]:
 
 def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replace: bool) -> int:
     """Returns how many rows were replaced."""
-    found = [numbers_of(now, segment.data.ids) for segment in rebuild.outputs]
+    found = [
+        numbers_of(
+            now, namespace, output.data.ids.take(np.arange(rows.start, rows.stop, dtype=np.uint32))
+        )
+        for output in rebuild.outputs
+        for namespace, rows in output.data.namespaces
+    ]
     tombstones = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
     if len(tombstones) and not may_replace:
         raise Superseded(

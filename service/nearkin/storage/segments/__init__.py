@@ -4,11 +4,11 @@ A segment's rows are in a stable order, which no model shapes: by namespace, the
 is known by its position in that order. Each field has files of its own and an order of its own, and
 its entries name their rows by position. So a field may leave a row out, or list it twice.
 
-    INDEX-SEGMENT.rows       ids, numbers, metadata and postings; see `segment`
+    INDEX-SEGMENT.rows       namespaces, ids, numbers, metadata and postings; see `segment`
     INDEX-SEGMENT.vectors    the dense field's vectors, if it keeps them; see `dense`
     INDEX-SEGMENT.codes      its codes, once it has a model
 
-An array that would say nothing is left out: rows that are all in the default namespace, as today's
-are, have no array of namespaces, and an order that is the rows' own has no array of positions.
-That also covers format 1, in which every column is in the order of the codes.
+An array that would say nothing is left out: rows that are all in the default namespace have no
+array of namespaces, and an order that is the rows' own has no array of positions. That also covers
+format 1, in which every column is in the order of the codes.
 """

@@ -11,6 +11,7 @@ from nearkin.storage.container import Contents, Stream
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 from nearkin.storage.segments.dense import DenseBuilder, NoteEncoded
+from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, Namespaces, merge_namespaces
 from nearkin.storage.segments.postings import Postings
 from nearkin.storage.segments.segment import Segment, big_endian
 from nearkin.storage.texts import Texts
@@ -25,16 +26,21 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class SegmentBuilder:
-    """A segment that has yet to be written. Its rows' numbers must rise."""
+    """A segment that has yet to be written. Its rows must be by namespace, and then by number."""
 
+    namespaces: Namespaces
     ids: Texts
     metadata: Texts
     numbers: Integers
     dense: DenseBuilder
 
     @classmethod
-    def of(cls, ids: Texts, metadata: Texts, vectors: Array) -> "SegmentBuilder":
-        return cls(ids, metadata, np.arange(len(ids)), DenseBuilder(vectors.shape[1], vectors))
+    def of(
+        cls, ids: Texts, metadata: Texts, vectors: Array, namespace: bytes = DEFAULT_NAMESPACE
+    ) -> "SegmentBuilder":
+        namespaces = Namespaces.single(namespace, len(ids))
+        dense = DenseBuilder(vectors.shape[1], vectors)
+        return cls(namespaces, ids, metadata, np.arange(len(ids)), dense)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -44,8 +50,13 @@ class SegmentBuilder:
 
     def between(self, rows: slice) -> "SegmentBuilder":
         positions = np.arange(rows.start, rows.stop, dtype=np.uint32)
-        ids, metadata = self.ids.take(positions), self.metadata.take(positions)
-        return SegmentBuilder(ids, metadata, self.numbers[rows], self.dense.between(rows))
+        return SegmentBuilder(
+            Namespaces.of_ranks(*merge_namespaces([(self.namespaces, positions)])),
+            self.ids.take(positions),
+            self.metadata.take(positions),
+            self.numbers[rows],
+            self.dense.between(rows),
+        )
 
     def files(self, is_small: bool) -> dict[str, Contents]:
         """Each file's contents, by its suffix. `is_small` is for an index of codes alone."""
@@ -66,11 +77,17 @@ class SegmentBuilder:
         return Segment(sections, self.dense.dimension, self.dense.model)
 
     def _row_contents(self) -> dict[str, Array]:
-        width = max(1, -(-int(self.numbers[-1]).bit_length() // 8))
+        numbers, orders = self.numbers, {"by_id": (by_id := self.ids.native.order())}
+        if len(self.namespaces) > 1:
+            orders["by_id"] = by_id[np.argsort(self.namespaces.ranks_at(by_id), kind="stable")]
+            if (numbers[1:] < numbers[:-1]).any():
+                orders["by_number"] = np.argsort(numbers).astype(np.uint32)
+        width = max(1, -(-int(numbers.max()).bit_length() // 8))
         return {
+            **self.namespaces.contents(),
             **self.ids.contents("ids"),
-            "by_id": self.ids.native.order(),
-            "numbers": big_endian(self.numbers, width),
+            **orders,
+            "numbers": big_endian(numbers, width),
             **self.metadata.contents("metadata"),
         }
 
@@ -82,9 +99,18 @@ def merge_rows(
 ) -> SegmentBuilder:
     """The sources' rows as one segment, with this model's codes."""
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
-    order = np.argsort(numbers, kind="stable").astype(np.uint32)
+    names, ranks = merge_namespaces([(segment.namespaces, at) for segment, at in sources])
+    order = np.lexsort((numbers, ranks)).astype(np.uint32)
     ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
     metadata = Texts.joined([segment.metadata.take(positions) for segment, positions in sources])
     fields = [(segment.dense, positions) for segment, positions in sources]
     dense = DenseBuilder.merge(fields, order, model, note)
-    return SegmentBuilder(ids.take(order), metadata.take(order), numbers[order], dense)
+    namespaces = Namespaces.of_ranks(names, ranks)
+    return SegmentBuilder(namespaces, ids.take(order), metadata.take(order), numbers[order], dense)
+
+
+def identities(sources: Sequence[Source]) -> Integers:
+    """Per row of the sources, an integer that it shares with the rows of its namespace and id."""
+    _, namespaces = merge_namespaces([(segment.namespaces, at) for segment, at in sources])
+    _, ids = Texts.joined([segment.ids.take(at) for segment, at in sources]).distinct()
+    return namespaces * len(ids) + ids

@@ -2,8 +2,9 @@
 
 ids, metadata    strings, in the order of the rows
 numbers          unique in the index and never reused; a delete names rows by these
-by_id            the positions in the order of the ids
-by_number        the same for the numbers; absent where they rise
+namespaces, ...  the range of rows that each namespace has; see `namespaces`
+by_id            the positions in the order of the namespaces, and within each of the ids
+by_number        the positions in the order of the numbers; absent where those rise
 terms, ...       the postings of the metadata; absent in a log entry
 """
 
@@ -19,6 +20,7 @@ from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 from nearkin.storage.segments.dense import DenseField
 from nearkin.storage.segments.missing_terms import MissingTerms
+from nearkin.storage.segments.namespaces import Namespaces
 from nearkin.storage.segments.postings import Postings
 from nearkin.storage.texts import Texts
 
@@ -31,7 +33,7 @@ def big_endian(numbers: Integers, width: int) -> Array:
 class Segment:
     """An immutable batch of rows with their fields, in files or in memory.
 
-    A log entry's rows are one too. Where it holds an id more than once, only the last can be live.
+    A log entry's rows are one too. Of those with one namespace and id, only the last can be live.
     """
 
     def __init__(
@@ -52,9 +54,21 @@ class Segment:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def find_ids(self, ids: Texts) -> Integers:
-        """Per id, the position of its latest row, or -1."""
-        return self.ids.native.find(ids.native, self.by_id.region)
+    @cached_property
+    def namespaces(self) -> Namespaces:
+        return Namespaces.read(self._sections, len(self))
+
+    def id_order(self, rows: range) -> Section:
+        """The positions of a namespace's rows, in the order of their ids."""
+        if len(rows) == len(self):
+            return self.by_id
+        return Section(self.by_id.between(rows.start, rows.stop))
+
+    def find_ids(self, namespace: bytes, ids: Texts) -> Integers:
+        """Per id, the position of its latest row in the namespace, or -1."""
+        if not (rows := self.namespaces.rows(namespace)):
+            return np.full(len(ids), -1)
+        return self.ids.native.find(ids.native, self.id_order(rows).region)
 
     def numbers(self, positions: Positions) -> Integers:
         digits = self._sections["numbers"].take(positions)
