@@ -238,6 +238,9 @@ def _validated(kind: type[M], options: Options) -> M:
 
 def _as_result(hits: Hits) -> answers.Result:
     found = _completed(list(map(answers.Hit, hits.rows.ids, hits.distances)), hits.rows)
+    if hits.groups:
+        for hit, group in zip(found, hits.groups, strict=True):
+            hit.group = group
     explanation = answers.Explanation(**asdict(hits.explanation)) if hits.explanation else None
     return answers.Result(found, explanation)
 

@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from tests.support import stages
 from tests.support.damage import break_compaction
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import Index, free_port
@@ -169,6 +170,8 @@ def test_settings_aliases_and_deletion(nearkin, fruit):
         ("search I --vector 1,nan", 2, "must be finite"),
         ("search I --id apple --filter colour=red", 2, "takes a JSON object"),
         ("""search I --id apple --filter '{"a": 1, "a": 2}'""", 2, "repeats a key"),
+        ("search I --queries none.npy --after 0.5 apple", 2, "cannot go with --queries"),
+        ("search I --id apple --candidates 30", 2, "needs diversity"),
         ("search I --id pear", 3, "pear"),
         ("search nothing --id apple", 3, "nothing"),
         ("train I", 2, "at least 256 vectors"),
@@ -207,3 +210,15 @@ def test_no_key_and_no_server_have_statuses_of_their_own(nearkin, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda _: None)
     absent = nearkin(f"indexes list --url http://127.0.0.1:{free_port()}", status=6)
     assert "start `nearkin serve`" in absent.stderr
+
+
+def test_search_groups_diversifies_and_pages(nearkin, name, words):
+    nearkin(f"import {name} words.parquet")
+    search = f"search {name} --id 007 --json -k"
+    ranking = nearkin(f"{search} 600")["hits"]
+    after = "--after {distance} {id}".format(**ranking[2])
+    assert nearkin(f"{search} 3 {after}")["hits"] == ranking[3:6]
+    hits = nearkin(f"{search} 3 --group-by topic --group-size 2")["hits"]
+    assert stages.labelled(hits) == stages.grouped(ranking, "topic", 3, 2)
+    hits = nearkin(f"{search} 2 --diversity 1 --candidates 600")["hits"]
+    assert hits == [ranking[0], ranking[-1]]

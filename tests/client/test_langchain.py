@@ -57,6 +57,8 @@ def test_retrievers_filter_and_diversify(make_store):
     assert texts(store.similarity_search("a query", k=2)) == ["east", "also east"]
     diverse = store.as_retriever(search_type="mmr", search_kwargs={"k": 2})
     assert texts(diverse.invoke("a query")) == ["east", "north-east"]
+    for alike in {"fetch_k": 2}, {"lambda_mult": 1}:
+        assert texts(store.search("a query", "mmr", k=2, **alike)) == ["east", "also east"]
     assert store.max_marginal_relevance_search("east", filter={"n": 9}) == []
 
 
@@ -95,6 +97,8 @@ def test_nothing_is_lost_by_surprise(make_store, client, name):
         (lambda s: s.similarity_search("east", explain=True), "no 'explain'"),
         (lambda s: s.similarity_search("east", fetch_k=9), 'search_type="mmr"'),
         (lambda s: s.search("east", "mmr", score_threshold=0.5), "similarity_score_threshold"),
+        (lambda s: s.search("east", "mmr", diversity=0.5), "no 'diversity'"),
+        (lambda s: s.search("east", "mmr", lambda_mult=2), "lambda_mult is 2"),
         (lambda s: s.as_retriever(filter={"n": 1}), "no 'filter'.* search_kwargs"),
         (lambda s: s.similarity_search("east", filter={"n": [1, 2]}), r"\$in"),
         (lambda s: s.delete(filter={"$not": {"$or": [{"n": (1, 2)}]}}), r"\$in"),

@@ -131,3 +131,19 @@ def test_text_stays_text_and_numbers_keep_their_digits(console):
     with pytest.raises(Exception, match="TrustedHTML"):
         page.evaluate("document.body.innerHTML = '<b>'")
     console.faults = [fault for fault in console.faults if "TrustedHTML" not in fault]
+
+
+def test_grouping_diversity_and_the_next_page(console, trained):
+    def expect_hits(**options):
+        hits = trained.call("search", id="7", **options)["hits"]
+        expect(console.ids("Hits")).to_have_text([hit["id"] for hit in hits])
+        return {"distance": hits[-1]["distance"], "id": hits[-1]["id"]}
+
+    console.open(f"indexes/{trained.name}/search?query=7")
+    last = expect_hits()
+    console.press("Next")
+    expect_hits(after=last)
+    console.fill(group="topic", size="2", diversity="0.5")
+    console.press("Search")
+    expect_hits(group_by="topic", group_size=2, diversity=0.5)
+    expect(console.page.get_by_role("columnheader", name="Group")).to_be_visible()

@@ -132,12 +132,15 @@ def comparison_view(candidates: Sequence[Mapping[str, Any]]) -> RenderableType:
 def hits_view(hits: Hits) -> RenderableType:
     fields = list(dict.fromkeys(name for hit in hits for name in hit.metadata))
     shown = fields[:_MOST_FIELDS]
+    group = ["group"] if hits and hits[0].group is not None else []
     rows = (
         [hit.id, f"{hit.distance:.4f}"]
+        + ([_value(hit.group)] if group else [])
         + [_value(hit.metadata[name]) if name in hit.metadata else "" for name in shown]
         for hit in hits
     )
-    parts: list[RenderableType] = [table(["id", "distance", *shown], rows, " r")] if hits else []
+    header = ["id", "distance", *group, *shown]
+    parts: list[RenderableType] = [table(header, rows, " r")] if hits else []
     if not hits:
         parts.append(plain("No row matches."))
     if more := len(fields) - len(shown):

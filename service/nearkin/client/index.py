@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.client.answers import (
+    Hit,
     Hits,
     IndexInfo,
     Job,
@@ -162,12 +163,20 @@ class _Index:
         k: int = 10,
         *,
         id: Id | None = None,
+        after: Hit | Mapping[str, Any] | None = None,
         **options: Unpack[SearchOptions],
     ) -> Hits:
-        """The k rows nearest to a vector, or to the stored row with this id."""
+        """The k rows nearest to a vector, or to the stored row with this id.
+
+        For the next page, give the last hit as `after`, or its `distance` and `id` in a mapping.
+        """
         query = None if vector is None else Columns(vectors=to_floats(vector, "vector", 1)[None])
-        by_id = {} if id is None else {"id": id}
-        result = await self._call("search", Result, {"k": k, **by_id, **options}, query)
+        asked: dict[str, Any] = {"k": k, **options}
+        if id is not None:
+            asked["id"] = id
+        if after is not None:
+            asked["after"] = _last_hit(after)
+        result = await self._call("search", Result, asked, query)
         return Hits(result.hits, result.explain)
 
     @operation
@@ -176,7 +185,8 @@ class _Index:
     ) -> list[Hits]:
         """The hits of each row of a matrix."""
         queries = Columns(vectors=to_floats(vectors, "vectors", 2))
-        most = max(1, min(_BATCH_ROWS, _BATCH_HITS // max(k, 1)))
+        each = (options.get("candidates") or k) * (options.get("group_size") or 1)
+        most = max(1, min(_BATCH_ROWS, _BATCH_HITS // max(each, 1)))
         asked = {"k": k, **options}
         batches = await self._in_batches("search_many", list[Result], queries, asked, most)
         return [Hits(result.hits, result.explain) for batch in batches for result in batch]
@@ -322,6 +332,10 @@ class _Index:
 
 def _named(namespace: Id | None) -> Options:
     return {} if namespace is None else {"namespace": checked_namespace(namespace)}
+
+
+def _last_hit(after: Hit | Mapping[str, Any]) -> Mapping[str, Any]:
+    return {"distance": after.distance, "id": after.id} if isinstance(after, Hit) else after
 
 
 def _renumber(message: str, field: str, start: int) -> str:

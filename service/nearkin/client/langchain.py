@@ -5,11 +5,9 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-import numpy as np
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
-from langchain_core.vectorstores.utils import maximal_marginal_relevance
 
 from nearkin.client.answers import Hit, Hits, Metric, Row
 from nearkin.client.langchain_arguments import (
@@ -160,9 +158,12 @@ class NearkinVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        hits = self._search(embedding, max(k, fetch_k), kwargs, include_vector=True)
-        chosen = maximal_marginal_relevance(np.array(embedding), list(hits.vectors), lambda_mult, k)
-        return [self._document(hits[place]) for place in chosen]
+        """The server chooses, so no vector travels back."""
+        if not 0 <= lambda_mult <= 1:
+            raise Invalid(f"lambda_mult is {lambda_mult}, but must be from 0 to 1")
+        choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k)}
+        refuse_arguments(kwargs, SEARCH_OPTIONS - {*choice, "after"}, "this search")
+        return self.similarity_search_by_vector(embedding, k, **choice, **kwargs)
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         """For embeddings of unit length, each gives the cosine similarity, held within 0 and 1."""
@@ -173,9 +174,7 @@ class NearkinVectorStore(VectorStore):
         }
         return lambda distance: min(1, max(0, similarities[self._metric or "cosine"](distance)))
 
-    def _search(
-        self, vector: list[float], k: int, options: dict[str, Any], include_vector: bool = False
-    ) -> Hits:
+    def _search(self, vector: list[float], k: int, options: dict[str, Any]) -> Hits:
         refuse_arguments(options, SEARCH_OPTIONS, "this search")
         refuse_bare_lists(options.get("filter"))
         fields = options.get("include_metadata")
@@ -183,7 +182,7 @@ class NearkinVectorStore(VectorStore):
             options = options | {"include_metadata": [*(fields or ()), self._text_key]}
         if not self._has_index():
             return Hits([])
-        return self.index.search(vector, k, include_vector=include_vector, **options)
+        return self.index.search(vector, k, **options)
 
     def _find_index(self) -> bool:
         """Asks until the index has been seen. If it is deleted after that, its use is an error."""

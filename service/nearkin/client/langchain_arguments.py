@@ -5,13 +5,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearkin.client.options import Effort, refuse_unknown
+from nearkin.client.options import Effort, Stages, refuse_unknown
 from nearkin.errors import Invalid
 
 T = TypeVar("T")
 
 # The client's options, but for those whose results a document has no place for.
-SEARCH_OPTIONS = {*Effort.__annotations__, "max_distance", "include_metadata"}
+SEARCH_OPTIONS = {
+    *Effort.__annotations__,
+    *Stages.__annotations__,
+    "after",
+    "max_distance",
+    "include_metadata",
+}
 _REMEDIES = {
     "namespace": "use an index for each tenant, or a metadata field and a filter",
     "score_threshold": 'use search_type="similarity_score_threshold", or max_distance',

@@ -40,6 +40,22 @@ def search(
     field: Annotated[
         list[str] | None, typer.Option(help="Only this metadata field; may be repeated.")
     ] = None,
+    group_by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Find the k best values of this field.")
+    ] = None,
+    group_size: Annotated[int, typer.Option(help="The most rows of each group.")] = 1,
+    diversity: Annotated[
+        float | None, typer.Option(help="From 0 to 1: how much to prefer unlike rows.")
+    ] = None,
+    candidates: Annotated[
+        int | None, typer.Option(help="How many rows --diversity chooses from.")
+    ] = None,
+    after: Annotated[
+        tuple[float, str] | None,
+        typer.Option(
+            metavar="DISTANCE ID", help="The next page after this hit, as --json gave it."
+        ),
+    ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show the work done.")] = False,
 ) -> None:
     """Find the rows nearest to a vector, to a stored row, or to each vector of a file."""
@@ -51,12 +67,19 @@ def search(
         "max_distance": max_distance,
         "include_metadata": field or True,
         "explain": explain,
+        "group_by": group_by,
+        "group_size": group_size,
+        "diversity": diversity,
+        "candidates": candidates,
     }
     if queries is None:
         values = None if vector is None else _parse_vector(vector)
-        hits = index.search(values, k, id=id, **options)
+        last = None if after is None else {"distance": after[0], "id": after[1]}
+        hits = index.search(values, k, id=id, after=last, **options)
         remote.answer(_as_json(hits), hits_view(hits))
         return
+    if after:
+        raise Invalid("--after continues one search, so it cannot go with --queries")
 
     labels, vectors = _labelled_queries(index, queries, reading)
     results = list(zip(labels, index.search_many(vectors, k, **options), strict=True))
@@ -115,5 +138,9 @@ def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[
 
 
 def _as_json(hits: Hits) -> dict[str, object]:
-    found = [{"id": hit.id, "distance": hit.distance, "metadata": hit.metadata} for hit in hits]
+    found = [
+        {"id": hit.id, "distance": hit.distance, "metadata": hit.metadata}
+        | ({} if hit.group is None else {"group": hit.group})
+        for hit in hits
+    ]
     return {"hits": found, "explain": hits.explain} if hits.explain else {"hits": found}

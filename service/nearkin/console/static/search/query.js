@@ -35,6 +35,16 @@ export function body(fields, filter = "") {
 export const target = ({ by, query }) =>
   by === "vector" ? { vector: readVector(query) } : { id: query };
 
+export const optional = (number) => (number ? +number : undefined);
+
+/** The options that group, diversify and page a search, so far as they were filled in. */
+export const stages = ({ group, size, diversity, after }) => ({
+  group_by: group || undefined,
+  group_size: optional(size),
+  diversity: optional(diversity),
+  after: after ? JSON.parse(after) : undefined,
+});
+
 /** The filter's text with one more condition. */
 export function narrowed(text, name, value) {
   const [filter, condition] = [readFilter(text), { [name]: value }];

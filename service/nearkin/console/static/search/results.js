@@ -5,8 +5,8 @@ import { h } from "../ui/dom.js";
 import { count, counted, figure } from "../ui/format.js";
 import { authorization } from "../api/key.js";
 import { badge, button, empty } from "../ui/parts.js";
-import { body, curl, target } from "./query.js";
-import { gist, rowsTable } from "./rows.js";
+import { body, curl, optional, stages, target } from "./query.js";
+import { gist, rowsTable, shortened } from "./rows.js";
 
 const PAGE_ROWS = 25;
 
@@ -45,22 +45,36 @@ async function fetchRow(indexPath, id, signal) {
 export async function hits(indexPath, asked, links, signal) {
   const path = `${indexPath}/search`;
   const search = (fields) => call("POST", path, { body: body(fields, asked.filter), signal });
-  const query = { ...target(asked), k: +asked.k };
-  const fields = { ...query, target_recall: asked.recall ? +asked.recall : undefined };
+  const query = { ...target(asked), k: +asked.k, ...stages(asked) };
+  const fields = { ...query, target_recall: optional(asked.recall) };
   const { hits, explain } = await search({ ...fields, explain: true });
+  if (!hits.length && query.after) return empty("There are no more hits");
+  if (!hits.length && query.group_by && explain.rows_matching) {
+    return empty(`No row here has a value in the field ${query.group_by}`);
+  }
   if (!hits.length) return nothing(asked.filter);
 
   const truth = asked.check && (await search({ ...query, exact: true })).hits;
   const origin = query.id && (await fetchRow(indexPath, query.id, signal));
   const furthest = Math.max(...hits.map((hit) => Math.abs(hit.distance)));
   const first = { title: "Distance", cell: (hit) => distance(hit, furthest), look: "number" };
-  const title = `${count(hits.length)} nearest of ${counted(explain.rows_matching, "row")}`;
+  const group = { title: "Group", cell: (hit) => shortened(String(hit.group)) };
+  const isInOrder = !query.group_by && !query.diversity;
+  const kind = !isInOrder ? "chosen" : query.after ? "more" : "nearest";
+  const title = `${count(hits.length)} ${kind} of ${counted(explain.rows_matching, "row")}`;
+  const turn = (label, hit) => button(label, () => links.continueAfter(hit), "small");
+  const pager = h(
+    "div.actions",
+    truth && verdict(hits, truth),
+    query.after && turn("First", ""),
+    isInOrder && hits.length === query.k && turn("Next", hits.at(-1)),
+  );
   const command = curl(path, body(fields, asked.filter), authorization());
   return h(
     "section.card.results",
-    summary(title, work(explain), truth && verdict(hits, truth)),
+    summary(title, work(explain), pager),
     origin && gist(origin) && h("div.origin", h("span.quiet", "Near"), gist(origin)),
-    rowsTable("Hits", hits, links, [first]),
+    rowsTable("Hits", hits, links, query.group_by ? [group, first] : [first]),
     h("footer", h("details", h("summary", "As a curl command"), h("pre", command))),
   );
 }

@@ -10,7 +10,7 @@ const LONGEST_FILTER_VALUE = 32;
 
 const textOf = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
-function shortened(text) {
+export function shortened(text) {
   if (text.length <= LONGEST_TEXT) return text;
   return h("details", h("summary", `${text.slice(0, LONGEST_TEXT / 2)}…`), text);
 }

@@ -8,7 +8,17 @@ import { narrowed } from "./query.js";
 import { hits, rows } from "./results.js";
 import { indexHeading, indexLink } from "../indexes/summary.js";
 
-const DEFAULTS = { by: "id", query: "", filter: "", k: "10", recall: "", check: "" };
+const DEFAULTS = {
+  by: "id",
+  query: "",
+  filter: "",
+  k: "10",
+  recall: "",
+  group: "",
+  size: "",
+  diversity: "",
+  check: "",
+};
 
 const readAddress = () => ({
   ...DEFAULTS,
@@ -48,6 +58,12 @@ function searchForm(index, onsubmit) {
       field("Neighbours", number("k", { min: 1, required: true })),
       hasVectors && field("Target recall", recall),
     ),
+    h(
+      "div.fields",
+      field("Group by", h("input", { name: "group", placeholder: "A field", spellcheck: "false" })),
+      field("Rows per group", number("size", { min: 1, placeholder: 1 })),
+      field("Diversity", number("diversity", { min: 0, max: 1, step: "any", placeholder: 0 })),
+    ),
     hasVectors && choice("checkbox", "Check against exact search", { name: "check" }),
     h("button.primary", "Search"),
   );
@@ -74,8 +90,10 @@ export async function searchPage({ name, signal }) {
     go(typed());
   });
   const links = {
-    linkTo: (id) => address({ ...readAddress(), by: "id", query: id, cursor: "" }),
+    linkTo: (id) => address({ ...readAddress(), by: "id", query: id, cursor: "", after: "" }),
     turnTo: (cursor) => go({ ...readAddress(), cursor }),
+    continueAfter: (hit) =>
+      go({ ...readAddress(), after: hit && JSON.stringify({ distance: hit.distance, id: hit.id }) }),
     narrow: (field, value) =>
       go({ ...typed(), filter: narrowed(readAddress().filter, field, value) }),
   };
