@@ -43,14 +43,16 @@ def save(path: Path, base: np.ndarray, queries: np.ndarray, distance: str) -> No
     print(path.name, base.shape, queries.shape)
 
 
-def embed(texts: list[str], model: str = "Xenova/all-MiniLM-L6-v2") -> np.ndarray:
+def embed(
+    texts: list[str], model: str = "Xenova/all-MiniLM-L6-v2", most_tokens: int = 64
+) -> np.ndarray:
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.no_padding()
-    tokenizer.enable_truncation(64)
+    tokenizer.enable_truncation(most_tokens)
     session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
     tokens = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
     lengths = np.array([len(ids) for ids in tokens])
