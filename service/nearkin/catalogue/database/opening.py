@@ -6,7 +6,6 @@ from pathlib import Path
 from sqlalchemy import URL, exc, make_url
 
 from nearkin.catalogue.database import Database
-from nearkin.catalogue.database.postgres import Postgres
 from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
 from nearkin.errors import Misconfigured
 from nearkin.settings import Settings
@@ -24,6 +23,8 @@ def open_database(settings: Settings, files: Files, on_restart: Callable[[], Non
     except (exc.ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgresql", "postgres"):
+        from nearkin.catalogue.database.postgres import Postgres  # which loads its driver
+
         return Postgres(url, has_files, on_restart)
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
         return Sqlite(Path(url.database), has_files)
