@@ -308,8 +308,16 @@ void bind_model(nb::module_& m) {
 
 void bind_search(nb::module_& m) {
   nb::class_<Selection>(m, "Selection")
-      .def(nb::init<std::shared_ptr<const SegmentView>, RegionPtr, RegionPtr, size_t>(),
-           "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a);
+      .def(
+          "__init__",
+          [](Selection* self, std::shared_ptr<const SegmentView> segment, RegionPtr rows,
+             RegionPtr entries, size_t count, uint32_t first, std::optional<uint32_t> end) {
+            const Range range{first, end.value_or(segment->rows())};
+            new (self) Selection(segment, rows, range, count);
+            self->entries = entries;
+          },
+          "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a, "first"_a = 0,
+          "end"_a = nb::none());
   nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
       .def(nb::init<float, float, float, Difficulty, Difficulty, size_t, std::optional<size_t>>(),

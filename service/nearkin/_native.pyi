@@ -99,7 +99,13 @@ class SegmentView:
 
 class Selection:
     def __init__(
-        self, segment: SegmentView, rows: Region | None, entries: Region | None, count: int
+        self,
+        segment: SegmentView,
+        rows: Region | None,
+        entries: Region | None,
+        count: int,
+        first: int = 0,
+        end: int | None = None,
     ) -> None: ...
 
 class Difficulty:

@@ -11,21 +11,6 @@ namespace {
 // From this many queries on, a matrix product that screens the rows beats scoring each pair.
 constexpr size_t kScreenedFrom = 12;
 
-// Calls visit(positions) with the selected rows, at most 64 at a time.
-template <class Visit>
-void for_each_chunk(const Selection& selection, Visit visit) {
-  uint32_t positions[64];
-  size_t count = 0;
-  for (size_t first = 0, rows = selection.segment->rows(); first < rows; first += 64) {
-    for (uint64_t bits = selection.rows.bits(first, std::min<size_t>(64, rows - first)); bits;
-         bits &= bits - 1) {
-      positions[count++] = first + std::countr_zero(bits);
-      if (count == 64) visit(std::span(positions, count)), count = 0;
-    }
-  }
-  if (count) visit(std::span(positions, count));
-}
-
 // A lower bound on each pair's distance, from an inner product less its worst rounding error. The
 // pairs that pass are scored directly, so the result is the same as with no screen.
 class Screen {
@@ -105,7 +90,7 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
 
   if (nearest.size() < kScreenedFrom) {
     const bool scattered = selection.count < selection.segment->rows() / 2;
-    return for_each_chunk(selection, [&](std::span<const uint32_t> positions) {
+    return selection.for_each_chunk([&](std::span<const uint32_t> positions) {
       for (size_t i = 0; i < positions.size(); i++) {
         if (scattered && i + 2 < positions.size()) field.prefetch_vector(positions[i + 2]);
         for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
@@ -113,7 +98,7 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
     });
   }
   Screen screen(metric, field.dimension, queries, nearest.size());
-  for_each_chunk(selection, [&](std::span<const uint32_t> positions) {
+  selection.for_each_chunk([&](std::span<const uint32_t> positions) {
     screen.load(field, positions);
     for (size_t first = 0; first < nearest.size(); first += kPanelWidth) {
       uint64_t passed[64];

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "search/segment.h"
+#include "search/selection.h"
 
 namespace nearkin {
 

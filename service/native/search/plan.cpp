@@ -24,19 +24,20 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
       probes_(std::move(probes)),
       exact_(selections_.size()) {
   require(k > 0, "k must be positive");
-  for (const auto& [segment, rows, entries, count] : selections_) {
-    require(segment->dense.dimension == dimension, "a segment has another dimension");
-    require(rows.covers(segment->rows()) && entries.covers(segment->rows()), "a mask is short");
+  for (const Selection& selection : selections_) {
+    require(selection.segment->dense.dimension == dimension, "a segment has another dimension");
+    require(selection.entries.covers(selection.segment->rows()), "a mask is short");
   }
   std::iota(exact_.begin(), exact_.end(), 0);
   for (const Probe& probe : probes_) {
     require(probe.model->metric() == metric && probe.model->dimension() == dimension,
             "a model is for another index");
     for (const uint32_t number : probe.selections) {
-      const auto& [segment, rows, entries, count] = selections_.at(number);
+      const Selection& selection = selections_.at(number);
+      const auto& segment = selection.segment;
       require(segment->dense.model == probe.model, "a segment was encoded by another model");
       require(segment->dense.vectors || probe.effort.rerank == 0, "reranking needs vectors");
-      require(!rows.bytes == !entries.bytes, "a probe needs the mask of the entries");
+      require(selection.is_whole() == !selection.entries.bytes, "a probe needs the entries' mask");
       std::erase(exact_, number);
     }
     list_rows_.emplace_back(probe, selections_);

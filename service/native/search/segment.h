@@ -35,12 +35,4 @@ struct SegmentView {
   size_t rows() const { return ids->size(); }
 };
 
-// The rows of a segment that a search may return: those that are live and match its filter.
-struct Selection {
-  std::shared_ptr<const SegmentView> segment;
-  Mask rows;
-  Mask entries;  // of those rows in the dense field; only a probe reads it
-  size_t count;  // of those rows
-};
-
 }  // namespace nearkin

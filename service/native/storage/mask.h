@@ -18,6 +18,10 @@ struct Mask {
 
   bool covers(size_t size) const { return !bytes || bytes->size() >= size / 8 + kSlackBytes; }
 
+  bool has(size_t position) const {
+    return !bytes || *bytes->address(position / 8) >> position % 8 & 1;
+  }
+
   // The bits of `count` positions, at most 64, from `first` on.
   uint64_t bits(size_t first, size_t count) const {
     const uint64_t wanted = ~uint64_t(0) >> (64 - count);
