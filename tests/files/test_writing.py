@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nearkin.formats import FileOptions, describe, write_rows
+from nearkin.formats import FileOptions, Page, describe, write_rows
 
 NAMES = st.text(max_size=4) | st.sampled_from(["id", "vector", "metadata"])
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text(max_size=8)
@@ -25,7 +25,7 @@ ROWS = st.tuples(
 def test_what_is_written_reads_back_the_same(read, kind, pages):
     columns = [tuple(zip(*page, strict=True)) for page in pages]
     count = write_rows(
-        read.save(f"a.{kind}"), kind, [(i, np.array(v), m) for i, v, m in columns], 3
+        read.save(f"a.{kind}"), kind, [Page(i, np.array(v), m) for i, v, m in columns], 3
     )
     rows = [(i, vector.tolist(), metadata) for page in pages for i, vector, metadata in page]
     assert count == len(rows)
@@ -40,7 +40,7 @@ def test_an_empty_export_keeps_the_dimension_and_metric(read):
 
 @pytest.mark.parametrize("metric", ["l2", "dot"])
 def test_any_line_of_an_export_gives_its_metric(read, metric):
-    page = ["a", "b"], np.ones((2, 2)), [{"nearkin.metric": "mine"}] * 2
+    page = Page(["a", "b"], np.ones((2, 2)), [{"nearkin.metric": "mine"}] * 2)
     write_rows(read.save("a.jsonl"), "jsonl", [page], 2, metric)
     last = read.save("a.jsonl").read_text().splitlines()[-1]
     assert describe(read.save("b.jsonl", last), FileOptions("jsonl")).metric == metric
@@ -53,7 +53,7 @@ def test_any_line_of_an_export_gives_its_metric(read, metric):
 
 def test_a_failed_export_leaves_the_earlier_file(read):
     def pages():
-        yield ["a"], np.ones((1, 2)), [None]
+        yield Page(["a"], np.ones((1, 2)), [None])
         raise ConnectionError
 
     with pytest.raises(ConnectionError):
@@ -69,5 +69,5 @@ def test_the_package_loads_neither_the_server_nor_the_slow_readers():
 
 def test_an_export_over_a_private_file_is_private(tmp_path):
     (path := tmp_path / "a.jsonl").touch(0o600)
-    write_rows(path, "jsonl", [(["a"], np.ones((1, 2)), [None])], 2)
+    write_rows(path, "jsonl", [Page(["a"], np.ones((1, 2)), [None])], 2)
     assert (path.stat().st_mode & 0o777, bool(path.read_text())) == (0o600, True)

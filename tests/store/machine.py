@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
@@ -26,7 +27,9 @@ from sqlalchemy import update
 from nearkin.catalogue import tables
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.manifest import count_samples
-from nearkin.engine.requests import Delete, IndexChanges
+from nearkin.engine import Batch
+from nearkin.engine.requests import Delete, Deletion, IndexChanges
+from nearkin.indexes.namespaces import list_namespaces
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.check import check_store
@@ -46,13 +49,18 @@ _ids = st.lists(st.integers(0, 11), min_size=1, max_size=6) | st.builds(
 )
 _groups = st.integers(0, GROUPS - 1)
 _patches = st.fixed_dictionaries({"group": _groups | st.none(), "note": st.text("ab", max_size=3)})
-writes = st.one_of(
+# The last sorts between the others, so that neither a segment's ranges nor its numbers are in turn.
+NAMESPACES = "", "b", "a"
+_writes_of_rows = st.one_of(
     st.tuples(st.just("upsert"), _ids),
     st.tuples(st.just("import_file"), _ids),
     st.tuples(st.just("update"), _ids, _patches),
     st.tuples(st.just("delete"), _ids),
     st.tuples(st.just("delete_group"), _groups),
+    st.tuples(st.just("replace_group"), _groups, _ids),
+    st.just(("delete_namespace",)),
 )
+writes = st.tuples(st.just("within"), st.sampled_from(NAMESPACES), _writes_of_rows)
 # What happens after a job has written its first file, and before it publishes.
 interruptions = st.lists(writes | st.just(("flush",)), max_size=3)
 _JOBS = "flush", "compact", "train"
@@ -74,20 +82,31 @@ class Rows:
     """Makes each write to both the store and the oracle."""
 
     def __init__(self, local, vectors):
-        self._local, self._vectors, self.oracle, self._written = local, vectors, Oracle(), 0
+        self._local, self._vectors, self._written = local, vectors, 0
+        self.oracles, self._namespace = {name: Oracle(name) for name in NAMESPACES}, ""
+
+    @property
+    def oracle(self):
+        return self.oracles[self._namespace]
 
     def apply(self, write):
         getattr(self, write[0])(*write[1:])
 
+    def within(self, namespace, write):
+        outer, self._namespace = self._namespace, namespace
+        self.apply(write)
+        self._namespace = outer
+
     def upsert(self, ids):
         vectors, metadata = self.new_rows(ids)
-        self._local.upsert(ids, vectors, metadata)
+        self._local.upsert(ids, vectors, metadata, namespace=self._namespace)
         self._expect(ids, vectors, metadata)
 
     def import_file(self, ids, after_write=lambda key: None):
         """An import is one write, made when its job ends."""
         local, (vectors, metadata) = self._local, self.new_rows(ids)
-        job = local.attempt(local.claim(local.request_import(ids, vectors, metadata)), after_write)
+        job = local.request_import(ids, vectors, metadata, namespace=self._namespace)
+        job = local.attempt(local.claim(job), after_write)
         assert job.state == "succeeded", job
         assert job.result["replaced"] == len(self.oracle.keys() & {_EVERY_ID[n] for n in ids})
         self._expect(ids, vectors, metadata)
@@ -106,17 +125,41 @@ class Rows:
     def update(self, ids, patch):
         keys = [_EVERY_ID[number] for number in ids]
         known = self.oracle.keys() & keys
-        assert self._local.update(ids, [patch] * len(ids)) == len(known)
+        assert self._local.update(ids, [patch] * len(ids), namespace=self._namespace) == len(known)
         for row in map(self.oracle.get, known):
             row.metadata = {k: v for k, v in (row.metadata | patch).items() if v is not None}
 
     def delete(self, ids):
         removed = [self.oracle.pop(_EVERY_ID[number], None) for number in ids]
-        assert self._local.delete(ids) == sum(row is not None for row in removed)
+        deleted = self._local.delete(ids, namespace=self._namespace)
+        assert deleted == sum(row is not None for row in removed)
 
     def delete_group(self, group):
         removed = [self.oracle.pop(key) for key in self.oracle.ids_in(group)]
-        assert self._local.index(NAME).delete(Delete(filter=in_group(group).text)) == len(removed)
+        asked = Delete(filter=in_group(group).text, namespace=self._namespace)
+        assert self._local.index(NAME).delete(asked) == len(removed)
+
+    def replace_group(self, group, ids):
+        removed = [self.oracle.pop(key) for key in self.oracle.ids_in(group)]
+        vectors, metadata = self.new_rows(ids)
+        documents = list(map(msgspec.json.encode, metadata))
+        batch = Batch(ids, vectors.astype(np.float32), documents, self._namespace)
+        counts = self._local.index(NAME).replace(Deletion(filter=in_group(group).text), batch)
+        assert counts == (len(set(ids)), len(removed))
+        self._expect(ids, vectors, metadata)
+
+    def delete_namespace(self):
+        self._local.index(NAME).delete_namespace(self._namespace)
+        self.oracle.clear()
+
+    def check(self, snapshot, query, group):
+        counts = [(o.namespace, len(o)) for _, o in sorted(self.oracles.items()) if o]
+        assert list_namespaces(snapshot, b"", None, 10) == counts
+        assert list_namespaces(snapshot, b"", b"", 1) == [c for c in counts if c[0]][:1]
+        assert snapshot.index.live_rows == snapshot.count == sum(rows for _, rows in counts)
+        assert snapshot.index.unindexed == snapshot.unindexed
+        for oracle in self.oracles.values():
+            oracle.check(snapshot, _EVERY_ID, query, group)
 
 
 class StoreMachine(RuleBasedStateMachine):
@@ -264,11 +307,12 @@ class StoreMachine(RuleBasedStateMachine):
                 return
             while waiting:
                 step = waiting.pop(0)
-                if step[0] == kind:  # an index runs one job of a kind at a time
+                what = step[2][0] if step[0] == "within" else step[0]
+                if what == kind:  # an index runs one job of a kind at a time
                     continue
-                self._run(step[0]) if step[0] in _JOBS else self.rows.apply(step)
-                is_job = step[0] in (*_JOBS, "import_file")
-                self.reached[f"{step[0] if is_job else 'write'} during {kind}"] += 1
+                self._run(what) if what in _JOBS else self.rows.apply(step)
+                is_notable = what in (*_JOBS, "import_file", "delete_namespace")
+                self.reached[f"{what if is_notable else 'write'} during {kind}"] += 1
             self.local.sweep()
 
         return after_write
@@ -288,7 +332,7 @@ class StoreMachine(RuleBasedStateMachine):
     def _compare(self, store):
         query, group = self.vectors[-self.steps] + np.float32(0.01), self.steps % GROUPS
         snapshot = store.snapshot(_ALIAS if self.has_alias else NAME)
-        self.rows.oracle.check(snapshot, _EVERY_ID, query, group)
+        self.rows.check(snapshot, query, group)
         with store.database.read() as connection:
             assert read_aliases(connection) == ({_ALIAS: NAME} if self.has_alias else {})
             assert count_samples(connection, snapshot.index.id) == self.samples
@@ -302,6 +346,8 @@ class StoreMachine(RuleBasedStateMachine):
             "joined log entries": any(segment.log_version is None for segment in tail),
             "codes and a tail": snapshot.model and stored and tail,
             "codes in the log": any(segment.dense.model for segment in tail),
+            "namespaces in a segment": any(len(s.data.namespaces) > 1 for s in stored),
+            "namespaces in the log": any(len(s.data.namespaces) > 1 for s in tail),
             "two models": len(snapshot.models) > 1,
         }
         self.reached.update(name for name, holds in states.items() if holds)

@@ -29,22 +29,25 @@ class Expected:
 
 
 class Oracle(dict[bytes, Expected]):
+    """The rows of one namespace."""
+
+    def __init__(self, namespace):
+        self.namespace = namespace.encode()
+
     def ids_in(self, group):
         return sorted(
             key for key, row in self.items() if group in (None, row.metadata.get("group"))
         )
 
     def check(self, snapshot, every_id, query, group):
-        assert snapshot.index.live_rows == snapshot.count == len(self)
-        assert snapshot.index.unindexed == snapshot.unindexed
         self._check_fetch(snapshot, every_id)
         for condition, ids in [(None, sorted(self)), (in_group(group), self.ids_in(group))]:
-            assert reading.count_rows(snapshot, b"", condition) == len(ids)
-            assert _paged_ids(snapshot, condition) == ids
+            assert reading.count_rows(snapshot, self.namespace, condition) == len(ids)
+            assert _paged_ids(snapshot, self.namespace, condition) == ids
             self._check_search(snapshot, condition, ids, query)
 
     def _check_fetch(self, snapshot, every_id):
-        found = reading.find_rows(snapshot, b"", every_id)
+        found = reading.find_rows(snapshot, self.namespace, every_id)
         assert found.keys() == self.keys()
         for segment in {row.segment for row in found.values()}:
             here = {key: row.position for key, row in found.items() if row.segment is segment}
@@ -68,7 +71,8 @@ class Oracle(dict[bytes, Expected]):
         codes_only = snapshot.index.keep_vectors == "none" and snapshot.model
         efforts = [{}] if codes_only else [{"exact": True}, {"rerank": 1}]
         for effort in efforts:
-            plan = plan_search(snapshot, SearchOptions(len(ids) + 3, condition, **effort))
+            options = SearchOptions(len(ids) + 3, condition, namespace=self.namespace, **effort)
+            plan = plan_search(snapshot, options)
             answers = plan.searcher.search(query[None])
             found, distances = [key.encode() for key in answers.ids(0)], answers.distances(0)
             assert sorted(found) == ids
@@ -77,9 +81,9 @@ class Oracle(dict[bytes, Expected]):
             assert abs(errors).max(initial=0) < (_WORST_CODE_ERROR if codes_only else 1e-5)
 
 
-def _paged_ids(snapshot, condition):
+def _paged_ids(snapshot, namespace, condition):
     ids = []
-    while page := reading.list_rows(snapshot, b"", condition, ids[-1] if ids else b"", 150):
+    while page := reading.list_rows(snapshot, namespace, condition, ids[-1] if ids else b"", 150):
         ids += [row.id() for row in page]
         assert ids == sorted(set(ids))
     return ids

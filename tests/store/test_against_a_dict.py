@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from nearkin.indexes import namespaces
 from tests.store.machine import IDS, StoreMachine, explore
 
 
@@ -10,6 +11,12 @@ def on(*pairs):
     return pytest.mark.parametrize(
         ("new_database", "keep_vectors"), pairs, indirect=["new_database"]
     )
+
+
+@pytest.fixture(autouse=True)
+def few_tombstones(monkeypatch):
+    """So that a namespace is dropped both ways: row by row, and from a segment's bitmap."""
+    monkeypatch.setattr(namespaces, "MOST_TOMBSTONES", 12)
 
 
 COMMON_STATES = {
@@ -26,6 +33,9 @@ RARE_STATES = {
     "restart with a tail",
     "drop with files",
     "two models",
+    "namespaces in a segment",
+    "namespaces in the log",
+    *(f"delete_namespace during {kind}" for kind in ("flush", "compact", "train", "import_file")),
     "codes in the log",
     "write during upkeep",
     "flush during train",
@@ -51,6 +61,9 @@ def test_a_history_through_every_state(local, vectors, keep_vectors):
     patch = {"group": 1, "note": "b"}
     churn = [("upsert", [1, 2, 2]), ("update", [2, 3, 9], patch), ("delete", [1, 4])]
     churn.append(("import_file", [4, 9, 9]))
+    tenants = [("within", "b", ("upsert", range(40))), ("within", "a", ("upsert", range(9)))]
+    tenants += [("within", "a", write) for write in (*churn, ("replace_group", 1, [3, 20]))]
+    drop_a, drop_b = (("within", name, ("delete_namespace",)) for name in "ab")
     derived = [] if keep_vectors == "none" else ["codes", "model"]
     history = [
         (machine.fill, IDS, False),
@@ -65,6 +78,12 @@ def test_a_history_through_every_state(local, vectors, keep_vectors):
         (machine.import_file, [1, 2, 3], [*churn, ("flush",), ("compact",), ("train",)]),
         (machine.change_what_is_not_rows, True, 0.8),
         *((machine.cancel, kind, churn[2]) for kind in ("flush", "compact", "train", "import")),
+        (machine.write, tenants[:2] + tenants[1:3]),
+        (machine.add_and_flush, [11], [drop_a, *tenants[1:]]),
+        (machine.compact, [drop_b, tenants[0]]),
+        (machine.train, [drop_b, ("within", "b", ("upsert", [5]))]),
+        (machine.import_file, [1, 2], [*tenants, ("flush",), drop_b]),
+        (machine.compact, []),
         (machine.back_up,),
         *((machine.lose_a_file_and_repair, kind) for kind in derived),
         (machine.change_what_is_not_rows, False, 0.99),

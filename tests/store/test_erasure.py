@@ -9,6 +9,7 @@ from sqlalchemy import insert, select, update
 
 from nearkin.catalogue import jobs, tables
 from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.indexes.namespaces import MOST_TOMBSTONES
 from tests.data.make_store import STORES
 from tests.support.stepped import NAME, SteppedEngine
 
@@ -69,6 +70,24 @@ def test_a_row_is_erased_within_a_day_across_a_restart(local, vectors, how):
     age(local, tables.segments, 10 * DAY)
     local.restart()
     assert local.settle() == [], "a segment with no deleted row is left alone"
+
+
+@pytest.mark.parametrize("rows", [5, MOST_TOMBSTONES + 1])
+def test_a_dropped_namespace_is_erased_within_a_day_with_its_name(local, vectors, rows):
+    local.create()
+    local.upsert(range(rows), vectors[:rows], namespace=SECRET)
+    for first in range(0, 6 * rows, 2 * rows):
+        local.upsert(range(first, first + 2 * rows), vectors[: 2 * rows])
+    local.settle()
+    local.index(NAME).delete_namespace(SECRET)
+    assert local.snapshot().index.tail_bytes < 5000, "the cost does not follow the rows"
+    local.settle()
+    assert files_with(local, SECRET.encode())
+    age(local, tables.segments, DAY)
+    local.restart()
+    assert [job.kind for job in local.settle()] == ["compact"]
+    assert files_with(local, SECRET.encode()) == []
+    assert local.snapshot().count == 6 * rows
 
 
 def test_an_idle_worker_notices_the_deadline(open_local, vectors, monkeypatch):

@@ -62,15 +62,19 @@ class SteppedEngine(Engine):
     def snapshot(self, name=NAME):
         return self.store.snapshot(name)
 
-    def upsert(self, ids, vectors, metadata=None, name=NAME):
+    def upsert(self, ids, vectors, metadata=None, name=NAME, namespace=None):
         documents = list(map(msgspec.json.encode, metadata)) if metadata else [b""] * len(ids)
-        return self.index(name).write(Batch(ids, np.asarray(vectors, np.float32), documents))
+        return self.index(name).write(
+            Batch(ids, np.asarray(vectors, np.float32), documents, namespace)
+        )
 
-    def update(self, ids, patches, name=NAME):
-        return self.index(name).update(ids, list(map(msgspec.json.encode, patches)))
+    def update(self, ids, patches, name=NAME, namespace=None):
+        return self.index(name).update(
+            ids, list(map(msgspec.json.encode, patches)), namespace=namespace
+        )
 
-    def delete(self, ids, name=NAME):
-        return self.index(name).delete(Delete(ids=ids))
+    def delete(self, ids, name=NAME, namespace=None):
+        return self.index(name).delete(Delete(ids=ids, namespace=namespace))
 
     def ids(self, name=NAME):
         page = self.index(name).page(Listing(limit=self.settings.max_batch_rows))
@@ -89,10 +93,11 @@ class SteppedEngine(Engine):
             index = read_index(connection, index_id, lock=True)
             return self.scheduler.queue.add(connection, index, kind, {}, automatic=True)
 
-    def request_import(self, ids, vectors, metadata, name=NAME):
+    def request_import(self, ids, vectors, metadata, name=NAME, namespace=None):
         rows = zip(ids, np.asarray(vectors, np.float32).tolist(), metadata, strict=True)
         lines = [msgspec.json.encode({"id": str(i), "vector": v, **m}) + b"\n" for i, v, m in rows]
-        return self.job(self.jobs.import_file(self.store.record(name), FileOptions("jsonl"), lines))
+        index, options = self.store.record(name), FileOptions("jsonl")
+        return self.job(self.jobs.import_file(index, options, lines, namespace=namespace))
 
     def attempt(self, claimed, after_write=lambda key: None, progress=lambda done: None):
         """Returns the job as it ended."""

@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from nearkin.cli.commands import demo, indexes, jobs, maintenance, search, training, transfer
+from nearkin.cli.commands import (
+    demo,
+    indexes,
+    jobs,
+    maintenance,
+    namespaces,
+    search,
+    training,
+    transfer,
+)
 from nearkin.cli.failures import PlainFailures
 from nearkin.cli.options import DataDir, export_settings
 
@@ -87,6 +96,7 @@ app.command(rich_help_panel="Manage")(training.train)
 app.command(rich_help_panel="Manage")(training.compare)
 app.add_typer(training.samples, name="samples", rich_help_panel="Manage")
 app.add_typer(indexes.indexes, name="indexes", rich_help_panel="Manage")
+app.add_typer(namespaces.namespaces, name="namespaces", rich_help_panel="Manage")
 app.add_typer(indexes.aliases, name="aliases", rich_help_panel="Manage")
 app.add_typer(jobs.jobs, name="jobs", rich_help_panel="Manage")
 

@@ -25,6 +25,9 @@ FilterText = Annotated[
     str | None,
     typer.Option("--filter", metavar="JSON", help="""Only rows like '{"pos": "noun"}'."""),
 ]
+Namespace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A namespace, in place of the default one.")
+]
 Wait = Annotated[bool, typer.Option(help="Follow the job to its end, or only print it.")]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Give up waiting after these seconds.")]
 TargetRecall = Annotated[
@@ -94,6 +97,7 @@ class FileFlags(Flags):
     id_column: Annotated[str | None, _file("By default id or _id; '' numbers the rows.")] = None
     vector_column: Annotated[str | None, _file("A name, a.path, dim_* or range (x..z).")] = None
     metadata_column: Annotated[str | None, _file("A column of objects: the rows' fields.")] = None
+    namespace_column: Annotated[str | None, _file("A column of the rows' namespaces.")] = None
     ignore: Annotated[list[str] | None, _file("A column to leave out; may be repeated.")] = None
     text_column: Annotated[list[str] | None, _file("CSV: keep as text; may be repeated.")] = None
     header: Annotated[bool | None, _file("CSV: whether the first row names the columns.")] = None

@@ -68,6 +68,7 @@ class FileOptions(TypedDict, total=False):
     id_column: str | None
     vector_column: str | None
     metadata_column: str | None
+    namespace_column: str | None
     ignore: Sequence[str]
     text_column: Sequence[str]
     header: bool | None

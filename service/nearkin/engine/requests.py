@@ -193,6 +193,7 @@ class FileQuery(BaseModel):
         "A name, a path such as result.embedding, a pattern such as dim_*, or a range such as x..z"
     )
     metadata_column: str | None = _option("A column of objects, whose fields become the row's own")
+    namespace_column: str | None = _option("A column that names each row's namespace")
     ignore: tuple[str, ...] = Field((), description="A column or a pattern to leave out")
     text_column: tuple[str, ...] = Field(
         (), description="A CSV column or a pattern to keep as text, though it looks like numbers"

@@ -98,7 +98,8 @@ def _receive_batches(child: subprocess.Popen[bytes], dimension: int) -> Iterator
         if len(data := child.stdout.read(size)) < size:
             raise _died(child)
         vectors = np.frombuffer(data, np.float32).reshape(-1, dimension)
-        yield Batch(vectors, message["ids"], message["metadata"], places, message["done"])
+        ids, metadata, done = message["ids"], message["metadata"], message["done"]
+        yield Batch(vectors, ids, metadata, places, done, message["namespaces"])
 
 
 def _died(child: subprocess.Popen[bytes]) -> Exception:
@@ -124,9 +125,8 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
             documents.append(
                 msgspec.Raw(msgspec.json.encode(batch.metadata and batch.metadata[row]))
             )
-            if (
-                row_size := len(documents[-1]) + len(batch.ids[row] if batch.ids else "")
-            ) > _MESSAGE_BYTES:
+            names = (column[row] for column in (batch.ids, batch.namespaces) if column)
+            if (row_size := len(documents[-1]) + sum(map(len, names))) > _MESSAGE_BYTES:
                 raise Invalid(
                     f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
                 )
@@ -135,6 +135,7 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
                 source.check_expansion(total := total + size + batch.vectors[part].nbytes)
                 message = {
                     "ids": batch.ids and batch.ids[part],
+                    "namespaces": batch.namespaces and batch.namespaces[part],
                     "metadata": batch.metadata and documents,
                     "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
                     "done": float(batch.done),

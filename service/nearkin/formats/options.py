@@ -12,6 +12,7 @@ _TAKEN_BY = {
     "id_column": (*_TEXTS, "parquet", "hdf5"),
     "vector_column": (*_TEXTS, "parquet", "hdf5"),
     "metadata_column": (*_TEXTS, "parquet"),
+    "namespace_column": (*_TEXTS, "parquet"),
     "ignore": (*_TEXTS, "parquet"),
     "text_column": ("csv", "tsv"),
     "escapes": ("csv", "tsv"),
@@ -53,6 +54,7 @@ class FileOptions:
     encoding: str | None = None
     text_column: tuple[str, ...] = ()
     escapes: bool | None = None
+    namespace_column: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", _canonical(self.format))

@@ -13,6 +13,8 @@ from nearkin.formats.options import FileOptions
 
 # Where an export records its metric: in Parquet's footer, or in each row of JSON Lines.
 METRIC_KEY = "nearkin.metric"
+# The column in which an export of several namespaces names each row's.
+NAMESPACE_KEY = "nearkin.namespace"
 # How many rows are looked at to choose the vector's columns, which the rest must then fit.
 SAMPLE_ROWS = 100
 # What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
@@ -43,6 +45,7 @@ class Layout:
     id_column: str | None = None
     vector_column: str | None = None  # "first..last" if there are several
     metric: Metric | None = None  # if the file says
+    namespace_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class Batch:
     metadata: list[dict[str, Any]] | None
     places: Places
     done: float  # the share of the file that has been read
+    namespaces: list[str] | None = None
 
 
 class Rows(NamedTuple):

@@ -11,7 +11,15 @@ from rich.console import RenderableType
 from nearkin.arrays import Floats
 from nearkin.cli.commands.transfer import file_options
 from nearkin.cli.failures import LOW_RECALL
-from nearkin.cli.options import EffortFlags, FileFlags, FilterText, IndexName, grouped, parse_filter
+from nearkin.cli.options import (
+    EffortFlags,
+    FileFlags,
+    FilterText,
+    IndexName,
+    Namespace,
+    grouped,
+    parse_filter,
+)
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, plain
 from nearkin.cli.views import hits_view
@@ -35,6 +43,7 @@ def search(
     id: Annotated[str | None, typer.Option(help="Search by this stored row's vector.")] = None,
     queries: Queries = None,
     k: K = 10,
+    namespace: Namespace = None,
     filter: FilterText = None,
     max_distance: Annotated[float | None, typer.Option(help="Drop hits beyond this.")] = None,
     field: Annotated[
@@ -63,6 +72,7 @@ def search(
         raise Invalid("say what to search by, with one of --vector, --id and --queries")
     index = remote.client.index(name)
     options: dict[str, Any] = effort.given() | {
+        "namespace": namespace,
         "filter": parse_filter(filter),
         "max_distance": max_distance,
         "include_metadata": field or True,
@@ -98,6 +108,7 @@ def recall(
     remote: Remote,
     queries: Queries = None,
     k: K = 10,
+    namespace: Namespace = None,
     filter: FilterText = None,
     at_least: Annotated[
         float | None, typer.Option(min=0, max=1, help=f"Below this, exit with {LOW_RECALL}.")
@@ -106,7 +117,9 @@ def recall(
     """Measure recall against exact search, on your queries or else on stored rows."""
     index = remote.client.index(name)
     vectors = None if queries is None else _labelled_queries(index, queries, reading)[1]
-    found = index.recall(vectors, k, filter=parse_filter(filter), **effort.given())
+    found = index.recall(
+        vectors, k, namespace=namespace, filter=parse_filter(filter), **effort.given()
+    )
     remote.answer(
         found,
         f"Recall@{found.k} is {found.recall:.3f} ± {found.standard_error:.3f}, against exact "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from nearkin.cli.options import (
     IndexFlags,
     IndexName,
     InputFile,
+    Namespace,
     Wait,
     grouped,
     parse_filter,
@@ -20,8 +22,8 @@ from nearkin.cli.options import (
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, progress_bar
 from nearkin.cli.views import counted, index_view
-from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, TooLarge
-from nearkin.formats import FileOptions, describe, format_of, write_rows
+from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, Rows, TooLarge
+from nearkin.formats import FileOptions, Page, describe, format_of, write_rows
 from nearkin.formats.rows import METRIC_KEY
 
 # With the largest metadata and vectors, a page is still within the server's limit on an answer.
@@ -56,7 +58,11 @@ def index_for_file(
             raise Conflict(f"{name} exists with {setting} {actual}, not {value}")
 
     layout = describe(file, options, existing.dimension if existing else None)
-    sources = {"vectors": layout.vector_column, "ids": layout.id_column}
+    sources = {
+        "vectors": layout.vector_column,
+        "ids": layout.id_column,
+        "namespaces": layout.namespace_column,
+    }
     if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
         note(f"Reading {' and '.join(chosen)}.")
     if existing:
@@ -83,6 +89,7 @@ def import_file(
     new: IndexFlags,
     reading: FileFlags,
     remote: Remote,
+    namespace: Namespace = None,
     wait: Wait = True,
 ) -> None:
     """Add a file's rows, all or none. Creates the index if need be.
@@ -91,7 +98,9 @@ def import_file(
     """
     with index_for_file(remote, name, file, new, reading) as index:
         with progress_bar("Sending") as bar:
-            job = index.import_file(file, wait=False, progress=bar.move, **reading.given())
+            job = index.import_file(
+                file, wait=False, progress=bar.move, namespace=namespace, **reading.given()
+            )
         job = remote.follow(job) if wait else job
     if not job.result:
         remote.show_job(job)
@@ -117,11 +126,32 @@ def _summary(result: dict[str, Any]) -> str:
     return f"Imported {', '.join([counted(result['rows'], 'row'), *made])}."
 
 
+def _chosen_namespaces(index: Index, named: str | None, every: bool) -> list[str | None]:
+    """Those to export. With neither flag, it refuses if rows would be left out."""
+    if every and named is not None:
+        raise Invalid("give either --namespace or --all-namespaces")
+    if named is not None:
+        return [named]
+    counts = index.namespaces()
+    if every:
+        return list(counts)
+    if len(counts) > 1 or (counts and not index.count()):
+        raise Invalid(
+            f"{index.name} has rows outside the default namespace; export them all with "
+            "--all-namespaces, or one namespace with --namespace NAME ('' is the default one)"
+        )
+    return [None]
+
+
 @grouped
 def export_file(
     name: IndexName,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Ends in .parquet or .jsonl.")],
     remote: Remote,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", help="Every row, with a column for its namespace.")
+    ] = False,
     filter: FilterText = None,
     format: Annotated[
         Literal["parquet", "jsonl"] | None, typer.Option(help="If the extension does not say.")
@@ -145,18 +175,29 @@ def export_file(
 
     about, matching = remote.client.index(name).describe(), parse_filter(filter)
     index = remote.client.index(about.name)  # an alias could be switched between two pages
-    expected, read, approximate = index.count(matching), 0, 0
+    chosen = _chosen_namespaces(index, namespace, all_namespaces)
+    expected = about.count if all_namespaces else index.count(matching, namespace=namespace)
+    read = approximate = 0
 
-    def pages() -> Iterator[tuple[list[str], Any, list[dict[str, Any]]]]:
+    def pages() -> Iterator[Page]:
+        """Full ones, however small the namespaces, since each is a row group in Parquet."""
         nonlocal read, approximate
-        for page in index.pages(matching, _PAGE_ROWS, include_vector=True):
+        found = (
+            (each or "", row)
+            for each in chosen
+            for page in index.pages(matching, _PAGE_ROWS, include_vector=True, namespace=each)
+            for row in page
+        )
+        while taken := list(islice(found, _PAGE_ROWS)):
+            page = Rows(row for _, row in taken)
             read += len(page)
             approximate += sum(row.approximate for row in page)
             bar.move(read / max(read, expected))
-            yield page.ids, page.vectors, [row.metadata for row in page]
+            namespaces = [each for each, _ in taken] if all_namespaces else []
+            yield Page(page.ids, page.vectors, [row.metadata for row in page], namespaces)
 
     with progress_bar("Exporting") as bar:
-        rows = write_rows(file, format, pages(), about.dimension, about.metric)
+        rows = write_rows(file, format, pages(), about.dimension, about.metric, all_namespaces)
     if approximate:
         note(
             f"{counted(approximate, 'vector')} not exactly as sent, since keep_vectors is "

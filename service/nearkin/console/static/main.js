@@ -3,6 +3,7 @@
 import { h } from "./ui/dom.js";
 import { indexesPage } from "./indexes/indexes.js";
 import { jobsPage } from "./indexes/jobs.js";
+import { namespacesPage } from "./indexes/namespaces.js";
 import { overviewPage } from "./indexes/overview.js";
 import { empty, problem } from "./ui/parts.js";
 import { referencePage } from "./reference/reference.js";
@@ -14,6 +15,7 @@ const PAGES = [
   [/^\/indexes$/, "Indexes", indexesPage],
   [/^\/indexes\/(\w[\w.-]*)$/, "Overview", overviewPage],
   [/^\/indexes\/(\w[\w.-]*)\/search$/, "Search", searchPage],
+  [/^\/indexes\/(\w[\w.-]*)\/namespaces$/, "Namespaces", namespacesPage],
   [/^\/jobs$/, "Jobs", jobsPage],
   [/^\/reference$/, "API reference", referencePage],
   [/^/, "Not found", () => empty("There is no such page", h("a", { href: "#" }, "All indexes"))],

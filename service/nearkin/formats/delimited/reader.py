@@ -109,7 +109,8 @@ def _survey_types(
 def _batches(
     source: Source, dialect: Dialect, numerals: Numerals, roles: Roles, as_text: set[str]
 ) -> Generator[Batch, None, None]:
-    fields = [name for name in roles.in_records(dialect.names) if name != roles.id]
+    naming = [name for name in (roles.id, roles.namespace) if name is not None]
+    fields = [name for name in roles.in_records(dialect.names) if name not in naming]
     typed = [name for name in fields if name not in as_text and not roles.unpacks(name)]
     converts, last = _survey_types(source, dialect, numerals, typed)
     vector = roles.vector
@@ -117,8 +118,7 @@ def _batches(
     for table, numbers in _filled_blocks(source, dialect, (vector.path or vector.columns)[0]):
         places = Places("row {}", numbers.tolist(), vector.columns)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
-        if roles.id is not None:
-            columns[roles.id] = _ids(table[roles.id], roles.id, places)
+        columns |= {name: _ids(table[name], name, places) for name in naming}
         records = records_of(columns, len(table))
         if vector.path:
             vectors = nested_vectors(records, roles, places)

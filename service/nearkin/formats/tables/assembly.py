@@ -8,8 +8,15 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.rows import METRIC_KEY, Batch, Places, finite_floats, quoted
-from nearkin.formats.tables.cells import BadCell, parse_nested, to_id, to_json, to_vector
+from nearkin.formats.rows import METRIC_KEY, NAMESPACE_KEY, Batch, Places, finite_floats, quoted
+from nearkin.formats.tables.cells import (
+    BadCell,
+    parse_nested,
+    to_id,
+    to_json,
+    to_namespace,
+    to_vector,
+)
 from nearkin.formats.tables.nested import take_nested
 from nearkin.formats.tables.roles import Roles
 
@@ -65,7 +72,16 @@ def assemble(
     if (column := roles.id) is not None:
         cells = (record.pop(column, None) for record in records)
         ids = [to_id(cell, places, row, column) for row, cell in enumerate(cells)]
+    namespaces = None
+    if (column := roles.namespace) is not None:
+        cells = (record.pop(column, None) for record in records)
+        namespaces = [to_namespace(cell, places, row, column) for row, cell in enumerate(cells)]
     for row, record in enumerate(records):
+        if NAMESPACE_KEY in record:
+            raise Invalid(
+                f"{places.row(row)} has a {NAMESPACE_KEY} that is not being read; give every row "
+                f"one or, to import them all into one namespace, set ignore={NAMESPACE_KEY}"
+            )
         if record.pop(METRIC_KEY, None) != roles.metric:
             raise Invalid(
                 f"{places.row(row)} was exported under another metric than the first row; to "
@@ -74,7 +90,7 @@ def assemble(
     if roles.finder:
         roles.finder.check(records, places, {roles.metadata or "", *roles.renamed})
     metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
-    return Batch(finite_floats(vectors, places), ids, metadata, places, done)
+    return Batch(finite_floats(vectors, places), ids, metadata, places, done, namespaces)
 
 
 def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls: bool) -> Record:

@@ -55,6 +55,18 @@ def to_id(cell: Any, places: Places, row: int, column: str) -> str:
     )
 
 
+def to_namespace(cell: Any, places: Places, row: int, column: str) -> str:
+    """As an id, but that an empty text is the default namespace."""
+    try:
+        return "" if cell == "" else to_id(cell, places, row, column)
+    except Invalid:
+        problem = "has no value" if cell is None else f"is {quoted(cell)}"
+        raise Invalid(
+            f"{places.cell(row, column)} {problem}, but each row's namespace must be text or an "
+            "integer"
+        ) from None
+
+
 def to_vector(cell: Any) -> list[float]:
     if isinstance(cell, str):
         try:

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold the id, the vector and the metadata."""
+"""Which of a table's columns hold the id, the namespace, the vector and the metadata."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from nearkin.arrays import Metric
 from nearkin.errors import Invalid
-from nearkin.formats.rows import METRIC_KEY, Layout, Source, listed, quoted
+from nearkin.formats.rows import METRIC_KEY, NAMESPACE_KEY, Layout, Source, listed, quoted
 from nearkin.formats.tables.candidates import VectorColumns
 from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
@@ -22,6 +22,7 @@ class Roles:
     """What each of a table's columns is for. One that has no role here is a field of metadata."""
 
     id: str | None
+    namespace: str | None
     vector: VectorColumns
     finder: VectorFinder | None  # unless an option names the vector
     metadata: str | None  # the column whose objects are unpacked, or "" for none
@@ -30,7 +31,8 @@ class Roles:
     metric: Metric | None  # if the rows say
 
     def layout(self) -> Layout:
-        return Layout(self.vector.dimension, self.id, span(self.vector.columns), self.metric)
+        vector = self.vector
+        return Layout(vector.dimension, self.id, span(vector.columns), self.metric, self.namespace)
 
     def in_records(self, names: Iterable[str]) -> list[str]:
         """The columns that are read a cell at a time. One that holds a nested vector is too."""
@@ -52,9 +54,14 @@ def choose_roles(
     names = [name for name in sample if name not in ignored]
     id_name = _column_for(names, options.id_column, "id_column", ID_NAMES)
     metadata = _column_for(names, options.metadata_column, "metadata_column", _METADATA_NAMES)
+    namespace = _column_for(
+        names, options.namespace_column, "namespace_column", [folded(NAMESPACE_KEY)]
+    )
+    if namespace is not None and namespace in (id_name, metadata):
+        raise Invalid(f"namespace_column is {quoted(namespace)}, which has the ids or the metadata")
     renamed: dict[str, str] = {}
     for name in filter(PANDAS_INDEX.fullmatch, names):
-        if name == id_name:
+        if name in (id_name, namespace):
             continue
         labels = classify_labels(read_column(name))
         if labels is Labels.ROW_NUMBERS:
@@ -63,7 +70,7 @@ def choose_roles(
             id_name = name
         else:  # as ids, one file's row numbers would replace the rows of another
             renamed[name] = label_field(name, [*sample, *renamed.values()])
-    taken = {id_name, METRIC_KEY, *ignored, *renamed}
+    taken = {id_name, namespace, METRIC_KEY, *ignored, *renamed}
     objects = {name: sample[name] for name in names if name not in taken}
     rest = {name: cells for name, cells in objects.items() if name != metadata}
     if options.vector_column:
@@ -87,6 +94,7 @@ def choose_roles(
         )
     return Roles(
         id=id_name,
+        namespace=namespace,
         vector=vector,
         finder=finder,
         metadata=metadata or options.metadata_column,

@@ -16,17 +16,21 @@ from nearkin.catalogue import Connection
 from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.indexes import save_counters
 from nearkin.documents import encode_metadata
-from nearkin.formats import Batch, FileOptions
-from nearkin.indexes.checks import encoded_ids
+from nearkin.errors import Invalid
+from nearkin.formats import Batch, FileOptions, Layout
+from nearkin.formats.rows import quoted
+from nearkin.indexes.checks import encoded_ids, stored_namespace
 from nearkin.indexes.uploads import Upload
-from nearkin.indexes.writing.changes import latest_rows, numbers_of
+from nearkin.indexes.writing.changes import numbers_of
 from nearkin.indexes.writing.writer import Change, append
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.segments.builder import identities
+from nearkin.storage.segments.builder import SegmentBuilder, identities
+from nearkin.storage.segments.namespaces import Namespaces
+from nearkin.storage.texts import Texts
 
 # How much is held before it is written as a segment, and what a row costs until then.
 _BUFFER_BYTES = 2**26
@@ -44,12 +48,12 @@ def run_import(context: JobContext) -> None:
     upload = Upload(saved["upload"], saved["digest"], msgspec.convert(saved["file"], FileOptions))
     upload.verify(context.store)
     rebuild, read = Rebuild(context, context.snapshot()), 0
-    namespace = (saved.get("namespace") or "").encode()
+    named: str | None = saved.get("namespace")
     with upload.read(context.store, rebuild.base.index) as (layout, batches):
-        first_id = _first_free_id(rebuild.base, namespace) if layout.id_column is None else None
-        for buffer in _collect(context, batches, first_id):
+        first_id = None if layout.id_column is not None else _first_id(rebuild.base, layout, named)
+        for buffer in _collect(context, batches, first_id, named):
             read += len(buffer.ids)
-            _write(rebuild, buffer.drain(context, namespace))
+            _write(rebuild, buffer.drain(context))
     context.store.files.release([upload.key])
     rebuild.outputs = _without_repeats(rebuild.outputs)
     rows = sum(segment.live.count for segment in rebuild.outputs)
@@ -77,12 +81,14 @@ def run_import(context: JobContext) -> None:
 class _Buffer:
     """Rows that have been read from the file, and have yet to be written as a segment."""
 
+    namespaces: list[bytes] = field(default_factory=list)
     ids: list[bytes] = field(default_factory=list)
     vectors: list[Array] = field(default_factory=list)
     metadata: list[bytes] = field(default_factory=list)
     size: int = 0
 
-    def add(self, batch: Batch, ids: Sequence[str], limits: Settings) -> None:
+    def add(self, batch: Batch, ids: Sequence[str], named: str | None, limits: Settings) -> None:
+        self.namespaces += _namespaces_of(batch, named, limits)
         encoded = encoded_ids(ids, limits, lambda row: f"the id of {batch.places.row(row)}")
         for row, row_id in enumerate(encoded):
             stored = b""
@@ -95,18 +101,46 @@ class _Buffer:
         self.vectors.append(batch.vectors)
         self.size += batch.vectors.nbytes
 
-    def drain(self, context: JobContext, namespace: bytes) -> LiveSegment:
+    def drain(self, context: JobContext) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
-        builder = latest_rows(namespace, self.ids, np.concatenate(self.vectors), self.metadata)
-        self.ids, self.vectors, self.metadata, self.size = [], [], [], 0
+        builder = self._latest_rows()
+        self.namespaces, self.ids, self.vectors, self.metadata, self.size = [], [], [], [], 0
         with context.publishing() as (connection, now):
             first = now.index.next_number
             context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
         return LiveSegment.whole(builder.numbered_from(first).in_memory())
 
+    def _latest_rows(self) -> SegmentBuilder:
+        """The last row with each namespace and id, in the order of the namespaces."""
+        latest = {key: row for row, key in enumerate(zip(self.namespaces, self.ids, strict=True))}
+        rows = sorted(latest.values(), key=self.namespaces.__getitem__)
+        namespaces, ids, metadata = (
+            Texts.of([column[row] for row in rows])
+            for column in (self.namespaces, self.ids, self.metadata)
+        )
+        builder = SegmentBuilder.of(ids, metadata, np.concatenate(self.vectors)[rows])
+        return replace(builder, namespaces=Namespaces.of_ranks(*namespaces.distinct()))
+
+
+def _namespaces_of(batch: Batch, named: str | None, limits: Settings) -> list[bytes]:
+    """Each row's. If the request named one, the file may name no other."""
+    if batch.namespaces is None:
+        return [(named or "").encode()] * len(batch.vectors)
+    checked: dict[str, bytes] = {}
+    for row, name in enumerate(batch.namespaces):
+        if name not in checked:
+            place = f"the namespace of {batch.places.row(row)}"
+            if named not in (None, name):
+                raise Invalid(
+                    f"{place} is {quoted(name)}, but the import is into {quoted(named)}; name no "
+                    "namespace or, to put every row there, ignore the file's column of them"
+                )
+            checked[name] = stored_namespace(name, limits, place)
+    return [checked[name] for name in batch.namespaces]
+
 
 def _collect(
-    context: JobContext, batches: Iterator[Batch], next_id: int | None
+    context: JobContext, batches: Iterator[Batch], next_id: int | None, named: str | None
 ) -> Iterator[_Buffer]:
     """Yields the buffer whenever it must be drained."""
     limits, buffer = context.store.settings, _Buffer()
@@ -114,7 +148,7 @@ def _collect(
         ids = batch.ids or []
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
-        buffer.add(batch, ids, limits)
+        buffer.add(batch, ids, named, limits)
         context.progress(0.95 * batch.done)
         if buffer.size >= min(_BUFFER_BYTES, limits.max_segment_bytes or _BUFFER_BYTES):
             yield buffer
@@ -128,8 +162,11 @@ def _write(rebuild: Rebuild, segment: LiveSegment) -> None:
     rebuild.inputs.clear()  # they replace no segment
 
 
-def _first_free_id(snapshot: Snapshot, namespace: bytes) -> int:
-    largest = -1
+def _first_id(snapshot: Snapshot, layout: Layout, named: str | None) -> int:
+    """For a file with no ids: the number after the greatest in the namespace."""
+    if layout.namespace_column is not None and named is None:
+        raise Invalid("a file with a column of namespaces needs ids too; set id_column")
+    namespace, largest = (named or "").encode(), -1
     for segment in snapshot.segments:
         data, positions = segment.data, segment.select(namespace, None).positions()
         for part in chunks(len(positions), 2**16):

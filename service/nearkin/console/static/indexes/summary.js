@@ -21,9 +21,10 @@ export function indexHeading(index, page, ...actions) {
   const detail = `${counted(index.dimension, "dimension")} · ${index.metric}${aliases}`;
   const tab = (label, path) =>
     h("a", { href: indexLink(index.name, path), "aria-current": label === page && "page" }, label);
+  const tabs = [tab("Overview"), tab("Search", "/search"), tab("Namespaces", "/namespaces")];
   return h(
     "div",
     heading(index.name, detail, actions),
-    h("nav.tabs.ruled", { "aria-label": "Index" }, tab("Overview"), tab("Search", "/search")),
+    h("nav.tabs.ruled", { "aria-label": "Index" }, tabs),
   );
 }

@@ -14,7 +14,10 @@ const summary = (title, detail, ...more) =>
   h("header", h("div", { role: "status" }, h("h2", title), h("span.quiet", detail)), more);
 
 const nothing = (filter) =>
-  filter?.trim() ? empty("No row matches this filter") : empty("This index has no rows yet");
+  filter?.trim() ? empty("No row matches this filter") : empty("This namespace has no rows yet");
+
+// A blank field is left out, so that a key which is bound to a namespace gets that one.
+const within = ({ namespace }) => ({ namespace: namespace || undefined });
 
 function work(explain) {
   const steps = [
@@ -37,15 +40,15 @@ function verdict(hits, truth) {
   return badge(`${found} of the true ${truth.length}`, look);
 }
 
-async function fetchRow(indexPath, id, signal) {
-  const options = { body: body({ ids: [id], include_vector: false }), signal };
+async function fetchRow(indexPath, { id, namespace }, signal) {
+  const options = { body: body({ ids: [id], namespace, include_vector: false }), signal };
   return (await call("POST", `${indexPath}/vectors/fetch`, options)).items[0];
 }
 
 export async function hits(indexPath, asked, links, signal) {
   const path = `${indexPath}/search`;
   const search = (fields) => call("POST", path, { body: body(fields, asked.filter), signal });
-  const query = { ...target(asked), k: +asked.k, ...stages(asked) };
+  const query = { ...target(asked), ...within(asked), k: +asked.k, ...stages(asked) };
   const fields = { ...query, target_recall: optional(asked.recall) };
   const { hits, explain } = await search({ ...fields, explain: true });
   if (!hits.length && query.after) return empty("There are no more hits");
@@ -55,7 +58,7 @@ export async function hits(indexPath, asked, links, signal) {
   if (!hits.length) return nothing(asked.filter);
 
   const truth = asked.check && (await search({ ...query, exact: true })).hits;
-  const origin = query.id && (await fetchRow(indexPath, query.id, signal));
+  const origin = query.id && (await fetchRow(indexPath, query, signal));
   const furthest = Math.max(...hits.map((hit) => Math.abs(hit.distance)));
   const first = { title: "Distance", cell: (hit) => distance(hit, furthest), look: "number" };
   const group = { title: "Group", cell: (hit) => shortened(String(hit.group)) };
@@ -79,9 +82,13 @@ export async function hits(indexPath, asked, links, signal) {
   );
 }
 
-export async function rows(indexPath, { filter, cursor }, links, signal) {
+export async function rows(indexPath, asked, links, signal) {
+  const { filter, cursor } = asked;
   const ask = (route, fields) =>
-    call("POST", `${indexPath}/vectors/${route}`, { body: body(fields, filter), signal });
+    call("POST", `${indexPath}/vectors/${route}`, {
+      body: body({ ...fields, ...within(asked) }, filter),
+      signal,
+    });
   const [page, total] = await Promise.all([
     ask("list", { limit: PAGE_ROWS, cursor }),
     ask("count", {}),

@@ -11,6 +11,7 @@ import { indexHeading, indexLink } from "../indexes/summary.js";
 const DEFAULTS = {
   by: "id",
   query: "",
+  namespace: "",
   filter: "",
   k: "10",
   recall: "",
@@ -48,6 +49,7 @@ function searchForm(index, onsubmit) {
     { onsubmit },
     h("fieldset.switch", h("legend", "Search by"), by("id", "Stored id"), by("vector", "Vector")),
     field("Query", text("query", "Leave empty to browse the rows")),
+    field("Namespace", h("input", { name: "namespace", placeholder: "default" })),
     field(
       "Filter",
       text("filter", '{"year": {"$gte": 2020}}'),

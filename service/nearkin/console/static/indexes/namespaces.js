@@ -1,0 +1,61 @@
+// An index's namespaces, each of which can be browsed or deleted.
+
+import { call, get, indexPath } from "../api/api.js";
+import { openForm } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { field } from "../ui/fields.js";
+import { count, counted } from "../ui/format.js";
+import { live, refresh } from "../ui/live.js";
+import { button, empty, table } from "../ui/parts.js";
+import { indexHeading, indexLink } from "./summary.js";
+
+const PAGE_ROWS = 50;
+
+const shown = ({ name }) => name || "(default)";
+
+export async function namespacesPage({ name: indexName, signal }) {
+  const index = await get(indexPath(indexName), signal);
+  const path = (query) => `${indexPath(indexName)}/namespaces?${new URLSearchParams(query)}`;
+  const asked = { prefix: "", cursor: "", limit: PAGE_ROWS };
+
+  function ask(changes) {
+    Object.assign(asked, changes);
+    refresh();
+  }
+
+  const confirmDeletion = (namespace) =>
+    openForm({
+      title: `Delete the namespace ${shown(namespace)}`,
+      content: h("p", `This removes its ${counted(namespace.count, "row")} for good.`),
+      action: "Delete",
+      look: "danger",
+      submit: (signal) => call("DELETE", path({ name: namespace.name }), { signal }),
+    });
+
+  function link(namespace) {
+    const search = `/search?${new URLSearchParams({ namespace: namespace.name })}`;
+    return h("a.id", { href: indexLink(indexName, search) }, shown(namespace));
+  }
+
+  function render({ namespaces, cursor }) {
+    const columns = [
+      { title: "Namespace", cell: link },
+      { title: "Rows", cell: (namespace) => count(namespace.count), look: "number" },
+      { title: "", cell: (one) => button("Delete", () => confirmDeletion(one), "small") },
+    ];
+    const turn = (label, to) => button(label, () => ask({ cursor: to }), "small");
+    return [
+      namespaces.length
+        ? h("div.card", table("Namespaces", columns, namespaces, shown))
+        : empty("No namespace here has rows"),
+      h("div.actions", asked.cursor && turn("First", ""), cursor && turn("Next", cursor)),
+    ];
+  }
+
+  const oninput = ({ target }) => ask({ prefix: target.value, cursor: "" });
+  return [
+    indexHeading(index, "Namespaces"),
+    field("Names that start with", h("input", { name: "prefix", oninput, autocomplete: "off" })),
+    live({ load: () => get(path(asked), signal), render, isBusy: () => false, signal }),
+  ];
+}
