@@ -1,6 +1,7 @@
-"""JSON documents as metadata: checking, patching and choosing fields."""
+"""JSON documents as metadata: checking, patching, and choosing or reaching fields."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
 Document = dict[str, Any]
+MISSING = object()  # what a path leads to where there is no value
 _LARGEST_INTEGER = 10**308
 
 
@@ -79,3 +81,41 @@ def choose_fields(document: Document, paths: Sequence[str]) -> Document:
             elif isinstance(value, list):
                 chosen[name] = [choose_fields(v, inner) for v in value if isinstance(v, dict)]
     return chosen
+
+
+def reach(value: Any, steps: list[str]) -> Iterator[Any]:
+    """Every value that the path leads to."""
+    if not steps:
+        yield value
+        if isinstance(value, list):
+            yield from value
+    elif isinstance(value, dict):
+        yield from _reach_fields(value, steps)
+    elif isinstance(value, list):
+        for place, element in enumerate(value):
+            if isinstance(element, dict):
+                yield from reach(element, steps)
+            if str(place) != steps[0]:
+                continue
+            if len(steps) == 1:
+                yield element
+            elif isinstance(element, dict | list):
+                yield from reach(element, steps[1:])
+    else:
+        yield MISSING
+
+
+def _reach_fields(fields: Document, steps: list[str]) -> list[Any]:
+    """A name with dots takes several steps, so several fields may be on the path.
+
+    Those that lead to no value count only if none does.
+    """
+    branches = [
+        list(reach(fields[name], steps[taken:]))
+        for taken, name in enumerate(accumulate(steps, "{}.{}".format), 1)
+        if name in fields
+    ]
+    if not branches:
+        return [MISSING]
+    fruitful = [branch for branch in branches if any(value is not MISSING for value in branch)]
+    return [value for branch in fruitful or branches for value in branch]

@@ -13,10 +13,9 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
-from nearkin.documents import Document
+from nearkin.documents import Document, reach
 from nearkin.engine.stages.retriever import Ranking, Retriever
 from nearkin.search.filters import Filter, OneOf, OtherThan
-from nearkin.search.recheck import reach
 
 Value = bool | int | float | str
 # A round asks for at most this many rows, unless the answer itself needs more.

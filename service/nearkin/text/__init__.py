@@ -1,0 +1,1 @@
+"""Turns text into the words that are indexed and searched. Strings go in, and arrays come out."""

@@ -1,0 +1,112 @@
+"""From an index's text fields, and from a query, to terms. A term is the hash of a word's stem."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import regex
+import Stemmer
+from xxhash import xxh3_64_intdigest
+
+from nearkin.arrays import Array, Positions
+from nearkin.documents import decode_metadata, reach
+from nearkin.errors import Invalid
+from nearkin.text.words import words_of, words_of_piece
+
+MOST_TEXT_FIELDS = 16  # a posting has a bit for each
+MOST_QUERY_CHARACTERS, MOST_QUERY_WORDS = 32_768, 4096
+_UNSTEMMED = ("none", "chinese", "japanese", "korean")
+LANGUAGES = (*_UNSTEMMED, *Stemmer.algorithms())
+
+# They say nothing of what an English question is about, and some are rare enough to outweigh it.
+_STOP_WORDS = frozenset(
+    words_of(
+        "a about an and are as at be by can did do does for from how i in is it me my of on or "
+        "should that the this to was we what when where which who why with you"
+    )
+)
+_IS_IDENTIFIER = regex.compile(r"[\d_.:+#-]").search
+_MOST_PIECES = 2**19
+
+
+class RowTerms(NamedTuple):
+    """The terms of some rows, end to end."""
+
+    distinct: Array  # sorted
+    ranks: Positions  # each term, as its place among those
+    sizes: Positions  # how many there are in each part of each row; a text's parts are its fields
+
+
+class Analyzer(NamedTuple):
+    """Which metadata fields of a row are its text, and the language by which words are stemmed."""
+
+    fields: tuple[str, ...]  # sorted
+    language: str = "none"
+
+    @property
+    def signature(self) -> str:
+        """Differs between analyzers whose terms may differ."""
+        return msgspec.json.encode(self).decode()
+
+    def terms(self, words: list[str]) -> list[int]:
+        if self.language not in _UNSTEMMED:
+            stem = Stemmer.Stemmer(self.language, 0).stemWord  # one must not be shared by threads
+            words = [w if not w.isalpha() and _IS_IDENTIFIER(w) else stem(w) for w in words]
+        return list(map(xxh3_64_intdigest, map(str.encode, words)))
+
+    def query_terms(self, text: str, where: str) -> list[int]:
+        """Without English stop words, unless it has no others or the language is another."""
+        words = checked_words(text, where)
+        if self.language in ("none", "english"):
+            words = [word for word in words if word not in _STOP_WORDS] or words
+        return self.terms(words)
+
+    def analyze(self, metadata: Iterable[bytes]) -> RowTerms:
+        """The strings that a field's path leads to are its text. Other values have no words."""
+        pieces, numbers, sizes = _Pieces(), bytearray(), array("I")
+        numbers_of, paths = pieces.__getitem__, [field.split(".") for field in self.fields]
+        for document in map(decode_metadata, metadata):
+            for steps in paths:
+                text = document.get(steps[0]) if len(steps) == 1 else None
+                if type(text) is not str:
+                    text = " ".join([v for v in reach(document, steps) if isinstance(v, str)])
+                numbers += (found := b"".join(map(numbers_of, text.split())))
+                sizes.append(len(found) // 4)
+        terms = np.array(self.terms(list(pieces.words)), np.uint64)
+        distinct, ranks = np.unique(terms, return_inverse=True)
+        return RowTerms(
+            distinct,
+            ranks.astype(np.uint32)[np.frombuffer(numbers, "<u4")],
+            np.frombuffer(sizes, np.uint32).reshape(-1, len(paths)),
+        )
+
+
+def checked_words(query: str, where: str) -> list[str]:
+    if len(query) > MOST_QUERY_CHARACTERS:
+        raise Invalid(
+            f"{where} has {len(query)} characters, over the limit of {MOST_QUERY_CHARACTERS}"
+        )
+    if len(words := words_of(query)) > MOST_QUERY_WORDS:
+        raise Invalid(f"{where} has {len(words)} words, over the limit of {MOST_QUERY_WORDS}")
+    return words
+
+
+class _Pieces(dict[str, bytes]):
+    """For each piece of text between spaces, the numbers of its words, in four bytes each.
+
+    Most pieces come again and again, and are split only once.
+    """
+
+    def __init__(self) -> None:
+        numbers = (number.to_bytes(4, "little") for number in count())
+        self.words: defaultdict[str, bytes] = defaultdict(numbers.__next__)
+
+    def __missing__(self, piece: str) -> bytes:
+        if len(self) >= _MOST_PIECES:
+            self.clear()
+        self[piece] = numbers = b"".join(map(self.words.__getitem__, words_of_piece(piece)))
+        return numbers
