@@ -1,14 +1,20 @@
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.documents import decode_metadata
-from nearkin.errors import DiskFull, Invalid, Overloaded
+from nearkin.errors import Conflict, DiskFull, Invalid, Overloaded
 from nearkin.indexes import reading
-from nearkin.indexes.writing import changes, writer
+from nearkin.indexes.writing import writer
+from nearkin.indexes.writing.by_id import Delete, Update, Upsert
+from nearkin.indexes.writing.writer import Write
 from tests.support.server import wait_until
 from tests.support.stepped import NAME
+
+NAMESPACES = b"", b"one", b"two"
 
 
 def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
@@ -49,14 +55,14 @@ def write_together(local, decisions):
     def hold(snapshot):
         entered.set()
         released.wait(120)
-        return changes.delete_ids(b"", [])(snapshot)
+        return Delete(b"", [])(snapshot)
 
     with ThreadPoolExecutor(1 + len(decisions)) as pool:
-        pool.submit(local.writer.write, known, hold)
+        pool.submit(local.writer.write, known.index.id, Write(hold))
         entered.wait(120)
         line, futures = local.writer._queues[known.index.id], []
         for decide in decisions:
-            futures.append(pool.submit(local.writer.write, known, decide))
+            futures.append(pool.submit(local.writer.write, known.index.id, Write(decide)))
             wait_until(lambda: len(line.waiting) == len(futures))
         released.set()
     return futures
@@ -72,12 +78,63 @@ def test_waiting_writes_share_a_commit_that_a_refusal_does_not_spoil(local, vect
     def refuse(snapshot):
         raise Invalid("refused")
 
-    add = changes.upsert(b"", [b"a", b"b"], vectors[:2], [b"", b""])
-    added, refused, deleted = write_together(local, [add, refuse, changes.delete_ids(b"", [b"a"])])
+    add = Upsert(b"", [b"a", b"b"], vectors[:2], [b"", b""])
+    added, refused, deleted = write_together(local, [add, refuse, Delete(b"", [b"a"])])
     assert (len(commits), added.result(), deleted.result()) == (1, (2, 0), (0, 1))
     assert isinstance(refused.exception(), Invalid)
     local.restart()
     assert local.ids() == ["b"]
+
+
+def rows_in(local, name):
+    snapshot = local.store.snapshot(name)
+    found = {}
+    for namespace in NAMESPACES:
+        rows = reading.list_rows(snapshot, namespace, None, b"", 100)
+        for row, vector in zip(rows, reading.vectors_of(rows), strict=True):
+            found[namespace, row.id()] = vector.tolist(), decode_metadata(row.metadata())
+    return found
+
+
+def test_writes_that_share_an_entry_do_what_they_would_in_turn(open_local, vectors):
+    local, reader, chance = open_local(max_metadata_bytes=200), open_local(), random.Random(0)
+    for name in ("joined", "apart"):
+        local.create(name=name)
+    joined, apart = (local.store.record(name).id for name in ("joined", "apart"))
+
+    def any_write(kind, spoils):
+        ids = [b"%d" % chance.randrange(6) for _ in range(chance.randrange(4))]
+        numbers = [chance.randrange(100) for _ in ids]
+        patches = [{"xy"[n % 2]: None if n % 5 == 0 else n} for n in numbers]
+        columns = {
+            Upsert: (vectors[numbers], [b'{"n":%d}' % n for n in numbers]),
+            Update: ([{"long": "x" * 200}] * len(ids) if spoils else patches, local.settings),
+            Delete: (),
+        }
+        return Write(kind(chance.choice(NAMESPACES), ids, *columns[kind]))
+
+    def shown(outcomes):
+        return [str(outcome) if isinstance(outcome, Invalid) else outcome for outcome in outcomes]
+
+    refusals = 0
+    for turn in range(30):
+        kind, version = (Upsert, Update, Delete)[turn % 3], local.store.record("joined").version
+        writes = [any_write(kind, spoils=turn % 2 and n == 3) for n in range(8)]
+        outcomes = local.writer.write_all(joined, writes)
+        assert shown(outcomes) == shown(local.writer.write_all(apart, [w])[0] for w in writes)
+        assert rows_in(local, "joined") == rows_in(reader, "joined") == rows_in(local, "apart")
+        refusals += (is_spoiled := any(isinstance(outcome, Invalid) for outcome in outcomes))
+        assert is_spoiled or local.store.record("joined").version <= version + 1
+    assert refusals
+
+
+def test_a_write_and_its_retry_may_be_in_one_group(local, vectors):
+    local.create()
+    local.upsert("ab", vectors[:2])
+    first, other = (KeyedRequest.of("key", "delete", body) for body in (b"a", b"b"))
+    writes = [Write(Delete(b"", [b"a"]), first)] * 3 + [Write(Delete(b"", [b"b"]), other)]
+    *repeated, conflicting = local.writer.write_all(local.store.record(NAME).id, writes)
+    assert (repeated, type(conflicting), local.ids()) == ([(0, 1)] * 3, Conflict, ["b"])
 
 
 def test_a_failed_commit_fails_its_whole_group_and_leaves_no_trace(local, vectors, monkeypatch):
@@ -88,7 +145,7 @@ def test_a_failed_commit_fails_its_whole_group_and_leaves_no_trace(local, vector
 
     with monkeypatch.context() as patch:
         patch.setattr(writer, "save_counters", fail)
-        adds = [changes.upsert(b"", [key], vectors[:1], [b""]) for key in (b"a", b"b")]
+        adds = [Upsert(b"", [key], vectors[:1], [b""]) for key in (b"a", b"b")]
         assert [type(f.exception()) for f in write_together(local, adds)] == [DiskFull] * 2
     assert local.ids() == []
     local.upsert("c", vectors[:1])

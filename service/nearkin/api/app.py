@@ -50,11 +50,12 @@ def _create_app(settings: Settings) -> ASGIApp:
         threads = (len(LANES) + 1) * settings.max_running_requests
         anyio.to_thread.current_default_thread_limiter().total_tokens = threads
         service = Service(settings)
+        await service.start()
         publisher = asyncio.create_task(service.publish_load())
         yield {"service": service}
         publisher.cancel()
         _exit_soon()
-        service.close()
+        await service.close()
 
     dispatcher = Dispatcher(ROUTE_TABLE, settings, Router(lifespan=lifespan).lifespan)
     if not settings.cors_origins:

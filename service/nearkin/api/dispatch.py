@@ -67,6 +67,8 @@ class Dispatcher:
                 reply, scope["path_params"] = _Reply(send, tag), path_parameters
                 return await self._call_through_fastapi(route, scope, headers, receive, reply)
             body = await self._read_body(route, headers, receive, share)
+            for header in route.headers.keys() & headers.keys() if route.headers else ():
+                path_parameters[route.headers[header]] = headers[header].decode("latin-1")
             answer = await route.endpoint(service=service, body=body, **path_parameters)
             if share.counted or not send_at_once(send, tag, answer):  # a large one goes in slices
                 reply = _Reply(send, tag)
@@ -79,7 +81,7 @@ class Dispatcher:
                 share.give_back()
             seconds = perf_counter() - started
             count_request(route.name, reply.status if reply else 200, seconds)
-            if reply or self._logs_all or seconds > _SLOW_SECONDS:
+            if reply or not route.is_routine or self._logs_all or seconds > _SLOW_SECONDS:
                 _log(scope, route, reply, seconds)
 
     async def _read_body(
@@ -161,8 +163,7 @@ class _Reply:
 def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> None:
     """Logs a request, but no header, parameter, body or refusal: any might hold a key or data."""
     status = reply.status if reply else 200
-    is_quiet = route.quiet or route.access is not Access.ADMIN
-    is_routine = is_quiet and status < 400 and seconds <= _SLOW_SECONDS
+    is_routine = route.is_routine and status < 400 and seconds <= _SLOW_SECONDS
     level = logging.ERROR if status >= 500 else logging.DEBUG if is_routine else logging.INFO
     if not logger.isEnabledFor(level):
         return

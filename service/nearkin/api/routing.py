@@ -57,13 +57,14 @@ class Route:
     body: Options | Rows | File | None = None
     answer: type[Struct] | None = None  # where the function encodes its own
     # Skips FastAPI, which would nearly treble a search's cost. The function must be async and in
-    # no lane. It gets `service`, `body` and the path's parameters, and returns encoded JSON.
+    # no lane. It gets `service`, `body`, the path's parameters and its headers, and returns JSON.
     direct: bool = False
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
 
     def __post_init__(self) -> None:
         self.name = self.endpoint.__name__
+        self.is_routine = self.quiet or self.access is not Access.ADMIN
         details = self.details | {"responses": _ERRORS | self.details.get("responses", {})}
         if self.answer:
             details["response_model"] = None
@@ -72,6 +73,8 @@ class Route:
         )
         if isinstance(self.body, Options) != (self.operation.body_field is not None):
             raise TypeError(f"{self.name} must declare Options if, and only if, it takes a model")
+        # The headers that it takes, each with the name of its argument.
+        self.headers = {h.alias.encode(): h.name for h in self.operation.dependant.header_params}
         if self.direct and (self.lane or self.url_parameters):
             raise TypeError(f"{self.name} is direct, so it can have no lane or URL parameters")
 

@@ -8,7 +8,10 @@ from fastapi import Depends, Request
 from nearkin.api.admission.capacity import LANES, Budget, Lane
 from nearkin.api.monitoring.counters import BUFFERED_BYTES, LANE_REQUESTS
 from nearkin.api.monitoring.readiness import Readiness
+from nearkin.api.shared_folder import shared_folder
 from nearkin.api.snapshots import Snapshots
+from nearkin.api.writing.groups import Groups
+from nearkin.api.writing.relay import Relay
 from nearkin.engine import Engine
 from nearkin.indexes.store import Store
 from nearkin.recent import CACHE_BUDGET
@@ -27,9 +30,20 @@ class Service:
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.watchers = 0  # requests that are waiting for a job to end
         self.snapshots = Snapshots(store, self.lanes["search"])
-        self.engine.start_housekeeping()
+        self._groups = Groups(self.engine.writer, settings.max_running_requests)
+        folder = shared_folder() if settings.workers > 1 else None
+        self._relay = Relay(self._groups, folder, settings.workers) if folder else None
+        self.small_writes = self._relay or self._groups
 
-    def close(self) -> None:
+    async def start(self) -> None:
+        self.engine.start_housekeeping()
+        if self._relay:
+            await self._relay.start()
+
+    async def close(self) -> None:
+        if self._relay:
+            await self._relay.close()
+        self._groups.close()
         self.snapshots.close()
         self.engine.close()
 

@@ -18,12 +18,12 @@ class Snapshots:
         self._peeks = store.database.shared_peeks()
         self._loads: dict[str, asyncio.Task[Snapshot]] = {}
 
-    async def current(self, name: str) -> Snapshot:
-        """Holds every write that any process acknowledged before this call."""
+    async def current(self, name: str, may_lag: bool = False) -> Snapshot:
+        """Holds every write that any process acknowledged before this call, unless it `may_lag`."""
         found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
         if found is None:
             raise no_such_index(name)
-        index_id, version = found
+        index_id, version = found[0], 0 if may_lag else found[1]
         if (known := self._store.known(index_id, version)) is None and index_id in self._loads:
             await asyncio.wait([self._loads[index_id]])  # which may have begun before the peek
             known = self._store.known(index_id, version)

@@ -4,11 +4,12 @@ Use under the index's lock, in the transaction that does the request's work. Onl
 the key and of the request are stored, and a result is a count or an id.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, delete, insert, select
+from sqlalchemy import Connection, bindparam, case, delete, insert, select
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import idempotency_keys
@@ -18,6 +19,17 @@ KEPT_SECONDS = 24 * 3600
 # Writes to rows can come by the thousand each second, so their results are kept for less long.
 BRIEFLY_KEPT_SECONDS = 3600
 _BRIEF_MARK = "brief-"
+_READ = select(*idempotency_keys.c["key", "request", "reply"]).where(
+    idempotency_keys.c.index_id == bindparam("index_id"),
+    idempotency_keys.c.key.in_(bindparam("keys", expanding=True)),
+)
+
+
+class Recorded(NamedTuple):
+    """What is kept under a key: the digest of its request, and that request's result."""
+
+    request: str
+    result: Any
 
 
 @dataclass(frozen=True)
@@ -45,18 +57,34 @@ class KeyedRequest:
         return replace(self, key=_BRIEF_MARK + digest[:32] if is_brief else digest)
 
     def earlier_result(self, connection: Connection, index_id: str) -> Any:
-        row = connection.execute(
-            select(idempotency_keys).filter_by(index_id=index_id, key=self.key)
-        ).first()
-        if row and row.request != self.request:
+        return self.result_among(read_results(connection, index_id, [self.key]))
+
+    def result_among(self, recorded: Mapping[str, Recorded]) -> Any:
+        earlier = recorded.get(self.key)
+        if earlier and earlier.request != self.request:
             raise Conflict("this Idempotency-Key was used for a different request; send a new key")
-        return row.reply if row else None
+        return earlier.result if earlier else None
 
     def record(
         self, database: Database, connection: Connection, index_id: str, result: Any
     ) -> None:
-        row = {"index_id": index_id, "key": self.key, "request": self.request, "reply": result}
-        connection.execute(insert(idempotency_keys).values(**row, created_at=database.now))
+        record_results(database, connection, index_id, [(self, result)])
+
+
+def read_results(connection: Connection, index_id: str, keys: Sequence[str]) -> dict[str, Recorded]:
+    rows = connection.execute(_READ, {"index_id": index_id, "keys": keys}) if keys else ()
+    return {key: Recorded(request, result) for key, request, result in rows}
+
+
+def record_results(
+    database: Database,
+    connection: Connection,
+    index_id: str,
+    results: Sequence[tuple[KeyedRequest, Any]],
+) -> None:
+    if rows := [{"key": k.key, "request": k.request, "reply": result} for k, result in results]:
+        recording = insert(idempotency_keys).values(index_id=index_id, created_at=database.now)
+        connection.execute(recording, rows)
 
 
 def is_repeat(

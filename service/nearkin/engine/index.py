@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from nearkin.arrays import Floats
@@ -26,8 +27,9 @@ from nearkin.indexes.checks import Id, Json
 from nearkin.indexes.namespaces import drop_namespace, list_namespaces
 from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing import changes
-from nearkin.indexes.writing.writer import Counts, Decide, Writer
+from nearkin.indexes.writing import by_id, changes
+from nearkin.indexes.writing.changes import Counts
+from nearkin.indexes.writing.writer import Write, Writer
 from nearkin.quantize.archive import save
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -73,61 +75,74 @@ class Index:
         namespace = self.namespace(query.options.namespace)
         return Search(self.snapshot, namespace, query, self._limits, self._auditor)
 
-    def write(self, batch: Batch, retry: KeyedRequest | None = None) -> int:
+    def write(self, batch: Batch) -> int:
         """Adds rows, replacing any with the same id, and counts them. All are stored, or none."""
-        namespace = self.namespace(batch.namespace)
-        return self._commit(namespace, self._upsert(namespace, batch), retry).added
+        return self.commit(self.upserting(batch)).added
 
-    def replace(self, old: Deletion, batch: Batch, retry: KeyedRequest | None = None) -> Counts:
+    def replace(self, old: Deletion, batch: Batch) -> Counts:
         """Deletes rows of the batch's namespace and then adds the batch, in one write."""
-        namespace = self.namespace(batch.namespace)
-        deletion, addition = self._deletion(namespace, old), self._upsert(namespace, batch)
-        return self._commit(namespace, changes.delete_then_upsert(deletion, addition), retry)
+        return self.commit(self.upserting(batch, old=old))
 
-    def _upsert(self, namespace: bytes, batch: Batch) -> Decide:
-        return changes.upsert(
+    def update(
+        self, ids: Sequence[Id], patches: Sequence[Json], namespace: Id | None = None
+    ) -> int:
+        """Merges a patch into each row's metadata, and counts the rows that were there."""
+        return self.commit(self.updating(ids, patches, namespace=namespace)).removed
+
+    def delete(self, asked: Delete) -> int:
+        """Removes rows, and counts those that were there."""
+        return self.commit(self.deleting(asked)).removed
+
+    def commit(self, write: Write) -> Counts:
+        """The second half of a write, which one of the next three methods has checked."""
+        return self._writer.write(self.snapshot.index.id, write)
+
+    def upserting(
+        self, batch: Batch, retry: KeyedRequest | None = None, old: Deletion | None = None
+    ) -> Write:
+        namespace = self.namespace(batch.namespace)
+        deletion = None if old is None else self._deletion(namespace, old, retry)
+        upsert = by_id.Upsert(
             namespace,
             checks.stored_ids(batch.ids, self._limits, _ID),
             checks.stored_vectors(batch.vectors, self.snapshot.index, _VECTOR),
             checks.stored_metadata(batch.metadata, self._limits, _METADATA),
         )
+        if deletion:
+            return deletion._replace(decide=changes.delete_then_upsert(deletion.decide, upsert))
+        return Write(upsert, retry and retry.within(namespace))
 
-    def update(
+    def updating(
         self,
         ids: Sequence[Id],
         patches: Sequence[Json],
         retry: KeyedRequest | None = None,
         namespace: Id | None = None,
-    ) -> int:
-        """Merges a patch into each row's metadata, and counts the rows that were there."""
-        decide = changes.update_metadata(
+    ) -> Write:
+        update = by_id.Update(
             scope := self.namespace(namespace),
             checks.stored_ids(ids, self._limits, _ID),
             checks.Patches(patches, self._limits, _METADATA),
             self._limits,
         )
-        return self._commit(scope, decide, retry).removed
+        return Write(update, retry and retry.within(scope))
 
-    def delete(self, asked: Delete, retry: KeyedRequest | None = None) -> int:
-        """Removes rows, and counts those that were there."""
-        namespace = self.namespace(asked.namespace)
-        return self._commit(namespace, self._deletion(namespace, asked), retry).removed
+    def deleting(self, asked: Delete, retry: KeyedRequest | None = None) -> Write:
+        return self._deletion(self.namespace(asked.namespace), asked, retry)
 
-    def _deletion(self, namespace: bytes, asked: Deletion) -> Decide:
+    def _deletion(self, namespace: bytes, asked: Deletion, retry: KeyedRequest | None) -> Write:
         if (asked.ids is None) == (bytes(asked.filter) in (b"", b"null")):
             raise Invalid("send either ids or filter, to say which rows to delete")
+        retry = retry and retry.within(namespace)
         if asked.ids is not None:
-            return changes.delete_ids(namespace, checks.stored_ids(asked.ids, self._limits))
+            return Write(by_id.Delete(namespace, checks.stored_ids(asked.ids, self._limits)), retry)
         if not (condition := checks.checked_filter(asked.filter, self._limits)):
             raise Invalid(
                 "an empty filter would delete every row; to do that, delete the index or the "
                 "namespace"
             )
-        reading.count_rows(self.snapshot, namespace, condition)  # caches matches ahead of the lock
-        return changes.delete_matching(namespace, condition)
-
-    def _commit(self, namespace: bytes, decide: Decide, retry: KeyedRequest | None) -> Counts:
-        return self._writer.write(self.snapshot, decide, retry and retry.within(namespace))
+        cache_matches = partial(reading.count_rows, self.snapshot, namespace, condition)
+        return Write(changes.delete_matching(namespace, condition), retry, cache_matches)
 
     def namespaces(self, asked: NamespaceListing) -> NamespacePage:
         """The namespaces after the cursor that have rows, in the order of their names."""

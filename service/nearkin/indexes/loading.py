@@ -1,8 +1,10 @@
 """Reads a snapshot from the database, reusing whatever an older one already holds."""
 
+import operator
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,29 +63,40 @@ def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -
 def apply_entries(
     segments: Iterable[LiveSegment], added: Iterable[tuple[int, Segment]], tombstones: Integers
 ) -> tuple[LiveSegment, ...]:
-    grown = list(segments)
+    runs = [_Run([segment], len(segment.data), segment.data.nbytes) for segment in segments]
     for version, data in added:
-        grown.append(LiveSegment(data, RowSet.full(len(data)), log_version=version))
-        while len(grown) > 1 and _should_join(*grown[-2:]):
-            grown[-2:] = [_join(grown[-2:])]
+        entry = LiveSegment(data, RowSet.full(len(data)), log_version=version)
+        runs.append(_Run([entry], len(data), data.nbytes))
+        while len(runs) > 1 and runs[-2].should_take(runs[-1]):
+            runs[-2:] = [_Run(*map(operator.add, *runs[-2:]))]
+    grown = (_join(run.segments) for run in runs)
     return tuple(s.after(tombstones) for s in grown) if len(tombstones) else tuple(grown)
 
 
-def _should_join(older: LiveSegment, newer: LiveSegment) -> bool:
-    return (
-        older.id is None
-        and older.dense.model is newer.dense.model
-        and len(older.data) <= 2 * len(newer.data)
-        and older.data.nbytes + newer.data.nbytes <= _JOINED_BYTES
-    )
+class _Run(NamedTuple):
+    """Neighbouring segments that will be joined, once it is known how far the run goes."""
+
+    segments: list[LiveSegment]
+    rows: int
+    nbytes: int
+
+    def should_take(self, newer: "_Run") -> bool:
+        return (
+            self.segments[0].id is None
+            and self.segments[0].dense.model is newer.segments[0].dense.model
+            and self.rows <= 2 * newer.rows
+            and self.nbytes + newer.nbytes <= _JOINED_BYTES
+        )
 
 
 def _join(segments: list[LiveSegment]) -> LiveSegment:
     """Dead rows stay: a flush that is under way learns from them which of its rows have died."""
+    if len(segments) == 1:
+        return segments[0]
     everything = [Source(s.data, np.arange(len(s.data), dtype=np.uint32)) for s in segments]
     data = merge_rows(everything, segments[0].dense.model).in_memory()
-    dead = np.concatenate([segment.dead_numbers() for segment in segments])
-    return LiveSegment.whole(data).after(dead)
+    dead = [s.dead_numbers() for s in segments if s.live.count < len(s.data)]
+    return LiveSegment.whole(data).after(np.concatenate(dead)) if dead else LiveSegment.whole(data)
 
 
 def _read_layout(

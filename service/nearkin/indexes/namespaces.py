@@ -12,8 +12,8 @@ from nearkin.catalogue.indexes import save_counters
 from nearkin.catalogue.manifest import read_segments
 from nearkin.indexes.loading import pack_live
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing.changes import numbers_at
-from nearkin.indexes.writing.writer import Change, append
+from nearkin.indexes.writing.changes import Change, numbers_at
+from nearkin.indexes.writing.writer import append
 from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.segments.builder import Source

@@ -3,16 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Gauge, Histogram, Metric, multiprocess
 
-_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # which the library reads as it is imported
-_IN_MEMORY = "/dev/shm"  # so that a full or read-only disk cannot stop the counting
+from nearkin.api.shared_folder import shared_folder
+
 _BUCKETS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -47,18 +44,6 @@ def count_request(route: str, status: int, seconds: float) -> None:
     _series(route, status).observe(seconds)
 
 
-@contextmanager
-def shared_counters(processes: int) -> Iterator[None]:
-    """If several processes are started within this, they keep their counts in one folder."""
-    if processes == 1:
-        yield
-        return
-    parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
-    with TemporaryDirectory(prefix="nearkin-metrics-", dir=parent) as folder:
-        os.environ[_FOLDER_VARIABLE] = folder
-        yield
-
-
 def collect_counters() -> Iterator[Metric]:
     for family in _collect():
         yield from _counts_and_times(family) if family.type == "histogram" else [family]
@@ -81,9 +66,9 @@ def _counts_and_times(seconds: Metric) -> list[Metric]:
 
 def _collect() -> Iterable[Metric]:
     """A process that has ended keeps its part in the counts, but not in the gauges."""
-    if not (folder := os.environ.get(_FOLDER_VARIABLE)):
+    if not (folder := shared_folder()):
         return _REGISTRY.collect()
-    for file in Path(folder).glob("gauge_livesum_*.db"):
+    for file in folder.glob("gauge_livesum_*.db"):
         pid = int(file.stem.rpartition("_")[2])
         try:
             os.kill(pid, 0)

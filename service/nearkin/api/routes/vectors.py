@@ -1,4 +1,7 @@
+from functools import partial
+
 from fastapi import Response
+from msgspec.json import encode
 
 from nearkin.api.admission.access import Access
 from nearkin.api.bodies import wire
@@ -8,29 +11,34 @@ from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import Routes, Rows
 from nearkin.api.service import Body, Using
+from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.engine import Batch, requests
+from nearkin.engine import Batch, Index, requests
+from nearkin.indexes.writing.writer import Write
 
 routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
+_write = partial(routes.add, "POST", access=Access.ADMIN, lane=None, direct=True)
 
 
-@routes.add(
-    "POST", "", Access.ADMIN, lane="write", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True
-)
-def upsert_vectors(
+@_write("", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True)
+async def upsert_vectors(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
-) -> Response:
+) -> bytes:
     """Adds rows, replacing any with the same id. All are durable and searchable, or none is."""
-    index, limits = service.engine.index(name), service.settings
-    asked = decode_body(body, wire.Upsert, limits)
-    raws = [item.vector for item in asked.items]
-    vectors = decode_vectors(raws, index.snapshot.index, "items[{}].vector".format)
-    ids, metadata = [item.id for item in asked.items], [item.metadata for item in asked.items]
-    batch = Batch(ids, vectors, metadata, asked.namespace)
-    retry = KeyedRequest.of(idempotency_key, "upsert", body, is_brief=True)
-    if asked.delete is not None:
-        return respond(wire.Upserted(*index.replace(asked.delete, batch, retry)))
-    return respond(wire.Upserted(index.write(batch, retry)))
+    deletes = False
+
+    def check(index: Index) -> Write:
+        nonlocal deletes
+        asked = decode_body(body, wire.Upsert, service.settings)
+        raws = [item.vector for item in asked.items]
+        vectors = decode_vectors(raws, index.snapshot.index, "items[{}].vector".format)
+        ids, metadata = [item.id for item in asked.items], [item.metadata for item in asked.items]
+        retry = KeyedRequest.of(idempotency_key, "upsert", body, is_brief=True)
+        deletes = asked.delete is not None
+        return index.upserting(Batch(ids, vectors, metadata, asked.namespace), retry, asked.delete)
+
+    counts = await commit(service, name, len(body), check)
+    return encode(wire.Upserted(*counts) if deletes else wire.Upserted(counts.added))
 
 
 @routes.add(
@@ -43,37 +51,34 @@ def fetch_vectors(name: str, body: Body, service: Using) -> Response:
     return respond(wire.Items([]), Encoder(asked.include_vector, limits).items(index.fetch(asked)))
 
 
-@routes.add(
-    "POST",
-    "/update",
-    Access.ADMIN,
-    lane="write",
-    body=Rows(wire.Update),
-    answer=wire.Updated,
-    quiet=True,
-)
-def update_metadata(
+@_write("/update", body=Rows(wire.Update), answer=wire.Updated, quiet=True)
+async def update_metadata(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
-) -> Response:
+) -> bytes:
     """Unknown ids are passed over, and not counted."""
-    index, limits = service.engine.index(name), service.settings
-    asked = decode_body(body, wire.Update, limits)
-    ids, patches = [item.id for item in asked.items], [item.metadata for item in asked.items]
-    retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
-    return respond(wire.Updated(index.update(ids, patches, retry, asked.namespace)))
+
+    def check(index: Index) -> Write:
+        asked = decode_body(body, wire.Update, service.settings)
+        ids, patches = [item.id for item in asked.items], [item.metadata for item in asked.items]
+        retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
+        return index.updating(ids, patches, retry, asked.namespace)
+
+    return encode(wire.Updated((await commit(service, name, len(body), check)).removed))
 
 
-@routes.add(
-    "POST", "/delete", Access.ADMIN, lane="write", body=Rows(requests.Delete), answer=wire.Deleted
-)
-def delete_vectors(
+@_write("/delete", body=Rows(requests.Delete), answer=wire.Deleted)
+async def delete_vectors(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
-) -> Response:
+) -> bytes:
     """Counts the rows that were really removed."""
-    index, limits = service.engine.index(name), service.settings
-    asked = decode_body(body, requests.Delete, limits)
-    retry = KeyedRequest.of(idempotency_key, "delete", body, is_brief=True)
-    return respond(wire.Deleted(index.delete(asked, retry)))
+
+    def check(index: Index) -> Write:
+        asked = decode_body(body, requests.Delete, service.settings)
+        return index.deleting(
+            asked, KeyedRequest.of(idempotency_key, "delete", body, is_brief=True)
+        )
+
+    return encode(wire.Deleted((await commit(service, name, len(body), check)).removed))
 
 
 @routes.add(

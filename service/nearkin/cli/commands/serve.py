@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import uvicorn
 
 from nearkin.api.admission.access import is_loopback
-from nearkin.api.monitoring.counters import shared_counters
+from nearkin.api.shared_folder import sharing_a_folder
 from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
 from nearkin.engine.opening import open_store
 from nearkin.errors import Misconfigured
@@ -29,7 +29,7 @@ def run_server() -> None:
     # uvicorn raises the signal again once it has shut down; the worker must still be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     worker = supervised_worker() if settings.background_worker else nullcontext()
-    with worker, shared_counters(settings.workers):
+    with worker, sharing_a_folder(settings.workers):
         uvicorn.run(
             "nearkin.api.app:create_served_app",
             factory=True,

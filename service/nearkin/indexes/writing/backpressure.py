@@ -1,17 +1,24 @@
-"""Backpressure: the error for a write that found the log full for too long."""
+"""Backpressure: how a write waits for room in a full log, and its error if none comes."""
 
-from nearkin.catalogue.database import Database
+import time
+
 from nearkin.catalogue.jobs import last_flush_error
-from nearkin.errors import NearkinError, Overloaded, Unavailable
+from nearkin.errors import Overloaded, Unavailable
+from nearkin.indexes.store import Store
 
 
-def refusal_for_full_log(database: Database, index_id: str) -> NearkinError:
-    with database.read() as connection:
+def wait_for_room(store: Store, index_id: str, deadline: float) -> None:
+    """`deadline` is on the monotonic clock."""
+    while time.monotonic() < deadline:
+        time.sleep(0.05)
+        if store.load(index_id).index.tail_bytes < store.settings.max_tail_bytes:
+            return
+    with store.database.read() as connection:
         if failure := last_flush_error(connection, index_id):
-            return Unavailable(
+            raise Unavailable(
                 f"this write was not stored, since the log is full and its flush failed: {failure}"
             )
-    return Overloaded(
+    raise Overloaded(
         "writes are arriving faster than they are being indexed, so this one was not stored; "
         "retry shortly, and check that a worker is running"
     )

@@ -21,16 +21,14 @@ from nearkin.formats import Batch, FileOptions, Layout
 from nearkin.formats.rows import quoted
 from nearkin.indexes.checks import encoded_ids, stored_namespace
 from nearkin.indexes.uploads import Upload
-from nearkin.indexes.writing.changes import numbers_of
-from nearkin.indexes.writing.writer import Change, append
+from nearkin.indexes.writing.changes import Change, latest_rows, numbers_of
+from nearkin.indexes.writing.writer import append
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.segments.builder import SegmentBuilder, identities
-from nearkin.storage.segments.namespaces import Namespaces
-from nearkin.storage.texts import Texts
+from nearkin.storage.segments.builder import identities
 
 # How much is held before it is written as a segment, and what a row costs until then.
 _BUFFER_BYTES = 2**26
@@ -103,23 +101,14 @@ class _Buffer:
 
     def drain(self, context: JobContext) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
-        builder = self._latest_rows()
+        builder = latest_rows(
+            self.namespaces, self.ids, np.concatenate(self.vectors), self.metadata
+        )
         self.namespaces, self.ids, self.vectors, self.metadata, self.size = [], [], [], [], 0
         with context.publishing() as (connection, now):
             first = now.index.next_number
             context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
         return LiveSegment.whole(builder.numbered_from(first).in_memory())
-
-    def _latest_rows(self) -> SegmentBuilder:
-        """The last row with each namespace and id, in the order of the namespaces."""
-        latest = {key: row for row, key in enumerate(zip(self.namespaces, self.ids, strict=True))}
-        rows = sorted(latest.values(), key=self.namespaces.__getitem__)
-        namespaces, ids, metadata = (
-            Texts.of([column[row] for row in rows])
-            for column in (self.namespaces, self.ids, self.metadata)
-        )
-        builder = SegmentBuilder.of(ids, metadata, np.concatenate(self.vectors)[rows])
-        return replace(builder, namespaces=Namespaces.of_ranks(*namespaces.distinct()))
 
 
 def _namespaces_of(batch: Batch, named: str | None, limits: Settings) -> list[bytes]:

@@ -1,0 +1,160 @@
+"""Passes each index's small writes to one of a server's processes, so that they share its commits.
+
+Otherwise the processes would take turns at the lock with a few writes each, and each would first
+have to read what all the others wrote. Indexes are spread over slots, one for each process. Whoever
+holds a slot's file lock listens on its socket, in a folder that only this user can enter.
+
+This only saves work: the catalogue's lock orders the writes, so any process may commit any of them.
+"""
+
+import asyncio
+import pickle
+import struct
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+import filelock
+
+from nearkin.api.errors import as_refusal
+from nearkin.api.writing.groups import Groups
+from nearkin.errors import NearkinError, Unavailable
+from nearkin.indexes.writing.changes import Counts
+from nearkin.indexes.writing.writer import Write
+
+_LENGTH = struct.Struct("<I")
+_RETIRING = None  # the message by which a slot's holder asks for no more writes
+_RETIRING_SECONDS = 5
+
+
+def _send(stream: asyncio.StreamWriter, message: object) -> None:
+    if not stream.is_closing():
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        stream.write(_LENGTH.pack(len(data)) + data)
+
+
+async def _messages(stream: asyncio.StreamReader) -> AsyncIterator[Any]:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            [length] = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
+            yield pickle.loads(await stream.readexactly(length))
+
+
+class _Link:
+    """A connection to the process that holds a slot."""
+
+    def __init__(self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamWriter) -> None:
+        self._outgoing, self._loop, self._numbers = outgoing, asyncio.get_running_loop(), count()
+        self._answers: dict[int, asyncio.Future[Counts]] = {}
+        self.takes_writes = True
+        self.reading = asyncio.create_task(self._read(incoming))
+
+    def commit(self, index_id: str, write: Write) -> asyncio.Future[Counts]:
+        _send(self._outgoing, (number := next(self._numbers), index_id, write))
+        answer = self._answers[number] = self._loop.create_future()
+        return answer
+
+    async def _read(self, incoming: asyncio.StreamReader) -> None:
+        try:
+            async for message in _messages(incoming):
+                if message is _RETIRING:
+                    self.takes_writes = False
+                else:
+                    self._answer(*message)
+                if not (self.takes_writes or self._answers):
+                    break
+        finally:
+            self.takes_writes = False
+            self._outgoing.close()
+            lost = "the process that took this write has ended, and may have stored it; retry"
+            for number in list(self._answers):
+                self._answer(number, Unavailable, lost)
+
+    def _answer(self, number: int, refusal: type[NearkinError] | None, content: Any) -> None:
+        if (answer := self._answers.pop(number)).cancelled():
+            return
+        if refusal:
+            answer.set_exception(refusal.__new__(refusal, content))  # whatever its __init__ takes
+        else:
+            answer.set_result(Counts(*content))
+
+
+class Relay:
+    """One process's part: it serves the slots that it holds, and has links to the others."""
+
+    def __init__(self, groups: Groups, folder: Path, slots: int) -> None:
+        self._groups, self._folder, self._slots = groups, folder, slots
+        self._held: dict[int, tuple[filelock.BaseFileLock, asyncio.Server]] = {}
+        self._links: dict[int, _Link] = {}
+        self._linking = asyncio.Lock()
+        self._served: dict[asyncio.StreamWriter, asyncio.Future[None]] = {}
+
+    async def start(self) -> None:
+        for slot in range(self._slots):
+            if await self._take(slot):
+                return
+
+    async def commit(self, index_id: str, write: Write) -> Counts:
+        slot = crc32(index_id.encode()) % self._slots
+        if not self._is_settled(slot):
+            async with self._linking:
+                if not self._is_settled(slot) and not await self._take(slot):
+                    await self._connect(slot)
+        link = self._links.get(slot)
+        return await (link if link and link.takes_writes else self._groups).commit(index_id, write)
+
+    def _is_settled(self, slot: int) -> bool:
+        return slot in self._held or (slot in self._links and self._links[slot].takes_writes)
+
+    async def _take(self, slot: int) -> bool:
+        lock = filelock.FileLock(self._folder / f"writes-{slot}.lock")
+        with suppress(OSError):  # another process holds it, or the folder has been removed
+            lock.acquire(blocking=False)
+            self._socket(slot).unlink(missing_ok=True)
+            self._held[slot] = (
+                lock,
+                await asyncio.start_unix_server(self._serve, self._socket(slot)),
+            )
+        if slot not in self._held:
+            lock.release()
+        return slot in self._held
+
+    async def _connect(self, slot: int) -> None:
+        with suppress(OSError):  # its holder is starting or stopping
+            self._links[slot] = _Link(*await asyncio.open_unix_connection(self._socket(slot)))
+
+    def _socket(self, slot: int) -> Path:
+        return self._folder / f"writes-{slot}.socket"
+
+    async def _serve(self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamWriter) -> None:
+        def answer(number: int, outcome: asyncio.Future[Counts]) -> None:
+            if failure := outcome.exception():
+                refusal = as_refusal(failure)
+                _send(outgoing, (number, type(refusal), str(refusal)))
+            else:
+                _send(outgoing, (number, None, tuple(outcome.result())))
+
+        self._served[outgoing] = asyncio.get_running_loop().create_future()
+        try:
+            async for number, index_id, write in _messages(incoming):
+                self._groups.commit(index_id, write).add_done_callback(partial(answer, number))
+        finally:
+            outgoing.close()
+            self._served.pop(outgoing).set_result(None)
+
+    async def close(self) -> None:
+        """First answers the writes that the other processes have sent."""
+        for link in self._links.values():
+            link.reading.cancel()
+        for _, server in self._held.values():
+            server.close()
+        for outgoing in self._served:
+            _send(outgoing, _RETIRING)
+        if self._served:
+            await asyncio.wait(self._served.values(), timeout=_RETIRING_SECONDS)
+        for lock, _ in self._held.values():
+            lock.release()
