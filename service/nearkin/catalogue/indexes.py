@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exc, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exc, insert, select, update
 
 from nearkin.catalogue.tables import indexes, names
 from nearkin.errors import Conflict, NotFound
@@ -20,6 +20,10 @@ _COUNTERS = (
     "live_rows",
     "unindexed",
 )
+# Every commit runs these, and building a statement takes longer than running it.
+_READ = select(indexes).where(indexes.c.id == bindparam("index_id"))
+_LOCK = _READ.with_for_update()
+_UPDATE = update(indexes).where(indexes.c.id == bindparam("index_id"))
 
 
 class NameTaken(Conflict):
@@ -39,11 +43,10 @@ def resolve_name(connection: Connection, name: str) -> str:
 
 
 def read_index(connection: Connection, index_id: str, lock: bool = False) -> IndexRecord:
-    query = select(indexes).where(indexes.c.id == index_id)
-    row = connection.execute(query.with_for_update() if lock else query).mappings().first()
+    row = connection.execute(_LOCK if lock else _READ, {"index_id": index_id}).first()
     if row is None:
         raise NotFound("the index has just been deleted")
-    return IndexRecord(**row)
+    return IndexRecord(**row._asdict())
 
 
 def read_named(connection: Connection, name: str, lock: bool = False) -> IndexRecord:
@@ -70,7 +73,8 @@ def drop_index(connection: Connection, index_id: str) -> None:
 
 def save_counters(connection: Connection, index: IndexRecord) -> None:
     """Saves the columns that appending to the log changes."""
-    _update(connection, index.id, **{name: getattr(index, name) for name in _COUNTERS})
+    counters = {name: getattr(index, name) for name in _COUNTERS}
+    connection.execute(_UPDATE, {"index_id": index.id, **counters})
 
 
 def save_unindexed(connection: Connection, index_id: str, rows: int) -> None:

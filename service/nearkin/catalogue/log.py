@@ -3,9 +3,17 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, insert, select
+from sqlalchemy import Connection, bindparam, case, insert, select
 
 from nearkin.catalogue.tables import log
+
+_APPEND = insert(log)
+_HELD = log.c.version.in_(bindparam("held", expanding=True))
+_READ = (
+    select(*log.c["version", "model_id", "kills"], case((_HELD, b""), else_=log.c.payload))
+    .where(log.c.index_id == bindparam("index_id"), log.c.version > bindparam("after"))
+    .order_by(log.c.version)
+)
 
 
 class LogEntry(NamedTuple):
@@ -19,14 +27,12 @@ class LogEntry(NamedTuple):
 
 def append_entry(connection: Connection, index_id: str, entry: LogEntry) -> None:
     row = {"index_id": index_id, "version": entry.version, "model_id": entry.model_id}
-    connection.execute(insert(log), row | {"kills": entry.tombstones, "payload": entry.payload})
+    connection.execute(_APPEND, row | {"kills": entry.tombstones, "payload": entry.payload})
 
 
 def read_log(
     connection: Connection, index_id: str, after: int = 0, held: Collection[int] = ()
 ) -> Iterator[LogEntry]:
     """The entries after a version, in order. Those that the caller holds come with no payload."""
-    payload = case((log.c.version.in_(held), b""), else_=log.c.payload)
-    entries = select(log.c.version, log.c.model_id, log.c.kills, payload).order_by(log.c.version)
-    entries = entries.where(log.c.index_id == index_id, log.c.version > after)
-    return map(LogEntry._make, connection.execute(entries))
+    asked = {"index_id": index_id, "after": after, "held": list(held)}
+    return map(LogEntry._make, connection.execute(_READ, asked))
