@@ -11,24 +11,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import TypeVar
 
 from nearkin.arrays import chunks
+from nearkin.cgroups import cpu_limit
 
 T = TypeVar("T")
 
 
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def usable_cores() -> int:
     """The cores that the affinity mask and the container's CPU limit leave."""
     affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        if (cgroup / names[0]).exists():
-            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
-            if quota not in ("max", "-1"):
-                return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return math.ceil(min(len(affinity(0)) if affinity else os.cpu_count() or 1, cpu_limit()))
 
 
 @cache

@@ -1,31 +1,19 @@
+import math
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nearkin import cores
 from nearkin.cores import map_chunks, usable_cores
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "200000 100000"}, 2),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "10000 100000"}, 1),
-        ({"cpu.max": "6400000 100000"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "150000", "cpu/cpu.cfs_period_us": "50000"}, 3),
-    ],
-)
-def test_the_container_limit_and_the_affinity_both_count(tmp_path, monkeypatch, files, cores):
+@pytest.mark.parametrize(("limit", "usable"), [(math.inf, 8), (2, 2), (2.5, 3), (0.1, 1), (64, 8)])
+def test_the_container_limit_and_the_affinity_both_count(monkeypatch, limit, usable):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(f"{text}\n")
-    assert usable_cores(tmp_path) == cores
+    monkeypatch.setattr(cores, "cpu_limit", lambda: limit)
+    assert usable_cores() == usable
 
 
 @pytest.mark.parametrize("count", [0, 1, 4, 5, 100])
