@@ -16,7 +16,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_library(engine STATIC
   kernels/dispatch.cpp kernels/portable.cpp model/codebooks.cpp model/matrix.cpp model/model.cpp
   search/diversity.cpp search/exact.cpp search/plan.cpp search/probe.cpp
-  search/selection.cpp search/stopping.cpp storage/codes.cpp storage/texts.cpp
+  search/selection.cpp search/stopping.cpp storage/codes.cpp storage/pages.cpp storage/texts.cpp
   training/beam.cpp training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)

@@ -6,6 +6,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include "kernels/dispatch.h"
 #include "search/diversity.h"
@@ -56,31 +57,92 @@ nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values) {
 std::span<const uint32_t> span_of(const Positions& array) { return {array.data(), array.size()}; }
 nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
+// Calls visit(position) on each, having had the disk start on some hundreds at a time.
+template <class Request, class Visit>
+void for_each_requested(const Positions& positions, Request request, Visit visit) {
+  constexpr size_t kAtOnce = 256;
+  for (size_t first = 0; first < positions.size(); first += kAtOnce) {
+    const auto some =
+        span_of(positions).subspan(first, std::min(kAtOnce, positions.size() - first));
+    request(some);
+    std::ranges::for_each(some, visit);
+  }
+}
+
+// A `with` block that ends early, with no error, at the first read that would wait for the disk.
+struct InMemoryOnly {
+  bool was_allowed = true;
+};
+
+void bind_files(nb::module_& m) {
+  run_waiting = [](const std::function<void()>& wait) {
+    PyGILState_Check() ? without_gil(wait) : wait();
+  };
+  static const nb::exception<WouldWait> would_wait(m, "WouldWait", PyExc_BaseException);
+  nb::class_<InMemoryOnly>(m, "InMemoryOnly")
+      .def(nb::init<>())
+      .def("__enter__", [](InMemoryOnly& self) { self.was_allowed = allow_waiting(false); })
+      .def(
+          "__exit__",
+          [](const InMemoryOnly& self, nb::handle type, nb::handle, nb::handle) {
+            allow_waiting(self.was_allowed);
+            return type.is(would_wait);
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none());
+  m.def("forget_residency", Pages::forget_residency);
+
+  m.def("map_file", [](int descriptor, size_t size) {
+    void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (start == MAP_FAILED) {
+      PyErr_SetFromErrno(PyExc_OSError);
+      throw nb::python_error();
+    }
+    using Map = std::span<uint8_t>;
+    nb::capsule owner(new Map(static_cast<uint8_t*>(start), size), [](void* held) noexcept {
+      const std::unique_ptr<Map> map(static_cast<Map*>(held));
+      munmap(map->data(), map->size());
+    });
+    return nb::ndarray<nb::numpy, const uint8_t>(start, {size}, owner);
+  });
+
+  nb::class_<Checksums>(m, "Checksums")
+      .def("__init__", [](Checksums* self, Array<uint8_t, 1> stored, size_t block_bytes,
+                          nb::callable verify, bool is_mapped) {
+        if (block_bytes != Pages::kBytes && block_bytes != Pages::kGroupBytes) {
+          throw Damaged("an array's blocks have an unknown size");
+        }
+        // It holds `stored`, to keep those bytes alive.
+        auto check = [verify, stored](size_t first, size_t end) {
+          nb::gil_scoped_acquire held;
+          verify(first, end);
+        };
+        new (self) Checksums{{stored.data(), stored.size()}, block_bytes, check, is_mapped};
+      });
+}
+
 void bind_storage(nb::module_& m) {
   nb::class_<Region>(m, "Region")
       .def(
           "__init__",
-          [](Region* self, Array<uint8_t, 1> bytes, std::optional<nb::callable> verify) {
-            Region::Verify check;
-            if (verify) {
-              check = [callback = *verify](size_t page) {
-                nb::gil_scoped_acquire held;
-                callback(page);
-              };
-            }
-            new (self) Region(bytes.data(), bytes.size(),
-                              std::make_shared<Array<uint8_t, 1>>(bytes), std::move(check));
+          [](Region* self, Array<uint8_t, 1> bytes, const Checksums* checksums) {
+            require(
+                !checksums || checksums->stored.size() / 8 * checksums->block_bytes >= bytes.size(),
+                "each block needs a checksum");
+            new (self)
+                Region(bytes.data(), bytes.size(), std::make_shared<Array<uint8_t, 1>>(bytes),
+                       checksums ? std::optional(*checksums) : std::nullopt);
           },
-          "data"_a.noconvert(), "verify"_a = nb::none())
+          "data"_a.noconvert(), "checksums"_a = nb::none())
       .def("verify", [](const Region& self, size_t start, size_t size) { self.read(start, size); })
       .def("take", [](const Region& self, Positions positions, size_t width) {
         auto gather = [&] {
           std::vector<uint8_t> rows;
           rows.reserve(positions.size() * width);
-          for (const size_t position : span_of(positions)) {
+          auto request = [&](auto some) { self.request_rows(some, width); };
+          for_each_requested(positions, request, [&](size_t position) {
             const uint8_t* row = self.read(position * width, width);
             rows.insert(rows.end(), row, row + width);
-          }
+          });
           return rows;
         };
         return to_numpy(without_gil(gather), {positions.size(), width});
@@ -91,7 +153,8 @@ void bind_storage(nb::module_& m) {
       .def("get",
            [](const Texts& self, Positions positions) {
              nb::list texts;
-             for (const uint32_t i : span_of(positions)) texts.append(bytes_of(self[i]));
+             for_each_requested(positions, std::bind_front(&Texts::request, &self),
+                                [&](size_t i) { texts.append(bytes_of(self[i])); });
              return texts;
            })
       .def("take",
@@ -99,11 +162,12 @@ void bind_storage(nb::module_& m) {
              std::vector<uint64_t> offsets{0};
              std::vector<uint8_t> bytes;
              without_gil([&] {
-               for (const uint32_t i : span_of(positions)) {
-                 const std::string_view text = self[i];
-                 bytes.insert(bytes.end(), text.begin(), text.end());
-                 offsets.push_back(bytes.size());
-               }
+               for_each_requested(positions, std::bind_front(&Texts::request, &self),
+                                  [&](size_t i) {
+                                    const std::string_view text = self[i];
+                                    bytes.insert(bytes.end(), text.begin(), text.end());
+                                    offsets.push_back(bytes.size());
+                                  });
              });
              return nb::make_tuple(to_numpy(std::move(offsets)), to_numpy(std::move(bytes)));
            })
@@ -228,8 +292,8 @@ struct Answers {
     const Plan& searched = nb::cast<const Plan&>(plan);
     const std::vector<Hit>& hits = answers.at(query).hits;
     auto column_of = [&](const Hit& hit) { return (searched.segment_of(hit.row).*column).get(); };
-    for (const Hit& hit : hits) column_of(hit)->prefetch(hit.row.position);
-    for (const Hit& hit : hits) __builtin_prefetch((*column_of(hit))[hit.row.position].data());
+    for (const Hit& hit : hits) column_of(hit)->prefetch_offsets(hit.row.position);
+    for (const Hit& hit : hits) column_of(hit)->prefetch_bytes(hit.row.position);
     nb::list found;
     for (const Hit& hit : hits) found.append(convert((*column_of(hit))[hit.row.position]));
     return found;
@@ -387,12 +451,12 @@ void bind_stages(nb::module_& m) {
   m.def("texts_at", [](const std::vector<const Texts*>& columns,
                        const std::vector<int64_t>& addresses, size_t enough_bytes) {
     auto column_of = [&](int64_t address) { return columns.at(address >> 32); };
-    for (const int64_t at : addresses) column_of(at)->prefetch(uint32_t(at));
+    for (const int64_t at : addresses) column_of(at)->prefetch_offsets(uint32_t(at));
+    for (const int64_t at : addresses) column_of(at)->prefetch_bytes(uint32_t(at));
     std::vector<std::string_view> texts;
     for (size_t total = 0; texts.size() < addresses.size() && total < enough_bytes;) {
       const int64_t at = addresses[texts.size()];
       total += texts.emplace_back((*column_of(at))[uint32_t(at)]).size();
-      __builtin_prefetch(texts.back().data());
     }
     nb::list found;
     for (const std::string_view text : texts) found.append(bytes_of(text));
@@ -419,12 +483,13 @@ NB_MODULE(_native, m) {
       PyErr_SetString(nb::module_::import_("nearkin.errors").attr("Damaged").ptr(), damage.what());
     }
   });
-  m.attr("PAGE_BYTES") = Region::kPageBytes;
+  m.attr("PAGE_BYTES") = Pages::kBytes;
   m.attr("MASK_SLACK_BYTES") = Mask::kSlackBytes;
   m.attr("LARGEST_MODEL_VALUE") = Model::kLargestValue;
   m.def("simd_levels", simd_levels);
   m.def("use_simd", use_simd);
   m.def("simd_level", [] { return kernels().name; });
+  bind_files(m);
   bind_storage(m);
   bind_training(m);
   bind_model(m);

@@ -27,7 +27,7 @@ def offer_to_oom_killer(pid: int | None) -> None:
 
 
 def raise_open_file_limit() -> None:
-    """Each mapped file holds a descriptor, and the usual soft limit of 1,024 is soon reached."""
+    """Each connection holds a descriptor, and the usual soft limit of 1,024 is soon reached."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2**20 if hard == resource.RLIM_INFINITY else hard
     with suppress(ValueError, OSError):  # macOS has a lower limit than it reports

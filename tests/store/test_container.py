@@ -72,9 +72,10 @@ def test_every_truncation_is_damage():
                 read(rest)
 
 
-def test_a_page_is_verified_when_it_is_first_read():
-    data = written({"a": np.zeros((3, PAGE_BYTES), np.uint8)})
-    data[PAGE_BYTES + 5] = 1
+@pytest.mark.parametrize("page", [0, 15])
+def test_a_page_is_verified_when_it_is_first_read(page):
+    data = written({"a": np.zeros((3, 16 * PAGE_BYTES), np.uint8)})
+    data[(16 + page) * PAGE_BYTES + 5] = 1
     section = parse(data, "the file")["a"]
     assert not section.take(np.array([0, 2], np.uint32)).any()
     for _ in range(2):

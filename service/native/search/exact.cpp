@@ -88,9 +88,11 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
     nearest[q].offer({found, {position, number}});
   };
 
+  // The kernel and the processor read ahead by themselves where most rows are wanted.
+  const bool scattered = selection.count < selection.segment->rows() / 2;
   if (nearest.size() < kScreenedFrom) {
-    const bool scattered = selection.count < selection.segment->rows() / 2;
     return selection.for_each_chunk([&](std::span<const uint32_t> positions) {
+      if (scattered) field.prefetch_vectors(positions.data(), positions.size());
       for (size_t i = 0; i < positions.size(); i++) {
         if (scattered && i + 2 < positions.size()) field.prefetch_vector(positions[i + 2]);
         for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
@@ -99,6 +101,7 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
   }
   Screen screen(metric, field.dimension, queries, nearest.size());
   selection.for_each_chunk([&](std::span<const uint32_t> positions) {
+    if (scattered) field.prefetch_vectors(positions.data(), positions.size());
     screen.load(field, positions);
     for (size_t first = 0; first < nearest.size(); first += kPanelWidth) {
       uint64_t passed[64];

@@ -21,6 +21,12 @@ struct DenseField {
     return vectors->read(position * vector_bytes(), vector_bytes());
   }
 
+  // Has the disk start on the vectors that are about to be scored, unless they are in memory.
+  void prefetch_vectors(const uint32_t* positions, size_t count) const {
+    vectors->request_rows({positions, count}, vector_bytes());
+  }
+
+  // Into the processor's cache.
   void prefetch_vector(size_t position) const {
     const uint8_t* start = vectors->address(position * vector_bytes());
     for (size_t at = 0; at < vector_bytes(); at += 64) __builtin_prefetch(start + at);

@@ -85,7 +85,7 @@ const Region& Codes::row_entries() const {
       (*entries)[below(size(), row_of(entry))] = entry;
     }
     const auto* bytes = reinterpret_cast<const uint8_t*>(entries->data());
-    row_entries_ = std::make_shared<Region>(bytes, 4 * size(), entries, nullptr);
+    row_entries_ = std::make_shared<Region>(bytes, 4 * size(), entries);
   }
   return *row_entries_;
 }

@@ -13,6 +13,15 @@ Texts::Texts(RegionPtr offsets, RegionPtr bytes, size_t count)
   if (width_ != 0 && width_ != 4 && width_ != 8) throw Damaged("a column has the wrong length");
 }
 
+void Texts::request(std::span<const uint32_t> positions) const {
+  for_each_run(positions, [&](size_t first, size_t end) {
+    offsets_->request(first * width_, (end - first + 1) * width_);
+  });
+  for_each_run(positions, [&](size_t first, size_t end) {
+    bytes_->request(offset(first), offset(end) - offset(first));
+  });
+}
+
 std::vector<uint32_t> Texts::order() const {
   std::vector<std::pair<std::string_view, uint32_t>> entries(count_);
   for (size_t i = 0; i < count_; i++) entries[i] = {(*this)[i], i};

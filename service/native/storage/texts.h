@@ -19,7 +19,20 @@ class Texts {
     return {reinterpret_cast<const char*>(bytes_->read(start, length)), length};
   }
 
-  void prefetch(size_t i) const { __builtin_prefetch(offsets_->address(i * width_)); }
+  // Two steps that bring a string near, from the disk or from memory. Each is best taken for all
+  // the strings that are wanted before the next.
+  void prefetch_offsets(size_t i) const {
+    offsets_->request(i * width_, 2 * width_);
+    __builtin_prefetch(offsets_->address(i * width_));
+  }
+  void prefetch_bytes(size_t i) const {
+    const uint64_t start = offset(i);
+    bytes_->request(start, offset(i + 1) - start);
+    __builtin_prefetch(bytes_->address(start));
+  }
+
+  // Has the disk start on these strings, those that follow each other together.
+  void request(std::span<const uint32_t> positions) const;
 
   // The positions in sorted order; equal strings keep theirs.
   std::vector<uint32_t> order() const;

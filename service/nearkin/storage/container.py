@@ -1,10 +1,13 @@
-"""The format of every file and log entry: named arrays, checksummed page by page.
+"""The format of every file and log entry: named arrays, checksummed block by block.
 
-    for each array:  its bytes, then an XXH3-64 of each 64 KiB page; both start on 64 bytes
-    the directory:   JSON, with each array's type, shape and offset
+    for each array:  its bytes, then an XXH3-64 of each block; both start on 64 bytes
+    the directory:   JSON, with each array's type, shape, offset and size of block
     the trailer:     the directory's length and XXH3-64, the format version, the magic bytes
 
-Numbers are little-endian. Opening reads only the directory; a page is verified on first use.
+A block is 64 KiB in format 1, and for an array of up to that size. The blocks of a longer one are
+the file's pages of 4 KiB, so that reading a row from the disk brings in little else.
+
+Numbers are little-endian. Opening reads only the directory; a block is verified on first use.
 """
 
 import math
@@ -16,7 +19,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from nearkin._native import PAGE_BYTES
+from nearkin._native import PAGE_BYTES, Checksums
 from nearkin.arrays import Array, Bytes
 from nearkin.errors import Damaged
 from nearkin.storage.section import Section
@@ -26,6 +29,7 @@ RUN_CHECK = "; run `nearkin check`"
 _MAGIC = b"NKIN"
 _TRAILER = struct.Struct("<QQI4s")
 _ALIGNMENT = 64
+_LARGE_BLOCK_BYTES = 2**16
 # Large aligned writes let the kernel cache a file in huge pages, which a search then maps.
 _WRITE_BYTES = 2**23
 
@@ -52,31 +56,37 @@ class Container(dict[str, Section]):
     version: int
 
 
-class _Extent(msgspec.Struct):
+class _Extent(msgspec.Struct, omit_defaults=True):
     """An array's line in the directory: its type, and where it and its checksums start."""
 
     dtype: str
     shape: tuple[int, ...]
     start: int
     checksums: int
+    block_bytes: int = _LARGE_BLOCK_BYTES
 
 
 def serialize(contents: Contents) -> Iterator[memoryview]:
     directory: dict[str, _Extent] = {}
     written = 0
     for name, content in contents.items():
-        start, checksums = written, list[int]()
-        chunks = content.chunks if isinstance(content, Stream) else [content]
-        for block in _whole_pages(chunks):
-            pages = range(0, len(block), PAGE_BYTES)
-            checksums += [xxh3_64_intdigest(block[at : at + PAGE_BYTES]) for at in pages]
-            written += len(block)
-            yield block
-        if written - start != math.prod(content.shape) * content.dtype.itemsize:
+        size, block_bytes = math.prod(content.shape) * content.dtype.itemsize, _LARGE_BLOCK_BYTES
+        if size > _LARGE_BLOCK_BYTES:
+            block_bytes, gap = PAGE_BYTES, -written % PAGE_BYTES
+            written += gap
+            yield memoryview(bytes(gap))
+        start, checksums = written, bytearray()
+        for part in _whole_blocks(content.chunks if isinstance(content, Stream) else [content]):
+            checksums += _checksums_of(part, block_bytes)
+            written += len(part)
+            yield part
+        if written - start != size:
             raise ValueError(f"the array {name} does not have its declared shape")
         padding = bytes(-written % _ALIGNMENT)
-        directory[name] = _Extent(content.dtype.str, content.shape, start, written + len(padding))
-        closing = padding + np.array(checksums, "<u8").tobytes()
+        directory[name] = _Extent(
+            content.dtype.str, content.shape, start, written + len(padding), block_bytes
+        )
+        closing = padding + checksums
         closing += bytes(-(written + len(closing)) % _ALIGNMENT)
         written += len(closing)
         yield memoryview(closing)
@@ -85,7 +95,13 @@ def serialize(contents: Contents) -> Iterator[memoryview]:
     yield memoryview(listing + trailer)
 
 
-def _whole_pages(chunks: Iterable[Array]) -> Iterator[memoryview]:
+def _checksums_of(data: memoryview, block_bytes: int) -> bytes:
+    starts = range(0, len(data), block_bytes)
+    found = [xxh3_64_intdigest(data[start : start + block_bytes]) for start in starts]
+    return struct.pack(f"<{len(found)}Q", *found)
+
+
+def _whole_blocks(chunks: Iterable[Array]) -> Iterator[memoryview]:
     waiting: Bytes = np.empty(0, np.uint8)
     for chunk in chunks:
         data = np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
@@ -96,7 +112,9 @@ def _whole_pages(chunks: Iterable[Array]) -> Iterator[memoryview]:
     yield waiting.data
 
 
-def parse(data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None) -> Container:
+def parse(
+    data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None, is_mapped: bool = False
+) -> Container:
     """`name` says where the bytes came from. `on_damage` may raise an error of its own."""
 
     def damaged(reason: str) -> Damaged:
@@ -123,13 +141,14 @@ def parse(data: Bytes, name: str, on_damage: Callable[[], None] = lambda: None) 
     sections.version = version
     for key, extent in msgspec.json.decode(listing, type=dict[str, _Extent]).items():
         size = math.prod(extent.shape) * np.dtype(extent.dtype).itemsize
-        checksums_end = extent.checksums + 8 * -(-size // PAGE_BYTES)
+        checksums_end = extent.checksums + 8 * -(-size // extent.block_bytes)
         if checksums_end > end - length:
             raise damaged("part of it is missing")
         stored = data[extent.start : extent.start + size]
-        checksums = data[extent.checksums : checksums_end].view("<u8")
-        verifier = _page_verifier(stored, checksums, damaged)
-        sections[key] = Section(stored.view(extent.dtype).reshape(extent.shape), verifier)
+        expected = data[extent.checksums : checksums_end]
+        verifier = _block_verifier(stored, expected, extent.block_bytes, damaged)
+        checksums = Checksums(expected, extent.block_bytes, verifier, is_mapped)
+        sections[key] = Section(stored.view(extent.dtype).reshape(extent.shape), checksums)
     return sections
 
 
@@ -138,12 +157,12 @@ def verify(sections: Mapping[str, Section]) -> None:
         section.whole()
 
 
-def _page_verifier(
-    stored: Bytes, checksums: Array, damaged: Callable[[str], Damaged]
-) -> Callable[[int], None]:
-    def verify_page(page: int) -> None:
-        found = xxh3_64_intdigest(stored[page * PAGE_BYTES : (page + 1) * PAGE_BYTES].data)
-        if found != int(checksums[page]):
+def _block_verifier(
+    stored: Bytes, expected: Bytes, block_bytes: int, damaged: Callable[[str], Damaged]
+) -> Callable[[int, int], None]:
+    def verify_blocks(first: int, end: int) -> None:
+        found = _checksums_of(stored[first * block_bytes : end * block_bytes].data, block_bytes)
+        if found != expected[8 * first : 8 * end].tobytes():
             raise damaged("a page fails its checksum")
 
-    return verify_page
+    return verify_blocks

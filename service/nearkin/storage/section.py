@@ -1,7 +1,6 @@
 """An array, in memory or in a file, whose pages are verified before they are handed out."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -10,10 +9,10 @@ from nearkin.arrays import Array, Positions
 
 
 class Section:
-    def __init__(self, array: Array, verify_page: Callable[[int], None] | None = None) -> None:
+    def __init__(self, array: Array, checksums: _native.Checksums | None = None) -> None:
         self._array = np.ascontiguousarray(array)
         self._row_bytes = array.itemsize * math.prod(array.shape[1:])
-        self.region = _native.Region(self._array.reshape(-1).view(np.uint8), verify_page)
+        self.region = _native.Region(self._array.reshape(-1).view(np.uint8), checksums)
         self.dtype, self.shape, self.nbytes = array.dtype, array.shape, array.nbytes
 
     def __len__(self) -> int:

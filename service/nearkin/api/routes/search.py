@@ -2,6 +2,7 @@ from fastapi import Response
 from msgspec import Raw
 from starlette.concurrency import run_in_threadpool
 
+from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
@@ -32,9 +33,10 @@ async def search(name: str, body: Body, service: Using) -> bytes:
     index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
     prepared, hits = None, None
     if len(body) <= _SMALL_BODY_BYTES and not limits.ray_address:
-        prepared = _prepare(index, body, limits)
-        if (hits := prepared.run_if_cheap()) and hits.rows.is_in_memory():
-            return Encoder(False, limits).hits(hits)
+        with InMemoryOnly():  # so the loop never waits for the disk
+            prepared = _prepare(index, body, limits)
+            if (hits := prepared.run_if_cheap()) and hits.rows.is_in_memory():
+                return Encoder(False, limits).hits(hits)
     async with service.lanes["search"]:
         return await run_in_threadpool(_finish, index, body, limits, prepared, hits)
 

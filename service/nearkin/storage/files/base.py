@@ -5,15 +5,14 @@ is then read-only: a mapped page is verified only once, and a map that is cut sh
 """
 
 import errno
-import mmap
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
-import numpy as np
-
+from nearkin import _native
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, DiskFull, NearkinError, Unavailable
 from nearkin.storage.container import RUN_CHECK, Container
@@ -106,11 +105,10 @@ class Files(ABC):
         """Drops this machine's copies of files that have been removed. Call it often."""
 
     def _map_open(self, key: str, file: BinaryIO) -> Bytes:
-        try:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        except ValueError:
-            raise Damaged(f"the file {key} is empty{RUN_CHECK}") from None
-        return np.frombuffer(mapped, np.uint8)
+        """Unlike one of Python's, the map holds no descriptor. It does keep the file's locks."""
+        if not (size := os.fstat(file.fileno()).st_size):
+            raise Damaged(f"the file {key} is empty{RUN_CHECK}")
+        return _native.map_file(file.fileno(), size)
 
 
 def disk_trouble(error: OSError, key: str, verb: str) -> NearkinError:

@@ -69,11 +69,11 @@ class Bucket(Files):
             data = self._map_open(key, file)
             try:
                 if is_fresh:
-                    verify(parse(data, name))
+                    verify(parse(data, name, is_mapped=True))
             except Damaged:
                 self._cache.drop(key)
-                return parse(data, name)  # its sound pages still serve
-        return parse(data, name, partial(self._disown, key))
+                return parse(data, name, is_mapped=True)  # its sound pages still serve
+        return parse(data, name, partial(self._disown, key), is_mapped=True)
 
     def _disown(self, key: str) -> None:
         logger.warning("the cached copy of %s is damaged, and will be fetched again", key)

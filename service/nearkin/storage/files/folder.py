@@ -50,7 +50,11 @@ class Folder(Files):
 
     def open(self, key: str) -> Container:
         inode = self._inode(key)
-        return parse(self.map(key), f"the file {key}", lambda: self._damaged.update({key: inode}))
+
+        def note_damage() -> None:
+            self._damaged[key] = inode
+
+        return parse(self.map(key), f"the file {key}", note_damage, is_mapped=True)
 
     def must_let_go(self) -> bool:
         """It must once a damaged file has been replaced, as by a copy from a backup."""
