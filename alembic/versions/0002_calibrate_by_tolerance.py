@@ -5,6 +5,7 @@ stands in for the tolerance 1 - r. An index that keeps its vectors counts all it
 and so searches cautiously until the worker has calibrated it again.
 
 Segments also get their format version, by which upkeep finds those that it must rewrite.
+Indexes get the time of their next review, and a trigger that brings it forward when they change.
 """
 
 import sqlalchemy as sa
@@ -39,7 +40,29 @@ def _curve(old_points: list[dict]) -> dict:
     return {"usual": [1e30, 1e30], "spread": [1, 1], "points": points}
 
 
+_WAKE_ON_CHANGE = {
+    "sqlite": [
+        "CREATE TRIGGER wake AFTER UPDATE OF version ON indexes WHEN NEW.review_at IS NOT 0 "
+        "BEGIN UPDATE indexes SET review_at = 0 WHERE id = NEW.id; END"
+    ],
+    "postgresql": [
+        "CREATE OR REPLACE FUNCTION wake_index() RETURNS trigger LANGUAGE plpgsql "
+        "AS 'BEGIN NEW.review_at := 0; RETURN NEW; END'",
+        "CREATE TRIGGER wake BEFORE UPDATE OF version ON indexes FOR EACH ROW "
+        "WHEN (NEW.review_at IS DISTINCT FROM 0) EXECUTE FUNCTION wake_index()",
+    ],
+}
+
+
+def _add_reviews() -> None:
+    op.add_column("indexes", sa.Column("review_at", sa.Double(), server_default="0"))
+    op.create_index("ix_indexes_review_at", "indexes", ["review_at"])
+    for statement in _WAKE_ON_CHANGE[op.get_bind().dialect.name]:
+        op.execute(statement)
+
+
 def upgrade() -> None:
+    _add_reviews()
     version = sa.Column("format_version", sa.Integer(), nullable=False, server_default="1")
     op.add_column("segments", version)
     connection = op.get_bind()

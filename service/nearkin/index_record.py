@@ -35,6 +35,7 @@ class IndexRecord:
     model_id: str | None = None
     live_calibration: dict[str, Any] | None = None
     live_recall: dict[str, Any] | None = None
+    review_at: float | None = 0  # changes with no new version
 
     @property
     def vector_type(self) -> type[np.floating[Any]]:

@@ -127,9 +127,13 @@ class _LocalTransport(Transport):
         else:
             rows = Columns() if data is None else data
             result = _on_store(self._engine, operation, target, options or {}, rows)
-        if isinstance(result, BaseModel) or operation in ("indexes", "jobs"):  # descriptions
+        if isinstance(result, BaseModel) or operation == "jobs":  # descriptions
             return answers.decode(_any_value.dump_json(result), answer)
         return cast(T, result)
+
+
+def _given(options: Options) -> Options:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _on_file(engine: Engine, operation: str, name: str, options: Options, file: Upload) -> Any:
@@ -147,7 +151,7 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
         case "create_index":
             return engine.indexes.create(_validated(requests.NewIndex, options))[0]
         case "indexes":
-            return engine.indexes.describe_all()
+            return engine.indexes.find(_validated(requests.IndexChoice, _given(options)))
         case "describe":
             return engine.indexes.describe(target)
         case "configure":
@@ -169,8 +173,7 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
         case "compact":
             return engine.jobs.compact(target)
         case "jobs":
-            chosen = {name: value for name, value in options.items() if value is not None}
-            return engine.jobs.find(_validated(requests.JobChoice, chosen))
+            return engine.jobs.find(_validated(requests.JobChoice, _given(options)))
         case "job":
             if options.get("wait") and engine.jobs.get(target).state in ACTIVE:
                 time.sleep(min(options["wait"], _POLL_SECONDS))  # and the caller asks again

@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from nearkin import _native
+from nearkin.cgroups import usable_memory
 from nearkin.errors import Misconfigured
 
 Positive = Annotated[int, Field(ge=1)]
@@ -62,6 +63,8 @@ class Settings(BaseSettings):
     drain_seconds: int = Field(default=0, ge=0)
     shutdown_seconds: Positive = 20
 
+    max_memory_bytes: Positive | None = None
+    max_open_indexes: int = Field(default=1024, ge=1, le=30_000)
     max_tail_bytes: Positive = 64 * 2**20
     write_wait_seconds: Seconds = 20
     max_segment_bytes: Positive | None = None
@@ -124,6 +127,11 @@ class Settings(BaseSettings):
         except ValidationError as error:
             problems = (f"NEARKIN_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
             raise Misconfigured("; ".join(problems).replace("Value error, ", "")) from None
+
+    @property
+    def memory_bytes(self) -> int:
+        """What the server and its jobs may use together, and so what they size themselves by."""
+        return min(self.max_memory_bytes or usable_memory(), usable_memory())
 
     def apply_simd(self) -> None:
         if self.simd is None:

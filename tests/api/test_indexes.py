@@ -75,3 +75,29 @@ def test_names_differ_by_case(server):
     name = new_name()
     lower, upper = server.create(2, name), server.create(3, name.upper())
     assert (lower.describe()["dimension"], upper.describe()["dimension"]) == (2, 3)
+
+
+def test_the_list_takes_a_prefix_and_comes_in_pages(server):
+    def listed(**choice):
+        page = ok(server.http.get("/v1/indexes", params=choice))
+        return [index["name"] for index in page["indexes"]], page["cursor"]
+
+    stem = new_name()
+    names = sorted(stem + end for end in ("", "-b", ".a", "A", "Z", "_", "_x", "a", "ax"))
+    for name in names:
+        server.create(2, name)
+    ok(server.http.put(f"/v1/aliases/{stem}-alias", json={"index": stem}))
+    assert listed(prefix=stem) == listed(prefix=stem, limit=9) == (names, None)
+    assert listed(prefix=f"{stem}_")[0] == [f"{stem}_", f"{stem}_x"]
+    assert listed(prefix=f"{stem}A")[0] == [f"{stem}A"]
+    assert listed(prefix=f"{stem}%") == listed(prefix="\0é") == ([], None)
+    everything, cursor = listed()
+    assert (set(names) <= set(everything), everything, cursor) == (True, sorted(everything), None)
+
+    first, cursor = listed(prefix=stem, limit=4)
+    ok(server.http.delete(f"/v1/indexes/{first[-1]}"), 204)
+    second, cursor = listed(prefix=stem, limit=4, cursor=cursor)
+    assert (first, second) == (names[:4], names[4:8])
+    assert listed(prefix=stem, limit=4, cursor=cursor) == (names[8:], None)
+    for field, value in [("limit", 0), ("limit", 10_001), ("cursor", "\0"), ("page", 2)]:
+        assert field in refusal(server.http.get("/v1/indexes", params={field: value}))

@@ -152,6 +152,11 @@ def test_settings_aliases_and_deletion(nearkin, fruit):
     assert (changed["target_recall"], changed["auto_train"]) == (0.8, False)
     nearkin(f"aliases set {fruit}.live {fruit}")
     assert f"{fruit} ({fruit}.live)" in nearkin("indexes list").stdout
+    nearkin(f"indexes create {fruit}2 --dimension 2")
+    assert f"add --cursor {fruit}\n" in nearkin(f"indexes list --prefix {fruit} --limit 1").stdout
+    rest = nearkin(f"indexes list --prefix {fruit} --cursor {fruit} --json")
+    assert ([index["name"] for index in rest["indexes"]], rest["cursor"]) == ([f"{fruit}2"], None)
+    nearkin(f"indexes delete {fruit}2 --yes")
     assert nearkin(f"indexes compact {fruit}.live --json")["state"] == "succeeded"
     assert f"alias '{fruit}.live'" in nearkin(f"indexes delete {fruit}", status=4).stderr
     nearkin(f"aliases delete {fruit}.live")

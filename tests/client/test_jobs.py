@@ -115,7 +115,7 @@ def test_settle_waits_for_one_retry_of_a_flush(start_server):
     server = start_server(background_worker=False)
     with Client(server.url) as client, closing(SteppedEngine(server.data_dir, None)) as local:
         index = client.create_index(NAME, 2)
-        index.upsert(["a"], [[1, 0]])
+        index.upsert(range(200), [[1, 0]] * 200)
 
         def cancel_a_flush(_=None):
             local.cancel(local.request("flush"))
@@ -128,3 +128,15 @@ def test_settle_waits_for_one_retry_of_a_flush(start_server):
             index.settle(until=cancel_a_flush)
         settled = index.settle(until=lambda _: not local.run("flush"))
         assert (settled.pending_jobs, settled.last_error) == (0, None)
+
+
+def test_the_indexes_come_by_prefix_and_in_pages(client, name):
+    names = [f"{name}-{number}" for number in range(3)]
+    for each in names:
+        client.create_index(each, 2)
+    first = client.indexes(name, limit=2)
+    rest = client.indexes(name, cursor=first.cursor)
+    assert ([index.name for index in first + rest], len(first), rest.cursor) == (names, 2, None)
+    assert set(names) <= {index.name for index in client.indexes()}
+    for each in names:
+        client.delete_index(each)

@@ -56,7 +56,7 @@ def test_a_script_that_never_closes_loses_nothing_and_leaves_no_worker(tmp_path,
 def test_a_temporary_store_has_its_own_worker_and_goes_when_it_is_closed():
     with nearkin.open() as client, nearkin.open() as other:
         folder, index = Path(urlsplit(client.url).path), client.create_index("rows", 2)
-        index.upsert(["a"], [[1, 0]])
+        index.upsert(range(200), np.ones((200, 2)))
         assert index.settle().segments == 1
         assert workers_on(folder) and other.indexes() == []
     assert not folder.exists()

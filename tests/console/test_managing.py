@@ -174,3 +174,21 @@ def test_no_page_is_wider_than_a_phone(visit, open_server, trained):
         page = console.open(route)
         page.locator(landmark).first.wait_for()
         assert page.evaluate("document.documentElement.scrollWidth") == 340, route
+
+
+def test_the_indexes_are_paged_and_found_by_their_prefix(console, open_server):
+    indexes = [open_server.create(2, f"paged-{number:02}") for number in range(52)]
+    page = console.open()
+    names = page.get_by_role("table", name="Indexes").locator("a.name")
+    expect(names).to_have_count(50)
+    page.get_by_label("Name starts with").fill("paged-")
+    expect(names.first).to_have_text("paged-00")
+    expect(names.last).to_have_text("paged-49")
+    console.press("Next")
+    expect(names).to_have_text(["paged-50", "paged-51"])
+    console.press("Previous")
+    expect(names).to_have_count(50)
+    page.get_by_label("Name starts with").fill("paged-7")
+    expect(page.get_by_text("No index matches")).to_be_visible()
+    for index in indexes:
+        index.drop()

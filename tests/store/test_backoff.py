@@ -3,6 +3,7 @@
 from sqlalchemy import update
 
 from nearkin.catalogue import jobs, tables
+from nearkin.jobs.pending import read_pending
 from tests.support.stepped import NAME
 
 
@@ -15,7 +16,7 @@ def age_jobs(local, seconds):
 def pending(local):
     index = local.store.record(NAME)
     with local.store.database.read() as connection:
-        return local.scheduler.pending(connection, index)
+        return read_pending(connection, [index], local.store)[index.id]
 
 
 def fail_a_compaction(local, vectors):

@@ -1,6 +1,6 @@
 """Damages stored files."""
 
-from tests.support.server import wait_until
+from tests.support.server import ok, wait_until
 
 
 def writable(path):
@@ -14,7 +14,7 @@ def break_compaction(index):
     folder = index.server.data_dir / "files"
     before = set(folder.glob("*.vectors"))
     index.add([[1, n] for n in range(20)])
-    index.settle()
+    index.server.finish(ok(index.post("compact"), 202))
     marker = b"\x00\x00\x80\x3f\x00\x00\x98\x41"  # the last row, as float32
     [path] = [p for p in set(folder.glob("*.vectors")) - before if marker in p.read_bytes()]
     intact = path.read_bytes()

@@ -52,7 +52,7 @@ class SteppedEngine(Engine):
 
     def forget(self):
         """As good as a restart, but for keeping the connections."""
-        self.store._snapshots.clear()
+        self.store._open.close_all()
 
     def create(self, name=NAME, **options):
         self.indexes.create(

@@ -1,6 +1,7 @@
 """The records of indexes, and the names and aliases that lead to them."""
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -11,6 +12,8 @@ from nearkin.errors import Conflict, NotFound
 from nearkin.index_record import IndexRecord
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+_WITH_IDS = select(indexes).where(indexes.c.id.in_(bindparam("ids")))
+_VERSIONS = _WITH_IDS.with_only_columns(indexes.c.id, indexes.c.version)
 _COUNTERS = (
     "version",
     "next_number",
@@ -53,12 +56,31 @@ def read_named(connection: Connection, name: str, lock: bool = False) -> IndexRe
     return read_index(connection, resolve_name(connection, name), lock)
 
 
-def read_indexes(connection: Connection) -> list[IndexRecord]:
-    return [IndexRecord(**row) for row in connection.execute(select(indexes)).mappings()]
+def read_indexes(
+    connection: Connection, ids: Collection[str] | None = None, lock: bool = False
+) -> list[IndexRecord]:
+    """Those that have these ids, or else all."""
+    query = select(indexes) if ids is None else _WITH_IDS
+    if lock:  # in one order, so that two who lock several cannot deadlock
+        query = query.order_by(indexes.c.id).with_for_update()
+    rows = connection.execute(query, {"ids": list(ids or ())}).mappings()
+    return [IndexRecord(**row) for row in rows]
 
 
-def read_versions(connection: Connection) -> dict[str, int]:
-    return {row.id: row.version for row in connection.execute(select(*indexes.c["id", "version"]))}
+def read_by_name(connection: Connection, prefix: str, after: str, limit: int) -> list[IndexRecord]:
+    """In the order of the names' bytes: those that start with `prefix`, and come after `after`."""
+    if prefix and not NAME.fullmatch(prefix):
+        return []
+    is_sqlite = connection.dialect.name == "sqlite"
+    name = names.c.name if is_sqlite else names.c.name.collate("C")
+    own_names = select(indexes).join(names).where(names.c.name == indexes.c.name)
+    start = name > after if after >= prefix else name >= prefix
+    query = own_names.where(start, name < prefix + "~").order_by(name).limit(limit)
+    return [IndexRecord(**row) for row in connection.execute(query).mappings()]
+
+
+def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, int]:
+    return dict(connection.execute(_VERSIONS, {"ids": list(ids)}).all())
 
 
 def insert_index(connection: Connection, index: IndexRecord) -> None:
@@ -113,9 +135,11 @@ def change_layout(connection: Connection, locked: IndexRecord, **columns: Any) -
     _update(connection, locked.id, version=version, layout=version, **columns)
 
 
-def read_aliases(connection: Connection) -> dict[str, str]:
-    """Each alias, with its index's name."""
+def read_aliases(connection: Connection, ids: Collection[str] | None = None) -> dict[str, str]:
+    """Each alias, of these indexes or else of any, with its index's name."""
     found = select(names.c.name, indexes.c.name).join(indexes).where(names.c.name != indexes.c.name)
+    if ids is not None:
+        found = found.where(names.c.index_id.in_(ids))
     return {alias: index for alias, index in sorted(connection.execute(found))}  # noqa: C416
 
 
@@ -132,7 +156,8 @@ def drop_alias(connection: Connection, alias: str) -> None:
 
 
 def _is_alias(alias: str) -> ColumnElement[bool]:
-    return (names.c.name == alias) & names.c.name.not_in(select(indexes.c.name))
+    own_name = select(indexes.c.name).where(indexes.c.id == names.c.index_id)
+    return (names.c.name == alias) & (names.c.name != own_name.scalar_subquery())
 
 
 def _insert_name(connection: Connection, name: str, index_id: str) -> None:

@@ -1,10 +1,12 @@
 """The records of jobs. `queue` changes their states."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Text, cast, delete, exists, func, select, update
+from sqlalchemy import Connection, Text, bindparam, cast, delete, exists, func, select, update
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.idempotency import forget_expired_keys
@@ -15,6 +17,14 @@ _ERASED = "the cause was erased when the index was deleted"
 Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
+_ACTIVE_JOBS = select(jobs).where(jobs.c.state.in_(ACTIVE)).order_by(jobs.c.created_at)
+_OF_INDEXES = jobs.c.index_id.in_(bindparam("ids"))
+_ACTIVE_JOBS_OF = _ACTIVE_JOBS.where(_OF_INDEXES)
+_FAILED_KINDS = (
+    select(jobs.c.index_id, jobs.c.kind)
+    .where(_OF_INDEXES, jobs.c.state.not_in([*ACTIVE, "succeeded"]))
+    .distinct()
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +68,27 @@ def read_job(connection: Connection, job_id: str) -> JobRecord:
 
 def active_jobs(connection: Connection, **equal: Any) -> list[JobRecord]:
     """Oldest first."""
-    query = select(jobs).filter_by(**equal).where(jobs.c.state.in_(ACTIVE)).order_by("created_at")
-    return [JobRecord(**row) for row in connection.execute(query).mappings()]
+    query = _ACTIVE_JOBS.filter_by(**equal) if equal else _ACTIVE_JOBS
+    return [JobRecord(*row) for row in connection.execute(query)]
+
+
+def active_jobs_of(connection: Connection, ids: Collection[str]) -> dict[str, list[JobRecord]]:
+    """Those of each of these indexes, oldest first."""
+    rows = connection.execute(_ACTIVE_JOBS_OF, {"ids": list(ids)})
+    return by_index(JobRecord(*row) for row in rows)
+
+
+def by_index(records: Iterable[JobRecord]) -> dict[str, list[JobRecord]]:
+    """An index that has none of the jobs gets an empty list."""
+    grouped = defaultdict(list)
+    for job in records:
+        grouped[job.index_id].append(job)
+    return grouped
+
+
+def kinds_that_failed(connection: Connection, ids: list[str]) -> list[tuple[str, Kind]]:
+    """Each of these indexes, with each kind of which it has a failed or cancelled job."""
+    return list(connection.execute(_FAILED_KINDS, {"ids": ids})) if ids else []
 
 
 def count_jobs(connection: Connection) -> dict[tuple[Kind, State], int]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, insert, select
+from sqlalchemy import Connection, bindparam, case, func, insert, select
 
 from nearkin.catalogue.tables import log
 
@@ -13,6 +13,11 @@ _READ = (
     select(*log.c["version", "model_id", "kills"], case((_HELD, b""), else_=log.c.payload))
     .where(log.c.index_id == bindparam("index_id"), log.c.version > bindparam("after"))
     .order_by(log.c.version)
+)
+_WITH_TOMBSTONES = (
+    select(log.c.index_id)
+    .where(log.c.index_id.in_(bindparam("ids")), func.length(log.c.kills) > 0)
+    .distinct()
 )
 
 
@@ -28,6 +33,11 @@ class LogEntry(NamedTuple):
 def append_entry(connection: Connection, index_id: str, entry: LogEntry) -> None:
     row = {"index_id": index_id, "version": entry.version, "model_id": entry.model_id}
     connection.execute(_APPEND, row | {"kills": entry.tombstones, "payload": entry.payload})
+
+
+def logs_with_tombstones(connection: Connection, ids: list[str]) -> set[str]:
+    """Those of these indexes whose log deletes or replaces a row."""
+    return set(connection.scalars(_WITH_TOMBSTONES, {"ids": ids})) if ids else set()
 
 
 def read_log(

@@ -1,9 +1,11 @@
 """The manifest: the segments, models and samples that an index has, and the files of each."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, delete, func, insert, select
+from sqlalchemy import Connection, Select, Table, bindparam, delete, func, insert, select
 
 from nearkin.catalogue.tables import indexes, models, samples, segments
 from nearkin.storage.container import FORMAT_VERSION
@@ -70,28 +72,49 @@ class ModelRecord(ModelSummary):
 T = TypeVar("T", bound=SegmentSummary | ModelSummary)
 
 
+@cache
+def _selecting(table: Table, *names: str) -> Select[Any]:
+    columns = table.c.index_id, *(table.c[name] for name in names)
+    order = (table.c.created_at, table.c.id) if table is segments else ()
+    return select(*columns).where(table.c.index_id.in_(bindparam("ids"))).order_by(*order)
+
+
 def _read(
-    connection: Connection, record: type[T], table: Table, index_id: str, *order: str
-) -> list[T]:
-    query = select(*(table.c[field.name] for field in fields(record))).filter_by(index_id=index_id)
-    return [record(**row) for row in connection.execute(query.order_by(*order)).mappings()]
+    connection: Connection, record: type[T], table: Table, ids: list[str]
+) -> dict[str, list[T]]:
+    """By index. One that has none gets an empty list."""
+    found, query = defaultdict(list), _selecting(table, *(field.name for field in fields(record)))
+    for row in connection.execute(query, {"ids": ids}).mappings() if ids else ():
+        columns = dict(row)
+        found[columns.pop("index_id")].append(record(**columns))
+    return found
+
+
+def read_summaries_of(connection: Connection, ids: list[str]) -> dict[str, list[SegmentSummary]]:
+    return _read(connection, SegmentSummary, segments, ids)
 
 
 def read_summaries(connection: Connection, index_id: str) -> list[SegmentSummary]:
-    return _read(connection, SegmentSummary, segments, index_id, "created_at", "id")
+    return read_summaries_of(connection, [index_id])[index_id]
 
 
 def read_segments(connection: Connection, index_id: str) -> list[SegmentRecord]:
-    return _read(connection, SegmentRecord, segments, index_id, "created_at", "id")
+    return _read(connection, SegmentRecord, segments, [index_id])[index_id]
+
+
+def read_model_summaries_of(
+    connection: Connection, ids: list[str]
+) -> dict[str, list[ModelSummary]]:
+    return _read(connection, ModelSummary, models, ids)
 
 
 def read_model_summaries(connection: Connection, index_id: str) -> dict[str | None, ModelSummary]:
     """By id. An index keeps older models while rows that are only codes need them."""
-    return {model.id: model for model in _read(connection, ModelSummary, models, index_id)}
+    return {model.id: model for model in read_model_summaries_of(connection, [index_id])[index_id]}
 
 
 def read_models(connection: Connection, index_id: str) -> list[ModelRecord]:
-    return _read(connection, ModelRecord, models, index_id)
+    return _read(connection, ModelRecord, models, [index_id])[index_id]
 
 
 def sample_key(index_id: str, sample_id: str) -> str:
@@ -104,9 +127,14 @@ def sample_keys(connection: Connection, index_id: str) -> list[str]:
     return [sample_key(index_id, sample_id) for sample_id in connection.scalars(ids)]
 
 
+def count_samples_of(connection: Connection, ids: list[str]) -> Counter[str]:
+    totals = select(samples.c.index_id, func.sum(samples.c.rows)).group_by(samples.c.index_id)
+    rows = connection.execute(totals.where(samples.c.index_id.in_(ids)))
+    return Counter({index_id: int(total) for index_id, total in rows})
+
+
 def count_samples(connection: Connection, index_id: str) -> int:
-    total = select(func.sum(samples.c.rows)).filter_by(index_id=index_id)
-    return int(connection.scalar(total) or 0)
+    return count_samples_of(connection, [index_id])[index_id]
 
 
 def insert_samples(connection: Connection, index_id: str, file_id: str, rows: range) -> None:

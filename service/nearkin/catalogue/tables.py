@@ -67,6 +67,8 @@ indexes = Table(
     Column("model_id", _ID),
     Column("live_calibration", _JSON),
     Column("live_recall", _JSON),
+    # When the scheduler must next look at it, or null for never. See `reviews` for its trigger.
+    Column("review_at", Double, server_default="0", index=True),
 )
 
 # Indexes and aliases share this namespace.

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from nearkin.cli.terminal import facts, plain, table
 from nearkin.client import Hits, IndexInfo, Job
+from nearkin.client.answers import IndexInfos
 
 _MOST_FIELDS = 6
 _LONGEST_VALUE = 200
@@ -24,9 +25,10 @@ def _recall(recall: float | None) -> str:
     return "unknown" if recall is None else f"{recall:.3f}"
 
 
-def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
+def indexes_view(indexes: IndexInfos, is_whole: bool) -> RenderableType:
     if not indexes:
-        return "There are no indexes. `nearkin import INDEX FILE` makes one."
+        advice = "There are no indexes. `nearkin import INDEX FILE` makes one."
+        return advice if is_whole else "No index matches."
     rows = (
         [
             i.name + (f" ({', '.join(i.aliases)})" if i.aliases else ""),
@@ -41,7 +43,10 @@ def indexes_view(indexes: Sequence[IndexInfo]) -> RenderableType:
         for i in indexes
     )
     headings = ["index", "rows", "dimension", "metric", "size", "codes", "recall", "jobs"]
-    return table(headings, rows, " rr r rr")
+    listed = table(headings, rows, " rr r rr")
+    if indexes.cursor:
+        return Group(listed, plain(f"For the next page, add --cursor {indexes.cursor}"))
+    return listed
 
 
 def index_view(index: IndexInfo) -> Table:

@@ -187,6 +187,19 @@ class Hits(_Items[Hit]):
         return [Hits(hits) for _, hits in runs]
 
 
+class IndexPage(Struct):
+    indexes: list[IndexInfo]
+    cursor: str | None = None
+
+
+class IndexInfos(list[IndexInfo]):
+    """A list of indexes, with the `cursor` of the next page, or None if there are no more."""
+
+    def __init__(self, page: IndexPage) -> None:
+        super().__init__(page.indexes)
+        self.cursor = page.cursor
+
+
 class Result(Struct):
     hits: list[Hit]
     explain: Explanation | None = None

@@ -46,7 +46,7 @@ class NearkinVectorStore(VectorStore):
         self._embedding, self._text_key = embedding, text_key
         self._metric, self._has_seen_index = metric, False
         if not self._find_index():
-            self.client.indexes()  # raises if the 404 came of a wrong URL
+            self.client.indexes(limit=1)  # raises if the 404 came of a wrong URL
 
     @property
     def embeddings(self) -> Embeddings:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
-from nearkin.client.answers import IndexInfo, Job, Metric, State
+from nearkin.client.answers import IndexInfo, IndexInfos, IndexPage, Job, Metric, State
 from nearkin.client.encoding import checked_name
 from nearkin.client.http.connection import AsyncConnection, BlockingConnection
 from nearkin.client.index import AsyncIndex, Index
@@ -69,8 +69,12 @@ class _Client(Generic[Handle]):
         return self.index(name)
 
     @operation
-    async def indexes(self) -> list[IndexInfo]:
-        return await self._transport.call("indexes", "", list[IndexInfo])
+    async def indexes(
+        self, prefix: str | None = None, *, limit: int | None = None, cursor: str | None = None
+    ) -> IndexInfos:
+        """The indexes by name: all those that start with `prefix` or, with `limit`, a page."""
+        choice = {"prefix": prefix, "limit": limit, "cursor": cursor}
+        return IndexInfos(await self._transport.call("indexes", "", IndexPage, choice))
 
     @operation
     async def delete_index(self, name: str) -> None:

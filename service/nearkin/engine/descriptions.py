@@ -1,6 +1,6 @@
 """How an index and a job are described to users."""
 
-from dataclasses import asdict
+from collections import defaultdict
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,10 +10,11 @@ from nearkin.arrays import Metric
 from nearkin.catalogue import Connection
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.jobs import JobRecord, Kind, State
-from nearkin.catalogue.manifest import count_samples, read_models, read_summaries
+from nearkin.catalogue.manifest import count_samples_of, read_models, read_summaries_of
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
-from nearkin.jobs.scheduler import Pending, Scheduler
+from nearkin.indexes.store import Store
+from nearkin.jobs.pending import Pending, read_pending
 from nearkin.quantize.quantizer import Rotation
 from nearkin.quantize.training.report import Report
 from nearkin.search.effort import Calibration
@@ -87,6 +88,11 @@ class Index(BaseModel):
     created_at: datetime
 
 
+class Indexes(BaseModel):
+    indexes: list[Index]
+    cursor: str | None = Field(description="Send it back for the next page; null on the last")
+
+
 class Job(BaseModel):
     id: str
     index: str = Field(validation_alias="index_name")
@@ -106,25 +112,28 @@ class Job(BaseModel):
 
 
 def describe(
-    connection: Connection, indexes: list[IndexRecord], scheduler: Scheduler, auditor: Auditor
+    connection: Connection, indexes: list[IndexRecord], store: Store, auditor: Auditor
 ) -> list[Index]:
-    aliases, described = read_aliases(connection), []
+    ids, aliases, described = [index.id for index in indexes], defaultdict(list), []
+    for alias, name in read_aliases(connection, ids).items():
+        aliases[name].append(alias)
+    summaries_of, samples = read_summaries_of(connection, ids), count_samples_of(connection, ids)
+    pending_of = read_pending(connection, indexes, store)
     for index in indexes:
-        summaries = read_summaries(connection, index.id)
+        summaries, pending = summaries_of[index.id], pending_of[index.id]
         auditing = auditor.is_pending(index.id, index.model_id)
-        pending = scheduler.pending(connection, index)
         derived = {
-            "aliases": [alias for alias, name in aliases.items() if name == index.name],
+            "aliases": aliases[index.name],
             "target_recall": None if index.keep_vectors == "none" else index.target_recall,
             "count": index.live_rows,
-            "samples": count_samples(connection, index.id),
+            "samples": samples[index.id],
             "pending_jobs": pending.jobs + auditing,
             "last_error": _describe_error(pending),
             "segments": len(summaries),
             "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
             "model": _describe_model(connection, index) if index.model_id else None,
         }
-        described.append(Index.model_validate(asdict(index) | derived))
+        described.append(Index.model_validate(vars(index) | derived))
     return described
 
 

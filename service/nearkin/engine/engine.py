@@ -26,7 +26,7 @@ class Engine:
     def __init__(self, store: Store) -> None:
         self.store, self.settings = store, store.settings
         self.writer, self.auditor, self.scheduler = Writer(store), Auditor(store), Scheduler(store)
-        self.indexes = Indexes(store, self.scheduler, self.auditor)
+        self.indexes = Indexes(store, self.auditor)
         self.samples, self.jobs = Samples(store), Jobs(store)
         self._closing = threading.Event()
         self._housekeeper = threading.Thread(target=self._keep_house, name="house", daemon=True)
@@ -39,7 +39,7 @@ class Engine:
         return Index(snapshot, self.settings, self.store, self.writer, self.auditor)
 
     def start_housekeeping(self) -> None:
-        """Starts the thread that audits recall, and lets go of files that jobs have replaced."""
+        """Starts the thread that audits recall, and lets go of idle indexes and old files."""
         self._housekeeper.start()
 
     def _keep_house(self) -> None:

@@ -1,5 +1,6 @@
 """Creates, describes, changes and deletes indexes and their aliases."""
 
+import sys
 from contextlib import suppress
 
 from nearkin.catalogue import new_id
@@ -14,27 +15,28 @@ from nearkin.catalogue.indexes import (
     insert_index,
     point_alias,
     read_aliases,
-    read_indexes,
+    read_by_name,
     read_named,
 )
 from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
 from nearkin.catalogue.manifest import index_files
 from nearkin.engine import descriptions
-from nearkin.engine.requests import IndexChanges, NewIndex
+from nearkin.engine.requests import IndexChanges, IndexChoice, NewIndex
 from nearkin.errors import Conflict, Invalid
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
-from nearkin.jobs.scheduler import Scheduler
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
+
+_DESCRIBED_AT_ONCE = 500
 
 
 class Indexes:
     """A store's indexes and aliases. A change that is given a `retry` is made only once."""
 
-    def __init__(self, store: Store, scheduler: Scheduler, auditor: Auditor) -> None:
+    def __init__(self, store: Store, auditor: Auditor) -> None:
         self._store, self._database = store, store.database
-        self._scheduler, self._auditor = scheduler, auditor
+        self._auditor = auditor
 
     def create(self, asked: NewIndex) -> tuple[descriptions.Index, bool]:
         """Also returns whether the index is new."""
@@ -58,12 +60,24 @@ class Indexes:
     def describe(self, name: str) -> descriptions.Index:
         with self._database.read() as connection:
             index = read_named(connection, name)
-            return descriptions.describe(connection, [index], self._scheduler, self._auditor)[0]
+            return descriptions.describe(connection, [index], self._store, self._auditor)[0]
 
-    def describe_all(self) -> list[descriptions.Index]:
+    def find(self, asked: IndexChoice) -> descriptions.Indexes:
+        """A page of the indexes in the order of their names or, with no limit, all of them."""
+        found: list[descriptions.Index] = []
+        after, most = asked.cursor or "", asked.limit or sys.maxsize
         with self._database.read() as connection:
-            indexes = sorted(read_indexes(connection), key=lambda index: index.name)
-            return descriptions.describe(connection, indexes, self._scheduler, self._auditor)
+            while True:
+                count = min(most - len(found), _DESCRIBED_AT_ONCE)
+                indexes = read_by_name(connection, asked.prefix, after, count + 1)
+                found += descriptions.describe(
+                    connection, indexes[:count], self._store, self._auditor
+                )
+                if len(indexes) <= count:
+                    return descriptions.Indexes(indexes=found, cursor=None)
+                after = found[-1].name
+                if len(found) == most:
+                    return descriptions.Indexes(indexes=found, cursor=after)
 
     def configure(
         self, name: str, asked: IndexChanges, retry: KeyedRequest | None = None
@@ -83,7 +97,7 @@ class Indexes:
                     f"{name!r} is an alias of {index.name!r}; delete the index by its own name, or "
                     f"the alias with DELETE /v1/aliases/{name}"
                 )
-            if aliases := [a for a, target in read_aliases(connection).items() if target == name]:
+            if aliases := list(read_aliases(connection, [index.id])):
                 raise Conflict(
                     f"{name!r} is in use under the alias {' and '.join(map(repr, aliases))}; first "
                     "point that at another index, or delete it"

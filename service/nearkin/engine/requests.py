@@ -163,6 +163,14 @@ class Comparison(StoreRequest):
     )
 
 
+class IndexChoice(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    prefix: str = Field("", description="Only the indexes whose names start with this")
+    limit: int | None = Field(None, ge=1, le=10_000, description="With none, all are listed")
+    cursor: str | None = Field(None, pattern=r"^[!-~]*$", description="From the page before")
+
+
 class JobChoice(BaseModel):
     model_config = ConfigDict(extra="forbid")
 

@@ -1,10 +1,11 @@
-"""The database and the files together, with this process's latest snapshot of each index."""
+"""The database and the files together, with this process's latest snapshot of each open index."""
 
 import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from weakref import WeakValueDictionary
 
 from nearkin.catalogue import Connection
 from nearkin.catalogue.database.opening import open_database
@@ -21,6 +22,7 @@ from nearkin.catalogue.indexes import (
 from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up
+from nearkin.indexes.open_indexes import OpenIndexes
 from nearkin.search.executor import Executor
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -28,6 +30,7 @@ from nearkin.storage.files.base import Files, MissingFile
 from nearkin.storage.files.cache import CacheFull
 from nearkin.storage.files.folder import Folder
 from nearkin.storage.files.privacy import close_data_folder
+from nearkin.storage.residency import EvictionWatch
 
 
 def _open_executor(settings: Settings) -> Executor:
@@ -54,11 +57,10 @@ def _open_executor(settings: Settings) -> Executor:
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.executor = settings, _open_executor(settings)
-        self._snapshots: dict[str, Snapshot] = {}
+        self._open, self._evictions = OpenIndexes(settings), EvictionWatch()
         # After a failover that lost writes, their versions are given to other writes.
-        self.database = open_database(settings, self.files, on_restart=self._snapshots.clear)
-        self._loading: dict[str, threading.Lock] = {}
-        self._remembering = threading.Lock()
+        self.database = open_database(settings, self.files, on_restart=self._open.close_all)
+        self._loading: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
     @property
     def files(self) -> Files:
@@ -76,7 +78,7 @@ class Store:
         check_pair(connection, self.files, not self.settings.database_url)
 
     def close(self) -> None:
-        self._snapshots.clear()
+        self._open.close_all()
         self.database.close()
 
     def record(self, name: str) -> IndexRecord:
@@ -93,7 +95,7 @@ class Store:
 
     def known(self, index_id: str, version: int) -> Snapshot | None:
         """The snapshot that this process holds, unless it is from before this version."""
-        known = self._snapshots.get(index_id)
+        known = self._open.use(index_id)
         return known if known and known.index.version >= version else None
 
     def load(self, index_id: str) -> Snapshot:
@@ -102,21 +104,21 @@ class Store:
                 try:
                     return self._load(index_id)
                 except CacheFull:  # the older snapshot may be what is in the way
-                    if not self._snapshots.pop(index_id, None):
+                    if not self._open.close(index_id):
                         raise
             return self._load(index_id)
 
     def load_afresh(self, index_id: str) -> Snapshot:
-        self._forget(index_id)
+        self._open.close(index_id)
         try:
             return self.load(index_id)
         finally:
-            self._forget(index_id)
+            self._open.close(index_id)
 
     def _load(self, index_id: str) -> Snapshot:
         with self.database.read() as connection:
             index = read_index(connection, index_id)
-            snapshot = self._catch_up(connection, index, self._snapshots.get(index_id))
+            snapshot = self._catch_up(connection, index, self._open.get(index_id))
         self.remember(snapshot)
         return snapshot
 
@@ -125,9 +127,9 @@ class Store:
         """A write transaction in which nobody else can change the index, and its latest state."""
         with self.database.write() as connection:
             index = read_index(connection, index_id, lock=True)
-            known = self._snapshots.get(index_id)
+            known = self._open.use(index_id)
             if known and known.index.version > index.version:  # the database was rolled back
-                self._forget(index_id)
+                self._open.close(index_id)
                 known = None
             yield connection, self._catch_up(connection, index, known)
 
@@ -152,32 +154,31 @@ class Store:
         return snapshot
 
     def remember(self, committed: Snapshot) -> None:
-        with self._remembering:
-            known = self._snapshots.get(committed.index.id)
-            if known is None or known.index.version < committed.index.version:
-                self._snapshots[committed.index.id] = committed
+        self._open.keep(committed)
 
     def refresh(self) -> list[Snapshot]:
-        """Follows the open indexes, so that replaced files are unmapped and their space freed."""
+        """Closes the idle indexes and follows the others, so that replaced files are unmapped and
+        their space freed. Returns the snapshots of those that stay open."""
         if self.files.must_let_go():
-            self._snapshots.clear()
-            gc.collect()  # a traceback may still refer to a snapshot
-        held = {key: known.index.version for key, known in self._snapshots.copy().items()}
+            self.close_indexes()
+        self._open.close_idle()
+        self._evictions.check()
+        held = {known.index.id: known.index.version for known in self._open.snapshots()}
         if not held:
             return []
         with self.database.read() as connection:
-            versions = read_versions(connection)
+            versions = read_versions(connection, held)
         for index_id, known in held.items():
             version = versions.get(index_id, -1)
             if version < known:  # it was deleted, or the database rolled back
-                self._forget(index_id)
+                self._open.close(index_id)
             elif version > known:
                 try:
                     self.load(index_id)
                 except (NotFound, Damaged, CacheFull):  # the next request for it is told which
-                    self._forget(index_id)
-        return list(self._snapshots.copy().values())
+                    self._open.close(index_id)
+        return self._open.snapshots()
 
-    def _forget(self, index_id: str) -> None:
-        self._snapshots.pop(index_id, None)
-        self._loading.pop(index_id, None)
+    def close_indexes(self) -> None:
+        self._open.close_all()
+        gc.collect()  # a traceback may still refer to a snapshot

@@ -1,18 +1,11 @@
-"""Runs one claimed job to its end, in this process or as a child of the worker."""
+"""Runs one claimed job to its end."""
 
 import logging
-import os
-import signal
-import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
-from multiprocessing.connection import Connection
-
-from threadpoolctl import threadpool_limits
 
 from nearkin.catalogue.jobs import JobRecord, Kind
 from nearkin.catalogue.queue import LeaseLost, Queue
-from nearkin.errors import DiskFull, Invalid, NearkinError, NotFound, Unavailable
+from nearkin.errors import Invalid, NearkinError, NotFound, Unavailable
 from nearkin.indexes.store import Store
 from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.calibrate import run_calibrate
@@ -22,9 +15,6 @@ from nearkin.jobs.kinds.flush import run_flush
 from nearkin.jobs.kinds.importing import run_import
 from nearkin.jobs.kinds.train import run_train
 from nearkin.jobs.rebuild import Superseded
-from nearkin.logs import configure_logging
-from nearkin.processes import exit_with_parent
-from nearkin.settings import Settings
 from nearkin.storage.files.base import SweptAway
 
 logger = logging.getLogger(__name__)
@@ -67,32 +57,3 @@ def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
             "%s of %s failed: %s", job.kind, job.index_name, logged, exc_info=not is_expected
         )
         record(queue.fail, reason)
-
-
-def _give_way_to_requests(kind: Kind) -> None:
-    """A batch process that wakes does not interrupt a request. Unlike an idle one, it still gets
-    a share of a busy machine, which it needs because it takes the catalogue's locks."""
-    os.nice(5 if kind == "flush" else 10)
-    if sys.platform == "linux":
-        with suppress(OSError):  # some sandboxes have only one policy
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def attempt_as_child(settings: Settings, job: JobRecord, progress: Connection) -> None:
-    exit_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
-    _give_way_to_requests(job.kind)
-    configure_logging()
-    settings.apply_simd()
-    threadpool_limits(1, "blas")
-
-    def report(done: float) -> None:
-        with suppress(BrokenPipeError):  # the worker has died, which is no failure of the job
-            progress.send(done)
-
-    try:
-        with closing(Store(settings)) as store:
-            attempt(store, job, report)
-    except (DiskFull, Unavailable) as error:  # the worker counts the attempt as lost
-        logger.warning("the end of job %s could not be recorded: %s", job.id, error)
-        sys.exit(1)

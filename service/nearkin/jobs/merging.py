@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from nearkin.catalogue import Connection
-from nearkin.catalogue.manifest import SegmentSummary, read_summaries
+from nearkin.catalogue.manifest import SegmentSummary
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.search.selection import LiveSegment
@@ -37,11 +37,14 @@ class SegmentLimit:
     most_beside_vectors: int = _MOST_BYTES_BESIDE_VECTORS
 
     @classmethod
-    def of(cls, index: IndexRecord, store: Store) -> "SegmentLimit":
+    def of(cls, index: IndexRecord, store: Store, most_bytes: int = 0) -> "SegmentLimit":
+        """`most_bytes` saves asking the disk again, if the caller has `most_bytes_in`."""
         vector_bytes = index.dimension * np.dtype(index.vector_type).itemsize
-        return cls(
-            store.settings.max_segment_bytes or store.files.usual_segment_bytes(), vector_bytes
-        )
+        return cls(most_bytes or cls.most_bytes_in(store), vector_bytes)
+
+    @staticmethod
+    def most_bytes_in(store: Store) -> int:
+        return store.settings.max_segment_bytes or store.files.usual_segment_bytes()
 
     def share(self, summary: SegmentSummary) -> float:
         return self._share(summary.live_bytes, summary.live_rows * summary.has_vectors)
@@ -64,12 +67,6 @@ def erasure_cutoff(connection: Connection, store: Store) -> float:
     Erasure thus rewrites a row at most once in each period.
     """
     return store.database.clock(connection) - store.settings.erasure_seconds
-
-
-def next_erasure(connection: Connection, index_id: str, store: Store) -> float:
-    """When the first of the index's deleted rows must be erased, or infinity."""
-    created = (s.created_at for s in read_summaries(connection, index_id) if s.dead_rows)
-    return min(created, default=math.inf) + store.settings.erasure_seconds
 
 
 def choose_merges(

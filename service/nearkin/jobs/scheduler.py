@@ -1,92 +1,185 @@
-"""The scheduler: it queues the upkeep that has come due, and tells what is still pending."""
+"""The scheduler: it queues the upkeep that has come due, the most urgent first.
 
-from contextlib import suppress
-from typing import NamedTuple
+It looks only at the indexes that are awake (see `catalogue.reviews`), and reviews one again only
+when its version or its jobs have changed, or a deadline has come.
+"""
 
+import heapq
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from nearkin.arrays import chunks
 from nearkin.catalogue import Connection
-from nearkin.catalogue.indexes import read_index, read_versions
-from nearkin.catalogue.jobs import Kind, active_jobs
+from nearkin.catalogue.indexes import read_indexes
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, active_jobs_of, by_index
 from nearkin.catalogue.queue import Queue
-from nearkin.errors import NotFound
+from nearkin.catalogue.reviews import Awake, Sleep, put_to_sleep, read_awake
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
-from nearkin.jobs.merging import next_erasure
-from nearkin.jobs.upkeep import Backoff, Task, read_tasks
+from nearkin.jobs.upkeep import Task, Upkeep, read_upkeep
+
+# Indexes that one pass reviews or puts to sleep, so that the worker soon gets back to its leases.
+_AT_ONCE = 500
+# Of each kind. The rest wait as tasks, which keeps the queue quick to read.
+_MOST_QUEUED = 32
+# An index that is being written to stays awake, since each sleep costs a commit.
+_AWAKE_SECONDS = 5
+# A flush that has waited this long goes ahead of any log, however full.
+_FLUSH_PATIENCE_SECONDS = 600
+# A pass is due this often, but not so often that just listing the indexes takes over this share.
+_PASS_SECONDS, _LISTING_SHARE = 0.15, 0.03
+_PRECEDENCE: tuple[Kind, ...] = ("flush", "train", "compact", "calibrate")
+
+_JobsOf = Mapping[str, Sequence[JobRecord]]
 
 
-class Pending(NamedTuple):
-    """The work that stands between an index and being settled."""
+@dataclass
+class _Review:
+    """What an index needed, at one version and with these active jobs."""
 
-    jobs: int  # that are queued, running, due or waiting to be retried
-    backoff: Backoff | None  # the latest, of the upkeep that is still needed
-    is_backing_off: bool  # whether its retry has yet to come due
+    index: IndexRecord
+    upkeep: Upkeep
+    jobs: Sequence[JobRecord]
+    made_at: float
+    waiting_since: dict[Kind, float]
 
+    def holds(self, version: int, jobs: Sequence[JobRecord], now: float) -> bool:
+        has_same_jobs = {(j.id, j.state) for j in jobs} == {(j.id, j.state) for j in self.jobs}
+        return version == self.index.version and has_same_jobs and now < self.upkeep.deadline
 
-class _Settled(NamedTuple):
-    """An index needs nothing while it has this version, until this time."""
-
-    version: int
-    until: float
+    def is_ready(self, task: Task, now: float, at_once: bool) -> bool:
+        has_paused = at_once or now - self.index.written_at >= task.debounce
+        is_due = has_paused or now - self.waiting_since[task.kind] >= task.max_wait
+        is_held_back = any(_holds_back(job, task, now) for job in self.jobs)
+        return is_due and task.not_before <= now and not is_held_back
 
 
 class Scheduler:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._database = store, store.database
         self.queue = Queue(store.database, store.settings.lease_seconds)
-        self._settled: dict[str, _Settled] = {}
-        self._waiting_since: dict[str, dict[Kind, float]] = {}
+        self.next_pass = 0.0  # when `queue_upkeep` is next due, on the monotonic clock
+        self._awake: dict[str, Awake] = {}
+        self._reviews: dict[str, _Review] = {}
 
-    def pending(self, connection: Connection, index: IndexRecord) -> Pending:
-        active = [job.kind for job in active_jobs(connection, index_id=index.id)]
-        tasks = read_tasks(connection, index, self._store)
-        count = len(active) + sum(task.kind not in active for task in tasks)
-        now = self._store.database.clock(connection)
-        backoffs = [task.backoff for task in tasks if task.backoff]
-        waiting = [b for b in backoffs if b.retry_at > now and b.job.kind not in active]
-        latest = max(waiting or backoffs, key=lambda b: b.job.finished_at or 0, default=None)
-        return Pending(count, latest, bool(waiting))
+    def queue_upkeep(self, at_once: bool = False) -> bool:
+        """Returns whether any job is queued or running.
 
-    def queue_upkeep(self, at_once: bool = False) -> None:
-        """`at_once` does not wait for a pause in the writes."""
-        database = self._store.database
-        with database.read() as connection:
-            versions, now = read_versions(connection), database.clock(connection)
-            self._settled = {
-                index_id: settled
-                for index_id, settled in self._settled.items()
-                if versions.get(index_id) == settled.version and now < settled.until
-            }
-            self._waiting_since = {k: v for k, v in self._waiting_since.items() if k in versions}
-            due = [
-                index_id
-                for index_id in versions.keys() - self._settled.keys()
-                if self._due(connection, read_index(connection, index_id), at_once)
-            ]
-        for index_id in due:
-            with suppress(NotFound), database.write() as connection:
-                index = read_index(connection, index_id, lock=True)
-                for kind in self._due(connection, index, at_once):
-                    options = index.training_options if kind == "train" else {}
-                    self.queue.add(connection, index, kind, options, automatic=True)
-                    del self._waiting_since[index.id][kind]
+        `at_once` waits neither for a pause in the writes, nor for more than a handful of rows.
+        """
+        started = time.thread_time()
+        with self._database.read() as connection:
+            now, active = self._database.clock(connection), active_jobs(connection)
+            self._awake, jobs_of = read_awake(connection, now), by_index(active)
+            self._reviews = {k: review for k, review in self._reviews.items() if k in self._awake}
+            stale = list(self._awake) if at_once else self._stale(jobs_of, now)
+            listing = time.thread_time() - started
+            self.next_pass = time.monotonic() + max(_PASS_SECONDS, listing / _LISTING_SHARE)
+            chosen = stale if at_once else heapq.nlargest(_AT_ONCE, stale, key=self._tail_bytes)
+            for part in chunks(len(chosen), _AT_ONCE):
+                indexes = read_indexes(connection, chosen[part])
+                self._review(connection, indexes, jobs_of, now, at_once)
+        unreviewed = set(stale).difference(chosen)
+        reviews = [review for key, review in self._reviews.items() if key not in unreviewed]
+        queued = Counter(job.kind for job in active if job.automatic and job.state == "queued")
+        if due := self._due(reviews, queued, now, at_once):
+            self._add_jobs({review.index.id for review, _ in due}, queued, at_once)
+        if not at_once:
+            self._put_idle_to_sleep(reviews, now)
+        return bool(active or due)
 
-    def _due(self, connection: Connection, index: IndexRecord, at_once: bool) -> list[Kind]:
-        """At most a flush and one other job, the first of the index's tasks that is ready."""
-        tasks = read_tasks(connection, index, self._store)
-        if not tasks:
-            until = next_erasure(connection, index.id, self._store)
-            self._settled[index.id] = _Settled(index.version, until)
-        now, earlier = self._store.database.clock(connection), self._waiting_since.get(index.id, {})
-        since = self._waiting_since[index.id] = {t.kind: earlier.get(t.kind, now) for t in tasks}
-        busy = {job.kind == "flush" for job in active_jobs(connection, index_id=index.id)}
+    def in_turn(self, active: Iterable[JobRecord], now: float) -> list[JobRecord]:
+        """The jobs in the order to run them: flushes by urgency, and the others as they came."""
 
-        def is_ready(task: Task) -> bool:
-            has_paused = at_once or now - index.written_at >= task.debounce
-            return has_paused or now - since[task.kind] >= task.max_wait
+        def urgency(job: JobRecord) -> float:
+            return self._urgency(job.index_id, job.kind, now - job.created_at)
 
-        due: list[Kind] = []
-        for task in tasks:
-            if (task.kind == "flush") not in busy and task.not_before <= now and is_ready(task):
-                due.append(task.kind)
-                busy.add(task.kind == "flush")
-        return due
+        return sorted(active, key=urgency, reverse=True)
+
+    def _tail_bytes(self, index_id: str) -> int:
+        return self._awake[index_id].tail_bytes if index_id in self._awake else 0
+
+    def _urgency(self, index_id: str, kind: Kind, waited: float) -> float:
+        """In seconds of waiting. A fuller log counts as having waited longer."""
+        fullness = self._tail_bytes(index_id) / self._store.settings.max_tail_bytes
+        return waited + (kind == "flush") * fullness * _FLUSH_PATIENCE_SECONDS
+
+    def _stale(self, jobs_of: _JobsOf, now: float) -> list[str]:
+        return [
+            index_id
+            for index_id, awake in self._awake.items()
+            if (review := self._reviews.get(index_id)) is None
+            or not review.holds(awake.version, jobs_of.get(index_id, ()), now)
+        ]
+
+    def _review(
+        self,
+        connection: Connection,
+        indexes: list[IndexRecord],
+        jobs_of: _JobsOf,
+        now: float,
+        at_once: bool,
+    ) -> None:
+        needs = read_upkeep(connection, indexes, self._store, now, flush_all=at_once)
+        for index in indexes:
+            upkeep, last = needs[index.id], self._reviews.get(index.id)
+            earlier = last.waiting_since if last else {}
+            since = {task.kind: earlier.get(task.kind, now) for task in upkeep.tasks}
+            jobs = jobs_of.get(index.id, ())
+            self._reviews[index.id] = _Review(index, upkeep, jobs, now, since)
+
+    def _due(
+        self, reviews: Iterable[_Review], queued: Counter[Kind], now: float, at_once: bool
+    ) -> list[tuple[_Review, Kind]]:
+        """The tasks that are ready and have room: for each index, a flush and one other at most."""
+
+        def rank(ready: tuple[_Review, Task]) -> tuple[int, float]:
+            review, kind = ready[0], ready[1].kind
+            urgency = self._urgency(review.index.id, kind, now - review.waiting_since[kind])
+            return _PRECEDENCE.index(kind), -urgency
+
+        tasks = ((review, task) for review in reviews for task in review.upkeep.tasks)
+        ready = [(review, task) for review, task in tasks if review.is_ready(task, now, at_once)]
+        due: dict[tuple[str, bool], tuple[_Review, Kind]] = {}
+        queued = queued.copy()
+        for review, task in sorted(ready, key=rank):
+            is_flush = task.kind == "flush"
+            has_room = queued[task.kind] < _MOST_QUEUED or (is_flush and not task.max_wait)
+            if has_room and (review.index.id, is_flush) not in due:
+                due[review.index.id, is_flush] = review, task.kind
+                queued[task.kind] += 1
+        return list(due.values())
+
+    def _add_jobs(self, index_ids: set[str], queued: Counter[Kind], at_once: bool) -> None:
+        """Reviews the indexes again under their locks, since other workers queue upkeep too."""
+        with self._database.write() as connection:
+            indexes = read_indexes(connection, index_ids, lock=True)
+            now, jobs_of = self._database.clock(connection), active_jobs_of(connection, index_ids)
+            self._review(connection, indexes, jobs_of, now, at_once)
+            reviews = [self._reviews[index.id] for index in indexes]
+            for review, kind in self._due(reviews, queued, now, at_once):
+                options = review.index.training_options if kind == "train" else {}
+                job = self.queue.add(connection, review.index, kind, options, automatic=True)
+                review.jobs, review.waiting_since[kind] = [*review.jobs, job], now
+
+    def _put_idle_to_sleep(self, reviews: Iterable[_Review], now: float) -> None:
+        """Those that have needed nothing for a while, in as few commits as will do."""
+        idle = [review for review in reviews if not review.upkeep.tasks]
+        if any(now - review.made_at >= _AWAKE_SECONDS for review in idle):
+            rested = [r for r in idle if now - r.made_at >= _AWAKE_SECONDS / 2][:_AT_ONCE]
+            sleeps = {r.index.id: Sleep(r.index.version, r.upkeep.deadline) for r in rested}
+            with self._database.write() as connection:
+                put_to_sleep(connection, sleeps)
+
+
+def _holds_back(job: JobRecord, task: Task, now: float) -> bool:
+    """Whether a task must wait for an active job of its index.
+
+    A training does a compaction's work too, but may itself be waiting behind many others.
+    """
+    is_waiting = job.state == "queued" and now - job.created_at >= task.debounce
+    if task.kind == "compact" and job.kind in ("train", "compare") and is_waiting:
+        return False
+    return (job.kind == "flush") == (task.kind == "flush")

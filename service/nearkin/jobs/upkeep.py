@@ -1,20 +1,25 @@
 """Upkeep: the jobs that an index needs. It is derived from the catalogue, so lost jobs return."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import NamedTuple
 
 from nearkin.catalogue import Connection
-from nearkin.catalogue.jobs import ACTIVE, JobRecord, Kind, read_jobs
+from nearkin.catalogue.jobs import ACTIVE, JobRecord, Kind, kinds_that_failed, read_jobs
+from nearkin.catalogue.log import logs_with_tombstones
 from nearkin.catalogue.manifest import (
     ModelSummary,
     SegmentSummary,
-    read_model_summaries,
-    read_summaries,
+    read_model_summaries_of,
+    read_summaries_of,
 )
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
-from nearkin.jobs.merging import SegmentLimit, choose_merges, erasure_cutoff
+from nearkin.jobs.merging import SegmentLimit, choose_merges
+from nearkin.settings import Settings
 
 # Below this, exact search is about as fast as an index.
 TRAIN_FROM_ROWS = 5000
@@ -22,6 +27,12 @@ OUTGROWN_AT = 3
 # Calibration is repeated once this share of the rows has changed.
 CHANGED_SHARE = 0.05
 _CROWDED_SEGMENTS = 24
+# A tail within both of these may stay in the log.
+_HANDFUL_ROWS, _HANDFUL_BYTES = 100, 2**17
+# One under this costs a search little, so it waits for more.
+_SMALL_TAIL_BYTES = 2**20
+# The worker erases what flushes leave in the database at least this often.
+LOG_ERASURE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -49,21 +60,83 @@ class Task:
         return self.backoff.retry_at if self.backoff else 0
 
 
-def read_tasks(connection: Connection, index: IndexRecord, store: Store) -> list[Task]:
-    summaries = read_summaries(connection, index.id)
-    model = read_model_summaries(connection, index.id).get(index.model_id)
-    wanted: list[tuple[Kind, float, float]] = []
-    if index.tail_bytes:
-        is_large = index.tail_bytes >= store.settings.max_tail_bytes // 4
-        wanted.append(("flush", 0.3, 0 if is_large else 5))
+class Upkeep(NamedTuple):
+    """What an index needs now, and when it will need more even if nothing changes it."""
+
+    tasks: list[Task]
+    deadline: float
+
+
+def read_upkeep(
+    connection: Connection,
+    indexes: Sequence[IndexRecord],
+    store: Store,
+    now: float,
+    flush_all: bool = False,
+) -> dict[str, Upkeep]:
+    """By id, with a few queries for all the indexes. `flush_all` leaves no row in a log."""
+    if not indexes:
+        return {}
+    ids, settings = [index.id for index in indexes], store.settings
+    segments_of = read_summaries_of(connection, ids)
+    models_of = read_model_summaries_of(connection, [i.id for i in indexes if i.model_id])
+    handfuls = {i.id for i in indexes if _is_handful(i, segments_of[i.id], settings)}
+    deleting = logs_with_tombstones(connection, list(handfuls))
+    most_bytes, found = SegmentLimit.most_bytes_in(store), {}
+    for index in indexes:
+        segments = segments_of[index.id]
+        model = next((m for m in models_of[index.id] if m.id == index.model_id), None)
+        flush_at = 0 if index.tail_bytes else math.inf
+        if index.id in handfuls and not flush_all:
+            flush_at = _log_erasure(index, segments, settings) if index.id in deleting else math.inf
+        tasks = [_flush(index, settings)] if flush_at <= now else []
+        limit = SegmentLimit.of(index, store, most_bytes)
+        tasks += _rewrites(index, model, segments, limit, now - settings.erasure_seconds)
+        erasures = (s.created_at + settings.erasure_seconds for s in segments if s.dead_rows)
+        deadline = min((at for at in (flush_at, *erasures) if at > now), default=math.inf)
+        found[index.id] = Upkeep(tasks, deadline)
+    _add_backoffs(connection, found)
+    return found
+
+
+def _is_handful(index: IndexRecord, segments: list[SegmentSummary], settings: Settings) -> bool:
+    """Whether the tail is too small to deserve a segment, and has no model to be encoded by."""
+    most = min(_HANDFUL_BYTES, settings.max_tail_bytes // 4)
+    rows = index.live_rows - sum(segment.live_rows for segment in segments)
+    return 0 < index.tail_bytes < most and rows <= _HANDFUL_ROWS and index.model_id is None
+
+
+def _log_erasure(index: IndexRecord, segments: list[SegmentSummary], settings: Settings) -> float:
+    """When a log with tombstones must be flushed. Compaction sees only those that have been.
+
+    An index is older than its deletions, so its age bounds theirs with nothing more stored.
+    """
+    return 0 if segments else index.created_at + settings.erasure_seconds - LOG_ERASURE_SECONDS
+
+
+def _flush(index: IndexRecord, settings: Settings) -> Task:
+    if index.tail_bytes >= settings.max_tail_bytes // 4:
+        return Task("flush", 0, 0)
+    if index.tail_bytes < _SMALL_TAIL_BYTES:
+        return Task("flush", 2, 120)
+    return Task("flush", 0.3, 2 if index.model_id else 5)
+
+
+def _rewrites(
+    index: IndexRecord,
+    model: ModelSummary | None,
+    segments: list[SegmentSummary],
+    limit: SegmentLimit,
+    erase_through: float,
+) -> list[Task]:
+    tasks = []
     if index.auto_train and _needs_training(index, model):
-        wanted.append(("train", 1, 60))
-    limit, cutoff = SegmentLimit.of(index, store), erasure_cutoff(connection, store)
-    if merges := choose_merges(summaries, index.model_id, limit, erase_through=cutoff):
-        wanted.append(("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
-    if model and (changed := _changed_share(index, model, summaries)) >= CHANGED_SHARE:
-        wanted.append(("calibrate", 1, 60 if changed >= 0.5 else 600))
-    return [Task(*task, _read_backoff(connection, index, task[0])) for task in wanted]
+        tasks.append(Task("train", 1, 60))
+    if merges := choose_merges(segments, index.model_id, limit, erase_through=erase_through):
+        tasks.append(Task("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
+    if model and (changed := _changed_share(index, model, segments)) >= CHANGED_SHARE:
+        tasks.append(Task("calibrate", 1, 60 if changed >= 0.5 else 600))
+    return tasks
 
 
 def _needs_training(index: IndexRecord, model: ModelSummary | None) -> bool:
@@ -86,9 +159,18 @@ def _changed_share(
     return float(changed / index.live_rows) if coded and index.keep_vectors != "none" else 0
 
 
-def _read_backoff(connection: Connection, index: IndexRecord, kind: Kind) -> Backoff | None:
+def _add_backoffs(connection: Connection, upkeep: dict[str, Upkeep]) -> None:
+    needy = [index_id for index_id, needed in upkeep.items() if needed.tasks]
+    for index_id, kind in kinds_that_failed(connection, needy):
+        tasks = upkeep[index_id].tasks
+        for number, task in enumerate(tasks):
+            if task.kind == kind:
+                tasks[number] = replace(task, backoff=_read_backoff(connection, index_id, kind))
+
+
+def _read_backoff(connection: Connection, index_id: str, kind: Kind) -> Backoff | None:
     """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
-    latest = read_jobs(connection, 7, index_id=index.id, kind=kind)
+    latest = read_jobs(connection, 7, index_id=index_id, kind=kind)
     ended = [job for job in latest if job.state not in ACTIVE]
     failures = list(takewhile(lambda job: job.state != "succeeded", ended))
     if not failures:

@@ -1,11 +1,7 @@
-"""The worker: queues upkeep, claims jobs, and runs each in a child process of low priority.
-
-A child can be killed at any moment, which is how a job is cancelled, and its memory goes with it.
-"""
+"""The worker: queues upkeep, claims jobs, and hands each to the runner of its lane."""
 
 import logging
 import math
-import multiprocessing
 import threading
 import time
 from collections.abc import Callable
@@ -13,58 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 
 from nearkin.catalogue.garbage import sweep
-from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, forget_old
+from nearkin.catalogue.jobs import Kind, active_jobs, forget_old
 from nearkin.catalogue.queue import LeaseLost
+from nearkin.catalogue.reviews import wake_all
 from nearkin.errors import NearkinError
 from nearkin.indexes.store import Store
-from nearkin.jobs.attempt import attempt_as_child
+from nearkin.jobs.runner import Runner
 from nearkin.jobs.scheduler import Scheduler
-from nearkin.processes import offer_to_oom_killer
-from nearkin.settings import Settings
+from nearkin.jobs.upkeep import LOG_ERASURE_SECONDS
 
 logger = logging.getLogger(__name__)
 
-# One child at a time in each, so that a long training delays neither flushes nor other indexes.
+# One job at a time in each, so that a long training delays neither flushes nor other indexes.
 LANES: tuple[tuple[Kind, ...], ...] = (
     ("flush",),
     ("compact", "calibrate"),
     ("train", "compare"),
     ("import",),
 )
-_TICK_SECONDS = 0.15
+_IDLE_RUNNER_SECONDS = 15
 _RENEW_SECONDS = 0.5
 _SWEEP_SECONDS = 0.25
 _TIDY_SECONDS = 300
-_LEAST_ERASURE_SECONDS, _MOST_ERASURE_SECONDS = 5, 3600
-
-_processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([attempt_as_child.__module__, "sqlalchemy.dialects.sqlite"])
-
-
-class _Child:
-    """The process that runs one attempt at a job."""
-
-    def __init__(self, settings: Settings, job: JobRecord) -> None:
-        self.job, self.renewed_at, self._done = job, time.monotonic(), 0.0
-        self._reports, sender = _processes.Pipe(duplex=False)
-        self.process = _processes.Process(target=attempt_as_child, args=(settings, job, sender))
-        self.process.start()
-        sender.close()
-        offer_to_oom_killer(self.process.pid)
-
-    def progress(self) -> float:
-        try:
-            while self._reports.poll():
-                self._done = self._reports.recv()
-        except EOFError:  # the child has ended
-            pass
-        return self._done
-
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.join()
-        self.process.close()
-        self._reports.close()
+_LEAST_ERASURE_SECONDS = 5
 
 
 def _repeat(chore: Callable[[], None], stopping: threading.Event) -> None:
@@ -81,7 +48,8 @@ class Worker:
         self._store, self._database = store, store.database
         self._scheduler = Scheduler(store)
         self._queue = self._scheduler.queue
-        self._children: dict[tuple[Kind, ...], _Child] = {}
+        self._runners: dict[tuple[Kind, ...], Runner] = {}
+        self._has_jobs = False  # as the scheduler's last pass found
         self._tidied_at = self._erasure_due = -math.inf
 
     def run(self, stopping: threading.Event) -> None:
@@ -98,20 +66,33 @@ class Worker:
         tidying.result()
 
     def _run_jobs(self) -> None:
-        for lane, child in list(self._children.items()):
-            if not self._goes_on(child):
-                self._children.pop(lane).stop()
-        self._scheduler.queue_upkeep()
+        if not self._scheduler.next_pass:
+            with self._database.write() as connection:
+                wake_all(connection)
+        for lane, runner in list(self._runners.items()):
+            if not self._goes_on(runner):
+                self._runners.pop(lane).stop()
+        if time.monotonic() >= self._scheduler.next_pass:
+            self._has_jobs = self._scheduler.queue_upkeep()
+        if self._has_jobs:
+            self._start_jobs()
+        pause = min(self._scheduler.next_pass - time.monotonic(), _RENEW_SECONDS)
+        wait([runner.channel for runner in self._runners.values()], max(pause, 0))
+
+    def _start_jobs(self) -> None:
         with self._database.read() as connection:
-            active = active_jobs(connection)
-            now = self._database.clock(connection) if active else 0
+            now = self._database.clock(connection)
+            active = self._scheduler.in_turn(active_jobs(connection), now)
         for lane in LANES:
-            seen = None if lane in self._children else self._queue.claimable(active, lane, now)
+            is_busy = lane in self._runners and self._runners[lane].job
+            seen = None if is_busy else self._queue.claimable(active, lane, now)
             if seen and (job := self._queue.claim(seen)):
                 level = logging.INFO if job.kind == "train" else logging.DEBUG
                 logger.log(level, "starting to %s %s (job %s)", job.kind, job.index_name, job.id)
-                self._children[lane] = _Child(self._store.settings, job)
-        wait([child.process.sentinel for child in self._children.values()], _TICK_SECONDS)
+                active = [job if other.id == job.id else other for other in active]
+                if lane not in self._runners:
+                    self._runners[lane] = Runner(self._store.settings)
+                self._runners[lane].start(job)
 
     def _tidy(self) -> None:
         time.sleep(_SWEEP_SECONDS)
@@ -127,32 +108,35 @@ class Worker:
     def _erase(self) -> None:
         """Erases what flushes have left of the log, deleted rows included, in the database."""
         deadline, now = self._store.settings.erasure_seconds, time.monotonic()
-        period = max(_LEAST_ERASURE_SECONDS, min(deadline, _MOST_ERASURE_SECONDS))
+        period = max(_LEAST_ERASURE_SECONDS, min(deadline, LOG_ERASURE_SECONDS))
         self._erasure_due = now + min(period, _TIDY_SECONDS)  # should it fail
         self._database.erase_deleted(seconds=1)
         self._erasure_due = now + period
 
-    def _goes_on(self, child: _Child) -> bool:
-        if (status := child.process.exitcode) is not None:
-            if status:
+    def _goes_on(self, runner: Runner) -> bool:
+        status, job = runner.poll(), runner.job
+        if status is not None:
+            if job:
                 cause = "was killed, perhaps for lack of memory" if status == -9 else "crashed"
                 with self._database.write() as connection:
-                    self._queue.lose(
-                        connection, child.job, f"its process {cause} (status {status})"
-                    )
+                    self._queue.lose(connection, job, f"its process {cause} (status {status})")
             return False
-        if time.monotonic() - child.renewed_at >= _RENEW_SECONDS:
+        silence = time.monotonic() - runner.heard_at
+        if job is None:
+            return not runner.is_spent and silence < _IDLE_RUNNER_SECONDS
+        if silence >= _RENEW_SECONDS:
             try:
                 with self._database.write() as connection:
-                    self._queue.renew(connection, child.job, child.progress())
+                    self._queue.renew(connection, job, runner.progress())
             except LeaseLost:
                 return False
-            child.renewed_at = time.monotonic()
+            runner.heard_at = time.monotonic()
         return True
 
     def _hand_back(self) -> None:
-        for child in self._children.values():
-            child.stop()
-        for child in self._children.values():
-            with self._database.write() as connection:
-                self._queue.release(connection, child.job)
+        for runner in self._runners.values():
+            runner.stop()
+        for runner in self._runners.values():
+            if runner.job:
+                with self._database.write() as connection:
+                    self._queue.release(connection, runner.job)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import Header
 from pydantic import BaseModel, ConfigDict, Field
 
-from nearkin.engine.descriptions import Index, Job
+from nearkin.engine.descriptions import Job
 
 IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
 BriefIdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for an hour")]
@@ -18,10 +18,6 @@ class Alias(BaseModel):
 
 class Aliases(BaseModel):
     aliases: list[Alias]
-
-
-class Indexes(BaseModel):
-    indexes: list[Index]
 
 
 class JobWatch(BaseModel):

@@ -1,4 +1,6 @@
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from nearkin.api.admission.access import Access
 from nearkin.api.bodies import schemas
@@ -6,7 +8,7 @@ from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import requests
-from nearkin.engine.descriptions import Index
+from nearkin.engine.descriptions import Index, Indexes
 
 routes = Routes("indexes")
 
@@ -27,8 +29,9 @@ def create_index(body: requests.NewIndex, service: Using, response: Response) ->
 
 
 @routes.add("GET", "/v1/indexes", Access.READ, lane="read")
-def list_indexes(service: Using) -> schemas.Indexes:
-    return schemas.Indexes(indexes=service.engine.indexes.describe_all())
+def list_indexes(service: Using, asked: Annotated[requests.IndexChoice, Query()]) -> Indexes:
+    """In the order of their names."""
+    return service.engine.indexes.find(asked)
 
 
 @routes.add("GET", "/v1/indexes/{name}", Access.READ, lane="read")

@@ -89,6 +89,6 @@ def _server() -> Iterator[str]:
 
 def _is_up(client: Client) -> bool:
     with suppress(Unreachable):
-        client.indexes()
+        client.indexes(limit=1)
         return True
     return False

@@ -22,10 +22,16 @@ aliases = typer.Typer(help="Give an index a second name that can be moved.", no_
 
 @indexes.command("list")
 @grouped
-def list_indexes(remote: Remote) -> None:
+def list_indexes(
+    remote: Remote,
+    prefix: Annotated[str | None, typer.Option(help="Only names that start with this.")] = None,
+    limit: Annotated[int | None, typer.Option(help="List at most this many.")] = None,
+    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+) -> None:
     """List the indexes, with their aliases, size and measured recall."""
-    found = remote.client.indexes()
-    remote.answer({"indexes": found}, indexes_view(found))
+    found = remote.client.indexes(prefix, limit=limit, cursor=cursor)
+    view = indexes_view(found, is_whole=not (prefix or cursor))
+    remote.answer({"indexes": list(found), "cursor": found.cursor}, view)
 
 
 @indexes.command()

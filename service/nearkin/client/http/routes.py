@@ -45,7 +45,7 @@ _INDEX = "/v1/indexes/{}"
 ROUTES = {
     # Even with exist_ok, a second copy could bring back an index that was deleted meanwhile.
     "create_index": Route("POST", "/v1/indexes", "unsafe"),
-    "indexes": Route("GET", "/v1/indexes", answer_field="indexes"),
+    "indexes": Route("GET", "/v1/indexes"),
     "describe": Route("GET", _INDEX),
     "configure": Route("PATCH", _INDEX, "keyed"),
     "delete_index": Route("DELETE", _INDEX, "unsafe"),

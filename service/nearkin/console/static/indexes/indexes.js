@@ -2,9 +2,11 @@ import { createIndex } from "./actions.js";
 import { get } from "../api/api.js";
 import { h } from "../ui/dom.js";
 import { bytes, count, percent } from "../ui/format.js";
-import { live } from "../ui/live.js";
+import { live, refresh } from "../ui/live.js";
 import { button, empty, heading, table } from "../ui/parts.js";
 import { compression, indexLink, status } from "./summary.js";
+
+const PAGE_INDEXES = 50;
 
 const number = (title, cell) => ({ title, cell, look: "number" });
 const ifTrained = (show) => (index) => (index.model ? show(index) : h("span.quiet", "–"));
@@ -24,25 +26,48 @@ const COLUMNS = [
   number("Actions", ({ name }) => h("a", { href: indexLink(name, "/search") }, "Search")),
 ];
 
-function render({ indexes }) {
-  if (indexes.length)
-    return h(
-      "div.card",
-      table("Indexes", COLUMNS, indexes, ({ name }) => name),
-    );
-  return empty(
+const noIndexes = () =>
+  empty(
     "No indexes yet",
     h("p", "Create one here and upload a file, or do both from a terminal:"),
     h("pre", "nearkin import docs embeddings.parquet"),
   );
-}
 
-export const indexesPage = ({ signal }) => [
-  heading("Indexes", null, button("New index", createIndex, "primary")),
-  live({
-    load: () => get("v1/indexes", signal),
-    render,
-    isBusy: ({ indexes }) => indexes.some((index) => index.pending_jobs),
-    signal,
-  }),
-];
+export function indexesPage({ signal }) {
+  let cursors = []; // those that led to the page that is shown
+  const turnTo = (next) => {
+    cursors = next;
+    refresh();
+  };
+  const prefix = h("input", {
+    type: "search",
+    placeholder: "Name starts with",
+    "aria-label": "Name starts with",
+    oninput: () => turnTo([]),
+  });
+
+  function load() {
+    const asked = { prefix: prefix.value.trim(), cursor: cursors.at(-1) ?? "" };
+    return get(`v1/indexes?${new URLSearchParams({ ...asked, limit: PAGE_INDEXES })}`, signal);
+  }
+
+  function render({ indexes, cursor }) {
+    const turn = (label, to) => button(label, () => turnTo(to), "small");
+    const pager = [
+      cursors.length > 0 && turn("Previous", cursors.slice(0, -1)),
+      cursor && turn("Next", [...cursors, cursor]),
+    ].filter(Boolean);
+    const nothing = prefix.value || cursors.length ? empty("No index matches") : noIndexes();
+    const listed = table("Indexes", COLUMNS, indexes, ({ name }) => name);
+    return [
+      indexes.length ? h("div.card", listed) : nothing,
+      pager.length > 0 && h("div.actions", { "data-key": "pager" }, pager),
+    ];
+  }
+
+  const isBusy = ({ indexes }) => indexes.some((index) => index.pending_jobs);
+  return [
+    heading("Indexes", null, prefix, button("New index", createIndex, "primary")),
+    live({ load, render, isBusy, signal }),
+  ];
+}

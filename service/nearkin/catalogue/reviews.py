@@ -1,0 +1,62 @@
+"""Which indexes the scheduler must review, so that it need not look at the others.
+
+An index is awake while its `review_at` has passed. A trigger sets that to 0 whenever the version
+rises, and the scheduler puts an index that needs nothing to sleep.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from nearkin.catalogue.tables import indexes
+from nearkin.index_record import IndexRecord
+
+_AWAKE = select(*indexes.c["id", "version", "tail_bytes"]).where(
+    indexes.c.review_at <= bindparam("now")
+)
+
+
+class Awake(NamedTuple):
+    """An index that has changed lately, has work to be done, or has reached a deadline."""
+
+    version: int
+    tail_bytes: int
+
+
+class Sleep(NamedTuple):
+    """An index needs nothing while it has this version, until this time or infinity."""
+
+    version: int
+    until: float
+
+
+def read_awake(connection: Connection, now: float) -> dict[str, Awake]:
+    rows = connection.execute(_AWAKE, {"now": now}).all()
+    return {index_id: Awake(version, tail_bytes) for index_id, version, tail_bytes in rows}
+
+
+def is_asleep(index: IndexRecord, now: float) -> bool:
+    """Requires a record that has just been read, and not a snapshot's."""
+    return index.review_at is None or index.review_at > now
+
+
+def put_to_sleep(connection: Connection, sleeps: Mapping[str, Sleep]) -> None:
+    """Passes over the indexes that have changed meanwhile, or are being changed."""
+    free = select(*indexes.c["id", "version"]).where(indexes.c.id.in_(sleeps))
+    rows = [
+        {"which": index_id, "review_at": None if until == math.inf else until}
+        for index_id, current in connection.execute(free.with_for_update(skip_locked=True))
+        for version, until in [sleeps[index_id]]
+        if version == current
+    ]
+    if rows:
+        connection.execute(update(indexes).where(indexes.c.id == bindparam("which")), rows)
+
+
+def wake_all(connection: Connection) -> None:
+    """For a worker that starts, whose settings may call for other upkeep than the last one's."""
+    asleep = select(indexes.c.id).where(indexes.c.review_at.is_distinct_from(0))
+    in_order = asleep.order_by(indexes.c.id).with_for_update()
+    connection.execute(update(indexes).where(indexes.c.id.in_(in_order)).values(review_at=0))

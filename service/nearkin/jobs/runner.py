@@ -1,0 +1,122 @@
+"""A runner: the child process, of low priority, that runs the jobs of one of a worker's lanes.
+
+It can be killed at any moment, which is how a job is cancelled. Starting one costs far more than a
+small job does, so it stays for the next job, unless this one has left it holding much memory.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+
+from threadpoolctl import threadpool_limits
+
+from nearkin.catalogue.jobs import JobRecord, Kind
+from nearkin.errors import DiskFull, Unavailable
+from nearkin.indexes.store import Store
+from nearkin.jobs.attempt import attempt
+from nearkin.logs import configure_logging
+from nearkin.processes import exit_with_parent, offer_to_oom_killer
+from nearkin.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_MOST_GROWTH_KIB = 48 * 1024
+
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload([__name__, "sqlalchemy.dialects.sqlite"])
+
+
+class Runner:
+    """The worker's side of a runner. `job` is None while it waits for one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.job: JobRecord | None = None
+        self.is_spent = False  # whether it takes no more jobs
+        self.heard_at = time.monotonic()  # when it last began or ended a job, or renewed its lease
+        self._done = 0.0
+        self.channel, far_end = _processes.Pipe()
+        self._reports, sender = _processes.Pipe(duplex=False)
+        self._process = _processes.Process(target=_serve, args=(settings, far_end, sender))
+        self._process.start()
+        far_end.close()
+        sender.close()
+        offer_to_oom_killer(self._process.pid)
+
+    def start(self, job: JobRecord) -> None:
+        self.progress()  # drops what is left of the last job's
+        self.job, self.heard_at, self._done = job, time.monotonic(), 0.0
+        with suppress(ConnectionError):  # `poll` will find that it has died
+            self.channel.send(job)
+
+    def poll(self) -> int | None:
+        """Notes the end of its job. Returns its exit status if it has died."""
+        try:
+            if self.channel.poll():
+                self.is_spent = self.channel.recv()
+                self.job, self.heard_at = None, time.monotonic()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            return self._process.exitcode
+        return None
+
+    def progress(self) -> float:
+        with suppress(EOFError):  # it has ended
+            while self._reports.poll():
+                self._done = self._reports.recv()
+        return self._done
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._process.close()
+        self.channel.close()
+        self._reports.close()
+
+
+def _give_way_to_requests(kind: Kind) -> None:
+    """A batch process that wakes does not interrupt a request. Unlike an idle one, it still gets
+    a share of a busy machine, which it needs because it takes the catalogue's locks."""
+    os.nice(5 if kind == "flush" else 10)
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes have only one policy
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def _peak_kib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _serve(settings: Settings, channel: Connection, reports: Connection) -> None:
+    """Attempts each job that it is sent, and answers whether it is now spent."""
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
+    configure_logging()
+    settings.apply_simd()
+    threadpool_limits(1, "blas")
+    gc.freeze()  # so that the collection after each job has only the job's objects to look at
+
+    def report(done: float) -> None:
+        with suppress(BrokenPipeError):  # the worker has died, which is no failure of the job
+            reports.send(done)
+
+    with suppress(EOFError, ConnectionError):  # the worker has died
+        job: JobRecord = channel.recv()
+        _give_way_to_requests(job.kind)
+        try:
+            with closing(Store(settings)) as store:
+                most_kib = _peak_kib() + _MOST_GROWTH_KIB
+                while True:
+                    attempt(store, job, report)
+                    store.close_indexes()
+                    channel.send(_peak_kib() > most_kib)
+                    job = channel.recv()
+        except (DiskFull, Unavailable) as error:  # the worker counts the attempt as lost
+            logger.warning("the end of job %s could not be recorded: %s", job.id, error)
+            sys.exit(1)
