@@ -1,9 +1,11 @@
 """The benchmarks. The pages under docs/benchmarks/ give their method and their figures."""
 
 import argparse
+from pathlib import Path
 
 from bench import (
     anatomy,
+    building,
     codes,
     engine,
     growth,
@@ -15,13 +17,20 @@ from bench import (
     serving,
     shards,
 )
+from bench.contenders.peers import PEERS
+from bench.quick import QUICK, sized
 from bench.report import Report
 
-SETS = ["wordnet", "sift", "fashion", "vocabulary"]
+SETS = sized(["wordnet", "sift", "fashion", "vocabulary", "lifted"], quick=["wordnet"])
+# Between them, these measure every goal in docs/benchmarks/engine.md.
+OF_THE_ENGINE = ["engine", "avx2", "build", "tenfold"]
 BENCHMARKS = {
-    "engine": lambda asked, report: engine.compare(asked.sets, asked.peers, report),
-    "avx2": lambda asked, report: engine.compare_on_avx2(asked.sets, report),
-    "anatomy": lambda asked, report: anatomy.dissect(asked.sets, report),
+    "engine": lambda asked, report: engine.compare(asked.sets, asked.peers, asked.stores, report),
+    "avx2": lambda asked, report: engine.compare_on_avx2(asked.sets, asked.stores, report),
+    "build": lambda asked, report: building.compare(asked.sets, report),
+    "tenfold": lambda asked, report: scale.in_one_process(asked.stores, report),
+    "peers": lambda asked, report: engine.fill_cache(asked.sets, asked.peers),
+    "anatomy": lambda asked, report: anatomy.dissect(asked.sets, asked.stores, report),
     "codes": lambda asked, report: codes.compare_recall(asked.sets, report),
     "training": lambda asked, report: codes.compare_training(asked.sets, report),
     "methods": lambda asked, report: methods.compare(asked.sets, report),
@@ -41,13 +50,18 @@ BENCHMARKS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    parser.add_argument("benchmarks", nargs="*", default=["engine"], help=", ".join(BENCHMARKS))
+    parser.add_argument("benchmarks", nargs="*", default=OF_THE_ENGINE, help=", ".join(BENCHMARKS))
     parser.add_argument("--sets", nargs="+", default=SETS, help="names, or paths of HDF5 files")
-    parser.add_argument("--peers", nargs="+", choices=engine.PEERS, default=list(engine.PEERS))
-    parser.add_argument("--scenes", nargs="+", help="for `hard`: only these")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=sized([*PEERS], ["faiss"]))
+    parser.add_argument("--stores", type=Path, help="keep Nearkin's indexes here, and reuse them")
+    parser.add_argument(
+        "--scenes", nargs="+", default=sized(None, ["tokens"]), help="for `hard`: only these"
+    )
     parser.add_argument("--write-docs", action="store_true", help="put the tables into docs/")
     arguments = parser.parse_args()
     if unknown := set(arguments.benchmarks) - set(BENCHMARKS):
         parser.error(f"there is no benchmark named {', '.join(unknown)}")
+    if QUICK and arguments.write_docs:
+        parser.error("a quick run measures nothing, so it cannot write the docs")
     for name in arguments.benchmarks:
         BENCHMARKS[name](arguments, Report(arguments.write_docs))

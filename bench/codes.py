@@ -7,8 +7,9 @@ from timeit import timeit
 import faiss
 
 from bench.contenders import nearkin_engine
-from bench.contenders.base import K, cached_path, peer_rows
+from bench.contenders.base import K, cached_path
 from bench.contenders.faiss_peer import faiss_metric
+from bench.quick import sized
 from bench.report import Report, machine, table
 from bench.sets import DataSet, load_set
 from bench.tuning import interleaved
@@ -17,8 +18,10 @@ from nearkin.cores import usable_cores
 from nearkin.quantize.codes.corrections import CORRECTION_BYTES
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
+from nearkin.search.plan import SearchOptions
 
 _PROBED_SHARE = 0.25
+_RABITQ = sized(("RR,IVF{},RaBitQ1", "RR,IVF{},RaBitQ2"), quick=())
 
 
 def _recall(found: Array, data: DataSet) -> float:
@@ -27,24 +30,24 @@ def _recall(found: Array, data: DataSet) -> float:
 
 def _sample(data: DataSet) -> Array:
     """As many rows as Nearkin reads."""
-    return peer_rows(data)[: sample_size(data.dimension, len(data.rows), TrainingOptions())]
+    size = sample_size(data.dimension, len(data.rows), TrainingOptions())
+    return data.rows[: sized(size, quick=300)]
 
 
 def _opq_bytes(data: DataSet) -> int:
     """FAISS needs a code size that divides the dimension."""
-    return max(m for m in range(1, 65) if data.dimension % m == 0 and m <= data.dimension / 4)
+    most = min(sized(64, quick=8), data.dimension // 4)
+    return max(m for m in range(1, most + 1) if data.dimension % m == 0)
 
 
 def _ours(data: DataSet, row_bytes: int) -> tuple[float, int]:
     """Recall, and the number of lists."""
-    with nearkin_engine.open_engine(data) as engine:
-        nearkin_engine.load_at_once(
-            engine, data, TrainingOptions(code_bytes=row_bytes - CORRECTION_BYTES)
-        )
-        lists = nearkin_engine.snapshot_of(engine).model.model.lists
-        searcher = nearkin_engine.from_codes(
-            nearkin_engine.snapshot_of(engine), round(_PROBED_SHARE * lists)
-        )
+    options = TrainingOptions(code_bytes=row_bytes - CORRECTION_BYTES)
+    load = partial(nearkin_engine.load_at_once, options=options)
+    with nearkin_engine.build(data, load=load) as built:
+        lists = built.snapshot.model.model.lists
+        from_codes = SearchOptions(K, nprobe=round(_PROBED_SHARE * lists), rerank=0)
+        searcher = nearkin_engine.planned(built.snapshot, from_codes)
         return _recall(searcher.labels(searcher.many(data.queries)), data), lists
 
 
@@ -54,7 +57,7 @@ def _theirs(data: DataSet, recipe: str) -> float:
     if not path.exists():
         index = faiss.index_factory(data.dimension, recipe, faiss_metric(data))
         index.train(_sample(data))
-        index.add(peer_rows(data))
+        index.add(data.rows)
         inverted = faiss.extract_index_ivf(index)
         inverted.nprobe = round(_PROBED_SHARE * inverted.nlist)
         path.write_text(str(_recall(index.search(data.queries, K)[1], data)))
@@ -67,7 +70,7 @@ def compare_recall(names: list[str], report: Report) -> None:
     for data in map(load_set, names):
         size = _opq_bytes(data)
         recipes = {f"OPQ{size},IVF{{}},PQ{size}np": size}
-        for recipe in ("RR,IVF{},RaBitQ1", "RR,IVF{},RaBitQ2"):
+        for recipe in _RABITQ:
             index = faiss.index_factory(data.dimension, recipe.format(1))
             recipes[recipe] = faiss.extract_index_ivf(index).code_size
         for recipe, size in recipes.items():

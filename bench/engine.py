@@ -1,185 +1,231 @@
-"""Nearkin's engine against FAISS, ScaNN and hnswlib at equal recall, on one thread."""
+"""Nearkin's engine against other libraries at equal recall, on one thread."""
 
-import importlib
-import json
-import statistics
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import version
-from typing import NamedTuple
+from itertools import islice
+from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
+from bench import goals
 from bench.contenders import nearkin_engine
-from bench.contenders.base import Searcher, cached_path
-from bench.promise import TARGETS, truth_among
+from bench.contenders.base import K, Searcher
+from bench.contenders.peers import PEERS, Peer, release
+from bench.race import Cell, Cells, fastest_first, race, ratio, speed_of, speed_table
 from bench.report import DOCS, Report, machine, table
 from bench.sets import DataSet, load_set
 from bench.tuning import (
+    TARGETS,
     Setting,
-    Timer,
+    adjusted,
     best_settings,
-    fastest,
     in_one_batch,
     interleaved,
     one_by_one,
     recall_of,
 )
 from nearkin import _native
-from nearkin.arrays import Floats
-from nearkin.cores import map_chunks, usable_cores
-from nearkin.search.plan import CHUNK_QUERIES
+from nearkin.cores import usable_cores
 
-PEERS = {"faiss": "faiss-cpu", "scann": "scann", "hnswlib": "hnswlib"}
+_LARGE_K = 100
+# By the marker of each one's table: k, how the queries are sent, and the goal.
+_RACES = {
+    "singles": (K, one_by_one, goals.SINGLES),
+    "large-k": (_LARGE_K, one_by_one, goals.LARGE_K),
+    "batches": (K, in_one_batch, goals.BATCHES),
+    "held": (K, one_by_one, goals.ON_AVX2),
+}
 
-
-class Best(NamedTuple):
-    speed: float
-    setting: Setting
-
-
-Cell = dict[str, Best]  # by library
-
-
-def peer_settings(peer: str, data: DataSet) -> dict[float, list[Setting]]:
-    """The search for a peer's best settings is long, so its result is kept beside its indexes."""
-    built = importlib.import_module(f"bench.contenders.{peer}_peer").contenders(data)
-    contenders = {contender.name: contender for contender in built}
-    path = cached_path(data, f"{peer}-{version(PEERS[peer])}-{_native.simd_level()}.json")
-    if not path.exists():
-        best = best_settings(list(contenders.values()), data.queries, data.neighbours, TARGETS)
-        path.write_text(
-            json.dumps([[[s.contender.name, *s[1:]] for s in best[t]] for t in TARGETS])
-        )
-    kept = zip(TARGETS, json.loads(path.read_text()), strict=True)
-    return {t: [Setting(contenders[name], *knobs) for name, *knobs in found] for t, found in kept}
+Row = tuple[float, list[str]]  # a ratio, and the table's row that shows it
 
 
-def _race(settings: list[list[Setting]], timer: Timer, queries: Floats) -> Cell:
-    runners = [s for found in settings for s in fastest(found, timer, queries, 2)]
-    speeds = interleaved([lambda s=s: timer(s.searcher(), queries) for s in runners])
-    ranked = sorted(map(Best, speeds, runners), key=lambda best: best.speed)
-    return {best.setting.contender.library: best for best in ranked}
+@dataclass
+class _Field:
+    """Everyone's indexes of one set."""
+
+    data: DataSet
+    built: nearkin_engine.Built
+    peers: list[Peer]
+    _ours: dict[int, dict[float, list[Setting]]] = field(default_factory=dict)
+
+    def theirs(self, k: int, target: float) -> list[Setting]:
+        return [setting for peer in self.peers for setting in peer.settings(k)[target]]
+
+    def ours(self, k: int, target: float) -> list[Setting]:
+        if k not in self._ours:
+            self._ours[k] = best_settings([nearkin_engine.contender(self.built)], self.data, k)
+        return self._ours[k][target]
+
+    def race(self, marker: str) -> dict[tuple[str, float], Cell]:
+        (k, timer, _), cells = _RACES[marker], {}
+        for target in TARGETS:
+            ours, theirs = self.ours(k, target), self.theirs(k, target)
+            if not (ours and theirs):
+                who = "no peer reaches" if ours else "Nearkin does not reach"
+                raise SystemExit(f"{who} a recall of {target} at k = {k} on {self.data.name}")
+            cell = race(ours, theirs, timer, self.data.queries)
+            print(marker, self.data.name, target, f"{ratio(cell):.2f}×", flush=True)
+            cells[self.data.name, target] = cell
+        return cells
 
 
-def _ratio(cell: Cell) -> float:
-    return cell["Nearkin"].speed / max(b.speed for name, b in cell.items() if name != "Nearkin")
+def _fields(
+    sets: list[str], names: list[str], ks: list[int], stores: Path | None
+) -> Iterator[_Field]:
+    """Each is built on all cores, and then held to one thread until the next is asked for."""
+    for data in map(load_set, sets):
+        peers = [Peer(name, data) for name in names]
+        for peer in peers:
+            for k in ks:
+                peer.settings(k)
+        with nearkin_engine.build(data, stores) as built, threadpool_limits(1):
+            yield _Field(data, built, peers)
+        peers.clear()  # frees their indexes before the next set's are loaded
 
 
-def _on_all_cores(searcher: Searcher) -> Searcher:
-    """As the batch route does it."""
-
-    most = CHUNK_QUERIES["index"]
-
-    def many(queries: Floats) -> object:
-        return map_chunks(lambda part: searcher.many(queries[part]), len(queries), 16, most)
-
-    return Searcher(searcher.one, many, searcher.labels)
+def _cores_used(searcher: Searcher, data: DataSet) -> float:
+    began, spent = time.perf_counter(), time.process_time()
+    searcher.many(data.queries)
+    return (time.process_time() - spent) / (time.perf_counter() - began)
 
 
-def _as_users_meet_it(data: DataSet, tuned: dict[float, Setting]) -> list[str]:
-    with nearkin_engine.open_engine(data) as engine:
-        deleted = nearkin_engine.load_as_users_do(engine, data)
-        truth = truth_among(data, np.setdiff1d(np.arange(len(data.rows)), deleted))
-        row = [data.name]
-        for target, setting in tuned.items():
-            searcher = nearkin_engine.calibrated(nearkin_engine.snapshot_of(engine), target)
-            recall = recall_of(searcher, data.queries, truth)
-            pair = [partial(one_by_one, s, data.queries) for s in (searcher, setting.searcher())]
-            speed, tuned_speed = interleaved(pair)
-            row.append(f"{speed:,.0f} at {recall:.3f} ({tuned_speed / speed:.2f}× the time)")
-    return row
+def _as_calibrated(contest: _Field) -> Iterator[Row]:
+    """The leading peers are set anew, to the recall that Nearkin's calibration reaches."""
+    data = contest.data
+    with nearkin_engine.as_users_call_it(contest.built) as searcher_for:
+        for target in TARGETS:
+            ours = searcher_for(target)
+            recall = recall_of(ours, data.queries, data.neighbours[:, :K])
+            rivals = list(_rivals_at(contest, recall))
+            timings = [partial(speed_of, rival, in_one_batch, data.queries) for rival in rivals]
+            timings += [partial(in_one_batch, ours, data.queries), partial(_cores_used, ours, data)]
+            *theirs, speed, cores = interleaved(timings, rounds=5)
+            best, rival = max(zip(theirs, rivals, strict=True), key=lambda timed: timed[0])
+            yield (
+                speed / best,
+                [
+                    data.name,
+                    f"{target:.2f}",
+                    f"{speed:,.0f} at {recall:.3f}",
+                    f"{rival.contender.library}, {best:,.0f} at {rival.recall:.3f}",
+                    f"**{speed / best:.2f}×**",
+                    f"{cores:.1f} of {usable_cores()}",
+                ],
+            )
 
 
-def compare(names: list[str], peers: list[str], report: Report, held: bool = False) -> None:
-    """`held` says that both sides are held to an older instruction set: then only singles run."""
-    singles: dict[tuple[str, float], Cell] = {}
-    batches: dict[tuple[str, float], Cell] = {}
-    scaling, as_met = {}, []
-    for data in map(load_set, names):
-        theirs = [peer_settings(peer, data) for peer in peers]
-        with nearkin_engine.open_engine(data) as engine, threadpool_limits(1):
-            nearkin_engine.load_at_once(engine, data)
-            ours = nearkin_engine.contender(engine)
-            for target, found in best_settings(
-                [ours], data.queries, data.neighbours, TARGETS
-            ).items():
-                key, entries = (data.name, target), [found, *(best[target] for best in theirs)]
-                singles[key] = _race(entries, one_by_one, data.queries)
-                print(*key, f"{_ratio(singles[key]):.2f}×", flush=True)
-                if not held:
-                    batches[key] = _race(entries, in_one_batch, data.queries)
-                    alone = batches[key]["Nearkin"].setting.searcher()
-                    pair = [
-                        partial(in_one_batch, s, data.queries)
-                        for s in (_on_all_cores(alone), alone)
-                    ]
-                    scaling[key] = np.divide(*interleaved(pair, rounds=21))
-            if not held:
-                tuned = {t: singles[data.name, t]["Nearkin"].setting for t in TARGETS}
-                as_met.append(_as_users_meet_it(data, tuned))
+def _rivals_at(contest: _Field, recall: float) -> Iterator[Setting]:
+    """The first two to reach the recall, among the settings for each target on either side of it.
 
-    versions = ", ".join(f"{PEERS[peer]} {version(PEERS[peer])}" for peer in peers)
-    setup = f"\n\nOn {machine()}, {_native.simd_level()} kernels; {versions}."
-    report.show("held" if held else "singles", _speed_table(singles) + setup)
-    if held:
-        return
-    report.show("batches", _speed_table(batches, scaling))
-    report.show("as-met", table(["", *(f"Target {t:.2f}" for t in TARGETS)], as_met))
-    report.show("winners", _winners(singles))
+    If none gets so far above the highest target, the best at that target stands, in its favour.
+    """
+    below = max((target for target in TARGETS if target <= recall), default=TARGETS[0])
+    above = min((target for target in TARGETS if target >= recall), default=TARGETS[-1])
+    for target in {below, above}:
+        ranked = fastest_first(contest.theirs(K, target), in_one_batch, contest.data.queries)
+        reaching = filter(None, (adjusted(setting, contest.data, recall) for setting in ranked))
+        yield from list(islice(reaching, 2)) or (ranked[:1] if recall > TARGETS[-1] else [])
+
+
+def _hot_bytes(contest: _Field) -> Iterator[Row]:
+    for peer in contest.peers:
+        if peer.library == "SymphonyQG":
+            sizes, theirs = contest.built.bytes_per_row(), peer.contender(peer.recipes[0])
+            ours = sizes[".codes"] + sizes[".model"]
+            times = theirs.bytes_per_row / ours
+            figures = f"{ours:,.0f}", f"{theirs.bytes_per_row:,.0f}", f"**{times:.1f}×**"
+            yield times, [contest.data.name, *figures]
+
+
+def _show_race(marker: str, cells: Cells, peers: list[str], report: Report) -> None:
+    k, _, goal = _RACES[marker]
+    speeds = speed_table(cells, ["Nearkin", *map(PEERS.get, peers)], k)
+    setup = f"On {machine()}, {_native.simd_level()} kernels; {', '.join(map(release, peers))}."
+    report.show(marker, f"{speeds}\n\n{setup}")
+    goal.judge(map(ratio, cells.values()), _sets_of(cells), report)
+
+
+def _sets_of(cells: Cells) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in cells))
+
+
+def _show_rows(
+    marker: str, header: list[str], rows: list[Row], goal: goals.Goal, report: Report
+) -> None:
+    ratios, lines = zip(*rows, strict=True)
+    report.show(marker, table(header, lines))
+    goal.judge(ratios, list(dict.fromkeys(line[0] for line in lines)), report)
+
+
+def compare(sets: list[str], peers: list[str], stores: Path | None, report: Report) -> None:
+    races, calibrated, hot = defaultdict[str, dict](dict), list[Row](), list[Row]()
+    for contest in _fields(sets, peers, [K, _LARGE_K], stores):
+        for marker in ("singles", "large-k", "batches"):
+            races[marker] |= contest.race(marker)
+        calibrated += _as_calibrated(contest)
+        hot += _hot_bytes(contest)
+
+    for marker, cells in races.items():
+        _show_race(marker, cells, peers, report)
+    header = ["Set", "Target", "Nearkin", "The best peer", "Ratio", "Cores that Nearkin kept busy"]
+    _show_rows("as-calibrated", header, calibrated, goals.AS_CALIBRATED, report)
+    if hot:
+        header = ["Set", "Nearkin's codes and model", "SymphonyQG's index", "Ratio"]
+        _show_rows("hot-bytes", header, hot, goals.HOT_BYTES, report)
+    report.show("winners", _winners(races["singles"]))
     if report.write_docs:
-        _plot(singles)
+        _plot(races["singles"], ["Nearkin", *map(PEERS.get, peers)])
 
 
-def compare_on_avx2(names: list[str], report: Report) -> None:
+def compare_on_avx2(sets: list[str], stores: Path | None, report: Report) -> None:
     import faiss
 
-    before = _native.simd_level(), faiss.SIMDConfig.get_level()
+    before, cells = (_native.simd_level(), faiss.SIMDConfig.get_level()), {}
     _native.use_simd("avx2")
     faiss.SIMDConfig.set_level(faiss.SIMDLevel_AVX2)
-    compare(names, ["faiss"], report, held=True)
+    for contest in _fields(sets, ["faiss"], [K], stores):
+        cells |= contest.race("held")
+    _show_race("held", cells, ["faiss"], report)
     _native.use_simd(before[0])
     faiss.SIMDConfig.set_level(before[1])
 
 
-def _speed_table(
-    cells: dict[tuple[str, float], Cell], scaling: dict[tuple[str, float], float] | None = None
-) -> str:
-    libraries = sorted({name for cell in cells.values() for name in cell} - {"Nearkin"})
-    libraries, rows = ["Nearkin", *libraries], []
-    for (name, target), cell in cells.items():
-        speeds = [f"{cell[lib].speed:,.0f}" if lib in cell else "not reached" for lib in libraries]
-        rows.append([name, f"{target:.2f}", *speeds, f"**{_ratio(cell):.2f}×**"])
-        rows[-1] += [f"{scaling[name, target]:.2f}×"] if scaling else []
-    header = ["Set", "Recall@10", *libraries, "Nearkin ÷ best peer"]
-    header += [f"Nearkin on {usable_cores()} threads ÷ on one"] if scaling else []
-    ratios = list(map(_ratio, cells.values()))
-    summary = f"Geometric mean {statistics.geometric_mean(ratios):.2f}×; lowest {min(ratios):.2f}×."
-    return f"{table(header, rows)}\n\n{summary}"
+def fill_cache(sets: list[str], peers: list[str]) -> None:
+    """Does the peers' slow share of `compare`, for which the machine need not be idle."""
+    rows = []
+    for data in map(load_set, sets):
+        for peer in (Peer(name, data) for name in peers):
+            counts = (sum(map(len, peer.settings(k).values())) for k in (K, _LARGE_K))
+            rows.append([data.name, peer.library, len(peer.recipes), sum(counts)])
+    print(table(["Set", "Library", "Indexes", "Settings kept"], rows))
 
 
-def _winners(cells: dict[tuple[str, float], Cell]) -> str:
+def _winners(cells: Cells) -> str:
     rows = [
-        [name, library, best.setting.contender.name, f"{best.setting.contender.bytes_per_row:,.0f}"]
+        [name, library, best.index, f"{best.bytes_per_row:,.0f}", f"{best.build_seconds:.0f}"]
         for (name, target), cell in cells.items()
-        for library, best in reversed(cell.items())
+        for library, best in sorted(cell.items(), key=lambda entry: -entry[1].speed)
         if target == 0.95
     ]
-    return table(["Set", "Library", "Fastest at 0.95", "Bytes per row, vectors included"], rows)
+    header = ["Set", "Library", "Fastest at 0.95", "Bytes per row, vectors included"]
+    return table([*header, "Build, processor seconds"], rows)
 
 
-def _plot(cells: dict[tuple[str, float], Cell]) -> None:
+def _plot(cells: Cells, libraries: list[str]) -> None:
     from matplotlib.figure import Figure
 
-    sets = list(dict.fromkeys(name for name, _ in cells))
-    figure = Figure((3.2 * len(sets), 3.2), layout="constrained")
+    sets = _sets_of(cells)
+    figure = Figure((3 * len(sets), 3.2), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
-        for colour, library in enumerate(("Nearkin", "FAISS", "ScaNN", "hnswlib")):
+        for colour, library in enumerate(libraries):
             found = [cells[name, t][library] for t in TARGETS if library in cells[name, t]]
-            points = [best.setting.recall for best in found], [best.speed / 1000 for best in found]
+            points = [best.recall for best in found], [best.speed / 1000 for best in found]
             axes.plot(*points, f"C{colour}o-", label=library)
         axes.set(title=name, xlabel="recall@10", ylim=0, xticks=TARGETS)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("thousand queries/s, one thread")
-    figure.axes[0].legend()
+    figure.axes[-1].legend(fontsize="small")
     figure.savefig(DOCS / "speed.png", dpi=100)

@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from bench.quick import QUICK, sized
 from bench.report import Report, machine, table
 from bench.servers import private_bytes, scratch_server
 from tests.api.excesses import cap, excesses, processor_seconds
@@ -24,7 +25,8 @@ from tests.api.helpers import refusal
 from tests.api.sockets import read_answer, send
 from tests.support.server import Index, Server
 
-_DIMENSION, _STORED = 384, 100_000
+_DIMENSION, _SHRINK = sized((384, 1), quick=(8, 100))
+_STORED, _LARGE, _STALLERS = 100_000 // _SHRINK, 50_000 // _SHRINK, 2000 // _SHRINK
 _random = np.random.default_rng(0)
 
 
@@ -66,8 +68,9 @@ def _cost(server: Server) -> Iterator[Cost]:
 
 
 def _restart(server: Server, index: Index) -> None:
-    server.kill()
-    server.start()
+    if not QUICK:
+        server.kill()
+        server.start()
     index.call("vectors/count")
 
 
@@ -126,7 +129,7 @@ def _growth() -> str:
         filled.settle()
         server.environment["NEARKIN_BACKGROUND_WORKER"] = "false"
         for label, usual, route, make_body in _JOBS:
-            costs = []
+            costs, usual = [], usual // _SHRINK
             for size in (usual, 10 * usual):
                 index = server.create(_DIMENSION) if route in ("vectors", "samples") else filled
                 body = msgspec.json.encode(make_body(size))
@@ -151,7 +154,7 @@ def _growth() -> str:
 def _refusals() -> str:
     with scratch_server(background_worker=False) as server:
         index, rows = server.create(2), []
-        for what, route, body, words in excesses(255 * 2**20):
+        for what, route, body, words in excesses(sized(255, quick=32) * 2**20):
             cap(server, more_bytes=2**29, more_seconds=5)
             with _cost(server) as cost:
                 assert words in refusal(index.post(route, content=body))
@@ -163,11 +166,12 @@ def _refusals() -> str:
 
 
 def _overload() -> str:
+    impatient = sized({}, quick={"client_timeout_seconds": 1})
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 8192), most_files))
-    with scratch_server(background_worker=False, max_tail_bytes=2**32) as server:
+    with scratch_server(background_worker=False, max_tail_bytes=2**32, **impatient) as server:
         index, rows = server.create(_DIMENSION), []
-        large = msgspec.json.encode(_items(_as_base64(50_000)))
+        large = msgspec.json.encode(_items(_as_base64(_LARGE)))
 
         def at_once(route: str, body: bytes) -> list[int]:
             def status(_: int) -> int:
@@ -180,12 +184,12 @@ def _overload() -> str:
         def stalling() -> list[int]:
             with ExitStack() as held:
                 start = ("POST", f"{index.path}/vectors", b" " * 200_000, 10**6)
-                connections = [held.enter_context(send(server, *start)) for _ in range(2000)]
+                connections = [held.enter_context(send(server, *start)) for _ in range(_STALLERS)]
                 return [read_answer(connection).status_code for connection in connections]
 
-        listing = b'{"limit": 50000, "include_vector": "base64"}'
+        listing = msgspec.json.encode({"limit": _LARGE, "include_vector": "base64"})
         for label, load in [
-            ("2,000 senders that stall after 200 kB", stalling),
+            (f"{_STALLERS:,} senders that stall after 200 kB", stalling),
             (f"32 writes of {len(large) / 1e6:.0f} MB", lambda: at_once("vectors", large)),
             ("32 reads of as much", lambda: at_once("vectors/list", listing)),
         ]:

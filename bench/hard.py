@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from bench.make_sets import bert_weights, embed
+from bench.quick import QUICK, sized
 from bench.report import Report, table
 from bench.servers import scratch_server
 from bench.sets import load_set
 from nearkin.arrays import Floats
 from tests.recall import hard_cases
 from tests.recall.hard_cases import QUERIES, TARGETS, Check, Material, Scene
+from tests.support.embeddings import load_embeddings
 
 
 def _embedded_lines(files: list[Path]) -> Floats:
@@ -21,6 +23,8 @@ def _embedded_lines(files: list[Path]) -> Floats:
 
 
 def _material() -> Material:
+    if QUICK:
+        return hard_cases.small_material(load_embeddings())
     text, pictures, tokens = map(load_set, ("wordnet", "fashion", "vocabulary"))
     assert text.metadata
     other_text = {
@@ -58,7 +62,7 @@ def measure(names: list[str] | None, report: Report) -> None:
             scratch_server(audit_queries=False) as server,
             hard_cases.filled(server, scene) as index,
         ):
-            checks = {kind: Check(scene, kind) for kind in scene.kinds}
+            checks = {kind: Check(scene, kind, sized(1000, quick=10)) for kind in scene.kinds}
             unaudited = {kind: check.recalls(index) for kind, check in checks.items()}
         with scratch_server() as server, hard_cases.filled(server, scene) as index:
             for kind, check in checks.items():

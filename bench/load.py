@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bench.quick import sized
+
 _SCRIPT = """
 local requests, turn = {}, 0
 function init(arguments)
@@ -37,8 +39,8 @@ def apply_load(url: str, bodies: Sequence[Any], seconds: int, connections: int =
         script, lines = Path(folder) / "load.lua", Path(folder) / "bodies"
         script.write_text(_SCRIPT)
         lines.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
-        command += ["-s", str(script), url, "--", str(lines)]
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{sized(seconds, quick=1)}s"]
+        command += ["--timeout", "30s", "-s", str(script), url, "--", str(lines)]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     per_second, p99, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
     assert not errors, output

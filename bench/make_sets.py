@@ -1,7 +1,7 @@
 """Builds the benchmark sets from Debian packages and two public models, in about six minutes.
 
     apt-get install dataset-fashion-mnist wordnet-base mate-backgrounds plasma-workspace-wallpapers
-    python -m bench.make_sets [wordnet] [sift] [fashion] [headwords] [vocabulary]
+    python -m bench.make_sets [wordnet] [sift] [fashion] [headwords] [vocabulary] [lifted]
 
 A set that is already there is left alone. docs/benchmarks/README.md describes each.
 """
@@ -123,11 +123,23 @@ def fashion(path: Path) -> None:
 
 
 def headwords(path: Path) -> None:
-    """Needs the wordnet set beside it."""
-    with path.with_name("wordnet.jsonl").open() as lines:
+    source = ensure_set("wordnet")
+    with source.with_suffix(".jsonl").open() as lines:
         words = [json.loads(next(lines))["words"][-1] for _ in range(QUERIES)]
-    with h5py.File(path.with_name("wordnet.hdf5")) as rows:
+    with h5py.File(source) as rows:
         save(path, rows["train"][:], embed(words), "angular")
+
+
+def lift(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors in 1,536 dimensions. The tanh keeps them out of any linear subspace."""
+    weights = np.random.default_rng(0).standard_normal((vectors.shape[1], 1536), np.float32)
+    wide = np.tanh(vectors @ weights)
+    return wide / np.linalg.norm(wide, axis=1, keepdims=True)
+
+
+def lifted(path: Path) -> None:
+    with h5py.File(ensure_set("wordnet")) as source:
+        save(path, lift(source["train"][:]), lift(source["test"][:]), "angular")
 
 
 def bert_weights(name: str) -> np.ndarray:
@@ -145,7 +157,9 @@ def vocabulary(path: Path) -> None:
     save(path, vectors[QUERIES:], vectors[:QUERIES], "dot")
 
 
-BUILDERS = {build.__name__: build for build in (wordnet, sift, fashion, headwords, vocabulary)}
+BUILDERS = {
+    build.__name__: build for build in (wordnet, sift, fashion, headwords, vocabulary, lifted)
+}
 
 
 def ensure_set(name: str) -> Path:
@@ -153,8 +167,6 @@ def ensure_set(name: str) -> Path:
         raise SystemExit(f"{name} is neither an .hdf5 file nor one of: {', '.join(BUILDERS)}")
     if not (path := FOLDER / f"{name}.hdf5").exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        if name == "headwords":
-            ensure_set("wordnet")
         print(f"building {path}, which needs the Debian packages named in {__file__}", flush=True)
         BUILDERS[name](path)
     return path

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from bench.quick import sized
 from bench.report import Report, machine, table
 from bench.servers import scratch_server
 from bench.sets import DataSet, load_set
@@ -11,7 +12,7 @@ from nearkin.arrays import Floats
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import ok, wait_until
 
-_MOST_ROWS = 60_000
+_MOST_ROWS = sized(60_000, quick=1000)
 _CANDIDATES: dict[str, dict[str, Any]] = {
     "`opq`": {},
     "`pq`": {"quantizer": "pq"},
@@ -28,6 +29,7 @@ _CANDIDATES: dict[str, dict[str, Any]] = {
 
 def _compared(data: DataSet) -> dict[str, dict[str, Any]]:
     asked = {k: v for k, v in _CANDIDATES.items() if k != "`anisotropic`" or data.metric != "l2"}
+    asked = dict(list(asked.items())[: sized(len(asked), quick=2)])
     with scratch_server() as server:
         index = server.create(data.dimension, metric=data.metric)
         index.add_samples(data.rows[:_MOST_ROWS])
@@ -62,12 +64,16 @@ def against_rivals(report: Report) -> None:
     """The pairs that the compare job does not set side by side. Distortion is the test queries'."""
     fashion, vocabulary, rows = load_set("fashion"), load_set("vocabulary"), []
 
+    def train(data: DataSet, **options: Any) -> quantize.Model:
+        sample = sized(data.rows, quick=data.rows[:_MOST_ROWS])
+        return quantize.train(sample, data.metric, **options).model
+
     def lost(data: DataSet, **options: Any) -> str:
-        model = quantize.train(data.rows, data.metric, **options).model
+        model = train(data, **options)
         return _distortion(_decoded(model, data.queries), data.queries)
 
     def recall(data: DataSet, **options: Any) -> str:
-        model = quantize.train(data.rows, data.metric, **options).model
+        model = train(data, **options)
         found = exact_neighbours(_decoded(model, data.rows), data.queries, data.metric)
         return f"{(found[:, :, None] == data.neighbours[:, None, :10]).any(2).mean():.3f}"
 

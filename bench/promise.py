@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from bench.quick import sized
 from bench.report import Report, table
 from bench.servers import folder_bytes, load, scratch_server
 from bench.sets import DataSet, load_set
+from bench.tuning import TARGETS
 from nearkin.arrays import Array
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import Index, Server, b64, ok
 
-TARGETS = (0.90, 0.95, 0.99)
-KS = (1, 3, 10, 30, 100)
+KS = sized((1, 3, 10, 30, 100), quick=(10,))
 _HEADER = ["", *(f"k = {k}" for k in KS)]
 
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
-from skimage import data as photographs
 
+from bench.quick import sized
 from bench.report import Report, table
 from nearkin.arrays import Array, Floats
 from nearkin.quantize.rotation import Spectrum
 from tests.support import patches
 
-_SEEDS, _SLICES = range(3), 8
+_SEEDS, _SLICES = range(sized(3, quick=1)), 8
 # Field, then Camera.
 _REFERENCE = {
     "natural order (`identity`)": (patches.FIELD_DISTORTION["identity"], 0.1099),
@@ -29,10 +29,17 @@ _REFERENCE = {
 
 def camera(rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Training patches come from the even bands of 64 rows, and test patches from the odd."""
+    from skimage import data as photographs
+
     bands = photographs.camera().reshape(8, 64, 512) / 255
     training = patches.draw_patches(bands[0::2], patches.TRAINING_PATCHES, rng)
     test = patches.draw_patches(bands[1::2], patches.TEST_PATCHES, rng)
     return training - training.mean(0), test - training.mean(0)
+
+
+def _drawn(make: Callable[[np.random.Generator], tuple[Floats, Floats]], seed: int) -> list[Floats]:
+    training, test = make(np.random.default_rng(seed))
+    return sized([training, test], quick=[training[:300], test[:1100]])
 
 
 def _greedy(variances: Array, load: Callable[[Array], float]) -> list[int]:
@@ -77,7 +84,9 @@ def _beside(found: float, reference: float) -> str:
 def reproduce(report: Report) -> None:
     rotations, shapes, errors = [], defaultdict(list), []
     for seed in _SEEDS:
-        field, photo = (make(np.random.default_rng(seed)) for make in (patches.field, camera))
+        field, photo = (
+            _drawn(make, seed) for make in (patches.field, sized(camera, patches.field))
+        )
         rotations.append([_by_rotation(*field, seed), _by_rotation(*photo, seed)])
         for total, widths in patches.FIELD_BY_SHAPE.items():
             for bits in widths:

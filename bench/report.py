@@ -16,9 +16,12 @@ def machine() -> str:
     return f"{usable_cores()} cores of {named[1] if named else platform.processor()}"
 
 
+def _line(cells: Sequence[object]) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    return "\n".join(map(_line, [header, ["---"] * len(header), *rows]))
 
 
 class Report:
@@ -28,8 +31,16 @@ class Report:
     def show(self, marker: str, text: str) -> None:
         """The docs hold each table between `<!-- marker -->` and `<!-- end -->`."""
         print(f"\n{text}\n", flush=True)
-        if not self.write_docs:
-            return
-        place = re.compile(f"(<!-- {marker} -->\n).*?(<!-- end -->)", re.DOTALL)
-        [page] = [page for page in DOCS.glob("*.md") if place.search(page.read_text())]
-        page.write_text(place.sub(lambda found: f"{found[1]}{text}\n{found[2]}", page.read_text()))
+        self._replace(f"(?s)(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", f"{text}\n")
+
+    def show_row(self, cells: Sequence[str]) -> None:
+        """For a table whose rows come from several benchmarks. The first cell says which row."""
+        print(line := _line(cells), flush=True)
+        self._replace(f"(?m)^{re.escape(_line(cells[:1]))}.*$", line)
+
+    def _replace(self, pattern: str, text: str) -> None:
+        pages = [page for page in DOCS.glob("*.md") if re.search(pattern, page.read_text())]
+        if len(pages) != 1:
+            raise SystemExit(f"{len(pages)} pages of {DOCS} match {pattern!r}, and one must")
+        if self.write_docs:
+            pages[0].write_text(re.sub(pattern, lambda _: text, pages[0].read_text()))

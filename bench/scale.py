@@ -1,4 +1,4 @@
-"""One million rows against ten million, through a real server.
+"""One million rows against ten million, through a real server and in one process.
 
 The ten million are not real: they are sift, then nine copies of it with Gaussian noise added.
 """
@@ -8,20 +8,33 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from bench import goals
+from bench.contenders import nearkin_engine
+from bench.contenders.base import K
+from bench.quick import sized
 from bench.report import Report, machine, table
 from bench.servers import private_bytes, scratch_server
 from bench.sets import DataSet, load_set
-from bench.tuning import interleaved
-from nearkin.arrays import chunks
+from bench.tuning import interleaved, one_by_one, recall_of
+from nearkin.arrays import Floats, chunks
+from nearkin.engine import Engine
+from nearkin.engine.requests import IndexChanges
+from nearkin.quantize.options import TrainingOptions
+from nearkin.search.answers import Work
+from nearkin.search.plan import SearchOptions, plan_search
+from nearkin.search.snapshot import Snapshot
 from tests.support.server import Index, Server, b64, ok
 
 # The first moves a copy about as far as a row's nearest neighbours are; the second, hardly at all.
-JITTERS = 16, 2
+JITTERS = sized((16, 2), quick=(0.01,))
+_COPIES = sized(10, quick=2)
 
 Figures = dict[str, float]
 
@@ -44,15 +57,20 @@ def _peak_memory(server: Server) -> Iterator[list[int]]:
         sampler.join()
 
 
-def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
+def _copies(data: DataSet, copies: int, jitter: float) -> Iterator[tuple[int, Floats]]:
+    """The rows and then their noisy copies, in batches, each with the number of its first row."""
     rng = np.random.default_rng(0)
     for copy in range(copies):
         for part in chunks(len(data.rows), 10_000):
             rows = data.rows[part]
             rows = rows + jitter * rng.standard_normal(rows.shape, np.float32) if copy else rows
-            numbered = enumerate(rows, copy * len(data.rows) + part.start)
-            items = [{"id": number, "vector": row.data} for number, row in numbered]
-            ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
+            yield copy * len(data.rows) + part.start, rows
+
+
+def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
+    for first, rows in _copies(data, copies, jitter):
+        items = [{"id": number, "vector": row.data} for number, row in enumerate(rows, first)]
+        ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
 
 
 def _build(server: Server, data: DataSet, copies: int, jitter: float) -> tuple[Index, Figures]:
@@ -81,7 +99,7 @@ def _mean(index: Index, queries: list[str], measure: str) -> float:
 
 
 def compare(report: Report) -> None:
-    data, sizes = load_set("sift"), [(1, 0), *((10, jitter) for jitter in JITTERS)]
+    data, sizes = load_set("sift"), [(1, 0), *((_COPIES, jitter) for jitter in JITTERS)]
     queries = list(map(b64, data.queries))
     with ExitStack() as servers:
         start = partial(scratch_server, audit_queries=False, write_wait_seconds=600)
@@ -103,3 +121,45 @@ def compare(report: Report) -> None:
         for key, one in small.items()
     ]
     report.show("scale", f"{table(header, rows)}\n\nOn {machine()}.")
+
+
+def _load_copies(engine: Engine, data: DataSet) -> None:
+    """Trains once, at the end, as the million are. Until then, upkeep only moves rows to files."""
+    engine.indexes.configure(nearkin_engine.INDEX, IndexChanges(auto_train=False))
+    for first, rows in _copies(data, _COPIES, JITTERS[0]):
+        nearkin_engine.add(engine, rows, first)
+        if (first + len(rows)) % len(data.rows) == 0:
+            nearkin_engine.settle(engine)
+    engine.jobs.train(nearkin_engine.INDEX, TrainingOptions())
+    nearkin_engine.settle(engine)
+
+
+def _describe(snapshot: Snapshot, queries: Floats) -> list[str]:
+    """Recall is measured on a quarter of the queries, since exact search is slow here."""
+    some, exact = (
+        queries[::4].copy(),
+        nearkin_engine.planned(snapshot, SearchOptions(K, exact=True)),
+    )
+    searcher = nearkin_engine.planned(snapshot, SearchOptions(K))
+    recall = recall_of(searcher, some, exact.labels(exact.many(some)))
+    work = Work(*plan_search(snapshot, SearchOptions(K)).searcher.search(queries).work().mean(0))
+    counts = snapshot.count, len(snapshot.segments), snapshot.model.model.lists, work.scanned
+    return [*(f"{count:,.0f}" for count in counts), f"{recall:.3f}"]
+
+
+def in_one_process(stores: Path | None, report: Report) -> None:
+    """One query a call at the default target, in a tight loop."""
+    data = load_set("sift")
+    with (
+        nearkin_engine.build(data, stores) as small,
+        nearkin_engine.build(replace(data, name="sift-copies"), stores, _load_copies) as large,
+    ):
+        snapshots = small.snapshot, large.snapshot
+        rows = [_describe(snapshot, data.queries) for snapshot in snapshots]
+        searchers = [nearkin_engine.planned(snapshot, SearchOptions(K)) for snapshot in snapshots]
+        speeds = interleaved([partial(one_by_one, each, data.queries) for each in searchers])
+    for row, speed in zip(rows, speeds, strict=True):
+        row.append(f"{1e6 / speed:.0f} µs ({speeds[0] / speed:.2f}×)")
+    header = ["Rows", "Segments", "Lists", "Rows scanned", "Recall@10", "A query"]
+    report.show("tenfold", f"{table(header, rows)}\n\nOn {machine()}.")
+    goals.TENFOLD.judge([speeds[1] / speeds[0]], [data.name], report)

@@ -118,7 +118,7 @@ def _training(index: Index) -> Iterator[None]:
 @contextmanager
 def _filling_another(index: Index, fill: Callable[[Index], None]) -> Iterator[None]:
     """Again and again, as fast as one client can."""
-    other, done = index.server.create(384), threading.Event()
+    other, done = index.server.create(index.describe()["dimension"]), threading.Event()
     with ThreadPoolExecutor(1) as pool:
         filling = pool.submit(lambda: [fill(other) for _ in iter(done.is_set, True)])
         yield

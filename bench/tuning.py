@@ -1,4 +1,8 @@
-"""Finds each library's fastest setting for a recall, and times settings against each other."""
+"""Finds each library's fastest setting for a recall, and times settings against each other.
+
+Searches are timed by the processor time of the whole process. For one thread on an idle machine
+that is the time on the wall, and it changes far less when the machine is busy.
+"""
 
 import statistics
 import time
@@ -8,26 +12,34 @@ from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from bench.contenders.base import Contender, K, Searcher
+from bench.contenders.base import Contender, Searcher
+from bench.quick import sized
+from bench.sets import DataSet
 from nearkin.arrays import Array, Floats
 
+TARGETS = (0.90, 0.95, 0.99)
 _TRIAL_QUERIES = 200
 Timer = Callable[[Searcher, Floats], float]
 
 
 class Setting(NamedTuple):
+    """An index with its knobs set, and the recall that this reached."""
+
     contender: Contender
     effort: float
     refinement: float
-    recall: float
+    k: int
+    recall: float = 0
 
     def searcher(self) -> Searcher:
-        return self.contender.at(self.effort, self.refinement)
+        """It is valid until the same index is next asked for one."""
+        return self.contender.knobs.at(self.effort, self.refinement, self.k)
 
 
 def recall_of(searcher: Searcher, queries: Floats, truth: Array) -> float:
+    """`truth` has the k nearest rows of each query."""
     found = searcher.labels(searcher.many(queries))
-    return float((found[:, :, None] == truth[:, None, :K]).any(1).mean())
+    return float((found[:, :, None] == truth[:, None, :]).any(1).mean())
 
 
 def one_by_one(searcher: Searcher, queries: Floats) -> float:
@@ -35,22 +47,22 @@ def one_by_one(searcher: Searcher, queries: Floats) -> float:
     rows, search = [query[None] for query in queries], searcher.one
     for row in rows[-30:]:  # brings the index's own tables back into cache
         search(row)
-    started = time.perf_counter()
+    started = time.process_time()
     for row in rows:
         search(row)
-    return len(rows) / (time.perf_counter() - started)
+    return len(rows) / (time.process_time() - started)
 
 
 def in_one_batch(searcher: Searcher, queries: Floats) -> float:
     searcher.many(queries[-30:])
-    started = time.perf_counter()
+    started = time.process_time()
     searcher.many(queries)
-    return len(queries) / (time.perf_counter() - started)
+    return len(queries) / (time.process_time() - started)
 
 
 def interleaved(timings: Sequence[Callable[[], float]], rounds: int = 7) -> list[float]:
     """Each one's median over rounds in which they take turns, so that noise falls on all alike."""
-    results = [[timing() for timing in timings] for _ in range(rounds)]
+    results = [[timing() for timing in timings] for _ in range(sized(rounds, quick=1))]
     return [statistics.median(taken) for taken in zip(*results, strict=True)]
 
 
@@ -68,35 +80,36 @@ def _least_effort(
     return bisect_left(range(high), target, low, key=recall)
 
 
-def _rough_settings(
-    contender: Contender, queries: Floats, truth: Array, targets: Sequence[float]
-) -> Iterator[tuple[float, Setting]]:
-    """Per target and refinement, the least effort that reaches it."""
-    efforts = contender.efforts[::2]
+def _rough_settings(contender: Contender, data: DataSet, k: int) -> Iterator[tuple[float, Setting]]:
+    """Per target and refinement, the least effort that reaches it on a few of the queries."""
+    efforts, refinements, at = contender.knobs
+    efforts = efforts[::2]
+    few, truth = data.queries[:_TRIAL_QUERIES], data.neighbours[:_TRIAL_QUERIES, :k]
 
     @cache
     def recall(refinement: float, place: int) -> float:
-        return recall_of(contender.at(efforts[place], refinement), queries, truth)
+        return recall_of(at(efforts[place], refinement, k), few, truth)
 
     start = 0
-    for target in targets:
+    for target in TARGETS:
         place, most = start, len(efforts) - 1
-        for number, refinement in enumerate(sorted(contender.refinements, reverse=True)):
+        for number, refinement in enumerate(reversed(refinements)):
             found = _least_effort(partial(recall, refinement), target, place, most)
             if found is None:
                 break
             place = found
             if number == 0:  # less refinement cannot pay for twice the effort
                 start, most = place, min(most, place + 12)
-            yield target, Setting(contender, efforts[place], refinement, recall(refinement, place))
+            yield target, Setting(contender, efforts[place], refinement, k)
 
 
-def _exact_setting(rough: Setting, queries: Floats, truth: Array, target: float) -> Setting | None:
-    contender, efforts = rough.contender, rough.contender.efforts
+def adjusted(rough: Setting, data: DataSet, target: float) -> Setting | None:
+    """With the least effort that reaches the target on all the queries, if one nearby does."""
+    efforts, truth = rough.contender.knobs.efforts, data.neighbours[:, : rough.k]
 
     @cache
     def recall(place: int) -> float:
-        return recall_of(contender.at(efforts[place], rough.refinement), queries, truth)
+        return recall_of(rough._replace(effort=efforts[place]).searcher(), data.queries, truth)
 
     guess = efforts.index(rough.effort)
     place = _least_effort(recall, target, guess, min(len(efforts) - 1, guess + 32))
@@ -104,27 +117,17 @@ def _exact_setting(rough: Setting, queries: Floats, truth: Array, target: float)
 
 
 def best_settings(
-    contenders: Sequence[Contender], queries: Floats, truth: Array, targets: Sequence[float]
+    contenders: Sequence[Contender], data: DataSet, k: int
 ) -> dict[float, list[Setting]]:
     """Tries everything on a few of the queries, then sets the most promising on all of them."""
-    few = queries[:_TRIAL_QUERIES]
-    rough = [
-        found
-        for contender in contenders
-        for found in _rough_settings(contender, few, truth[:_TRIAL_QUERIES], targets)
-    ]
-    best = {}
-    for target in targets:
+    rough = [found for contender in contenders for found in _rough_settings(contender, data, k)]
+    few, best = data.queries[:_TRIAL_QUERIES], {}
+    for target in TARGETS:
         trials = [setting for reached, setting in rough if reached == target]
-        best[target] = []
-        for timer, some, count in ((one_by_one, few[:100], 4), (in_one_batch, few, 2)):
+        exact, chosen = cache(partial(adjusted, data=data, target=target)), []
+        for timer, count in ((one_by_one, 3), (in_one_batch, 2)):
             # One that reached the target on the few may not on all; then the next gets its place.
-            ranked = fastest(trials, timer, some, len(trials))
-            exact = (_exact_setting(setting, queries, truth, target) for setting in ranked)
-            reaching = list(islice(filter(None, exact), count))
-            best[target] += [setting for setting in reaching if setting not in best[target]]
+            ranked = sorted(trials, key=lambda setting: -timer(setting.searcher(), few))
+            chosen += islice(filter(None, map(exact, ranked)), count)
+        best[target] = list(dict.fromkeys(chosen))
     return best
-
-
-def fastest(settings: list[Setting], timer: Timer, queries: Floats, count: int) -> list[Setting]:
-    return sorted(settings, key=lambda setting: -timer(setting.searcher(), queries))[:count]

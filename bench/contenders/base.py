@@ -1,9 +1,12 @@
 """What the benchmark needs of an index."""
 
+import math
+import shutil
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +15,8 @@ from bench.sets import DataSet
 from nearkin.arrays import Array, Floats
 
 K = 10
+
+Recipe = dict[str, Any]  # the parameters with which a peer builds an index
 
 
 @dataclass(frozen=True)
@@ -23,16 +28,23 @@ class Searcher:
     labels: Callable[[Any], Array]  # turns the result of `many` into row numbers
 
 
-@dataclass(frozen=True)
+class Knobs(NamedTuple):
+    """The two ways in which a built index trades speed for recall. Both are in rising order."""
+
+    efforts: Sequence[float]
+    refinements: Sequence[float]
+    at: Callable[[float, float, int], Searcher]  # takes an effort, a refinement and k
+
+
+@dataclass(frozen=True, eq=False)
 class Contender:
-    """A built index with two knobs: `efforts`, in rising order of recall, and `refinements`."""
+    """A built index."""
 
     library: str
     name: str
     bytes_per_row: float
-    efforts: Sequence[float]
-    refinements: Sequence[float]
-    at: Callable[[float, float], Searcher]
+    build_seconds: float  # of processor time
+    knobs: Knobs
 
 
 def steps(least: int, most: int) -> list[int]:
@@ -40,15 +52,35 @@ def steps(least: int, most: int) -> list[int]:
     return np.unique(np.geomspace(least, most, 240).round().astype(int)).tolist()
 
 
-def peer_rows(data: DataSet) -> Floats:
-    """On unit vectors, every metric gives cosine's order."""
-    if data.metric != "cosine":
-        return data.rows
-    return data.rows / np.linalg.norm(data.rows, axis=1, keepdims=True)
+def breadths() -> list[float]:
+    """For a search of a graph, as multiples of k."""
+    return np.geomspace(1, 400, 200).round(3).tolist()
+
+
+def usual_lists(data: DataSet) -> int:
+    """The power of two nearest to 1.5 times the root of the number of rows."""
+    return 2 ** round(math.log2(1.5 * math.sqrt(len(data.rows))))
+
+
+def fingerprint(data: DataSet) -> str:
+    """Tells sets apart, even those of one name and shape."""
+    checksum = zlib.crc32(data.neighbours.tobytes(), zlib.crc32(data.queries.tobytes()))
+    return f"{data.name}-{len(data.rows)}x{data.dimension}-{checksum:08x}"
+
+
+def built_once(folder: Path, build: Callable[[Path], float]) -> float:
+    """Has `build` fill the folder, unless it has done so before. Returns the seconds it gave."""
+    finished = folder / "processor-seconds"
+    if not finished.exists():
+        print(f"building {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        finished.write_text(f"{build(folder):.3f}")
+    return float(finished.read_text())
 
 
 def cached_path(data: DataSet, name: str) -> Path:
-    """Peers take long to build, so they are kept beside the sets."""
-    folder = FOLDER / "peers" / f"{data.name}-{len(data.rows)}x{data.dimension}"
+    """Peers take long to build and to tune, so the results are kept beside the sets."""
+    folder = FOLDER / "peers" / fingerprint(data)
     folder.mkdir(parents=True, exist_ok=True)
     return folder / name

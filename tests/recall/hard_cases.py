@@ -14,6 +14,7 @@ import numpy as np
 
 from nearkin.quantize.training.holdout import is_held_out
 from tests.support.embeddings import exact_distances
+from tests.support.patches import field
 from tests.support.server import wait_until
 
 TARGETS = (0.90, 0.95, 0.99)
@@ -32,6 +33,27 @@ class Material(NamedTuple):
     tokens: np.ndarray  # of varying length
     token_queries: np.ndarray
     other_layer: np.ndarray  # vectors in the tokens' space that are nothing like them
+
+
+def small_material(embeddings):
+    """Patches stand in for pictures, and definitions of varying length for tokens."""
+    rng = np.random.default_rng(0)
+    patches, patch_queries = (some.reshape(-1, 8, 8) for some in field(rng))
+    rows, queries = embeddings.rows[:, :128], embeddings.queries[:, :128]
+    tokens = rows * rng.lognormal(0, 0.25, (len(rows), 1))
+    # Directions in which the tokens vary least, and which their codes therefore keep worst.
+    weakest = np.linalg.eigh(np.cov(tokens.T)).eigenvectors[:, :24].T
+    return Material(
+        embeddings.rows,
+        embeddings.queries,
+        embeddings.topics,
+        {"bare_words": embeddings.words},
+        patches[:8000],
+        patch_queries[:1000],
+        tokens,
+        queries,
+        rng.standard_normal((1000, 24)) @ weakest,
+    )
 
 
 class Searches(NamedTuple):

@@ -4,31 +4,13 @@ import numpy as np
 import pytest
 
 from tests.recall import hard_cases
-from tests.recall.hard_cases import Check, Material, after_easy_traffic, filled, shortfalls
-from tests.support.patches import field
+from tests.recall.hard_cases import Check, after_easy_traffic, filled, shortfalls
 from tests.support.server import Server
 
 
 @pytest.fixture(scope="module")
 def material(embeddings):
-    """Patches stand in for pictures, and definitions of varying length for tokens."""
-    rng = np.random.default_rng(0)
-    patches, patch_queries = (some.reshape(-1, 8, 8) for some in field(rng))
-    rows, queries = embeddings.rows[:, :128], embeddings.queries[:, :128]
-    tokens = rows * rng.lognormal(0, 0.25, (len(rows), 1))
-    # Directions in which the tokens vary least, and which their codes therefore keep worst.
-    weakest = np.linalg.eigh(np.cov(tokens.T)).eigenvectors[:, :24].T
-    return Material(
-        embeddings.rows,
-        embeddings.queries,
-        embeddings.topics,
-        {"bare_words": embeddings.words},
-        patches[:8000],
-        patch_queries[:1000],
-        tokens,
-        queries,
-        rng.standard_normal((1000, 24)) @ weakest,
-    )
+    return hard_cases.small_material(embeddings)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,40 @@
+"""LoRANN: clusters scored by 8-bit reduced-rank regression, and reranked on float32."""
+
+from pathlib import Path
+
+import lorann
+
+from bench.contenders.base import Knobs, Recipe, Searcher, steps, usual_lists
+from bench.sets import DataSet
+
+
+def recipes(data: DataSet) -> list[Recipe]:
+    """Around what its manual suggests: the root of the rows, and 128 or 256 axes."""
+    suggested, usual = 128 if data.dimension <= 1000 else 256, usual_lists(data)
+    shapes = [(usual // 2, suggested // 2), (usual, suggested), (usual, 2 * suggested)]
+    if data.dimension < 200:  # too few to reduce
+        shapes = [(usual, data.dimension // 32 * 32)]
+    return [{"clusters": clusters, "axes": axes, "rank": 32} for clusters, axes in shapes]
+
+
+def construct(data: DataSet, clusters: int, axes: int, rank: int) -> lorann.LorannIndex:
+    distance = lorann.L2 if data.metric == "l2" else lorann.IP
+    index = lorann.LorannIndex(data.rows, clusters, axes, rank=rank, distance=distance)
+    index.build()
+    return index
+
+
+def save(index: lorann.LorannIndex, folder: Path) -> None:
+    index.save(str(folder / "index"))
+
+
+def load(data: DataSet, folder: Path) -> Knobs:
+    index = lorann.LorannIndex.load(str(folder / "index"))
+    search = index.index.search  # the compiled method, without its wrapper's cost
+
+    def at(probes: float, factor: float, k: int) -> Searcher:
+        knobs = k, int(probes), round(factor * k), False, 1  # no distances, and one thread
+        return Searcher(lambda q: search(q[0], *knobs), lambda qs: search(qs, *knobs), lambda f: f)
+
+    factors = (1.2, 1.6, 2, 2.5, 3, 4, 5, 7, 10, 14, 20, 30, 45, 70, 110)
+    return Knobs(steps(1, index.n_clusters), factors, at)

@@ -1,0 +1,71 @@
+"""Times Nearkin's settings against the peers' at one recall, and makes tables of the results."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from bench.report import table
+from bench.tuning import Setting, Timer, interleaved
+from nearkin.arrays import Floats
+
+_HEAT_QUERIES = 200
+_FINALISTS = 2  # on each side
+
+
+class Result(NamedTuple):
+    """A library's best showing. It does not hold the index, which may be gigabytes."""
+
+    speed: float
+    recall: float
+    index: str
+    bytes_per_row: float
+    build_seconds: float
+
+    @classmethod
+    def of(cls, setting: Setting, speed: float) -> "Result":
+        index = setting.contender
+        return cls(speed, setting.recall, index.name, index.bytes_per_row, index.build_seconds)
+
+
+Cell = dict[str, Result]  # by library
+Cells = Mapping[tuple[str, float], Cell]  # by set and recall
+
+
+def speed_of(setting: Setting, timer: Timer, queries: Floats) -> float:
+    return timer(setting.searcher(), queries)
+
+
+def fastest_first(settings: Sequence[Setting], timer: Timer, queries: Floats) -> list[Setting]:
+    """By a heat on a few of the queries."""
+    return sorted(settings, key=lambda s: -speed_of(s, timer, queries[:_HEAT_QUERIES]))
+
+
+def race(ours: Sequence[Setting], theirs: Sequence[Setting], timer: Timer, queries: Floats) -> Cell:
+    """The leaders of both sides take turns. The best of each other library is timed once."""
+    ours, theirs = (fastest_first(side, timer, queries) for side in (ours, theirs))
+    finalists = ours[:_FINALISTS] + theirs[:_FINALISTS]
+    speeds = interleaved([partial(speed_of, s, timer, queries) for s in finalists], rounds=5)
+    ranked = sorted(zip(finalists, speeds, strict=True), key=lambda timed: timed[1])
+    cell = {setting.contender.library: Result.of(setting, speed) for setting, speed in ranked}
+    for setting in theirs:
+        if setting.contender.library not in cell:
+            cell[setting.contender.library] = Result.of(setting, speed_of(setting, timer, queries))
+    return cell
+
+
+def ratio(cell: Cell) -> float:
+    """Nearkin's speed over the best peer's."""
+    return cell["Nearkin"].speed / max(r.speed for name, r in cell.items() if name != "Nearkin")
+
+
+def speed_table(cells: Cells, libraries: Sequence[str], k: int) -> str:
+    rows = [
+        [
+            name,
+            f"{target:.2f}",
+            *(f"{cell[lib].speed:,.0f}" if lib in cell else "not reached" for lib in libraries),
+            f"**{ratio(cell):.2f}×**",
+        ]
+        for (name, target), cell in cells.items()
+    ]
+    return table(["Set", f"Recall@{k}", *libraries, "Nearkin ÷ best peer"], rows)
