@@ -87,12 +87,13 @@ def test_nothing_is_lost_by_surprise(make_store, client, name):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda s: s.add_texts(["west"], namespace="A"), "no 'namespace'; use an index for each"),
+        (lambda s: s.add_texts(["west"], tenant="A"), "no 'tenant'.* namespace"),
+        (lambda s: s.add_texts([], delete={"filter": {"n": [1]}}), r"\$in"),
         (lambda s: s.add_documents([Document("west")], tenant="A"), "no 'tenant'"),
-        (lambda s: s.add_texts([], namespace="A"), "no 'namespace'"),
-        (lambda s: s.from_texts(["west"], Compass(), namespace="A"), "no 'namespace'"),
-        (lambda s: s.delete(["a"], namespace="A"), "no 'namespace'"),
-        (lambda s: s.similarity_search("east", namespace="A"), "no 'namespace'"),
+        (lambda s: s.add_texts([], tenant="A"), "no 'tenant'"),
+        (lambda s: s.from_texts(["west"], Compass(), tenant="A"), "no 'tenant'"),
+        (lambda s: s.delete(["a"], tenant="A"), "no 'tenant'"),
+        (lambda s: s.similarity_search("east", tenant="A"), "no 'tenant'"),
         (lambda s: s.similarity_search_with_score("east", where={}), "no 'where'.* filter"),
         (lambda s: s.similarity_search("east", explain=True), "no 'explain'"),
         (lambda s: s.similarity_search("east", fetch_k=9), 'search_type="mmr"'),
@@ -119,8 +120,24 @@ def test_no_argument_is_ignored(make_store, client, name, call, message):
 
 
 async def test_the_async_methods_ignore_no_argument(make_store):
-    with pytest.raises(Invalid, match="no 'namespace'"):
-        await make_store().aadd_documents([Document("west")], namespace="A")
+    with pytest.raises(Invalid, match="no 'tenant'"):
+        await make_store().aadd_documents([Document("west")], tenant="A")
+
+
+def test_a_store_or_a_call_keeps_to_its_namespace(make_store, client, name):
+    acme, shared = make_store(namespace="acme"), NearkinVectorStore(name, Compass(), client)
+    shared.add_documents([Document("west", id="a")], namespace="globex")
+    assert texts(acme.get_by_ids(["a"])) == ["east"]
+    assert texts(shared.search("east", "mmr", namespace="globex")) == ["west"]
+    assert shared.similarity_search("east") == []
+    with pytest.raises(Invalid, match="for the namespace 'acme'"):
+        acme.similarity_search("east", namespace="globex")
+
+    acme.add_texts(["west"], ids=["b"], delete={"filter": {"n": {"$lt": 3}}})
+    acme.add_texts([], delete={"ids": ["d"]})
+    shared.delete(["a"], namespace="globex")
+    assert texts(acme.similarity_search("east")) == ["west"]
+    assert shared.index.namespaces() == {"acme": 1}
 
 
 def test_the_arguments_that_are_taken_have_their_effect(make_store, monkeypatch):

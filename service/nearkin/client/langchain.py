@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from langchain_core.documents import Document
@@ -17,7 +17,7 @@ from nearkin.client.langchain_arguments import (
     refuse_arguments,
     refuse_bare_lists,
 )
-from nearkin.client.options import Filter
+from nearkin.client.options import Deletion, Filter
 from nearkin.client.service import Client
 from nearkin.errors import Invalid, NotFound
 
@@ -40,9 +40,13 @@ class NearkinVectorStore(VectorStore):
         *,
         metric: Metric | None = None,
         text_key: str = "text",
+        namespace: str | int | None = None,
     ) -> None:
+        """With a `namespace`, the store has just its documents. Otherwise a call may name one."""
         self.client = client or Client()
         self.index = self.client.index(index)
+        if namespace is not None:
+            self.index = self.index.namespace(namespace)
         self._embedding, self._text_key = embedding, text_key
         self._metric, self._has_seen_index = metric, False
         if not self._find_index():
@@ -64,7 +68,7 @@ class NearkinVectorStore(VectorStore):
         **kwargs: Any,
     ) -> Self:
         """Takes the constructor's arguments, of which `index` is required."""
-        known = ("index", "client", "metric", "text_key", "ids", "batch_size")
+        known = ("index", "client", "metric", "text_key", "namespace", "ids", "batch_size")
         refuse_arguments(kwargs, known, "from_texts")
         store = cls(embedding=embedding, **kwargs)
         if not store.add_texts(texts, metadatas, ids=ids, batch_size=batch_size):
@@ -78,10 +82,16 @@ class NearkinVectorStore(VectorStore):
         *,
         ids: list[str] | None = None,
         batch_size: int | None = None,
+        namespace: str | int | None = None,
+        delete: Deletion | None = None,
         **kwargs: Any,
     ) -> list[str]:
-        """Embeds the texts, `batch_size` at a time if that is given, and then stores them."""
-        refuse_arguments(kwargs, ("ids", "batch_size"), "add_texts")
+        """Embeds the texts, `batch_size` at a time if that is given, and then stores them.
+
+        `delete`, which has `ids` or a `filter`, is applied first and in the same write.
+        """
+        refuse_arguments(kwargs, ("ids", "batch_size", "namespace", "delete"), "add_texts")
+        refuse_bare_lists(delete.get("filter") if isinstance(delete, Mapping) else None)
         if batch_size is not None and batch_size < 1:
             raise Invalid(f"batch_size is {batch_size}, but must be at least 1")
         texts, key = as_list(texts, "texts"), self._text_key
@@ -96,24 +106,30 @@ class NearkinVectorStore(VectorStore):
         ids = [
             id if id not in (None, "") else str(uuid.uuid4()) for id in one_each(ids, "ids", texts)
         ]
+        step, vectors = batch_size or len(texts) or 1, list[list[float]]()
+        for start in range(0, len(texts), step):
+            vectors.extend(self._embedding.embed_documents(texts[start : start + step]))
         if texts:
-            step, vectors = batch_size or len(texts), list[list[float]]()
-            for start in range(0, len(texts), step):
-                vectors.extend(self._embedding.embed_documents(texts[start : start + step]))
             self._create_index_if_missing(len(vectors[0]))
-            self.index.upsert(ids, vectors, rows)
+        if texts or (delete is not None and self._has_index()):
+            self.index.upsert(ids, vectors, rows, delete=delete, namespace=namespace)
         return list(map(str, ids))
 
     def delete(
-        self, ids: list[str] | None = None, *, filter: Filter | None = None, **kwargs: Any
+        self,
+        ids: list[str] | None = None,
+        *,
+        filter: Filter | None = None,
+        namespace: str | int | None = None,
+        **kwargs: Any,
     ) -> bool:
         """By ids or by filter. With neither, it refuses, and does not empty the index."""
-        refuse_arguments(kwargs, ("ids", "filter"), "delete")
+        refuse_arguments(kwargs, ("ids", "filter", "namespace"), "delete")
         refuse_bare_lists(filter)
         if (ids is None) == (filter is None):
             raise Invalid("give either ids or filter, to say which rows to delete")
         if self._has_index():
-            self.index.delete(ids, filter=filter)
+            self.index.delete(ids, filter=filter, namespace=namespace)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:

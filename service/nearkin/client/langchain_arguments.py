@@ -19,7 +19,6 @@ SEARCH_OPTIONS = {
     "include_metadata",
 }
 _REMEDIES = {
-    "namespace": "use an index for each tenant, or a metadata field and a filter",
     "score_threshold": 'use search_type="similarity_score_threshold", or max_distance',
     "fetch_k": 'use search_type="mmr", or leave it out, since filters apply before k does',
     "lambda_mult": 'use search_type="mmr"',
