@@ -13,9 +13,11 @@ from bench import (
     methods,
     promise,
     published,
+    routes,
     scale,
     serving,
     shards,
+    traffic,
 )
 from bench.contenders.peers import PEERS
 from bench.quick import QUICK, sized
@@ -38,6 +40,9 @@ BENCHMARKS = {
     "published": lambda asked, report: published.reproduce(report),
     "serving": lambda asked, report: serving.measure(report, with_chroma=False),
     "chroma": lambda asked, report: serving.measure(report, with_chroma=True),
+    "traffic": lambda asked, report: traffic.measure(asked.sets, asked.stores, report),
+    "trickle": lambda asked, report: traffic.measure_trickle(asked.stores, report),
+    "routes": lambda asked, report: routes.measure(report),
     "scale": lambda asked, report: scale.compare(report),
     "shards": lambda asked, report: shards.compare(report),
     "growth": lambda asked, report: growth.measure(report),

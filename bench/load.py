@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -10,16 +11,23 @@ from typing import Any, NamedTuple
 
 from bench.quick import sized
 
+# Stands in a body for a text of the same length, which no other request has.
+SERIAL = "SERIALSERIALSERIALSE"
 _SCRIPT = """
-local requests, turn = {}, 0
+local requests, serials, turn, sent, run = {}, {}, 0, 0, nil
 function init(arguments)
+  run = arguments[3]
   for body in io.lines(arguments[1]) do
     requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+    serials[#requests] = requests[#requests]:find(arguments[2], 1, true) or false
   end
 end
 function request()
   turn = turn % #requests + 1
-  return requests[turn]
+  local text, at = requests[turn], serials[turn]
+  if not at then return text end
+  sent = sent + 1
+  return text:sub(1, at - 1) .. string.format("%s%010d", run, sent) .. text:sub(at + 20)
 end
 function done(summary, latency)
   local e = summary.errors
@@ -41,6 +49,7 @@ def apply_load(url: str, bodies: Sequence[Any], seconds: int, connections: int =
         lines.write_text("".join(json.dumps(body) + "\n" for body in bodies))
         command = ["wrk", "-t1", f"-c{connections}", f"-d{sized(seconds, quick=1)}s"]
         command += ["--timeout", "30s", "-s", str(script), url, "--", str(lines)]
+        command += [SERIAL, secrets.token_hex(5)]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     per_second, p99, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
     assert not errors, output

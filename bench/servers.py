@@ -1,5 +1,6 @@
 """Real servers for the benchmarks that go over HTTP."""
 
+import os
 import re
 import socket
 import subprocess
@@ -54,13 +55,30 @@ def listening(command: list[str], port: int, environment: Mapping[str, str]) -> 
             process.terminate()
 
 
+def usage(pid: int) -> tuple[float, int]:
+    """The CPU seconds and the bytes written to disk of a process and all that it has started."""
+    process = Path(f"/proc/{pid}")
+    try:
+        ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:15]))
+        written = int(re.findall(r"(?m)^write_bytes: (\d+)", (process / "io").read_text())[0])
+        children = list(map(usage, _children(process)))
+    except (FileNotFoundError, ProcessLookupError):  # its parent now counts it
+        return 0, 0
+    seconds = ticks / os.sysconf("SC_CLK_TCK")
+    return seconds + sum(s for s, _ in children), written + sum(w for _, w in children)
+
+
+def _children(process: Path) -> list[int]:
+    listed = process.glob("task/*/children")
+    return [int(child) for path in listed for child in path.read_text().split()]
+
+
 def private_bytes(pid: int, with_children: bool = False) -> int:
     """Anonymous memory: all but the mapped files, which the kernel can drop and read again."""
     process = Path(f"/proc/{pid}")
     try:
         found = re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())
-        listed = process.glob("task/*/children") if with_children else ()
-        children = [int(child) for path in listed for child in path.read_text().split()]
+        children = _children(process) if with_children else []
     except (FileNotFoundError, ProcessLookupError):  # a job's process has just ended
         return 0
     own = 1024 * int(found[1]) if found else 0

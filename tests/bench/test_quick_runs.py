@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 
 from tests.bench.running import run_quickly
+from tests.support.postgres import find_programs
 from tests.support.programs import require
 
 with mock.patch.dict(os.environ):  # importing the benchmarks chooses BLAS's kernels
@@ -25,6 +26,9 @@ def cache(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [name for name in BENCHMARKS if name not in NOT_HERE])
 def test_a_benchmark_prints_its_figures(name, cache):
+    if name == "traffic":
+        require(find_programs(), "Postgres")
+        require(shutil.which("redis-server"), "Redis")
     printed = run_quickly(cache, name, "--stores", cache / "stores")
     assert re.search(r"^\| --- .*\n\|.*\d", printed, re.MULTILINE), printed
     assert not re.search(r"\b(nan|inf)\b", printed), printed

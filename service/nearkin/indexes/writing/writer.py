@@ -122,7 +122,7 @@ class _Commit:
     def apply(self, group: list[_Pending]) -> list[_Pending]:
         """Returns the writes that must come after the others, since they repeat their keys."""
         keyed: dict[str, _Pending] = {}
-        fresh, repeats = [], []
+        fresh, repeats = list[_Pending](), list[_Pending]()
         for one in group:
             is_repeat = one.write.retry and keyed.setdefault(one.write.retry.key, one) is not one
             (repeats if is_repeat else fresh).append(one)
