@@ -61,7 +61,25 @@ def _add_reviews() -> None:
         op.execute(statement)
 
 
+def _add_keys() -> None:
+    revocations = sa.Column("revocations", sa.BigInteger(), nullable=False, server_default="0")
+    op.add_column("identity", revocations)
+    op.create_table(
+        "api_keys",
+        sa.Column("id", sa.String(32), primary_key=True),
+        sa.Column("digest", sa.String(64), nullable=False),
+        sa.Column("access", sa.String(16), nullable=False),
+        sa.Column("index_ids", sa.JSON(none_as_null=True)),
+        sa.Column("namespace", sa.LargeBinary()),
+        sa.Column("label", sa.LargeBinary()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double()),
+    )
+    op.create_index("ix_api_keys_digest", "api_keys", ["digest"], unique=True)
+
+
 def upgrade() -> None:
+    _add_keys()
     _add_reviews()
     version = sa.Column("format_version", sa.Integer(), nullable=False, server_default="1")
     op.add_column("segments", version)

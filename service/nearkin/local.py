@@ -24,6 +24,7 @@ from nearkin.client import Client, answers
 from nearkin.client.encoding import to_json
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
+from nearkin.engine.keys import KeyChoice, KeyRequest
 from nearkin.engine.opening import open_store
 from nearkin.errors import Invalid, Misconfigured, Unavailable
 from nearkin.jobs.supervisor import supervised_worker
@@ -127,7 +128,7 @@ class _LocalTransport(Transport):
         else:
             rows = Columns() if data is None else data
             result = _on_store(self._engine, operation, target, options or {}, rows)
-        if isinstance(result, BaseModel) or operation == "jobs":  # descriptions
+        if isinstance(result, BaseModel) or operation in ("jobs", "keys"):  # descriptions
             return answers.decode(_any_value.dump_json(result), answer)
         return cast(T, result)
 
@@ -154,6 +155,8 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
             return engine.indexes.find(_validated(requests.IndexChoice, _given(options)))
         case "describe":
             return engine.indexes.describe(target)
+        case "schema":
+            return engine.indexes.schema(target)
         case "configure":
             return engine.indexes.configure(target, _validated(requests.IndexChanges, options))
         case "delete_index":
@@ -180,6 +183,12 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
             return engine.jobs.get(target)
         case "cancel":
             return engine.jobs.cancel(target)
+        case "create_key":
+            return engine.keys.create(_validated(KeyRequest, options))
+        case "keys":
+            return engine.keys.find(_validated(KeyChoice, options))
+        case "revoke_key":
+            engine.keys.revoke(target)
         case _:
             return _on_rows(engine.index(target), operation, options, rows)
     return None

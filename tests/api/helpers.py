@@ -5,6 +5,8 @@ import uuid
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.server import ok
+
 # Quick to train, for tests that need codes but not good ones.
 SMALL_MODEL = {"quantizer": "pq", "subquantizers": 8, "bits": 4, "lists": 8, "seed": 0}
 ADMIN_KEY, READING_KEY, PAGE = "an-admin-secret", "a-reading-secret", "https://app.example"
@@ -27,6 +29,14 @@ def ids_of(rows):
 
 def new_name():
     return f"name-{uuid.uuid4().hex[:12]}"
+
+
+def new_key(server, access, **bounds):
+    return ok(server.http.post("/v1/keys", json={"access": access, **bounds}), 201)
+
+
+def bearing(key):
+    return {"Authorization": f"Bearer {key['key']}"}
 
 
 def npy(array):

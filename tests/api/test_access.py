@@ -15,7 +15,8 @@ from tests.support.server import Server, ok
 HEALTH_ROUTES = {"check_alive", "check_ready"}
 READING_ROUTES = {"search", "search_batch", "check_recall", "download_model", "read_metrics"}
 READING_ROUTES |= {"count_vectors", "fetch_vectors", "list_vectors", "list_jobs", "watch_job"}
-READING_ROUTES |= {"describe_index", "list_indexes", "list_aliases"}
+READING_ROUTES |= {"describe_index", "describe_schema", "list_indexes", "list_aliases"}
+READING_ROUTES |= {"list_namespaces"}
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::"])

@@ -27,10 +27,11 @@ def test_settings_and_their_numeric_defaults():
 def test_routes(keyed):
     paths = ok(keyed.http.get("/openapi.json"))["paths"]
     served = {(method.upper(), path) for path in paths for method in paths[path]}
-    assert listed("api.md", ROUTE) == served
+    pages = "api.md", "keys.md"
+    assert {route for page in pages for route in listed(page, ROUTE)} == served
 
     shown = set()
-    for section in (DOCS / "api.md").read_text().split("\n### ")[1:]:
+    for section in "".join((DOCS / page).read_text() for page in pages).split("\n### ")[1:]:
         if route := re.match(rf".*\n\n{ROUTE}", section):
             requests = [example.code for example in examples_of(section) if example.output]
             if route.groups() in map(route_called_by, requests):
@@ -43,7 +44,12 @@ def route_called_by(command):
     named = re.search(r"-X (\w+)", command)
     method = named[1] if named else "POST" if re.search(" -d | --data", command) else "GET"
     path = re.search(r"localhost:8000([\w/-]+)|$", command)[1] or ""
-    for kind, parameter in [("indexes", "{name}"), ("jobs", "{id}"), ("aliases", "{alias}")]:
+    for kind, parameter in [
+        ("indexes", "{name}"),
+        ("jobs", "{id}"),
+        ("aliases", "{alias}"),
+        ("keys", "{id}"),
+    ]:
         path = re.sub(f"(?<=^/v1/{kind}/)[^/]+", parameter, path)
     return method, path
 

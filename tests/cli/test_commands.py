@@ -227,3 +227,21 @@ def test_search_groups_diversifies_and_pages(nearkin, name, words):
     assert stages.labelled(hits) == stages.grouped(ranking, "topic", 3, 2)
     hits = nearkin(f"{search} 2 --diversity 1 --candidates 600")["hits"]
     assert hits == [ranking[0], ranking[-1]]
+
+
+def test_a_tenant_imports_searches_and_exports_until_its_key_is_revoked(
+    nearkin, name, words, monkeypatch
+):
+    nearkin(f"indexes create {name} --dimension 32")
+    key = nearkin(f"keys create write --index {name} --namespace {name} --label app").stdout
+    [listed] = nearkin(f"keys list --namespace {name} --json")["keys"]
+    assert f"{listed['id']}  write   {name}" in nearkin("keys list").stdout
+    with monkeypatch.context() as tenant:
+        tenant.setenv("NEARKIN_API_KEY", key)
+        assert "Imported 600 rows" in nearkin(f"import {name} words.parquet").stderr
+        assert nearkin(f"search {name} --id 007 --json")["hits"][0]["id"] == "007"
+        assert nearkin(f"export {name} out.jsonl --json")["rows"] == 600
+        assert "bound to a namespace" in nearkin(f"indexes show {name}", status=5).stderr
+    nearkin(f"keys revoke {listed['id']}")
+    monkeypatch.setenv("NEARKIN_API_KEY", key)
+    nearkin(f"search {name} --id 007", status=5)

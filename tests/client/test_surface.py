@@ -8,7 +8,7 @@ import pytest
 
 from nearkin.api.bodies import wire
 from nearkin.client import answers, options
-from nearkin.engine import descriptions
+from nearkin.engine import descriptions, keys
 from nearkin.indexes.recall import Recall
 from nearkin.quantize.options import TrainingOptions
 
@@ -49,6 +49,8 @@ def test_importing_everything_leaves_the_built_in_open():
         (answers.LiveRecall, descriptions.LiveRecall),
         (answers.UpkeepError, descriptions.UpkeepError),
         (answers.Job, descriptions.Job),
+        (answers.Schema, descriptions.Schema),
+        (answers.NewKey, keys.NewKey),
         (answers.Hit, wire.Hit),
         (answers.Row, wire.Item),
         (answers.Explanation, wire.Explanation),

@@ -106,3 +106,25 @@ def test_the_reference_describes_every_route_and_can_call_one(locked):
     route.get_by_label("Body").fill('{"vector": [0, 2], "k": 1}')
     locked.press("Send POST")
     assert json.loads(route.locator("pre").inner_text())["hits"][0]["id"] == "north"
+
+
+def test_a_key_is_created_shown_once_and_revoked(locked):
+    first, second = locked.server.create(2), locked.server.create(2)
+    page = locked.open("keys")
+    locked.enter_key(KEY)
+    locked.press("New key")
+    indexes = f"{first.name}\n{second.name}"
+    locked.fill(access="write", indexes=indexes, namespace="007", label="<b>Acme")
+    locked.submit("Create")
+    key = page.get_by_role("dialog", name="Copy the key now").get_by_role("textbox").input_value()
+    locked.submit("Done")
+    row = page.get_by_role("row").filter(has_text="<b>Acme")
+    expect(row).to_contain_text(f"write{first.name}, {second.name}007")
+    assert key not in page.content()
+
+    tenant = {"Authorization": f"Bearer {key}"}
+    ok(second.post("vectors/count", {"namespace": "007"}, headers=tenant))
+    row.get_by_role("button", name="Revoke").click()
+    locked.submit("Revoke")
+    expect(row).to_have_count(0)
+    assert second.post("vectors/count", headers=tenant).status_code == 401

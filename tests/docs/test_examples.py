@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin import Client
-from tests.docs.pages import PAGES, examples_of, matches, with_real_ids
+from tests.docs.pages import PAGES, ROOT, examples_of, matches, with_real_ids
 from tests.support.server import Server
 
 # curl is content with any answer unless told otherwise.
@@ -25,9 +25,24 @@ CURL_WAS_REFUSED = 22
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def open_server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("docs") / "data") as running:
         yield running
+
+
+@pytest.fixture
+def server(page, open_server, tmp_path_factory):
+    """The page on keys supposes an admin key, and the others none."""
+    if page != ROOT / "docs" / "keys.md":
+        yield open_server
+        return
+    with Server(tmp_path_factory.mktemp("keys") / "data", api_key="the-admin-key") as running:
+        yield running
+
+
+@pytest.fixture
+def page():
+    """For tests that bring their own text."""
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +71,7 @@ def run_page(server, readers_files, tmp_path, monkeypatch):
     for name in os.environ:
         if name.startswith(("NEARKIN_", "LANGSMITH_", "LANGCHAIN_", "FORCE_COLOR")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("NEARKIN_API_KEY", server.environment.get("NEARKIN_API_KEY", ""))
     monkeypatch.setenv("NEARKIN_PORT", str(server.port))
     monkeypatch.setenv("NEARKIN_DATA_DIR", str(server.data_dir))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import text
 
 from nearkin.catalogue import tables
+from nearkin.engine.keys import KeyRequest, digest_of
 from nearkin.errors import Conflict, Damaged, DiskFull, Misconfigured, NotFound
 from nearkin.maintenance import backup
 from nearkin.maintenance.backup import back_up, restore
@@ -48,6 +49,10 @@ def test_everything_comes_back_on_either_database(
     stock(local, vectors, "codes", keep_vectors="none")
     local.samples.add(local.store.record(NAME), vectors[:10])
     local.indexes.set_alias("alias", "codes")
+    with closing(
+        SteppedEngine(local.settings.data_dir, local.settings.database_url, api_key="admin")
+    ) as admin:
+        key = admin.keys.create(KeyRequest(access="read", indexes=["alias"], namespace="acme"))
     assert back_up(local.store, tmp_path / "backup").is_sound
     saved = {p: p.read_bytes() for p in (tmp_path / "backup").rglob("*") if p.is_file()}
 
@@ -55,6 +60,8 @@ def test_everything_comes_back_on_either_database(
         copy = restored(url)
         assert everything(copy) == everything(local)
         assert contents(copy, "alias") == contents(local, "codes")
+        found, _ = copy.keys.look_up(digest_of(key.key.encode()))
+        assert (found.index_ids, found.namespace) == ([copy.store.record("codes").id], b"acme")
         copy.upsert([4, 900], vectors[:2])
         copy.run("compact")
         assert copy.ids() == sorted([*local.ids(), "900"])

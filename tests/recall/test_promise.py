@@ -129,3 +129,24 @@ def test_a_stored_row_does_not_count_itself_as_a_hit(index):
 def test_with_the_audit_off_no_query_is_kept(index, embeddings):
     index.search_many(embeddings.words)
     assert index.settle()["live_recall"] is None
+
+
+@pytest.mark.parametrize("target", [0.9, 0.95])
+def test_the_floor_holds_for_groups_and_for_later_pages(index, embeddings, truth, target):
+    queries = embeddings.queries[:300]
+    for k, size in (10, 1), (4, 3):
+        asked = {"k": k, "group_by": "topic", "group_size": size, "include_metadata": False}
+        found, exact = (
+            {(n, hit["id"]) for n, result in enumerate(results) for hit in result["hits"]}
+            for results in (
+                index.search_many(queries, target_recall=target, **asked),
+                index.search_many(queries, exact=True, **asked),
+            )
+        )
+        assert len(found & exact) >= target * len(exact) > 2500
+
+    before, found = index.search_many(queries, k=30, exact=True, include_metadata=False), 0
+    for query, result, nearest in zip(queries, before, truth, strict=False):
+        hits = index.search(query, after=result["hits"][-1], target_recall=target)
+        found += np.isin([int(hit["id"]) for hit in hits], nearest[30:40]).sum()
+    assert found >= target * 10 * len(queries)

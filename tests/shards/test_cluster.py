@@ -57,6 +57,15 @@ def test_the_recall_target_is_met(store, embeddings, k, least_topic):
     assert result["explain"]["plan"] == "index"
 
 
+def test_the_stages_choose_as_in_one_process(store, embeddings):
+    twin = store.alone.search(embeddings.rows[1], k=1, exact=True, include_metadata=False)[0]
+    for stage in ({"group_by": "topic", "group_size": 3}, {"diversity": 0.5}, {"after": twin}):
+        for query in (embeddings.rows[1], *embeddings.queries[:3]):
+            hits = store.index.search(query, exact=True, **stage)
+            assert len(hits) >= 10
+            assert hits == store.alone.search(query, exact=True, **stage)
+
+
 def test_recall_is_measured_across_the_nodes(store, embeddings):
     assert 0.94 <= store.index.call("recall")["recall"] < 1
     queries = list(map(b64, embeddings.queries[:200]))

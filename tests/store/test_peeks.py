@@ -28,7 +28,7 @@ async def test_a_request_never_shares_a_peek_that_began_before_it(local, vectors
         time.sleep(0.02)
         local.upsert("a", vectors[:1])
         index = local.store.record(NAME)
-        assert await asyncio.create_task(peeks.peek(NAME)) == (index.id, index.version)
+        assert await asyncio.create_task(peeks.peek(NAME)) == (index.id, index.version, 0)
         await earlier
 
 

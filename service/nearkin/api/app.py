@@ -23,6 +23,7 @@ from nearkin.api.routes import (
     health,
     indexes,
     jobs,
+    keys,
     namespaces,
     search,
     training,
@@ -36,7 +37,7 @@ from nearkin.settings import Settings
 
 _LAST_SECONDS = 5
 
-_GROUPS = (search, vectors, namespaces, indexes, files, training, jobs, health)
+_GROUPS = (search, vectors, namespaces, indexes, files, training, jobs, keys, health)
 _DOCUMENTED = [route for group in _GROUPS for route in group.routes]
 ROUTE_TABLE = RouteTable([*_DOCUMENTED, schema_route(_DOCUMENTED), *console.routes])
 

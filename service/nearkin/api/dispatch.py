@@ -6,6 +6,7 @@ import logging
 import re
 import secrets
 from contextlib import AsyncExitStack
+from functools import partial
 from itertools import count
 from time import perf_counter
 
@@ -16,12 +17,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nearkin.api.admission.access import Access, Authorizer, Headers
 from nearkin.api.admission.arguments import check_no_body, check_parameters
 from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
-from nearkin.api.errors import as_refusal, error_response
+from nearkin.api.errors import as_refusal, error_response, without_cause
 from nearkin.api.monitoring.counters import count_request
 from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
+from nearkin.api.snapshots import peeked_ahead
 from nearkin.api.transport.protocol import send_at_once
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
+from nearkin.engine.grants import UNBOUND, current_grant
+from nearkin.engine.keys import hide_keys
 from nearkin.logs import request_id
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
@@ -53,11 +57,17 @@ class Dispatcher:
             tag = b"%x" % next(self._request_numbers)
         request_id.set(tag)
         current_share.set(share := Share(service.budget))
+        if current_grant.get() is not UNBOUND or peeked_ahead.get():  # left by the last request
+            current_grant.set(UNBOUND)
+            peeked_ahead.set(None)
         target = scope["method"], scope["path"], scope["raw_path"]
         route, path_parameters = self._table.find(*target)
         reply = None  # which a small answer of a direct route does without
         try:
-            self._admit(headers, route.access)
+            if key := self._admit(headers, route.access):
+                asked = key, route.access, route.scope, path_parameters.get("name")
+                current_grant.set(await service.key_checker.admit(*asked))
+                receive = partial(service.key_checker.receive, receive, started, asked)
             if route is UNKNOWN:
                 raise self._table.explain(*target)
             # Probes and links to the console may bring parameters of their own.
@@ -150,7 +160,9 @@ class _Reply:
         return await send_in_slices(message, self._send)
 
     async def fail(self, error: BaseException, is_body_held_back: bool) -> None:
-        response = error_response(as_refusal(error))
+        response = whole = error_response(refusal := as_refusal(error))
+        if refusal.status >= 500 and current_grant.get().is_bound:
+            response = error_response(without_cause(refusal))
         if self._has_started:
             return
         if is_body_held_back:  # or the next request would be taken for it
@@ -158,6 +170,7 @@ class _Reply:
         start = {"status": response.status_code, "headers": response.raw_headers}
         await self({"type": "http.response.start", **start})
         await self({"type": "http.response.body", "body": response.body})
+        self.error_body = bytes(whole.body)
 
 
 def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> None:
@@ -173,8 +186,9 @@ def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> No
         "status": status,
         "milliseconds": round(1000 * seconds, 2),
         "client": scope["client"] and scope["client"][0],
+        "key_id": current_grant.get().key_id,
         "code": error.get("code"),
         "cause": error.get("message") if status >= 500 else None,
     }
-    path = scope["raw_path"][:300].decode("latin-1")
+    path = hide_keys(scope["raw_path"][:300].decode("latin-1"))
     logger.log(level, "%s %s", scope["method"], path, extra={"fields": fields})

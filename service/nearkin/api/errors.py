@@ -44,6 +44,13 @@ def error_response(error: NearkinError) -> Response:
     return Response(body, error.status, headers, "application/json")
 
 
+def without_cause(fault: NearkinError) -> NearkinError:
+    """A fault of the server's as a bound key hears of it. The cause may concern other tenants."""
+    hidden = NearkinError("the server could not answer; retry, or ask its operator to read the log")
+    hidden.status, hidden.code = fault.status, fault.code
+    return hidden
+
+
 def as_refusal(error: BaseException) -> NearkinError:
     """What the client is told. An error that is the server's own fault is logged instead."""
     match error:

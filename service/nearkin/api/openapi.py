@@ -10,7 +10,7 @@ from fastapi import Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.routing import NPY, File, Route, Rows
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -24,7 +24,7 @@ def schema_route(routes: Sequence[Route]) -> Route:
     def openapi() -> Response:
         return JSONResponse(schema())
 
-    return Route(openapi, "GET", "/openapi.json", Access.READ, lane="read")
+    return Route(openapi, "GET", "/openapi.json", Access.READ, lane="read", scope=Scope.NAMESPACE)
 
 
 def _describe(routes: Sequence[Route]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from msgspec import Struct
 from pydantic import BaseModel
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import LaneName
 from nearkin.api.bodies import schemas
 from nearkin.api.errors import WrongMethod
@@ -61,10 +61,11 @@ class Route:
     direct: bool = False
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
+    scope: Scope = Scope.STORE  # so a route is closed to bound keys until it says otherwise
 
     def __post_init__(self) -> None:
         self.name = self.endpoint.__name__
-        self.is_routine = self.quiet or self.access is not Access.ADMIN
+        self.is_routine = self.quiet or self.access < Access.WRITE
         details = self.details | {"responses": _ERRORS | self.details.get("responses", {})}
         if self.answer:
             details["response_model"] = None
@@ -108,6 +109,7 @@ class Routes(list[Route]):
         access: Access,
         *,
         lane: LaneName | None,
+        scope: Scope = Scope.STORE,
         body: Options | Rows | File | None = None,
         answer: type[Struct] | None = None,
         direct: bool = False,
@@ -118,9 +120,8 @@ class Routes(list[Route]):
         path, details["tags"] = self._prefix + path, [self._tag]
 
         def declare(endpoint: Endpoint) -> Endpoint:
-            self.append(
-                Route(endpoint, method, path, access, lane, body, answer, direct, quiet, details)
-            )
+            rules = access, lane, body, answer, direct, quiet
+            self.append(Route(endpoint, method, path, *rules, details, scope))
             return endpoint
 
         return declare
@@ -131,7 +132,7 @@ def unknown() -> None:
 
 
 # Only someone who may read is told that a path is wrong.
-UNKNOWN = Route(unknown, "GET", "", Access.READ, lane=None)
+UNKNOWN = Route(unknown, "GET", "", Access.READ, lane=None, scope=Scope.NAMESPACE)
 
 
 class RouteTable:

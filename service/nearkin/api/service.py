@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from nearkin.api.admission.capacity import LANES, Budget, Lane
+from nearkin.api.admission.keys import KeyChecker
 from nearkin.api.monitoring.counters import BUFFERED_BYTES, LANE_REQUESTS
 from nearkin.api.monitoring.readiness import Readiness
 from nearkin.api.shared_folder import shared_folder
@@ -30,6 +31,7 @@ class Service:
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.watchers = 0  # requests that are waiting for a job to end
         self.snapshots = Snapshots(store, self.lanes["search"])
+        self.key_checker = KeyChecker(self.engine, self.snapshots)
         self._groups = Groups(self.engine.writer, settings.max_running_requests)
         folder = shared_folder() if settings.workers > 1 else None
         self._relay = Relay(self._groups, folder, settings.workers) if folder else None

@@ -1,13 +1,18 @@
 """How a request on the event loop gets its index's snapshot, with no thread unless it must load."""
 
 import asyncio
+from contextvars import ContextVar
 
 from starlette.concurrency import run_in_threadpool
 
 from nearkin.api.admission.capacity import Lane
+from nearkin.catalogue.database.peeks import Peek
 from nearkin.catalogue.indexes import NAME, no_such_index
 from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Snapshot
+
+# The peek with which this request's key was checked. The dispatcher clears it for each request.
+peeked_ahead: ContextVar[tuple[str, Peek] | None] = ContextVar("peeked_ahead", default=None)
 
 
 class Snapshots:
@@ -18,9 +23,18 @@ class Snapshots:
         self._peeks = store.database.shared_peeks()
         self._loads: dict[str, asyncio.Task[Snapshot]] = {}
 
+    async def peek_ahead(self, name: str) -> Peek:
+        """A peek that the request's call of `current` will use, and so need not make."""
+        found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
+        peeked_ahead.set((name, found))
+        return found
+
     async def current(self, name: str, may_lag: bool = False) -> Snapshot:
         """Holds every write that any process acknowledged before this call, unless it `may_lag`."""
-        found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
+        if (ahead := peeked_ahead.get()) and ahead[0] == name:
+            found = ahead[1]
+        else:
+            found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
         if found is None:
             raise no_such_index(name)
         index_id, version = found[0], 0 if may_lag else found[1]

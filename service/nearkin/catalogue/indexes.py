@@ -67,13 +67,20 @@ def read_indexes(
     return [IndexRecord(**row) for row in rows]
 
 
-def read_by_name(connection: Connection, prefix: str, after: str, limit: int) -> list[IndexRecord]:
-    """In the order of the names' bytes: those that start with `prefix`, and come after `after`."""
+def read_by_name(
+    connection: Connection, prefix: str, after: str, limit: int, ids: Collection[str] | None
+) -> list[IndexRecord]:
+    """In the order of the names' bytes: those that start with `prefix`, and come after `after`.
+
+    If there are `ids`, only those indexes are read.
+    """
     if prefix and not NAME.fullmatch(prefix):
         return []
     is_sqlite = connection.dialect.name == "sqlite"
     name = names.c.name if is_sqlite else names.c.name.collate("C")
     own_names = select(indexes).join(names).where(names.c.name == indexes.c.name)
+    if ids is not None:
+        own_names = own_names.where(indexes.c.id.in_(ids))
     start = name > after if after >= prefix else name >= prefix
     query = own_names.where(start, name < prefix + "~").order_by(name).limit(limit)
     return [IndexRecord(**row) for row in connection.execute(query).mappings()]

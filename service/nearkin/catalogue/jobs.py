@@ -1,5 +1,6 @@
 """The records of jobs. `queue` changes their states."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -54,14 +55,29 @@ class JobRecord:
         return same_lane and self.index_id == other.index_id and self.id != other.id
 
 
-def read_jobs(connection: Connection, limit: int | None = None, **equal: Any) -> list[JobRecord]:
-    """Newest first."""
+def read_jobs(
+    connection: Connection,
+    limit: int | None = None,
+    index_ids: Collection[str] | None = None,
+    namespace: str | None = None,
+    **equal: Any,
+) -> list[JobRecord]:
+    """Newest first. A namespace's jobs are the imports that named it."""
     query = select(jobs).filter_by(**equal).order_by(jobs.c.created_at.desc(), jobs.c.id)
-    return [JobRecord(**row) for row in connection.execute(query.limit(limit)).mappings()]
+    if index_ids is not None:
+        query = query.where(jobs.c.index_id.in_(index_ids))
+    if namespace is None:
+        return [JobRecord(**row) for row in connection.execute(query.limit(limit)).mappings()]
+    # As text first, since Postgres's JSON operators fail on any row that has a NUL.
+    mentions = cast(jobs.c.options, Text).contains(json.dumps(namespace), autoescape=True)
+    found = (JobRecord(**row) for row in connection.execute(query.where(mentions)).mappings())
+    return [job for job in found if job.options.get("namespace") == namespace][:limit]
 
 
-def read_job(connection: Connection, job_id: str) -> JobRecord:
-    if re.fullmatch("[0-9a-f]{32}", job_id) and (found := read_jobs(connection, id=job_id)):
+def read_job(connection: Connection, job_id: str, **among: Any) -> JobRecord:
+    """`among` narrows the jobs as for `read_jobs`."""
+    is_id = re.fullmatch("[0-9a-f]{32}", job_id)
+    if is_id and (found := read_jobs(connection, id=job_id, **among)):
         return found[0]
     raise NotFound(f"there is no job with the id {job_id[:200]!r}")
 

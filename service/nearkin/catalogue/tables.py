@@ -40,7 +40,25 @@ def _owner(primary_key: bool = False) -> Column[str]:
 
 
 # One row, whose id also names an empty file in the data folder: the two belong together.
-identity = Table("identity", metadata, Column("id", _ID, primary_key=True))
+identity = Table(
+    "identity",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("revocations", BigInteger, nullable=False, server_default="0"),  # of keys, ever
+)
+
+keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", _ID, primary_key=True),
+    Column("digest", String(64), nullable=False, index=True, unique=True),  # SHA-256 of the key
+    _required("access", String(16)),
+    Column("index_ids", _JSON),  # null for all; those of deleted indexes stay, and match nothing
+    Column("namespace", LargeBinary),  # null for all
+    Column("label", LargeBinary),
+    _required("created_at", Double),
+    Column("expires_at", Double),
+)
 
 # Whatever changes an index locks its row first, and raises `version`.
 indexes = Table(

@@ -11,6 +11,7 @@ from nearkin.cli.commands import (
     demo,
     indexes,
     jobs,
+    keys,
     maintenance,
     namespaces,
     search,
@@ -99,6 +100,7 @@ app.add_typer(indexes.indexes, name="indexes", rich_help_panel="Manage")
 app.add_typer(namespaces.namespaces, name="namespaces", rich_help_panel="Manage")
 app.add_typer(indexes.aliases, name="aliases", rich_help_panel="Manage")
 app.add_typer(jobs.jobs, name="jobs", rich_help_panel="Manage")
+app.add_typer(keys.keys, name="keys", rich_help_panel="Manage")
 
 app.command(rich_help_panel="Store")(maintenance.check)
 app.command(rich_help_panel="Store")(maintenance.backup)

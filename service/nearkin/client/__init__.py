@@ -1,6 +1,6 @@
 """The Python client. It speaks HTTP, and imports none of the server."""
 
-from nearkin.client.answers import Hit, Hits, IndexInfo, Job, Recall, Row, Rows
+from nearkin.client.answers import Hit, Hits, IndexInfo, Job, Key, NewKey, Recall, Row, Rows, Schema
 from nearkin.client.errors import JobFailed, TimedOut, Unreachable
 from nearkin.client.index import AsyncIndex, Index
 from nearkin.client.service import AsyncClient, Client
@@ -33,12 +33,15 @@ __all__ = [
     "Invalid",
     "Job",
     "JobFailed",
+    "Key",
     "NearkinError",
+    "NewKey",
     "NotFound",
     "Overloaded",
     "Recall",
     "Row",
     "Rows",
+    "Schema",
     "TimedOut",
     "TooLarge",
     "Unauthorized",

@@ -15,6 +15,7 @@ from nearkin.errors import NearkinError
 
 T = TypeVar("T")
 Metric = Literal["cosine", "l2", "dot"]
+KeyAccess = Literal["read", "write"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -72,6 +73,13 @@ class UpkeepError(Struct):
         return f"the last {self.kind} job did not succeed ({self.message}), and is retried {when}"
 
 
+class Schema(Struct):
+    name: str
+    dimension: int
+    metric: Metric
+    keep_vectors: str
+
+
 class IndexInfo(Struct):
     name: str
     aliases: list[str]
@@ -108,6 +116,27 @@ class Job(Struct):
     @property
     def has_ended(self) -> bool:
         return self.state not in ("queued", "running")
+
+
+class Key(Struct):
+    """What is known of a created key. None stands for every index, any namespace, or no end."""
+
+    id: str
+    access: KeyAccess
+    indexes: list[str] | None
+    namespace: str | None
+    label: str | None
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class NewKey(Key):
+    """A key that has just been created. Printing it does not show the `key` itself."""
+
+    key: str
+
+    def __repr__(self) -> str:
+        return f"NewKey(id={self.id!r}, access={self.access!r}, ...)"
 
 
 class Recall(Struct):

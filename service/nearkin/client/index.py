@@ -21,6 +21,7 @@ from nearkin.client.answers import (
     Result,
     Row,
     Rows,
+    Schema,
 )
 from nearkin.client.encoding import Id, checked_name, checked_namespace, each_to_json, to_floats
 from nearkin.client.modes import Blocking, finish, operation
@@ -92,6 +93,11 @@ class _Index:
     @operation
     async def describe(self) -> IndexInfo:
         return await self._call("describe", IndexInfo)
+
+    @operation
+    async def schema(self) -> Schema:
+        """The part of `describe` that is also open to a key that is bound to a namespace."""
+        return await self._call("schema", Schema)
 
     @operation
     async def configure(
@@ -272,7 +278,7 @@ class _Index:
 
     async def _pinned(self) -> Self:
         """The index by its own name, since an alias could be moved between two requests."""
-        name = (await self._call("describe", IndexInfo)).name
+        name = (await self._call("schema", Schema)).name
         return type(self)(self._transport, name, self._namespace)
 
     async def _page(

@@ -204,7 +204,7 @@ class NearkinVectorStore(VectorStore):
         """Asks until the index has been seen. If it is deleted after that, its use is an error."""
         if not self._has_seen_index:
             try:
-                metric = self.index.describe().metric
+                metric = self.index.schema().metric
             except NotFound:
                 return False
             if self._metric not in (None, metric):

@@ -1,10 +1,21 @@
 """The clients: the methods that concern a whole store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Generic, Self, TypeVar
 
-from nearkin.client.answers import IndexInfo, IndexInfos, IndexPage, Job, Metric, State
-from nearkin.client.encoding import checked_name
+from nearkin.client.answers import (
+    IndexInfo,
+    IndexInfos,
+    IndexPage,
+    Job,
+    Key,
+    KeyAccess,
+    Metric,
+    NewKey,
+    State,
+)
+from nearkin.client.encoding import Id, checked_name, checked_namespace
 from nearkin.client.http.connection import AsyncConnection, BlockingConnection
 from nearkin.client.index import AsyncIndex, Index
 from nearkin.client.modes import Blocking, finish, operation
@@ -123,6 +134,35 @@ class _Client(Generic[Handle]):
     @operation
     async def cancel(self, job: Job | str) -> Job:
         return await self._transport.call("cancel", job_id(job), Job)
+
+    @operation
+    async def create_key(
+        self,
+        access: KeyAccess,
+        *,
+        indexes: Sequence[str] | None = None,
+        namespace: Id | None = None,
+        expires_at: datetime | str | None = None,
+        label: str | None = None,
+    ) -> NewKey:
+        """Needs the admin key. The new one's `key` cannot be read again."""
+        bounds = {"indexes": indexes, "namespace": namespace, "expires_at": expires_at}
+        asked = {"access": access, "label": label, **bounds}
+        return await self._transport.call("create_key", "", NewKey, asked)
+
+    @operation
+    async def keys(self, *, namespace: Id | None = None, limit: int | None = None) -> list[Key]:
+        """The created keys, newest first; or only those that are bound to this namespace."""
+        named = None if namespace is None else checked_namespace(namespace)
+        return await self._transport.call(
+            "keys", "", list[Key], {"namespace": named, "limit": limit}
+        )
+
+    @operation
+    async def revoke_key(self, key: Key | str) -> None:
+        """Takes a key's record or its id. Once this returns, every server refuses the key."""
+        key_id = checked_name(key.id if isinstance(key, Key) else key)
+        await self._transport.call("revoke_key", key_id, bytes)
 
     @operation
     async def close(self) -> None:

@@ -40,6 +40,11 @@ class Explanation(Struct):
     rows_scored_exactly: int
     milliseconds: Annotated[float, Meta(description="To plan and search; in a batch, the mean")]
 
+    def for_a_tenant(self) -> "Explanation":
+        """A scan also passes over other namespaces' rows, and its counts would tell how many."""
+        lists, rows = (min(n, self.rows_matching) for n in (self.lists_probed, self.rows_scanned))
+        return msgspec.structs.replace(self, lists_probed=lists, rows_scanned=rows)
+
 
 class Hits(Struct, gc=False):
     """The rows found for one query: by distance and then id, unless grouped or diversified."""

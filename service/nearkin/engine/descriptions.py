@@ -68,6 +68,15 @@ class UpkeepError(BaseModel):
     retry_at: datetime | None = Field(description="Null once the retry is due or under way")
 
 
+class Schema(BaseModel):
+    """What a row must fit. It says nothing of the rows that there are."""
+
+    name: str
+    dimension: int
+    metric: Metric
+    keep_vectors: KeepVectors
+
+
 class Index(BaseModel):
     name: str
     aliases: list[str]

@@ -1,11 +1,13 @@
-"""A store as one process works with it: its indexes, aliases, samples and jobs."""
+"""A store as one process works with it: its indexes, aliases, samples, jobs and keys."""
 
 import logging
 import threading
 
+from nearkin.engine.grants import current_grant
 from nearkin.engine.index import Index
 from nearkin.engine.indexes import Indexes
 from nearkin.engine.jobs import Jobs
+from nearkin.engine.keys import Keys
 from nearkin.engine.samples import Samples
 from nearkin.errors import NearkinError
 from nearkin.indexes.audit import Auditor
@@ -27,7 +29,7 @@ class Engine:
         self.store, self.settings = store, store.settings
         self.writer, self.auditor, self.scheduler = Writer(store), Auditor(store), Scheduler(store)
         self.indexes = Indexes(store, self.auditor)
-        self.samples, self.jobs = Samples(store), Jobs(store)
+        self.samples, self.jobs, self.keys = Samples(store), Jobs(store), Keys(store)
         self._closing = threading.Event()
         self._housekeeper = threading.Thread(target=self._keep_house, name="house", daemon=True)
 
@@ -36,7 +38,9 @@ class Engine:
         return self.index_at(self.store.snapshot(name))
 
     def index_at(self, snapshot: Snapshot) -> Index:
-        return Index(snapshot, self.settings, self.store, self.writer, self.auditor)
+        if (grant := current_grant.get()).index_ids is not None:
+            grant.check_index(snapshot.index.id)
+        return Index(snapshot, grant, self.settings, self.store, self.writer, self.auditor)
 
     def start_housekeeping(self) -> None:
         """Starts the thread that audits recall, and lets go of idle indexes and old files."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage, Page, read_columns
+from nearkin.engine.grants import Grant
 from nearkin.engine.requests import (
     Delete,
     Deletion,
@@ -33,7 +34,6 @@ from nearkin.indexes.writing.writer import Write, Writer
 from nearkin.quantize.archive import save
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
-from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE
 
 _DRAWN_QUERIES = 1000
 _CURSOR_MARK = b"after:"
@@ -57,6 +57,7 @@ class Index:
     """
 
     snapshot: Snapshot
+    _grant: Grant
     _limits: Settings
     _store: Store
     _writer: Writer
@@ -64,7 +65,7 @@ class Index:
 
     def namespace(self, named: Id | None) -> bytes:
         """The namespace that a request means, which named this one or none."""
-        return DEFAULT_NAMESPACE if named is None else checks.stored_namespace(named, self._limits)
+        return self._grant.namespace_for(named, self._limits)
 
     def search(self, query: Query, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """The hits of each of the query's vectors or ids."""
@@ -148,7 +149,11 @@ class Index:
         """The namespaces after the cursor that have rows, in the order of their names."""
         prefix = checks.stored_namespace(asked.prefix, self._limits, "prefix")
         after = _id_in(asked.cursor) if asked.cursor else None
-        found = list_namespaces(self.snapshot, prefix, after, asked.limit + 1)
+        if (own := self._grant.namespace) is None:
+            found = list_namespaces(self.snapshot, prefix, after, asked.limit + 1)
+        else:
+            first = list_namespaces(self.snapshot, own, after, 1) if own.startswith(prefix) else []
+            found = [count for count in first if count.name == own]
         listed = [NamespaceCount(name.decode(), rows) for name, rows in found[: asked.limit]]
         cursor = _cursor_after(found[-2].name) if len(found) > len(listed) else None
         return NamespacePage(listed, cursor)

@@ -21,6 +21,7 @@ from nearkin.catalogue.indexes import (
 from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
 from nearkin.catalogue.manifest import index_files
 from nearkin.engine import descriptions
+from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import IndexChanges, IndexChoice, NewIndex
 from nearkin.errors import Conflict, Invalid
 from nearkin.index_record import IndexRecord, KeepVectors
@@ -59,17 +60,22 @@ class Indexes:
 
     def describe(self, name: str) -> descriptions.Index:
         with self._database.read() as connection:
-            index = read_named(connection, name)
+            index = read_granted(connection, name)
             return descriptions.describe(connection, [index], self._store, self._auditor)[0]
+
+    def schema(self, name: str) -> descriptions.Schema:
+        with self._database.read() as connection:
+            return descriptions.Schema.model_validate(vars(read_granted(connection, name)))
 
     def find(self, asked: IndexChoice) -> descriptions.Indexes:
         """A page of the indexes in the order of their names or, with no limit, all of them."""
         found: list[descriptions.Index] = []
         after, most = asked.cursor or "", asked.limit or sys.maxsize
+        granted = current_grant.get().index_ids
         with self._database.read() as connection:
             while True:
                 count = min(most - len(found), _DESCRIBED_AT_ONCE)
-                indexes = read_by_name(connection, asked.prefix, after, count + 1)
+                indexes = read_by_name(connection, asked.prefix, after, count + 1, granted)
                 found += descriptions.describe(
                     connection, indexes[:count], self._store, self._auditor
                 )
@@ -111,7 +117,7 @@ class Indexes:
     def aliases(self) -> dict[str, str]:
         """Each alias, with its index's name."""
         with self._database.read() as connection:
-            return read_aliases(connection)
+            return read_aliases(connection, current_grant.get().index_ids)
 
     def set_alias(self, alias: str, name: str, retry: KeyedRequest | None = None) -> str:
         """Returns the index's own name."""

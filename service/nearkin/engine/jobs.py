@@ -7,17 +7,17 @@ from typing import Any
 from nearkin.catalogue import Connection
 from nearkin.catalogue.garbage import hand_to_job
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.catalogue.indexes import read_index, resolve_name
+from nearkin.catalogue.indexes import read_index
 from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, read_job, read_jobs
 from nearkin.catalogue.manifest import count_samples
 from nearkin.catalogue.queue import Queue
 from nearkin.engine.descriptions import Job
+from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import Comparison, JobChoice
 from nearkin.errors import Overloaded
 from nearkin.formats import FileOptions
 from nearkin.index_record import IndexRecord
 from nearkin.indexes import uploads
-from nearkin.indexes.checks import stored_namespace
 from nearkin.indexes.store import Store
 from nearkin.jobs.kinds.compare import choose_candidates
 from nearkin.jobs.kinds.importing import job_options
@@ -62,7 +62,11 @@ class Jobs:
         namespace: str | None = None,
     ) -> Job:
         """Stores the file's chunks first. `key` is an idempotency key."""
-        into = stored_namespace(namespace or "", self._store.settings)
+        grant = current_grant.get()
+        grant.check_index(index.id)
+        into = grant.namespace_for(namespace, self._store.settings)
+        if grant.namespace is not None:  # once it is named, the file can name no other
+            namespace = into.decode()
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
             job = self._add(connection, index, "import", job_options(upload, namespace))
@@ -75,15 +79,15 @@ class Jobs:
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
-            return Job.of(read_job(connection, job_id))
+            return Job.of(read_job(connection, job_id, **_granted()))
 
     def find(self, asked: JobChoice) -> list[Job]:
         """The matching jobs, newest first."""
         wanted = asked.model_dump(include={"kind", "state"}, exclude_none=True)
         with self._database.read() as connection:
             if asked.index is not None:
-                wanted["index_id"] = resolve_name(connection, asked.index)
-            return list(map(Job.of, read_jobs(connection, asked.limit, **wanted)))
+                wanted["index_id"] = read_granted(connection, asked.index).id
+            return list(map(Job.of, read_jobs(connection, asked.limit, **wanted, **_granted())))
 
     def cancel(self, job_id: str) -> Job:
         with self._database.write() as connection:
@@ -112,3 +116,10 @@ class Jobs:
         if len(active_jobs(connection, index_id=index.id, automatic=False)) >= limit:
             raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
         return self._queue.add(connection, index, kind, options, automatic=False)
+
+
+def _granted() -> dict[str, Any]:
+    """The jobs that the caller may see, as arguments for `read_jobs`."""
+    grant = current_grant.get()
+    namespace = None if grant.namespace is None else grant.namespace.decode()
+    return {"index_ids": grant.index_ids, "namespace": namespace}

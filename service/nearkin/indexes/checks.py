@@ -60,7 +60,10 @@ def encoded_ids(ids: Sequence[Id], limits: Settings, name: Naming) -> list[bytes
 
 def stored_namespace(name: Id, limits: Settings, place: str = "namespace") -> bytes:
     """Any text that an id may be, or else empty, which is the default namespace."""
-    encoded = str(name).encode()
+    try:
+        encoded = str(name).encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"{place} has half of a character, which UTF-8 cannot hold") from None
     if len(encoded) > limits.max_id_bytes:
         raise Invalid(
             f"{place} is {len(encoded)} bytes long; a namespace takes up to {limits.max_id_bytes}"

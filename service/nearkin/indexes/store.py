@@ -91,7 +91,7 @@ class Store:
         found = self.database.peek(name) if NAME.fullmatch(name) else None
         if found is None:
             raise no_such_index(name)
-        return self.known(*found) or self.load(found[0])
+        return self.known(*found[:2]) or self.load(found[0])
 
     def known(self, index_id: str, version: int) -> Snapshot | None:
         """The snapshot that this process holds, unless it is from before this version."""

@@ -6,6 +6,7 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
+from nearkin.engine.keys import is_created_key
 from nearkin.errors import Forbidden, Unauthorized
 from nearkin.settings import Settings
 
@@ -44,7 +45,28 @@ class Access(IntEnum):
     HEALTH = 0
     CONSOLE = 1  # static files, which hold no data
     READ = 2
-    ADMIN = 3
+    WRITE = 3  # changes rows, and nothing else
+    ADMIN = 4
+
+
+class Scope(IntEnum):
+    """How much a route can show or change. A key that is bound to less may not call it."""
+
+    NAMESPACE = 0  # it keeps to the indexes and the namespace of the caller's grant
+    INDEX = 1  # it keeps to the indexes of the caller's grant
+    STORE = 2
+
+
+def unknown_key() -> Unauthorized:
+    return Unauthorized(
+        "the key is missing, wrong or revoked; send one as 'Authorization: Bearer KEY'"
+    )
+
+
+def lacks_access(held: Access, needed: Access) -> Forbidden:
+    limit = "is read-only" if held is Access.READ else "may change only rows"
+    remedy = "the admin key" if needed is Access.ADMIN else "one that may write"
+    return Forbidden(f"this key {limit}, and this route needs {remedy}")
 
 
 def is_loopback(host: str) -> bool:
@@ -59,8 +81,16 @@ def _names_loopback(authority: bytes) -> bool:
     return is_loopback(re.sub(r":\d+$", "", authority.decode("latin-1")).strip("[]"))
 
 
+def _bearer(headers: Headers) -> bytes:
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    return key.strip() if scheme.lower() == b"bearer" else b""
+
+
 class Authorizer:
-    """Admits a request or raises: by its key or, if the server has none, by its being local."""
+    """Admits a request or raises: by its key or, if the server has none, by its being local.
+
+    `admit` returns the request's key if it is a created one, which `KeyChecker` must then admit.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._admin_key, self._reading_key = (
@@ -70,20 +100,26 @@ class Authorizer:
         self._origins = {origin.encode() for origin in settings.cors_origins}
         self.admit = self._admit_by_key if self._admin_key else self._admit_if_local
 
-    def _admit_by_key(self, headers: Headers, needed: Access) -> None:
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        key = key.strip() if scheme.lower() == b"bearer" else b""
+    def _admit_by_key(self, headers: Headers, needed: Access) -> bytes | None:
+        key = _bearer(headers)
         if hmac.compare_digest(key, self._admin_key) or needed < Access.READ:
-            return
-        if not (key and hmac.compare_digest(key, self._reading_key)):
-            raise Unauthorized("send this server's key as 'Authorization: Bearer KEY'")
-        if needed is Access.ADMIN:
-            raise Forbidden("this key is read-only, and this route needs the admin key")
+            return None
+        if key and hmac.compare_digest(key, self._reading_key):
+            if needed > Access.READ:
+                raise lacks_access(Access.READ, needed)
+            return None
+        if not is_created_key(key):
+            raise unknown_key()
+        return key
 
     def _admit_if_local(self, headers: Headers, needed: Access) -> None:
         """With no key, neither a proxy's clients nor a page in a local browser may get through."""
         if needed is Access.HEALTH:
             return
+        if b"authorization" in headers and is_created_key(_bearer(headers)):
+            raise Unauthorized(  # or a tenant would get the whole store
+                "this server was started without NEARKIN_API_KEY, so it takes no created key"
+            )
         if not _PROXY_HEADERS.isdisjoint(headers):
             header = min(_PROXY_HEADERS.intersection(headers)).decode()
             raise Forbidden(

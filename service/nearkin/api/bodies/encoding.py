@@ -13,6 +13,7 @@ from msgspec import UNSET, Raw
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
 from nearkin.engine import Columns, Hits
+from nearkin.engine.grants import current_grant
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
@@ -55,6 +56,8 @@ class Encoder:
 
     def hits(self, hits: Hits) -> bytes:
         rows, answer = hits.rows, wire.Hits([], hits.explanation or UNSET)
+        if hits.explanation and current_grant.get().namespace is not None:
+            answer.explain = hits.explanation.for_a_tenant()
         is_in_memory = rows.is_in_memory()
         if is_in_memory and rows.metadata is not None:
             metadata = [Raw(text) if text else _NO_FIELDS for text in rows.metadata]

@@ -8,7 +8,7 @@ from anyio import CapacityLimiter, from_thread, to_thread
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas, wire
 from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import respond
@@ -41,7 +41,15 @@ def _file_options(asked: FileQuery, request: Request) -> FileOptions:
     return asked.options()
 
 
-@routes.add("POST", "/imports", Access.ADMIN, lane="upload", body=File(), status_code=202)
+@routes.add(
+    "POST",
+    "/imports",
+    Access.WRITE,
+    lane="upload",
+    scope=Scope.NAMESPACE,
+    body=File(),
+    status_code=202,
+)
 async def import_file(
     name: str,
     request: Request,

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import requests
-from nearkin.engine.descriptions import Index, Indexes
+from nearkin.engine.descriptions import Index, Indexes, Schema
 
 routes = Routes("indexes")
 
@@ -28,15 +28,21 @@ def create_index(body: requests.NewIndex, service: Using, response: Response) ->
     return index
 
 
-@routes.add("GET", "/v1/indexes", Access.READ, lane="read")
+@routes.add("GET", "/v1/indexes", Access.READ, lane="read", scope=Scope.INDEX)
 def list_indexes(service: Using, asked: Annotated[requests.IndexChoice, Query()]) -> Indexes:
     """In the order of their names."""
     return service.engine.indexes.find(asked)
 
 
-@routes.add("GET", "/v1/indexes/{name}", Access.READ, lane="read")
+@routes.add("GET", "/v1/indexes/{name}", Access.READ, lane="read", scope=Scope.INDEX)
 def describe_index(name: str, service: Using) -> Index:
     return service.engine.indexes.describe(name)
+
+
+@routes.add("GET", "/v1/indexes/{name}/schema", Access.READ, lane="read", scope=Scope.NAMESPACE)
+def describe_schema(name: str, service: Using) -> Schema:
+    """The part of an index's description that every key of that index may read."""
+    return service.engine.indexes.schema(name)
 
 
 @routes.add("PATCH", "/v1/indexes/{name}", Access.ADMIN, lane="write", body=Options())
@@ -56,7 +62,7 @@ def delete_index(name: str, service: Using) -> None:
     service.engine.indexes.delete(name)
 
 
-@routes.add("GET", "/v1/aliases", Access.READ, lane="read")
+@routes.add("GET", "/v1/aliases", Access.READ, lane="read", scope=Scope.INDEX)
 def list_aliases(service: Using) -> schemas.Aliases:
     aliases = service.engine.indexes.aliases()
     return schemas.Aliases(aliases=[schemas.Alias(alias=a, index=i) for a, i in aliases.items()])

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Routes
 from nearkin.api.service import Using
@@ -18,13 +18,13 @@ routes = Routes("jobs", prefix="/v1/jobs")
 _LOOKS_PER_SECOND = 200  # for all who wait, together
 
 
-@routes.add("GET", "", Access.READ, lane="read")
+@routes.add("GET", "", Access.READ, lane="read", scope=Scope.NAMESPACE)
 def list_jobs(service: Using, asked: Annotated[JobChoice, Query()]) -> schemas.Jobs:
     """Newest first."""
     return schemas.Jobs(jobs=service.engine.jobs.find(asked))
 
 
-@routes.add("GET", "/{id}", Access.READ, lane=None)
+@routes.add("GET", "/{id}", Access.READ, lane=None, scope=Scope.NAMESPACE)
 async def watch_job(
     id: str, service: Using, request: Request, asked: Annotated[schemas.JobWatch, Query()]
 ) -> Job:

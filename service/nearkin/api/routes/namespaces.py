@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies.encoding import respond
 from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.routing import Routes
@@ -14,7 +14,7 @@ from nearkin.engine.requests import NamespaceListing
 routes = Routes("namespaces", prefix="/v1/indexes/{name}/namespaces")
 
 
-@routes.add("GET", "", Access.READ, lane="read", answer=NamespacePage)
+@routes.add("GET", "", Access.READ, lane="read", scope=Scope.NAMESPACE, answer=NamespacePage)
 def list_namespaces(
     name: str, asked: Annotated[NamespaceListing, Query()], service: Using
 ) -> Response:
@@ -22,7 +22,7 @@ def list_namespaces(
     return respond(service.engine.index(name).namespaces(asked))
 
 
-@routes.add("DELETE", "", Access.ADMIN, lane="write", status_code=204)
+@routes.add("DELETE", "", Access.WRITE, lane="write", scope=Scope.NAMESPACE, status_code=204)
 def delete_namespace(
     name: str,
     namespace: Annotated[str, Query(alias="name", description="Empty for the default namespace")],

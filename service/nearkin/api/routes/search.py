@@ -3,7 +3,7 @@ from msgspec import Raw
 from starlette.concurrency import run_in_threadpool
 
 from nearkin._native import InMemoryOnly
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
 from nearkin.api.bodies.decoding import decode_vectors
@@ -25,7 +25,14 @@ _NO_VECTOR = Raw(), Raw(b"null")
 
 
 @routes.add(
-    "POST", "/search", Access.READ, lane=None, body=Rows(wire.Search), answer=wire.Hits, direct=True
+    "POST",
+    "/search",
+    Access.READ,
+    lane=None,
+    scope=Scope.NAMESPACE,
+    body=Rows(wire.Search),
+    answer=wire.Hits,
+    direct=True,
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
     """The k nearest rows, by distance and then id; or their groups, or a diverse choice."""
@@ -62,6 +69,7 @@ def _prepare(index: Index, body: bytes, limits: Settings) -> Search:
     "/search/batch",
     Access.READ,
     lane="read",
+    scope=Scope.NAMESPACE,
     body=Rows(wire.BatchSearch),
     answer=wire.Results,
 )
@@ -76,7 +84,15 @@ def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     return respond(wire.Results([]), list(map(encoder.hits, prepared.run(stop_if_gone))))
 
 
-@routes.add("POST", "/recall", Access.READ, lane="read", body=Rows(wire.RecallCheck), answer=Recall)
+@routes.add(
+    "POST",
+    "/recall",
+    Access.READ,
+    lane="read",
+    scope=Scope.NAMESPACE,
+    body=Rows(wire.RecallCheck),
+    answer=Recall,
+)
 def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone) -> Response:
     """Measures a search with these options against exact search.
 

@@ -1,6 +1,6 @@
 from fastapi import Response
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
@@ -43,6 +43,7 @@ def compact(name: str, service: Using) -> Job:
     "/model",
     Access.READ,
     lane="read",
+    scope=Scope.INDEX,
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}},
 )

@@ -3,7 +3,7 @@ from functools import partial
 from fastapi import Response
 from msgspec.json import encode
 
-from nearkin.api.admission.access import Access
+from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import wire
 from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import Encoder, respond
@@ -17,7 +17,9 @@ from nearkin.engine import Batch, Index, requests
 from nearkin.indexes.writing.writer import Write
 
 routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
-_write = partial(routes.add, "POST", access=Access.ADMIN, lane=None, direct=True)
+_write = partial(
+    routes.add, "POST", access=Access.WRITE, lane=None, scope=Scope.NAMESPACE, direct=True
+)
 
 
 @_write("", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True)
@@ -42,7 +44,13 @@ async def upsert_vectors(
 
 
 @routes.add(
-    "POST", "/fetch", Access.READ, lane="read", body=Rows(requests.Fetch), answer=wire.Items
+    "POST",
+    "/fetch",
+    Access.READ,
+    lane="read",
+    scope=Scope.NAMESPACE,
+    body=Rows(requests.Fetch),
+    answer=wire.Items,
 )
 def fetch_vectors(name: str, body: Body, service: Using) -> Response:
     """Unknown ids are left out."""
@@ -82,7 +90,13 @@ async def delete_vectors(
 
 
 @routes.add(
-    "POST", "/count", Access.READ, lane="read", body=Rows(requests.Matching), answer=wire.Counted
+    "POST",
+    "/count",
+    Access.READ,
+    lane="read",
+    scope=Scope.NAMESPACE,
+    body=Rows(requests.Matching),
+    answer=wire.Counted,
 )
 def count_vectors(name: str, body: Body, service: Using) -> Response:
     index, limits = service.engine.index(name), service.settings
@@ -90,7 +104,13 @@ def count_vectors(name: str, body: Body, service: Using) -> Response:
 
 
 @routes.add(
-    "POST", "/list", Access.READ, lane="read", body=Rows(requests.Listing), answer=wire.Page
+    "POST",
+    "/list",
+    Access.READ,
+    lane="read",
+    scope=Scope.NAMESPACE,
+    body=Rows(requests.Listing),
+    answer=wire.Page,
 )
 def list_vectors(name: str, body: Body, service: Using) -> Response:
     """Pages through the rows in the order of their ids."""

@@ -4,8 +4,8 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-# An index's id and version, or None if nothing has the name.
-Peek = tuple[str, int] | None
+# An index's id and version, and how many keys have been revoked; None if nothing has the name.
+Peek = tuple[str, int, int] | None
 
 
 class SharedPeeks(ABC):

@@ -60,7 +60,7 @@ class Postgres(Database):
         with translated_errors():
             connection, found = self._ask_primary(self._peeks, _PEEK, (name,))
             connection.close()
-        return (found.id, found.version) if found.id else None
+        return (found.id, found.version, found.revocations) if found.id else None
 
     def shared_peeks(self) -> SharedPeeks:
         return PostgresPeeks(self._connect_for_peeks, self._note_server)

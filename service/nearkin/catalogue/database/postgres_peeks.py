@@ -17,7 +17,8 @@ SERVER = """
     SELECT current_setting('transaction_read_only') = 'on' AS is_read_only,
     date_part('epoch', pg_postmaster_start_time()) AS started_at"""
 # A row for each name that is asked for.
-PEEK = f"""{SERVER}, asked.name, id, version FROM {{}} AS asked (name)
+PEEK = f"""{SERVER}, asked.name, id, version, (SELECT revocations FROM identity)
+    FROM {{}} AS asked (name)
     LEFT JOIN indexes ON id = (SELECT index_id FROM names WHERE names.name = asked.name)"""
 # The subquery hides the number of names from the planner, which would else plan each peek anew.
 _PEEK_MANY = PEEK.format("unnest(string_to_array((SELECT CAST($1 AS text)), ' '))").encode()
@@ -80,10 +81,11 @@ class PostgresPeeks(SharedPeeks):
             raise Unavailable(f"the database is unavailable: {reason}") from error
         self._note_server(float(rows.get_value(0, 1) or b""))
         found: dict[str, Peek] = {}
+        revocations = int(rows.get_value(0, 5) or 0)
         for row in range(rows.ntuples):
             name, index_id, version = (rows.get_value(row, column) for column in (2, 3, 4))
             if name and index_id and version:
-                found[name.decode()] = index_id.decode(), int(version)
+                found[name.decode()] = index_id.decode(), int(version), revocations
         return found
 
     def close(self) -> None:

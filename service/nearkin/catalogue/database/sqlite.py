@@ -20,7 +20,8 @@ from nearkin.errors import DiskFull, Unavailable
 logger = logging.getLogger(__name__)
 
 SQLITE_FILE = "catalogue.sqlite"
-_PEEK = "SELECT i.id, i.version FROM names n JOIN indexes i ON i.id = n.index_id WHERE n.name = ?"
+_PEEK = """SELECT i.id, i.version, (SELECT revocations FROM identity)
+    FROM names n JOIN indexes i ON i.id = n.index_id WHERE n.name = ?"""
 _WAL_BYTES = 2**24  # past which a commit is followed by a checkpoint
 _READERS_MILLISECONDS = 200  # how long writers are kept waiting while a checkpoint waits for reads
 

@@ -142,7 +142,7 @@ def _parse_vector(text: str) -> list[float]:
 def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
     """Each has a label: its id, or else its place in the file."""
     options = file_options(file, flags)
-    batches = list(read_queries(file, options, index.describe().dimension))
+    batches = list(read_queries(file, options, index.schema().dimension))
     if not batches:
         raise Invalid(f"{file} has no vectors")
     vectors = np.concatenate([batch.vectors for batch in batches])

@@ -22,7 +22,7 @@ from nearkin.cli.options import (
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, progress_bar
 from nearkin.cli.views import counted, index_view
-from nearkin.client import Conflict, Index, Invalid, JobFailed, NotFound, Rows, TooLarge
+from nearkin.client import Conflict, Forbidden, Index, Invalid, JobFailed, NotFound, Rows, TooLarge
 from nearkin.formats import FileOptions, Page, describe, format_of, write_rows
 from nearkin.formats.rows import METRIC_KEY
 
@@ -50,7 +50,7 @@ def index_for_file(
     client, options = remote.client, file_options(file, reading)
     index = client.index(name)
     try:
-        existing = index.describe()
+        existing = index.describe() if new.given() else index.schema()
     except NotFound:
         existing = None
     for setting, value in new.given().items():
@@ -107,7 +107,11 @@ def import_file(
         return
 
     note(_summary(job.result), style="")
-    now = remote.follow_upkeep(name, enough=lambda now: now.model or not now.auto_train)
+    try:
+        now = remote.follow_upkeep(name, enough=lambda now: now.model or not now.auto_train)
+    except Forbidden:  # the index's state is closed to a key that is bound to a namespace
+        remote.answer(job)
+        return
     remote.answer(job, index_view(now))
     note(f"Search it at {remote.client.url}/#/indexes/{now.name}/search")
 
@@ -173,10 +177,13 @@ def export_file(
     if not file.parent.is_dir():
         raise Invalid(f"the folder {file.parent} does not exist")
 
-    about, matching = remote.client.index(name).describe(), parse_filter(filter)
+    about, matching = remote.client.index(name).schema(), parse_filter(filter)
     index = remote.client.index(about.name)  # an alias could be switched between two pages
     chosen = _chosen_namespaces(index, namespace, all_namespaces)
-    expected = about.count if all_namespaces else index.count(matching, namespace=namespace)
+    if all_namespaces:
+        expected = sum(index.namespaces().values())
+    else:
+        expected = index.count(matching, namespace=namespace)
     read = approximate = 0
 
     def pages() -> Iterator[Page]:

@@ -4,6 +4,7 @@ import { h } from "./ui/dom.js";
 import { indexesPage } from "./indexes/indexes.js";
 import { jobsPage } from "./indexes/jobs.js";
 import { namespacesPage } from "./indexes/namespaces.js";
+import { keysPage } from "./keys/keys.js";
 import { overviewPage } from "./indexes/overview.js";
 import { empty, problem } from "./ui/parts.js";
 import { referencePage } from "./reference/reference.js";
@@ -17,6 +18,7 @@ const PAGES = [
   [/^\/indexes\/(\w[\w.-]*)\/search$/, "Search", searchPage],
   [/^\/indexes\/(\w[\w.-]*)\/namespaces$/, "Namespaces", namespacesPage],
   [/^\/jobs$/, "Jobs", jobsPage],
+  [/^\/keys$/, "Keys", keysPage],
   [/^\/reference$/, "API reference", referencePage],
   [/^/, "Not found", () => empty("There is no such page", h("a", { href: "#" }, "All indexes"))],
 ];

@@ -1,0 +1,97 @@
+"""Checks a created key against the catalogue, at no cost beyond the peek that a request makes.
+
+A process remembers the keys that it has read. Each peek also says how many keys have been revoked,
+and a key that was read at another count is read again.
+"""
+
+import math
+import time
+from typing import NamedTuple
+
+from anyio import CapacityLimiter, to_thread
+from starlette.types import Message, Receive
+
+from nearkin.api.admission.access import Access, Scope, lacks_access, unknown_key
+from nearkin.api.snapshots import Snapshots
+from nearkin.engine import Engine
+from nearkin.engine.grants import Grant
+from nearkin.engine.keys import digest_of
+from nearkin.errors import Forbidden, Unauthorized
+
+_MOST_REMEMBERED = 100_000
+_LATE_SECONDS = 0.1
+_CLOSED = {
+    Scope.NAMESPACE: "this key is bound to a namespace, and this route concerns more than that",
+    Scope.INDEX: "this key is bound to some indexes, and this route concerns them all",
+}
+
+
+class _Known(NamedTuple):
+    """A key as it was read."""
+
+    as_of: tuple[int, int]  # the counts of revocations, and of failovers, which may lose some
+    expires_at: float
+    access: Access
+    scope: Scope  # the widest that is open to it
+    grant: Grant
+
+
+class KeyChecker:
+    """Admits the requests that bear a created key. Requires the event loop."""
+
+    def __init__(self, engine: Engine, snapshots: Snapshots) -> None:
+        self._keys, self._database, self._snapshots = engine.keys, engine.store.database, snapshots
+        self._known: dict[str, _Known] = {}
+        # Outside the lanes, so that strangers who guess at keys cannot fill one.
+        self._readers = CapacityLimiter(2)
+
+    async def admit(self, key: bytes, needed: Access, scope: Scope, name: str | None) -> Grant:
+        """`name` is that of the index or alias in the request's path, if it has one."""
+        known = self._known.get(digest := digest_of(key))
+        peek = await self._snapshots.peek_ahead(name) if name else None
+        if not (known and peek and known.as_of == (peek[2], self._database.restarts)):
+            known = await self._read(digest)
+        if known.expires_at <= time.time():
+            raise Unauthorized("this key has expired")
+        if needed > known.access:
+            raise lacks_access(known.access, needed)
+        if scope > known.scope:
+            raise Forbidden(_CLOSED[known.scope])
+        if name:
+            known.grant.check_index(peek[0] if peek else None)
+        return known.grant
+
+    async def receive(
+        self, receive: Receive, admitted_at: float, asked: tuple[bytes, Access, Scope, str | None]
+    ) -> Message:
+        """`receive`, but a body that ends late is admitted again: its key may have ended first."""
+        message = await receive()
+        is_late = time.perf_counter() - admitted_at > _LATE_SECONDS
+        if is_late and message["type"] == "http.request" and not message["more_body"]:
+            await self.admit(*asked)
+        return message
+
+    async def _read(self, digest: str) -> _Known:
+        restarts, look_up = self._database.restarts, self._keys.look_up
+        key, revocations = await to_thread.run_sync(look_up, digest, limiter=self._readers)
+        self._known.pop(digest, None)
+        if key is None:
+            raise unknown_key()
+        if len(self._known) >= _MOST_REMEMBERED:
+            self._known.clear()
+        index_ids = None if key.index_ids is None else frozenset(key.index_ids)
+        grant = Grant(index_ids, key.namespace, key.id)
+        self._known[digest] = known = _Known(
+            (revocations, restarts),
+            key.expires_at or math.inf,
+            Access[key.access.upper()],
+            _widest_scope(grant),
+            grant,
+        )
+        return known
+
+
+def _widest_scope(grant: Grant) -> Scope:
+    if grant.namespace is not None:
+        return Scope.NAMESPACE
+    return Scope.STORE if grant.index_ids is None else Scope.INDEX

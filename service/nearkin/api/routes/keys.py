@@ -1,0 +1,34 @@
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel
+
+from nearkin.api.admission.access import Access
+from nearkin.api.routing import Options, Routes
+from nearkin.api.service import Using
+from nearkin.engine.keys import Key, KeyChoice, KeyRequest, NewKey
+
+routes = Routes("keys", prefix="/v1/keys")
+
+
+class Keys(BaseModel):
+    keys: list[Key]
+
+
+@routes.add("POST", "", Access.ADMIN, lane="write", body=Options(), status_code=201)
+def create_key(body: KeyRequest, service: Using, response: Response) -> NewKey:
+    """Only its hash is stored, so the key cannot be shown again."""
+    response.headers["Cache-Control"] = "no-store"
+    return service.engine.keys.create(body)
+
+
+@routes.add("GET", "", Access.ADMIN, lane="read", quiet=True)
+def list_keys(service: Using, asked: Annotated[KeyChoice, Query()]) -> Keys:
+    """Newest first."""
+    return Keys(keys=service.engine.keys.find(asked))
+
+
+@routes.add("DELETE", "/{id}", Access.ADMIN, lane="write", status_code=204)
+def revoke_key(id: str, service: Using) -> None:
+    """Once this is answered, every server refuses the key."""
+    service.engine.keys.revoke(id)
