@@ -17,6 +17,7 @@ from bench import (
     scale,
     serving,
     shards,
+    stages,
     traffic,
 )
 from bench.contenders.peers import PEERS
@@ -43,6 +44,7 @@ BENCHMARKS = {
     "traffic": lambda asked, report: traffic.measure(asked.sets, asked.stores, report),
     "trickle": lambda asked, report: traffic.measure_trickle(asked.stores, report),
     "routes": lambda asked, report: routes.measure(report),
+    "stages": lambda asked, report: stages.measure(report),
     "scale": lambda asked, report: scale.compare(report),
     "shards": lambda asked, report: shards.compare(report),
     "growth": lambda asked, report: growth.measure(report),

@@ -16,9 +16,9 @@ SERIAL = "SERIALSERIALSERIALSE"
 _SCRIPT = """
 local requests, serials, turn, sent, run = {}, {}, 0, 0, nil
 function init(arguments)
-  run = arguments[3]
+  run, wrk.headers["Content-Type"] = arguments[3], "application/json"
   for body in io.lines(arguments[1]) do
-    requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+    requests[#requests + 1] = wrk.format("POST", nil, nil, body)
     serials[#requests] = requests[#requests]:find(arguments[2], 1, true) or false
   end
 end
@@ -42,12 +42,15 @@ class Load(NamedTuple):
     p99_milliseconds: float
 
 
-def apply_load(url: str, bodies: Sequence[Any], seconds: int, connections: int = 8) -> Load:
+def apply_load(
+    url: str, bodies: Sequence[Any], seconds: int, connections: int = 8, key: str = ""
+) -> Load:
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder) / "load.lua", Path(folder) / "bodies"
         script.write_text(_SCRIPT)
         lines.write_text("".join(json.dumps(body) + "\n" for body in bodies))
         command = ["wrk", "-t1", f"-c{connections}", f"-d{sized(seconds, quick=1)}s"]
+        command += ["--header", f"Authorization: Bearer {key}"] if key else []
         command += ["--timeout", "30s", "-s", str(script), url, "--", str(lines)]
         command += [SERIAL, secrets.token_hex(5)]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
