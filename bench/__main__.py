@@ -18,6 +18,7 @@ from bench import (
     serving,
     shards,
     stages,
+    tenants,
     traffic,
 )
 from bench.contenders.peers import PEERS
@@ -47,6 +48,7 @@ BENCHMARKS = {
     "stages": lambda asked, report: stages.measure(report),
     "scale": lambda asked, report: scale.compare(report),
     "shards": lambda asked, report: shards.compare(report),
+    "tenants": lambda asked, report: tenants.measure(asked.stores, report),
     "growth": lambda asked, report: growth.measure(report),
     "targets": lambda asked, report: promise.targets(asked.sets, report),
     "hard": lambda asked, report: hard.measure(asked.scenes, report),

@@ -36,13 +36,14 @@ def list_namespaces(
     # A name that is on the page is also among the first `limit` of each segment that has it.
     totals = Counter[bytes]()
     for segment in snapshot.segments:
-        totals.update(_first_counts(segment, prefix, after, limit))
+        totals.update(count_namespaces(segment, prefix, after, limit))
     return [Count(name, totals[name]) for name in sorted(totals)[:limit]]
 
 
-def _first_counts(
-    segment: LiveSegment, prefix: bytes, after: bytes | None, limit: int
+def count_namespaces(
+    segment: LiveSegment, prefix: bytes = b"", after: bytes | None = None, limit: int | None = None
 ) -> dict[bytes, int]:
+    """The live rows of the first namespaces that have any in this segment, by name."""
     namespaces = segment.data.namespaces
     first = max(namespaces.rank(prefix), 0 if after is None else namespaces.rank(after, True))
     stop = namespaces.rank(prefix + b"\xff")  # a byte that UTF-8 never has

@@ -42,12 +42,13 @@ def calibrate(
     segments: Sequence[LiveSegment],
     progress: Callable[[float], None],
     codes_only: bool = False,
+    most_queries: int = max(QUERIES.values()),
 ) -> Calibration:
     """`codes_only` also measures the recall that will be left once the vectors have gone."""
     # Each machine of several finds k rows of its own, so together they need less effort than one.
     # What is measured must still hold when machines are lost, down to the last.
     share = executor.one_machines_share(segments)
-    truth, curves = GroundTruth(executor, metric, share, max(QUERIES.values())), {}
+    truth, curves = GroundTruth(executor, metric, share, most_queries), {}
     for done, k in enumerate(CALIBRATED_KS, 1):
         progress(done / (1 + len(CALIBRATED_KS)))
         curves[k] = sweep(truth, k)

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from nearkin import _native
+from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, namespace_digest
 
 CALIBRATED_KS = (1, 10, 100)  # a decade apart
 DEFAULT_TARGET_RECALL = 0.95
@@ -101,6 +102,10 @@ class Calibration(msgspec.Struct, frozen=True):
     # At k = 10 with no reranking: all that an index without vectors can do.
     recall_from_codes: float | None = None
     changes: int = 0  # how many of the index's changes those rows reflect
+    # By digest, the namespaces that were measured: apart or, where None, as nearly all these rows.
+    namespaces: dict[str, "Calibration | None"] = msgspec.field(
+        default_factory=lambda: {namespace_digest(DEFAULT_NAMESPACE): None}
+    )
 
     @classmethod
     def decode(cls, stored: dict[str, Any], changes: int) -> "Calibration":

@@ -13,13 +13,15 @@ from nearkin.search.filters import Filter
 from nearkin.search.selection import Selection
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
-from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE
+from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, namespace_digest
 from nearkin.storage.segments.segment import Segment
 
 # How many of a batch's queries a thread takes at a time. Exact ones share a pass over the vectors.
 CHUNK_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
 # The caution for a share s of rows that calibration has not seen is 4s + 6s².
 _CAUTION_PER_UNSEEN, _CAUTION_PER_SQUARED_UNSEEN = 4, 6
+# For a namespace that was too small, or too new, to be calibrated apart.
+_CAUTION_IF_UNMEASURED = 1
 
 
 class SearchOptions(NamedTuple):
@@ -121,10 +123,16 @@ def calibrated_effort(
     index, calibration = snapshot.index, snapshot.calibrations[stored.id]
     if (found := calibration.effort(k, target)) is None or index.keep_vectors == "none":
         return found
-    effort, share = found
+    (effort, share), digest = found, namespace_digest(namespace)
+    if own := calibration.namespaces.get(digest):
+        if (found := own.effort(k, target)) is None:
+            return None
+        effort = found[0]
     unseen = calibration.unseen_share(index.changes - index.unindexed, index.live_rows)
     caution = unseen * (_CAUTION_PER_UNSEEN + _CAUTION_PER_SQUARED_UNSEEN * unseen)
     caution += snapshot.live_caution(namespace)
+    if digest not in calibration.namespaces:
+        caution += _CAUTION_IF_UNMEASURED
     return effort._replace(caution=caution), min(1, share * math.exp(caution / 2))
 
 

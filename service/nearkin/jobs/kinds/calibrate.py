@@ -3,8 +3,8 @@
 import msgspec
 
 from nearkin.catalogue.edits import Edit, Recalibration
+from nearkin.jobs.calibration import calibrate_index
 from nearkin.jobs.context import JobContext
-from nearkin.search.calibrate import calibrate
 
 
 def run_calibrate(context: JobContext) -> None:
@@ -13,7 +13,7 @@ def run_calibrate(context: JobContext) -> None:
     rows = sum(segment.live.count for segment in segments)
     if not rows:
         return context.succeed({"queries": 0})
-    calibration = calibrate(base.executor, base.index.metric, segments, context.progress)
+    calibration = calibrate_index(base.executor, base.index.metric, segments, context.progress)
     seen = base.index.changes - (base.count - rows)  # rows with no codes yet are changes to come
     saved = msgspec.to_builtins(calibration, str_keys=True)
     edit = Edit(recalibration=Recalibration(base.index.model_id, saved, seen))

@@ -14,6 +14,7 @@ from nearkin.catalogue.edits import Edit, Training
 from nearkin.catalogue.manifest import ModelRecord
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
+from nearkin.jobs.calibration import calibrate_index
 from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.flush import flush_tail
 from nearkin.jobs.kinds.sampling import as_segment, draw, row_columns, sample_columns
@@ -22,7 +23,6 @@ from nearkin.jobs.rebuild import Rebuild
 from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import Trained, sample_size, train_model
-from nearkin.search.calibrate import calibrate
 from nearkin.search.selection import LiveSegment
 from nearkin.storage.model_file import StoredModel, model_key
 
@@ -58,7 +58,7 @@ def run_train(context: JobContext) -> None:
     # The rows themselves are the better evidence, unless most of them are still to come.
     segments = rebuild.outputs if 2 * encoded >= len(vectors) else [as_segment(vectors, stored)]
     codes_only = index.keep_vectors == "none"
-    calibration = calibrate(
+    calibration = calibrate_index(
         context.store.executor, index.metric, segments, context.stage(0.8, 1), codes_only
     )
     covered = encoded if segments is rebuild.outputs else 0
