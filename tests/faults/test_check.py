@@ -158,9 +158,10 @@ def test_a_damaged_sqlite_file_says_so(tmp_path, vectors, table):
     stock(local, vectors)
     with local.store.database.read() as connection:
         page = connection.scalar(text(f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'"))
+        page_bytes = connection.scalar(text("PRAGMA page_size"))
     local.close()
     with (tmp_path / SQLITE_FILE).open("r+b") as file:
-        file.seek(((page or 1) - 1) * 16384)
+        file.seek(((page or 1) - 1) * page_bytes)
         file.write(b"overwritten")
     for use in (lambda: local.snapshot(), lambda: check_store(local.store)):
         with pytest.raises(Damaged, match="the database is damaged"):

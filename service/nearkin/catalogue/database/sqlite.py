@@ -38,7 +38,8 @@ class Sqlite(Database):
         self._write_lock, self._peek_lock = threading.Lock(), threading.Lock()
         with translated_errors(), self._exclusive(), closing(self._connect()) as connection:
             if not connection.execute("PRAGMA page_count").fetchone()[0]:
-                connection.executescript("PRAGMA page_size = 16384; PRAGMA auto_vacuum = 2")
+                # Small pages, since a commit of one row writes about six of them.
+                connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = 2")
             connection.execute("PRAGMA journal_mode = WAL")
             self._peeker = self._connect()
             self._files.remember()
