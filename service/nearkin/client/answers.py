@@ -1,6 +1,5 @@
 """What calls return. A field that a newer server adds is passed over."""
 
-import base64
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
@@ -20,7 +19,7 @@ State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 def _decode_vector(_: type, text: str) -> NDArray[np.float32]:
-    return np.frombuffer(base64.b64decode(text), "<f4").astype(np.float32)
+    return np.frombuffer(msgspec.convert(text, bytearray), "<f4").astype(np.float32, copy=False)
 
 
 def decode(body: bytes, kind: type[T], field: str | None = None) -> T:

@@ -61,7 +61,10 @@ def to_json(value: object, where: str = "the request") -> bytes:
 def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
-    return [to_json(value, f"{name}[{row}]") for row, value in enumerate(values)]
+    return [
+        b"%d" % value if type(value) is int else to_json(value, f"{name}[{row}]")
+        for row, value in enumerate(values)
+    ]
 
 
 def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:

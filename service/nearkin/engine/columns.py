@@ -10,7 +10,7 @@ from nearkin.arrays import Floats
 from nearkin.documents import choose_fields, decode_metadata
 from nearkin.engine.requests import Fetch, Listing, QueryOptions
 from nearkin.errors import Invalid
-from nearkin.indexes.reading import Row, vectors_of
+from nearkin.indexes.reading import Row, ids_of, metadata_of, vectors_of
 
 _MOST_FIELDS = 256
 
@@ -71,12 +71,12 @@ class NamespacePage(Struct):
 
 
 def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> Columns:
-    columns, fields = Columns([row.id().decode() for row in rows]), asked.include_metadata
+    columns, fields = Columns(list(map(bytes.decode, ids_of(rows)))), asked.include_metadata
     if isinstance(fields, list):
         check_paths(fields)
-        columns.metadata = only_fields((row.metadata() for row in rows), fields)
+        columns.metadata = only_fields(metadata_of(rows), fields)
     elif fields:
-        columns.metadata = (row.metadata() for row in rows)
+        columns.metadata = metadata_of(rows)
     if asked.include_vector:
         approximate = (not row.segment.dense.is_lossless for row in rows)
         columns.vectors = map(StoredVector, vectors_of(rows), approximate)

@@ -2,9 +2,9 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, repeat
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from nearkin.search.selection import RowSet
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
+
+T = TypeVar("T")
 
 
 class Row(NamedTuple):
@@ -34,17 +36,29 @@ class Row(NamedTuple):
         return self.segment.metadata.get(self._at())[0]
 
 
+def _column(
+    rows: Sequence[Row], read: Callable[[Segment, Positions], Iterable[T]], at_once: int
+) -> Iterator[T]:
+    """A value for each row. Many are read in one call, which may go to another machine."""
+    for part in chunks(len(rows), at_once):
+        some, positions = rows[part], defaultdict[Segment, list[int]](list)
+        for segment, position in some:
+            positions[segment].append(position)
+        values = {s: iter(read(s, np.array(at, np.uint32))) for s, at in positions.items()}
+        yield from (next(values[segment]) for segment, _ in some)
+
+
+def ids_of(rows: Sequence[Row]) -> Iterator[bytes]:
+    return _column(rows, lambda segment, at: segment.ids.get(at), 4096)
+
+
+def metadata_of(rows: Sequence[Row]) -> Iterator[bytes]:
+    """Few rows are read ahead, since each may hold a megabyte."""
+    return _column(rows, lambda segment, at: segment.metadata.get(at), 16)
+
+
 def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
-    """Each row's vector. Many are read at once, since a segment may be on another machine."""
-    for part in chunks(len(rows), 256):
-        indices: defaultdict[Segment, list[int]] = defaultdict(list)
-        for index in range(part.start, part.stop):
-            indices[rows[index].segment].append(index)
-        found: dict[int, Floats] = {}
-        for segment, some in indices.items():
-            positions = np.array([rows[index].position for index in some], np.uint32)
-            found.update(zip(some, segment.dense.best_vectors(positions), strict=True))
-        yield from (found[index] for index in sorted(found))
+    return _column(rows, lambda segment, at: segment.dense.best_vectors(at), 256)
 
 
 def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dict[bytes, Row]:
