@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import text
 
 from nearkin.catalogue import tables
-from nearkin.engine.keys import KeyRequest, digest_of
+from nearkin.engine.keys import KeyRequest
 from nearkin.errors import Conflict, Damaged, DiskFull, Misconfigured, NotFound
 from nearkin.maintenance import backup
 from nearkin.maintenance.backup import back_up, restore
@@ -60,7 +60,7 @@ def test_everything_comes_back_on_either_database(
         copy = restored(url)
         assert everything(copy) == everything(local)
         assert contents(copy, "alias") == contents(local, "codes")
-        found, _ = copy.keys.look_up(digest_of(key.key.encode()))
+        found, _ = copy.keys.look_up(key.key.encode())
         assert (found.index_ids, found.namespace) == ([copy.store.record("codes").id], b"acme")
         copy.upsert([4, 900], vectors[:2])
         copy.run("compact")

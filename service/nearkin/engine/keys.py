@@ -39,7 +39,7 @@ def hide_keys(text: str) -> str:
     return re.sub(f"{_PREFIX.decode()}[0-9a-f]{{{2 * _RANDOM_BYTES}}}", "KEY", text)
 
 
-def digest_of(key: bytes) -> str:
+def _digest(key: bytes) -> str:
     """A key has 256 random bits, so a quick hash with no salt is as safe as a slow one."""
     return sha256(key).hexdigest()
 
@@ -92,7 +92,7 @@ class Keys:
             names = {index.id: index.name for index in bound}
             record = KeyRecord(
                 id=new_id(),
-                digest=digest_of(key.encode()),
+                digest=_digest(key.encode()),
                 access=asked.access,
                 index_ids=None if asked.indexes is None else list(names),
                 namespace=None
@@ -120,10 +120,10 @@ class Keys:
         with self._database.write() as connection:
             drop_key(connection, key_id)
 
-    def look_up(self, digest: str) -> tuple[KeyRecord | None, int]:
-        """The key with this digest, and how many keys had been revoked when it was read."""
+    def look_up(self, key: bytes) -> tuple[KeyRecord | None, int]:
+        """The key's record, and how many keys had been revoked when it was read."""
         with self._database.read() as connection:
-            found = read_keys(connection, digest=digest)
+            found = read_keys(connection, digest=_digest(key))
             return found[0] if found else None, read_revocations(connection)
 
     def _require_admin_key(self) -> None:

@@ -15,7 +15,6 @@ from nearkin.api.admission.access import Access, Scope, lacks_access, unknown_ke
 from nearkin.api.snapshots import Snapshots
 from nearkin.engine import Engine
 from nearkin.engine.grants import Grant
-from nearkin.engine.keys import digest_of
 from nearkin.errors import Forbidden, Unauthorized
 
 _MOST_REMEMBERED = 100_000
@@ -41,16 +40,16 @@ class KeyChecker:
 
     def __init__(self, engine: Engine, snapshots: Snapshots) -> None:
         self._keys, self._database, self._snapshots = engine.keys, engine.store.database, snapshots
-        self._known: dict[str, _Known] = {}
+        self._known: dict[bytes, _Known] = {}
         # Outside the lanes, so that strangers who guess at keys cannot fill one.
         self._readers = CapacityLimiter(2)
 
     async def admit(self, key: bytes, needed: Access, scope: Scope, name: str | None) -> Grant:
         """`name` is that of the index or alias in the request's path, if it has one."""
-        known = self._known.get(digest := digest_of(key))
+        known = self._known.get(key)
         peek = await self._snapshots.peek_ahead(name) if name else None
         if not (known and peek and known.as_of == (peek[2], self._database.restarts)):
-            known = await self._read(digest)
+            known = await self._read(key)
         if known.expires_at <= time.time():
             raise Unauthorized("this key has expired")
         if needed > known.access:
@@ -71,17 +70,17 @@ class KeyChecker:
             await self.admit(*asked)
         return message
 
-    async def _read(self, digest: str) -> _Known:
+    async def _read(self, secret: bytes) -> _Known:
         restarts, look_up = self._database.restarts, self._keys.look_up
-        key, revocations = await to_thread.run_sync(look_up, digest, limiter=self._readers)
-        self._known.pop(digest, None)
+        key, revocations = await to_thread.run_sync(look_up, secret, limiter=self._readers)
+        self._known.pop(secret, None)
         if key is None:
             raise unknown_key()
         if len(self._known) >= _MOST_REMEMBERED:
             self._known.clear()
         index_ids = None if key.index_ids is None else frozenset(key.index_ids)
         grant = Grant(index_ids, key.namespace, key.id)
-        self._known[digest] = known = _Known(
+        self._known[secret] = known = _Known(
             (revocations, restarts),
             key.expires_at or math.inf,
             Access[key.access.upper()],

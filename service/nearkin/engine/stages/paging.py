@@ -36,7 +36,9 @@ def page_after(
                 f"this page lies past the limit of the nearest {MOST_DEPTH} rows; narrow the "
                 "search with a filter, or list the rows instead"
             )
-        ranking = retriever.retrieve(min(4 * depth, MOST_DEPTH))
+        # Depths double from the first, so that the plans for them are few, and stay cached.
+        is_near = end <= depth
+        ranking = retriever.retrieve(min((2 if is_near else 4) * depth, MOST_DEPTH))
     # Another CPU may round the last hit's distance differently, and so rank it after itself.
     ids = chain.from_iterable(retriever.read("ids", ranking.addresses[start:end]))
     page = [rank for rank, row_id in enumerate(ids, start) if row_id != last_id][:k]
