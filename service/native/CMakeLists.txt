@@ -14,9 +14,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # A library apart from the bindings, which nanobind compiles for size.
 add_library(engine STATIC
+  filter/column.cpp filter/facets.cpp filter/filter.cpp filter/instants.cpp filter/matcher.cpp
+  filter/postings.cpp filter/selected_rows.cpp
   kernels/dispatch.cpp kernels/portable.cpp model/codebooks.cpp model/matrix.cpp model/model.cpp
   search/diversity.cpp search/exact.cpp search/plan.cpp search/probe.cpp
-  search/selection.cpp search/stopping.cpp storage/codes.cpp storage/pages.cpp storage/texts.cpp
+  search/stopping.cpp storage/codes.cpp storage/pages.cpp storage/texts.cpp
   training/beam.cpp training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
@@ -33,7 +35,7 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_native bindings.cpp)
+nanobind_add_module(_native bindings.cpp filter/bindings.cpp)
 target_link_libraries(_native PRIVATE engine)
 
 install(TARGETS _native LIBRARY DESTINATION nearkin)

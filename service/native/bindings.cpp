@@ -1,11 +1,7 @@
 // The module nearkin._native; its types are in _native.pyi. Shapes are checked here, and the GIL is
 // released around every loop over rows.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
+#include "bindings.h"
+
 #include <sys/mman.h>
 
 #include "kernels/dispatch.h"
@@ -14,48 +10,17 @@
 #include "training/beam.h"
 #include "training/kmeans.h"
 
-namespace nb = nanobind;
-using namespace nb::literals;
 using namespace nearkin;
 
 namespace {
 
-template <class T, size_t kDimensions>
-using Array = nb::ndarray<const T, nb::ndim<kDimensions>, nb::c_contig, nb::device::cpu>;
-using Positions = Array<uint32_t, 1>;
 using Bounds = std::vector<uint32_t>;
-
-void require(bool holds, const char* otherwise) {
-  if (!holds) throw nb::value_error(otherwise);
-}
 
 void require_rising(const Bounds& bounds, size_t end) {
   require(bounds.size() > 1 && bounds[0] == 0 && bounds.back() == end &&
               std::is_sorted(bounds.begin(), bounds.end()),
           "bounds must rise from 0 to the size of what they divide");
 }
-
-template <class Compute>
-auto without_gil(Compute compute) {
-  nb::gil_scoped_release released;
-  return compute();
-}
-
-template <class T>
-nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values, std::initializer_list<size_t> shape) {
-  auto* held = new std::vector<T>(std::move(values));
-  nb::capsule owner(held, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return {held->data(), shape, owner};
-}
-
-template <class T>
-nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values) {
-  const size_t size = values.size();
-  return to_numpy(std::move(values), {size});
-}
-
-std::span<const uint32_t> span_of(const Positions& array) { return {array.data(), array.size()}; }
-nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 // Calls visit(position) on each, having had the disk start on some hundreds at a time.
 template <class Request, class Visit>
@@ -375,13 +340,11 @@ void bind_search(nb::module_& m) {
       .def(
           "__init__",
           [](Selection* self, std::shared_ptr<const SegmentView> segment, RegionPtr rows,
-             RegionPtr entries, size_t count, uint32_t first, std::optional<uint32_t> end) {
-            const Range range{first, end.value_or(segment->rows())};
-            new (self) Selection(segment, rows, range, count);
+             RegionPtr entries, size_t count) {
+            new (self) Selection(segment, {segment->rows(), rows, count});
             self->entries = entries;
           },
-          "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a, "first"_a = 0,
-          "end"_a = nb::none());
+          "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a);
   nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
       .def(nb::init<float, float, float, Difficulty, Difficulty, size_t, std::optional<size_t>>(),
@@ -391,6 +354,7 @@ void bind_search(nb::module_& m) {
 
   nb::class_<Plan>(m, "Plan")
       .def(nb::init<Metric, size_t, size_t, std::vector<Selection>, std::vector<Probe>>())
+      .def("narrowed", &Plan::narrowed, nb::call_guard<nb::gil_scoped_release>())
       .def(
           "search",
           [](nb::pointer_and_handle<Plan> self, Array<float, 2> queries,
@@ -493,6 +457,7 @@ NB_MODULE(_native, m) {
   bind_storage(m);
   bind_training(m);
   bind_model(m);
+  bind_filters(m);
   bind_search(m);
   bind_stages(m);
 }

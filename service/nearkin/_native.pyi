@@ -12,6 +12,7 @@ from nearkin.arrays import Array, Bytes, Floats, Integers, Positions
 PAGE_BYTES: int
 MASK_SLACK_BYTES: int
 LARGEST_MODEL_VALUE: float
+STRING_PREFIX_BYTES: int
 
 def simd_levels() -> list[str]: ...
 def simd_level() -> str: ...
@@ -61,6 +62,84 @@ class Codes:
     def records(self, rows: Positions, /) -> tuple[Positions, Bytes]:
         """The list and the record of each."""
     def flip_entries(self, before: Region, after: Region, entry_bits: Bytes, /) -> None: ...
+
+def value_key(value: bool | int | float | str | None) -> bytes:
+    """A scalar's part of a term: a byte for its type, then bytes that sort as the values do."""
+
+def instant_key(text: str, /) -> bytes | None:
+    """Bytes that sort as the instants do, or None if the text is not a time with a zone."""
+
+class Filter:
+    @staticmethod
+    def all_of(parts: Sequence[Filter], /) -> Filter: ...
+    @staticmethod
+    def any_of(parts: Sequence[Filter], /) -> Filter: ...
+    @staticmethod
+    def negation(part: Filter, /) -> Filter: ...
+    @staticmethod
+    def values_among(path_key: bytes, values: list[object], is_inverse: bool, /) -> Filter:
+        """It passes over lists and objects."""
+    @staticmethod
+    def terms_between(prefix: bytes, low: bytes, high: bytes | None) -> Filter: ...
+    @staticmethod
+    def ids_among(ids: Sequence[str], /) -> Filter: ...
+    @staticmethod
+    def ids_between(low: bytes, high: bytes | None) -> Filter: ...
+    @staticmethod
+    def given(number: int, /) -> Filter: ...
+
+class Postings:
+    def __init__(self, terms: Texts, starts: Region, positions: Region, rows: int, /) -> None: ...
+
+class Filterable:
+    def __init__(
+        self,
+        namespaces: Texts,
+        namespace_starts: Region,
+        ids: Texts,
+        by_id: Region,
+        postings: Postings | None,
+        live: Region | None,
+        live_count: int,
+    ) -> None: ...
+
+class SelectedRows:
+    @property
+    def estimate(self) -> int:
+        """Of their number. It is zero only if there are none."""
+    def count(self) -> int: ...
+    def positions(self) -> Positions:
+        """In order."""
+    def among(self, positions: Positions, /) -> Positions:
+        """Those of the positions that are selected."""
+    def count_terms(self, postings: Postings, prefix: bytes, /) -> tuple[Positions, Positions]:
+        """The ranks of the terms with this prefix that the rows have, and how many have each."""
+
+class Selected:
+    def rows(self) -> list[SelectedRows]: ...
+    def estimates(self) -> list[int]: ...
+    def listing_cost(self) -> int: ...
+    def nbytes(self) -> int: ...
+
+class Selector:
+    def __init__(self, segments: Sequence[Filterable], /) -> None: ...
+    @overload
+    def select(
+        self,
+        namespace: bytes,
+        filter: Filter | None,
+        given: Sequence[Sequence[Region]],
+        most_rows: None,
+    ) -> Selected: ...
+    @overload
+    def select(
+        self,
+        namespace: bytes,
+        filter: Filter | None,
+        given: Sequence[Sequence[Region]],
+        most_rows: int,
+    ) -> Selected | None:
+        """None if it would have to visit more rows."""
 
 class Assigner:
     def __init__(self, centres: Floats, bounds: Sequence[int], /) -> None: ...
@@ -115,13 +194,7 @@ class SegmentView:
 
 class Selection:
     def __init__(
-        self,
-        segment: SegmentView,
-        rows: Region | None,
-        entries: Region | None,
-        count: int,
-        first: int = 0,
-        end: int | None = None,
+        self, segment: SegmentView, rows: Region | None, entries: Region | None, count: int
     ) -> None: ...
 
 class Difficulty:
@@ -152,6 +225,7 @@ class Plan:
         probes: Sequence[Probe],
         /,
     ) -> None: ...
+    def narrowed(self, selected: Selected, /) -> Plan: ...
     def search(self, queries: Floats, left_out: Integers | None = None) -> Answers:
         """`left_out` has some row addresses for each query, padded with -1."""
 

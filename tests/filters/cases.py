@@ -9,7 +9,7 @@ NAMES = ["a"] * 5 + ["b"] * 3 + ["0", "1", "ключ"]
 STEPS = ["a"] * 4 + ["b"] * 2 + ["0"] * 4 + ["1"] * 2 + ["00", "ключ"]
 COMPARISONS = ["$gt", "$gte", "$lt", "$lte"]
 
-# What Nearkin reads and MongoDB does not: names with dots, and times with zones.
+# What Nearkin reads and MongoDB does not: names with dots, times with zones, and conditions on ids.
 DOTTED_NAMES = ["a.a", "a.b", "a.b", "a.0", "0.a", "b.a", "a.a.a", "a.", ".", 'a."\\']
 TIMES = ["2024-05-01T12:00:00Z", "2024-05-01t21:00:00+09:00", "2024-05-01 12:00:00.000z"]
 TIMES += ["2024-05-01T17:00:00+09:00", "2024-05-01T09:00:00-05:00", "2024-05-02T00:15:00+12:45"]
@@ -18,6 +18,7 @@ TIMES += ["2016-12-31T23:59:60Z", "2017-01-01T00:00:00Z", "2024-02-29T23:30:00-0
 TIMES += ["0000-01-01T00:00:00+23:59", "1969-12-31T23:59:59.9Z", "9999-12-31T23:59:59-23:59"]
 NOT_TIMES = ["2024-05-01", "2024-05-01T12:00:00", "2024-05-01T12:00Z", "2023-02-29T12:00:00Z"]
 NOT_TIMES += ["2024-05-01T24:00:00Z", "2024-05-01T12:00:00+24:00", "2024-05-01T12:00:00Z\n"]
+IDS = [0, 1, 2, 17, "0", "1", "10", "2", "33", "7", "", "01", "é", TIMES[0]]
 
 
 def several(random, make, *arguments, least=0):
@@ -25,8 +26,8 @@ def several(random, make, *arguments, least=0):
 
 
 class Alphabet:
-    def __init__(self, names, *more_scalars):
-        self.names = names
+    def __init__(self, names, *more_scalars, is_mongodbs=False):
+        self.names, self.is_mongodbs = names, is_mongodbs
         self.scalars = [NUMBERS, STRINGS, [True, False, 1, 1.0, 0], *more_scalars]
 
     def comparable(self, random):
@@ -44,7 +45,7 @@ class Alphabet:
         return {random.choice(self.names): field for field in several(random, self.value, depth)}
 
 
-LIKE_MONGODB = Alphabet(NAMES)
+LIKE_MONGODB = Alphabet(NAMES, is_mongodbs=True)
 EVERYTHING = Alphabet(NAMES * 2 + DOTTED_NAMES, TIMES, TIMES + NOT_TIMES)
 
 
@@ -53,6 +54,14 @@ def parts_of(whole):
     if isinstance(whole, dict | list):
         for part in whole.values() if isinstance(whole, dict) else whole:
             yield from parts_of(part)
+
+
+def condition_on_ids(random):
+    one, some = random.choice(IDS), random.sample(IDS, random.randint(0, 4))
+    choices = [{name: one} for name in ("$eq", "$ne")] + [{"$exists": random.random() < 0.5}]
+    choices += [{name: some} for name in ("$in", "$nin", "$all")]
+    choices += [{name: str(one)} for name in ("$prefix", *COMPARISONS)]
+    return random.choice([one, {"$not": random.choice(choices)}, *choices])
 
 
 class Filters:
@@ -68,9 +77,10 @@ class Filters:
         )
 
     def operators(self, random):
-        chosen = {}
+        chosen, names = {}, ["$eq", "$ne", "$in", "$nin", "$exists", "$not", *COMPARISONS]
+        names += [] if self.alphabet.is_mongodbs else ["$all", "$prefix"]
         for _ in range(random.choice([1, 1, 1, 2])):
-            name = random.choice(["$eq", "$ne", "$in", "$nin", "$exists", "$not", *COMPARISONS])
+            name = random.choice(names)
             if name in COMPARISONS:
                 chosen[name] = self.alphabet.comparable(random)
             elif name == "$exists":
@@ -78,7 +88,10 @@ class Filters:
             elif name == "$not":
                 chosen[name] = {random.choice(COMPARISONS): self.alphabet.comparable(random)}
                 chosen[name] |= {"$nin": several(random, self.operand)}
-            elif name in ("$in", "$nin"):
+            elif name == "$prefix":
+                text = random.choice(STRINGS + TIMES)
+                chosen[name] = text[: random.choice([0, 1, 10, 39, 40, 41, 42, None])]
+            elif name in ("$in", "$nin", "$all"):
                 chosen[name] = several(random, self.operand)
             else:
                 chosen[name] = self.operand(random)
@@ -86,7 +99,9 @@ class Filters:
 
     def draw(self, random, depth=2):
         shapes = ["operators"] * 7 + ["value"] * 2 + ["$and", "$or", "$not", "two"] * bool(depth)
-        shape = random.choice(shapes)
+        shape = random.choice(shapes + ([] if self.alphabet.is_mongodbs else ["$id"]))
+        if shape == "$id":
+            return {shape: condition_on_ids(random)}
         if shape in ("$and", "$or"):
             return {shape: several(random, self.draw, depth - 1, least=1)}
         if shape == "$not":

@@ -1,6 +1,6 @@
 """The rules of filters, written plainly, with no code in common with the service.
 
-They are MongoDB's, but for names with dots and times with zones. Apart from those,
+They are MongoDB's, but for names with dots, times with zones, $prefix and $id. Apart from those,
 `python -m tests.filters.mongodb_check` holds this against a real MongoDB.
 """
 
@@ -12,20 +12,28 @@ import numpy as np
 ABSENT = object()
 
 
-def matches(document, query):
-    return all(clause_holds(document, key, operand) for key, operand in query.items())
+def matches(document, query, row_id=None):
+    return all(clause_holds(document, key, operand, row_id) for key, operand in query.items())
 
 
-def clause_holds(document, key, operand):
+def clause_holds(document, key, operand, row_id):
     if key == "$and":
-        return all(matches(document, part) for part in operand)
+        return all(matches(document, part, row_id) for part in operand)
     if key == "$or":
-        return any(matches(document, part) for part in operand)
+        return any(matches(document, part, row_id) for part in operand)
     if key == "$not":
-        return not matches(document, operand)
+        return not matches(document, operand, row_id)
     has_operators = isinstance(operand, dict) and any(name[:1] == "$" for name in operand)
-    found = values_at(document, key.split("."))
-    return operators_hold(found, operand if has_operators else {"$eq": operand})
+    operators = operand if has_operators else {"$eq": operand}
+    if key == "$id":
+        return operators_hold([str(row_id)], with_integers_as_text(operators))
+    return operators_hold(values_at(document, key.split(".")), operators)
+
+
+def with_integers_as_text(operand):
+    if isinstance(operand, dict):
+        return {n: v if n == "$exists" else with_integers_as_text(v) for n, v in operand.items()}
+    return list(map(with_integers_as_text, operand)) if isinstance(operand, list) else str(operand)
 
 
 def operators_hold(found, operators):
@@ -37,6 +45,10 @@ def operator_holds(found, name, operand):
         return any(equal(None if value is ABSENT else value, operand) for value in found)
     if name == "$in":
         return any(operator_holds(found, "$eq", choice) for choice in operand)
+    if name == "$all":
+        return bool(operand) and all(operator_holds(found, "$eq", one) for one in operand)
+    if name == "$prefix":
+        return any(isinstance(value, str) and value[: len(operand)] == operand for value in found)
     if name in ("$ne", "$nin"):
         return not operator_holds(found, {"$ne": "$eq", "$nin": "$in"}[name], operand)
     if name == "$exists":

@@ -6,7 +6,8 @@ import numpy as np
 
 from nearkin.documents import encode_metadata
 from nearkin.search.filters import parse_filter
-from nearkin.search.matching import match_rows
+from nearkin.search.selection import LiveSegment
+from nearkin.search.selector import Selector
 from nearkin.settings import Settings
 from nearkin.storage.container import serialize
 from nearkin.storage.files.folder import Folder
@@ -57,6 +58,18 @@ def as_first_released(documents):
     return Segment({name: Section(array) for name, array in contents.items()}, 1, None, 1)
 
 
+def parsed(query, **style):
+    return parse_filter(json.dumps(query, **style).encode(), LIMITS)
+
+
+def selected_rows(segment, condition):
+    """Listing the rows and testing each are separate paths, which must agree."""
+    [rows] = Selector([LiveSegment.whole(segment)]).select(b"", condition).rows()
+    listed = rows.positions().tolist()
+    assert rows.among(np.arange(len(segment), dtype=np.uint32)).tolist() == listed
+    assert rows.count() == len(listed)
+    return listed
+
+
 def matching_rows(segment, query):
-    root = parse_filter(json.dumps(query).encode(), LIMITS).root
-    return np.flatnonzero(match_rows(root, segment)).tolist()
+    return selected_rows(segment, parsed(query))

@@ -1,6 +1,5 @@
 """What searches leave in the caches of matches and plans is bounded by bytes, over all indexes."""
 
-import json
 import tracemalloc
 import weakref
 from contextlib import closing, contextmanager
@@ -10,15 +9,11 @@ import pytest
 
 from nearkin.engine.requests import NewIndex
 from nearkin.recent import CACHE_BUDGET, CacheBudget, Recent
-from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.selection import LiveSegment, RowSet
-from tests.filters.segments import LIMITS, in_memory
+from nearkin.search.selector import Selector
+from tests.filters.segments import in_memory, parsed
 from tests.support.stepped import DIMENSION, SteppedEngine
-
-
-def parsed(query, **style):
-    return parse_filter(json.dumps(query, **style).encode(), LIMITS)
 
 
 @contextmanager
@@ -64,20 +59,22 @@ def test_long_filters_on_many_indexes_stay_within_the_budget(tmp_path, monkeypat
                 for snapshot in snapshots:
                     options = SearchOptions(filter=parsed({"n": {"$in": [*range(first, 3000)]}}))
                     plan = plan_search(snapshot, options)
-                    assert plan.matching == (first <= 1000)
+                    assert plan.matching() == (first <= 1000)
                     assert plan_search(snapshot, options) is plan
             assert held() < 2**20
 
 
-def test_the_bitmaps_of_short_filters_stay_within_the_budget(monkeypatch):
+def test_the_rechecked_rows_of_short_filters_stay_within_the_budget(monkeypatch):
     monkeypatch.setattr(CACHE_BUDGET, "limit", 2**16)
-    segment = in_memory([{"n": 0}] + [{}] * 39_999)
-    segments = [LiveSegment(segment, RowSet.full(len(segment))) for _ in range(10)]
-    assert segments[0].select(b"", parsed({"n": 0})).count == 1
+    segment = in_memory([{"n": [0]}] * 1000)
+    selectors = [Selector([LiveSegment(segment, RowSet.full(len(segment)))]) for _ in range(10)]
+    assert selectors[0].select(b"", parsed({"n": [1]})).estimates() == [0]
     with memory_held() as held:
-        for segment in segments:
-            assert [segment.select(b"", parsed({"n": n})).count for n in range(8)] == [1] + [0] * 7
-        assert held() < 2**16
+        for selector in selectors:
+            for n in range(8):
+                condition = parsed({"n": {"$in": [[0], [n]]}})
+                assert selector.select(b"", condition).estimates() == [1000]
+        assert held() < 2**17
 
 
 def caches_of_sizes(limit, count):

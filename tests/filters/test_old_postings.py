@@ -24,7 +24,7 @@ def assert_filters_agree(index):
     random, filters = Random(0), Filters([row["metadata"] for row in rows], EVERYTHING)
     for condition in (filters.draw(random) for _ in range(200)):
         listed = index.call("vectors/list", filter=condition, limit=1000, include_metadata=False)
-        expected = [row for row in rows if matches(row["metadata"], condition)]
+        expected = [row for row in rows if matches(row["metadata"], condition, row["id"])]
         assert ids_of(listed["items"]) == ids_of(expected), condition
 
 

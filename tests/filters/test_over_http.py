@@ -14,7 +14,7 @@ from tests.support.server import ok
 
 def assert_routes_agree(index, documents, filters, query, distances):
     for condition in filters:
-        expected = {row for row, fields in documents.items() if matches(fields, condition)}
+        expected = {row for row, fields in documents.items() if matches(fields, condition, row)}
         assert index.call("vectors/count", filter=condition)["count"] == len(expected), condition
         listed = index.call("vectors/list", filter=condition, limit=1000)["items"]
         assert ids_of(listed) == sorted(map(str, expected)), condition
@@ -40,7 +40,7 @@ def test_every_route_agrees_before_and_after_training(server):
     assert_routes_agree(index, documents, filters[20:40], query, distances)
 
     for condition in filters[40:]:
-        doomed = [row for row, fields in documents.items() if matches(fields, condition)]
+        doomed = [row for row, fields in documents.items() if matches(fields, condition, row)]
         if len(doomed) < 100:
             assert index.call("vectors/delete", filter=condition) == {"deleted": len(doomed)}
             documents = {row: fields for row, fields in documents.items() if row not in doomed}
@@ -103,6 +103,11 @@ MISTAKES = [
     ({"a": {"$in": [{"$gt": 1}]}}, "not operators"),
     ({"a": {"$gt": None}}, "$gt on 'a'"),
     ({"a": {"$exists": "false"}}, "$exists"),
+    ({"a": {"$all": "x"}}, "$all on 'a' takes a list"),
+    ({"a": {"$all": list(range(1025))}}, "1024 conditions"),
+    ({"a": {"$prefix": 1}}, "$prefix on 'a' takes a string"),
+    ({"$id": {"$in": [1.5]}}, "strings or integers"),
+    ({"$id": {"$gt": 5}}, "compared as text"),
     ({"a": {"$not": 1}}, "$not"),
     ({"a": {"$lt": "2024-05-01 12:00:00+00"}}, "'2024-05-01 12:00:00+00:00'"),
     ({"a": {"$gte": "2024-05-01T12:00:00-0330"}}, "'2024-05-01T12:00:00-03:30'"),

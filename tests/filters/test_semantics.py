@@ -17,7 +17,7 @@ def assert_agreement(documents, filters):
         tail, flushed = in_memory(documents), from_files(documents, Path(folder))
         old = as_first_released(documents)
         for query in filters:
-            expected = [row for row, fields in enumerate(documents) if matches(fields, query)]
+            expected = [row for row, fields in enumerate(documents) if matches(fields, query, row)]
             assert matching_rows(tail, query) == expected, query
             assert matching_rows(flushed, query) == expected, query
             assert matching_rows(old, query) == expected, query
@@ -78,6 +78,17 @@ CLOSE += [{"a": "2017-01-01T00:00:00Z"}]
         (LARGE, {"a": {"$gt": 2**64}}, [5]),
         (LONG, {"a": PREFIX + "b"}, [2]),
         (LONG, {"a": {"$gt": PREFIX + "a", "$lte": PREFIX + "z"}}, [2, 3]),
+        (LONG, {"a": {"$prefix": PREFIX[:5]}}, [0, 1, 2, 3, 4]),
+        (LONG, {"a": {"$prefix": PREFIX + "b"}}, [2]),
+        (MIXED, {"a": {"$prefix": ""}}, [3, 4]),
+        (MIXED, {"a": {"$all": [2, "x"]}}, [4]),
+        (MIXED, {"a": {"$all": [1]}}, [0, 1]),
+        (MIXED, {"a": {"$all": [2, 1]}}, []),
+        (MIXED, {"a": {"$all": []}}, []),
+        (MIXED, {"$id": {"$in": [1, "3", "03"]}}, [1, 3]),
+        (MIXED, {"$id": {"$gt": "10", "$ne": 3}, "a": {"$exists": True}}, [2, 4, 5]),
+        ([{"$id": "1"}, {}], {"$id": "1"}, [1]),
+        ([{}] * 12, {"$id": {"$prefix": "1"}}, [1, 10, 11]),
         (NESTED, {"a.b": 1}, [0, 1, 3]),
         (NESTED, {"a.0.b": 1}, [1, 2]),
         (NESTED, {"a.b": None}, [1]),

@@ -20,8 +20,8 @@ from nearkin.quantize.archive import model_arrays
 from nearkin.quantize.training import train
 from nearkin.search.effort import Effort
 from nearkin.search.filters import parse_filter
-from nearkin.search.matching import match_rows
-from nearkin.search.selection import RowSet, Selection
+from nearkin.search.selection import LiveSegment, RowSet, Selection
+from nearkin.search.selector import Selector
 from nearkin.storage.container import parse, serialize
 from nearkin.storage.model_file import StoredModel, read_model
 from nearkin.storage.segments.builder import SegmentBuilder, Source, merge_rows
@@ -29,7 +29,7 @@ from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 from tests.api.helpers import npy
 from tests.filters import plain
-from tests.filters.segments import LIMITS, in_memory
+from tests.filters.segments import LIMITS, in_memory, selected_rows
 
 DOCUMENTS = [
     {},
@@ -42,6 +42,7 @@ FILTERS = [
     b'{"a": {"$gte": 1, "$lt": 2.5}, "b": {"$in": ["x", null]}}',
     b'{"$or": [{"a.b": {"$not": {"$gt": 2}}}, {"a.0": {"$exists": true}}]}',
     b'{"$and": [{"b": {"$eq": {"a": true}}}, {"$not": {"a": {"$nin": [[], 1e3]}}}]}',
+    b'{"$or": [{"$id": {"$prefix": "1"}}, {"a": {"$all": [1.5]}, "b": {"$prefix": "x"}}]}',
 ]
 _DESCRIBED = in_memory(DOCUMENTS)
 
@@ -51,8 +52,9 @@ def check_filter(data):
     with suppress(Invalid):
         asked = structs.decode_body(b'{"filter":%s}' % data, requests.Matching, LIMITS)
         if parsed := parse_filter(bytes(asked.filter), LIMITS):
-            expected = [plain.matches(row, json.loads(parsed.text)) for row in DOCUMENTS]
-            assert match_rows(parsed.root, _DESCRIBED).tolist() == expected
+            query = json.loads(parsed.text)
+            expected = [n for n, row in enumerate(DOCUMENTS) if plain.matches(row, query, n)]
+            assert selected_rows(_DESCRIBED, parsed) == expected
 
 
 def check_body(data):
@@ -94,7 +96,9 @@ def _use(model_file, segment_file):
         plan = _native.Plan(_native.Metric.l2, 8, 10, selections, probes)
         answers = plan.search(np.ones((1, 8), np.float32))
         found += [answers.ids(0), answers.distances(0), answers.metadata(0)]
-    found += [match_rows(parse_filter(text, LIMITS).root, segment).tolist() for text in FILTERS]
+    selector = Selector([LiveSegment.whole(segment)])
+    for text in FILTERS:
+        found += [rows.positions() for _, rows in selector.each(b"", parse_filter(text, LIMITS))]
     found += [segment.find_ids(b"", Texts.of([b"7", b"x"])), segment.find_numbers(np.arange(5))]
     found += [
         model.model.decode(*segment.dense.coded(everything)),

@@ -11,6 +11,9 @@ namespace {
 // From this many queries on, a matrix product that screens the rows beats scoring each pair.
 constexpr size_t kScreenedFrom = 12;
 
+// Scattered vectors are prefetched this far ahead of the one being scored.
+constexpr size_t kVectorBytesAhead = 4096;
+
 // A lower bound on each pair's distance, from an inner product less its worst rounding error. The
 // pairs that pass are scored directly, so the result is the same as with no screen.
 class Screen {
@@ -78,8 +81,8 @@ class Screen {
 
 }  // namespace
 
-void score_exactly(const Selection& selection, int32_t number, Metric metric, const float* queries,
-                   std::span<Nearest> nearest) {
+size_t score_exactly(const Selection& selection, int32_t number, Metric metric,
+                     const float* queries, std::span<Nearest> nearest) {
   const DenseField& field = selection.segment->dense;
   const Distance distance = kernels().distance[size_t(metric)][field.halves];
   auto score = [&](size_t q, uint32_t position) {
@@ -88,20 +91,30 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
     nearest[q].offer({found, {position, number}});
   };
 
-  // The kernel and the processor read ahead by themselves where most rows are wanted.
-  const bool scattered = selection.count < selection.segment->rows() / 2;
+  size_t scored = 0;
+  // The kernel and the processor read ahead by themselves where the rows are close together.
+  auto fetch_if_scattered = [&](std::span<const uint32_t> positions) {
+    scored += positions.size();
+    const bool is_scattered = positions.back() - positions.front() >= 2 * positions.size();
+    if (is_scattered) field.prefetch_vectors(positions.data(), positions.size());
+    return is_scattered;
+  };
   if (nearest.size() < kScreenedFrom) {
-    return selection.for_each_chunk([&](std::span<const uint32_t> positions) {
-      if (scattered) field.prefetch_vectors(positions.data(), positions.size());
+    const size_t ahead = std::clamp<size_t>(kVectorBytesAhead / field.vector_bytes(), 2, 16);
+    selection.for_each_chunk([&](std::span<const uint32_t> positions) {
+      size_t fetched = fetch_if_scattered(positions) ? 0 : positions.size();
       for (size_t i = 0; i < positions.size(); i++) {
-        if (scattered && i + 2 < positions.size()) field.prefetch_vector(positions[i + 2]);
+        while (fetched < std::min(i + 1 + ahead, positions.size())) {
+          field.prefetch_vector(positions[fetched++]);
+        }
         for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
       }
     });
+    return scored;
   }
   Screen screen(metric, field.dimension, queries, nearest.size());
   selection.for_each_chunk([&](std::span<const uint32_t> positions) {
-    if (scattered) field.prefetch_vectors(positions.data(), positions.size());
+    fetch_if_scattered(positions);
     screen.load(field, positions);
     for (size_t first = 0; first < nearest.size(); first += kPanelWidth) {
       uint64_t passed[64];
@@ -113,6 +126,7 @@ void score_exactly(const Selection& selection, int32_t number, Metric metric, co
       }
     }
   });
+  return scored;
 }
 
 }  // namespace nearkin

@@ -13,6 +13,20 @@ void require(bool holds, const char* otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
 }
 
+void mask_entries(Selection& selection) {
+  if (selection.is_whole()) return;
+  const size_t size = selection.size() / 8 + Mask::kSlackBytes;
+  auto bytes = std::make_shared<std::vector<uint8_t>>(3 * size);  // of entries, rows, and none
+  auto mask = [&](size_t part) {
+    return Mask(std::make_shared<Region>(bytes->data() + part * size, size, bytes));
+  };
+  selection.for_each_chunk([&](std::span<const uint32_t> positions) {
+    for (const uint32_t position : positions) (*bytes)[size + position / 8] |= 1 << position % 8;
+  });
+  selection.segment->dense.codes->flip_entries(mask(2), mask(1), bytes->data());
+  selection.entries = mask(0);
+}
+
 }  // namespace
 
 Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> selections,
@@ -43,8 +57,27 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
     list_rows_.emplace_back(probe, selections_);
   }
   for (const uint32_t number : exact_) {
-    require(selections_[number].segment->dense.vectors != nullptr, "exact search needs vectors");
+    Selection& selection = selections_[number];
+    require(selection.segment->dense.vectors || !selection.count, "exact search needs vectors");
+    selection.list_if_few();
   }
+  std::erase_if(exact_, [&](uint32_t number) { return !selections_[number].count; });
+}
+
+Plan Plan::narrowed(const Selected& selected) const {
+  require(selected.segments.size() == selections_.size(), "the rows are of other segments");
+  std::vector<Selection> selections;
+  selections.reserve(selections_.size());
+  for (const SelectedRows& rows : selected.segments) {
+    selections.emplace_back(selections_[selections.size()].segment, rows);
+  }
+  std::vector<Probe> probes = probes_;
+  for (Probe& probe : probes) {
+    std::erase_if(probe.selections, [&](uint32_t number) { return !selections[number].count; });
+    for (const uint32_t number : probe.selections) mask_entries(selections[number]);
+  }
+  std::erase_if(probes, [](const Probe& probe) { return probe.selections.empty(); });
+  return {metric_, dimension_, k_, std::move(selections), std::move(probes)};
 }
 
 std::vector<Answer> Plan::search(const float* queries, size_t count,
@@ -67,8 +100,7 @@ std::vector<Answer> Plan::search(const float* queries, size_t count,
   }
   Work shared;
   for (const uint32_t number : exact_) {
-    score_exactly(selections_[number], number, metric_, queries, nearest);
-    shared.scored_exactly += selections_[number].count;
+    shared.scored_exactly += score_exactly(selections_[number], number, metric_, queries, nearest);
   }
   std::vector<Answer> answers(count, {{}, shared});
   for (size_t q = 0; q < count; q++) {

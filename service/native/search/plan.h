@@ -1,6 +1,7 @@
 // A search that is ready for any query: which rows to score exactly, and which to probe.
 #pragma once
 
+#include "filter/selector.h"
 #include "search/probe.h"
 
 namespace nearkin {
@@ -16,6 +17,9 @@ class Plan {
   // Selections that no probe names are scored exactly.
   Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> selections,
        std::vector<Probe> probes);
+
+  // The same search, of these rows of each of its segments.
+  Plan narrowed(const Selected& selected) const;
 
   size_t k() const { return k_; }
   size_t dimension() const { return dimension_; }

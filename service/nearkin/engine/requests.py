@@ -22,7 +22,7 @@ from nearkin.quantize.options import TrainingOptions
 Filter = Annotated[
     Raw,
     Meta(
-        description="MongoDB's $eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not",
+        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $exists $and $or $not $id",
         extra_json_schema={"type": ["object", "null"]},
     ),
 ]

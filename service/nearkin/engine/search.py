@@ -26,7 +26,14 @@ from nearkin.indexes.audit import Auditor
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
 from nearkin.search.answers import Answers, Work
-from nearkin.search.plan import CHUNK_QUERIES, Plan, SearchOptions, make_plan, plan_search
+from nearkin.search.plan import (
+    CHUNK_QUERIES,
+    Plan,
+    SearchOptions,
+    make_plan,
+    plan_quickly,
+    plan_search,
+)
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
@@ -141,9 +148,13 @@ class Search:
             )
 
     def is_cheap(self) -> bool:
-        """Whether each vector takes a millisecond at most, as known from an earlier plan."""
-        plan, asked = self._plan, self.query.options
-        return plan is not None and _is_cheap(plan, self._options) and not asked.include_vector
+        """Whether planning it takes a millisecond at most, and then each vector does."""
+        asked = self.query.options
+        if asked.include_vector or (asked.explain and self._options.filter):
+            return False
+        if plan := _cheap_plan(self._snapshot, self._options, self._plan):
+            self._plan = plan
+        return plan is not None
 
     def run_if_cheap(self) -> Hits | None:
         """`run_single` for the event loop. It gives up if the stages need a costly round."""
@@ -183,7 +194,7 @@ class Search:
         plan, queries = self._start()
         answers = plan.searcher.search(queries)
         seconds = perf_counter() - started
-        if seconds > _CHEAP_SECONDS or plan.was_costly:
+        if seconds > _CHEAP_SECONDS or plan.planner.was_costly:
             self._note_cost(plan, answers)
         if stages := self._stages:
             [hits] = self._run_stages(stages, plan, answers, queries, seconds, self._mind_deadline)
@@ -194,8 +205,7 @@ class Search:
         """Unusual queries come in runs, and each may rerank most of the rows."""
         reranked = Work(*answers.work()[0]).reranked
         is_costly = bool(reranked * 4 * self._snapshot.index.dimension > _CHEAP_BYTES)
-        if is_costly != plan.was_costly:
-            self._snapshot.plans.put(self._options, plan._replace(was_costly=is_costly))
+        plan.planner.was_costly = is_costly
 
     def _start(self) -> tuple[Plan, Floats]:
         snapshot, queries = self._snapshot, self.query.vectors
@@ -248,9 +258,10 @@ class Search:
 
     def _plan_round(self, options: SearchOptions) -> Plan:
         """A narrowed plan is not cached, since the next query would narrow in another way."""
-        is_narrowed = options.filter is not self._options.filter
-        plan = (make_plan if is_narrowed else plan_search)(self._snapshot, options)
-        if self._deadline and not _is_cheap(plan, options):
+        snapshot, is_narrowed = self._snapshot, options.filter is not self._options.filter
+        if not self._deadline:
+            return (make_plan if is_narrowed else plan_search)(snapshot, options)
+        if not (plan := _cheap_plan(snapshot, options, snapshot.plans.get(options))):
             raise _NotCheap
         return plan
 
@@ -259,11 +270,14 @@ class Search:
             raise _NotCheap
 
 
-def _is_cheap(plan: Plan, options: SearchOptions) -> bool:
-    return options.k <= _CHEAP_HITS and plan.cost <= _CHEAP_BYTES and not plan.was_costly
+def _cheap_plan(snapshot: Snapshot, options: SearchOptions, cached: Plan | None) -> Plan | None:
+    if options.k > _CHEAP_HITS:
+        return None
+    plan = cached or plan_quickly(snapshot, options, _CHEAP_BYTES)
+    return plan if plan and plan.cost <= _CHEAP_BYTES and not plan.planner.was_costly else None
 
 
 def _explanation(plan: Plan, counts: Array, seconds: float) -> Explanation:
     work = Work(*counts.tolist())
     done = int(work.lists), int(work.scanned), int(work.reranked), int(work.scored_exactly)
-    return Explanation(plan.method, plan.matching, *done, 1000 * seconds)
+    return Explanation(plan.method, plan.matching(), *done, 1000 * seconds)

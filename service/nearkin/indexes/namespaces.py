@@ -65,7 +65,7 @@ def drop_namespace(
             return
         logged, cleared = [], set()
         for segment in now.segments:
-            rows = segment.select(namespace, None)
+            rows = segment.live_in(namespace)
             if segment.id and rows.count > MOST_TOMBSTONES:
                 cleared.add(segment.id)
             elif rows.count:

@@ -60,7 +60,7 @@ def measure_recall(
             "(keep_vectors is none); model.recall is what was measured before the vectors went"
         )
     exact = SearchOptions(options.k, options.filter, exact=True, namespace=options.namespace)
-    if not plan_search(snapshot, exact).matching:
+    if not plan_search(snapshot, exact).matching():
         whole = "the namespace" if options.namespace else "the index"
         has_rows = count_rows(snapshot, options.namespace, None)
         nothing = "no row matches the filter" if has_rows else f"{whole} has no rows"
@@ -79,9 +79,7 @@ def measure_recall(
 
 def _draw_queries(snapshot: Snapshot, namespace: bytes, count: int) -> tuple[Floats, Integers]:
     """Requires that the namespace has rows."""
-    segments = [
-        replace(s, live=s.select(namespace, None)) for s in snapshot.segments if s.live.count
-    ]
+    segments = [replace(s, live=s.live_in(namespace)) for s in snapshot.segments if s.live.count]
     queries, addresses = draw_stored_queries(segments, count, np.random.default_rng())
     if not len(queries):
         raise Invalid("there are too few rows to draw queries from; send queries, or add rows")

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from nearkin import _native
 from nearkin.arrays import Array, Floats, Integers, Positions
 
 
@@ -50,3 +51,10 @@ class Searcher(Protocol):
     """A retrieval that is ready for any queries. `_native.Plan` is one."""
 
     def search(self, queries: Floats, left_out: Integers | None = None) -> Answers: ...
+
+
+class NarrowableSearcher(Searcher, Protocol):
+    """What an executor makes. Narrowing it costs far less than making another."""
+
+    def narrowed(self, selected: _native.Selected, /) -> Searcher:
+        """The same retrieval, of these rows of each of its segments."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nearkin import _native
 from nearkin.arrays import Metric
 from nearkin.index_record import IndexRecord
-from nearkin.search.answers import Searcher
+from nearkin.search.answers import NarrowableSearcher
 from nearkin.search.effort import Effort
 from nearkin.search.selection import LiveSegment, Selection
 from nearkin.storage.container import serialize
@@ -70,7 +70,7 @@ class Executor:
         """As many of the segments as one machine has, and which will stay on one machine."""
         return list(segments)
 
-    def searcher(self, retrieval: Retrieval) -> Searcher:
+    def searcher(self, retrieval: Retrieval) -> NarrowableSearcher:
         metric, dimension, k, selections, efforts = retrieval
         models = [selection.segment.dense.model for selection in selections]
         probes = [

@@ -1,102 +1,111 @@
 """Parses a filter, a subset of MongoDB's query language, into a tree of nodes."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
+from nearkin._native import instant_key
 from nearkin.documents import check_document
 from nearkin.errors import Invalid
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
-from nearkin.times import instant_key, with_whole_zone
+from nearkin.times import with_whole_zone
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
-_FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $exists and $not"
+ID_PATH = "$id"  # stands for a row's id, as if that were a metadata field
+
+_FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $all, $prefix, $exists and $not"
 # The most that Python takes for a value in a list, and for a field or container with its nodes.
 _VALUE_BYTES, _NODE_BYTES = 96, 512
+# A text that is no longer than this has no room for an integer that is too large.
+_SHORT_BYTES = 308
 
 
-@dataclass(frozen=True)
-class AllOf:
+class AllOf(Struct, frozen=True):
     parts: list["Node"]
 
 
-@dataclass(frozen=True)
-class AnyOf:
+class AnyOf(Struct, frozen=True):
     parts: list["Node"]
 
 
-@dataclass(frozen=True)
-class Not:
+class Not(Struct, frozen=True):
     part: "Node"
 
 
-@dataclass(frozen=True)
-class Exists:
+class Exists(Struct, frozen=True):
     path: str
 
 
-@dataclass(frozen=True)
-class OneOf:
+class OneOf(Struct, frozen=True):
     path: str
     values: list[Any]
 
 
-@dataclass(frozen=True)
-class OtherThan:
+class OtherThan(Struct, frozen=True):
     """Some string, number or boolean at the path is none of the values. Grouping asks for it."""
 
     path: str
     values: list[Any]
 
 
-@dataclass(frozen=True)
-class Compares:
+class Compares(Struct, frozen=True):
     path: str
     operator: Comparison
     value: bool | int | float | str
     instant: bytes | None  # if the value is a time with a zone, its key, which is compared instead
 
 
-Condition = Exists | OneOf | OtherThan | Compares
-Node = AllOf | AnyOf | Not | Condition
+class StartsWith(Struct, frozen=True):
+    path: str
+    prefix: str
 
 
-@dataclass(frozen=True)
+class PicksFromList(Struct, frozen=True):
+    """A step of the path is a number, and may be a position in one of the row's lists."""
+
+    path: str
+
+
+Condition = Exists | OneOf | OtherThan | Compares | StartsWith
+Node = AllOf | AnyOf | Not | PicksFromList | Condition
+
+
 class Filter:
     """A parsed filter. Two are equal if their texts are."""
 
-    text: bytes
-    root: Node = field(compare=False)
+    __slots__ = ("nbytes", "root", "text")
+
+    def __init__(self, text: bytes, root: Node) -> None:
+        self.text, self.root, self.nbytes = text, root, _most_bytes(text)
 
     @classmethod
-    def of(cls, condition: OneOf | OtherThan) -> "Filter":
+    def of(cls, condition: OneOf | OtherThan | PicksFromList) -> "Filter":
         """One that the engine makes. Its text is no object, so it equals none that users send."""
         return cls(msgspec.json.encode([type(condition).__name__, condition]), condition)
 
     def __and__(self, other: "Filter") -> "Filter":
         return Filter(b"[%s,%s]" % (self.text, other.text), AllOf([self.root, other.root]))
 
-    @cached_property
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Filter) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def digest(self) -> bytes:
         """Stands for the filter where keeping it whole would cost too much."""
         return blake2b(self.text, digest_size=16).digest()
 
-    @cached_property
-    def nbytes(self) -> int:
-        """An upper bound on the memory that it keeps alive, from its text's punctuation."""
-        text = self.text
-        # One wide character makes all of a string's take four bytes, beside its copy in UTF-8.
-        character_bytes = 1 if text.isascii() and b"\\u" not in text else 5
-        nodes = 1 + sum(map(text.count, b":[{"))
-        return (
-            (1 + character_bytes) * len(text)
-            + _VALUE_BYTES * text.count(b",")
-            + _NODE_BYTES * nodes
-        )
+
+def _most_bytes(text: bytes) -> int:
+    """An upper bound on the memory that a filter keeps alive, from its text's punctuation."""
+    # One wide character makes all of a string's take four bytes, beside its copy in UTF-8.
+    character_bytes = 1 if text.isascii() and text.find(b"\\u") < 0 else 5
+    nodes = 1 + text.count(b":") + text.count(b"[") + text.count(b"{")
+    return (1 + character_bytes) * len(text) + _VALUE_BYTES * text.count(b",") + _NODE_BYTES * nodes
 
 
 def parse_filter(text: bytes, limits: Settings) -> Filter | None:
@@ -109,13 +118,15 @@ def parse_filter(text: bytes, limits: Settings) -> Filter | None:
         raise Invalid(f"filter: {error}") from None
     if document is None:
         return None
-    check_document(document, "filter", limits.max_filter_depth)
+    if len(text) > _SHORT_BYTES or text.count(b"{") + text.count(b"[") >= limits.max_filter_depth:
+        check_document(document, "filter", limits.max_filter_depth)
     try:
         refuse_repeated_keys(text, "filter", document)
     except Invalid as error:
         raise Invalid(f"{error}; join conditions on one field with $and") from None
-    root = _Parser(limits.max_filter_conditions, limits.max_metadata_depth).document(document)
-    return None if _foregone_answer(root) else Filter(text, root)
+    parser = _Parser(limits)
+    root = parser.document(document)
+    return None if parser.has_met_empty and _foregone_answer(root) else Filter(text, root)
 
 
 def _foregone_answer(node: Node) -> bool | None:
@@ -131,81 +142,125 @@ def _foregone_answer(node: Node) -> bool | None:
     return None if None in answers else not decisive
 
 
+def _all_of(parts: list[Node]) -> Node:
+    return parts[0] if len(parts) == 1 else AllOf(parts)
+
+
 class _Parser:
-    def __init__(self, most_conditions: int, most_steps: int) -> None:
-        self._most, self._most_steps, self._seen = most_conditions, most_steps, 0
+    __slots__ = ("_conditions_left", "_limits", "has_met_empty")
+
+    def __init__(self, limits: Settings) -> None:
+        self._limits, self._conditions_left = limits, limits.max_filter_conditions
+        self.has_met_empty = False
 
     def _count(self) -> None:
-        self._seen += 1
-        if self._seen > self._most:
-            raise Invalid(f"the filter has over {self._most} conditions; use $in for many values")
+        self._conditions_left -= 1
+        if self._conditions_left < 0:
+            most = self._limits.max_filter_conditions
+            raise Invalid(f"the filter has over {most} conditions; use $in for many values")
 
     def document(self, document: Any) -> Node:
-        if not isinstance(document, dict):
+        if type(document) is not dict:
             raise Invalid('a filter must be an object, such as {"topic": 5}')
         if not document:
             self._count()
-        return AllOf([self._entry(key, value) for key, value in document.items()])
+            self.has_met_empty = True
+        parts = []
+        for key, value in document.items():
+            is_field = key[:1] != "$" or key == ID_PATH
+            parts.append(self._field(key, value) if is_field else self._logic(key, value))
+        return _all_of(parts)
 
-    def _entry(self, key: str, value: Any) -> Node:
-        if key in ("$and", "$or"):
-            if not isinstance(value, list) or not value:
-                raise Invalid(f"filter: {key} takes a list of one or more filters")
-            parts = [self.document(part) for part in value]
-            return AllOf(parts) if key == "$and" else AnyOf(parts)
+    def _logic(self, key: str, value: Any) -> Node:
         if key == "$not":
             return Not(self.document(value))
-        if key.startswith("$"):
+        if key not in ("$and", "$or"):
             raise Invalid(
-                f"filter: unknown operator {key!r}; here only $and, $or and $not can stand"
+                f"filter: unknown operator {key!r}; here only $and, $or, $not and $id can stand"
             )
-        if key.count(".") >= self._most_steps:
-            raise Invalid(f"filter: a path has more than {self._most_steps} steps")
+        if type(value) is not list or not value:
+            raise Invalid(f"filter: {key} takes a list of one or more filters")
+        return (AllOf if key == "$and" else AnyOf)(list(map(self.document, value)))
+
+    def _field(self, path: str, value: Any) -> Node:
+        if "." in path and path.count(".") >= (most := self._limits.max_metadata_depth):
+            raise Invalid(f"filter: a path has more than {most} steps")
         if _has_operators(value):
-            return self._operators(key, value)
-        return self._operator(key, "$eq", value)
+            return self._operators(path, value)
+        self._count()
+        return OneOf(path, _ids("$eq", [value]) if path == ID_PATH else [value])
 
     def _operators(self, path: str, operators: dict[str, Any]) -> Node:
-        return AllOf([self._operator(path, name, value) for name, value in operators.items()])
+        parts = []
+        for name, value in operators.items():
+            self._count()
+            parts.append(self._operator(path, name, value))
+        return _all_of(parts)
 
     def _operator(self, path: str, name: str, value: Any) -> Node:
-        self._count()
-        where = f"filter: {name} on {path!r}"
         match name:
-            case "$eq" | "$ne" | "$in" | "$nin":
-                values = [value] if name in ("$eq", "$ne") else value
-                if not isinstance(values, list):
-                    raise Invalid(f"{where} takes a list")
-                if any(map(_has_operators, values)):
-                    raise Invalid(f"{where} takes values, not operators")
-                return OneOf(path, values) if name in ("$eq", "$in") else Not(OneOf(path, values))
             case "$gt" | "$gte" | "$lt" | "$lte":
-                if not isinstance(value, int | float | str):
-                    raise Invalid(f"{where} takes a number, a string or a boolean")
-                instant = _instant(value, where) if isinstance(value, str) else None
-                return Compares(path, name, value, instant)
+                if type(value) is str:
+                    return Compares(path, name, value, _instant(path, name, value))
+                if path == ID_PATH:
+                    raise _misuse(path, name, "takes a string, since ids are compared as text")
+                if type(value) not in (int, float, bool):
+                    raise _misuse(path, name, "takes a number, a string or a boolean")
+                return Compares(path, name, value, None)
+            case "$in" | "$eq":
+                return OneOf(path, _values(path, name, value))
+            case "$nin" | "$ne":
+                return Not(OneOf(path, _values(path, name, value)))
+            case "$all":
+                values = _values(path, name, value)
+                for _ in values[1:]:
+                    self._count()
+                return _all_of([OneOf(path, [one]) for one in values] or [OneOf(path, [])])
+            case "$prefix":
+                if type(value) is not str:
+                    raise _misuse(path, name, "takes a string")
+                return StartsWith(path, value)
             case "$exists":
                 if value not in (True, False):
-                    raise Invalid(f"{where} takes true or false")
+                    raise _misuse(path, name, "takes true or false")
                 return Exists(path) if value else Not(Exists(path))
             case "$not":
                 if not _has_operators(value):
-                    raise Invalid(f'{where} takes operators, such as {{"$gt": 5}}; or use $ne')
+                    raise _misuse(path, name, 'takes operators, such as {"$gt": 5}; or use $ne')
                 return Not(self._operators(path, value))
         raise Invalid(
             f"filter: unknown operator {name!r} on {path!r}; there are {_FIELD_OPERATORS}"
         )
 
 
-def _instant(bound: str, where: str) -> bytes | None:
+def _misuse(path: str, name: str, complaint: str) -> Invalid:
+    return Invalid(f"filter: {name} on {path!r} {complaint}")
+
+
+def _values(path: str, name: str, operand: Any) -> list[Any]:
+    values = [operand] if name in ("$eq", "$ne") else operand
+    if type(values) is not list:
+        raise _misuse(path, name, "takes a list")
+    if dict in map(type, values) and any(map(_has_operators, values)):
+        raise _misuse(path, name, "takes values, not operators")
+    return _ids(name, values) if path == ID_PATH else values
+
+
+def _ids(name: str, values: list[Any]) -> list[Any]:
+    if not set(map(type, values)) <= {str, int}:
+        raise _misuse(ID_PATH, name, "takes ids, which are strings or integers")
+    return list(map(str, values))
+
+
+def _instant(path: str, name: str, bound: str) -> bytes | None:
     """A zone that is short of RFC 3339's is refused, since as text it would be passed over."""
-    if (whole := with_whole_zone(bound)) != bound:
+    if not (instant := instant_key(bound)) and (whole := with_whole_zone(bound)) != bound:
         raise Invalid(
-            f"{where}: write the time as {whole[:80]!r} to compare it with values whose zones are "
-            "written so too, or leave the zone off to compare text"
+            f"filter: {name} on {path!r}: write the time as {whole[:80]!r} to compare it with "
+            "values whose zones are written so too, or leave the zone off to compare text"
         )
-    return instant_key(bound)
+    return instant
 
 
 def _has_operators(value: Any) -> bool:
-    return isinstance(value, dict) and any(key.startswith("$") for key in value)
+    return type(value) is dict and "$" in [key[:1] for key in value]

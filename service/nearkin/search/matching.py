@@ -1,143 +1,202 @@
-"""Finds the rows of a segment that match a filter, from its postings.
+"""Turns a filter's tree into a native one, which reads a segment's postings and ids.
 
 Postings know a field's values but not where in a list each stood, and only the start of a long
-string. The few conditions that need more are settled by `recheck`, on just the rows in doubt.
+string. The few conditions that need more are settled by `recheck`, on just the rows in doubt, and
+the native filter is given the result.
 """
 
-from typing import assert_never
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from nearkin.arrays import Flags, Positions, chunks
-from nearkin.documents import decode_metadata
+from nearkin._native import STRING_PREFIX_BYTES, value_key
+from nearkin._native import Filter as Native
+from nearkin.arrays import Positions, chunks
+from nearkin.documents import Document, decode_metadata
 from nearkin.search.filters import (
+    ID_PATH,
     AllOf,
     AnyOf,
     Compares,
+    Comparison,
     Condition,
     Exists,
     Node,
     Not,
     OneOf,
     OtherThan,
+    PicksFromList,
+    StartsWith,
 )
 from nearkin.search.recheck import predicate
 from nearkin.storage.segments.postings import (
     BOOLEAN,
     LIST,
+    NULL,
+    NUMBER,
     OBJECT,
     STRING,
-    STRING_PREFIX_BYTES,
     TIME,
-    Postings,
     path_key,
-    value_key,
 )
 from nearkin.storage.segments.segment import Segment
 
+# The positions of the rows that a native filter matches, among those in question in a segment.
+Lookup = Callable[[Native], Positions]
+# Finds the positions of the rows that a given leaf stands for.
+Finder = Callable[[Segment, Lookup], Positions]
 
-def match_rows(node: Node, segment: Segment) -> Flags:
-    match node:
-        case AllOf(parts) | AnyOf(parts):
-            is_all = isinstance(node, AllOf)
-            matched = match_rows(parts[0], segment) if parts else np.ones(len(segment), bool)
-            for part in parts[1:]:
-                (np.logical_and if is_all else np.logical_or)(
-                    matched, match_rows(part, segment), out=matched
-                )
-            return matched
-        case Not(part):
-            return ~match_rows(part, segment)
-        case _:
-            return _Lookup(node, segment).rows()
+_EVERY_ROW = Native.all_of([])
+_SCALARS = frozenset([bool, int, float, str])
 
 
-def _postings_for(condition: Condition, segment: Segment) -> list[Postings]:
-    """Between them, they have every term that the condition reads."""
-    postings = [segment.postings]
-    if missing := segment.missing_terms:
+class Compiled:
+    """A native filter, with a finder for each of its given leaves."""
+
+    __slots__ = ("finders", "native", "reads_new_terms")
+
+    def __init__(self, root: Node) -> None:
+        self.finders: list[Finder] = []
+        self.reads_new_terms = False  # whether it reads a kind of term that format 1 lacks
+        self.native = self._node(root)
+
+    def _node(self, node: Node) -> Native:
+        return _COMPILERS[type(node)](self, node)
+
+    def _all_of(self, node: AllOf) -> Native:
+        return Native.all_of(list(map(self._node, node.parts)))
+
+    def _any_of(self, node: AnyOf) -> Native:
+        return Native.any_of(list(map(self._node, node.parts)))
+
+    def _not(self, node: Not) -> Native:
+        return Native.negation(self._node(node.part))
+
+    def _exists(self, node: Exists) -> Native:
+        if node.path == ID_PATH:
+            return _EVERY_ROW
+        return self._settled(node, _with_any_value(path_key(node.path)), [])
+
+    def _one_of(self, node: OneOf) -> Native:
+        if node.path == ID_PATH:
+            return Native.ids_among(node.values)
+        key, doubts = path_key(node.path), []
+        found = Native.values_among(key, node.values, False)
+        if not _SCALARS.issuperset(map(type, node.values)):
+            kinds = set(map(type, node.values))
+            doubts = [
+                _with(key + tag) for tag, kind in ((LIST, list), (OBJECT, dict)) if kind in kinds
+            ]
+            if type(None) in kinds:  # which a missing field equals too
+                found = Native.any_of([found, Native.negation(_with_any_value(key))])
+                doubts += _lists_on_the_way(node.path)
+        return self._settled(node, found, doubts)
+
+    def _other_than(self, node: OtherThan) -> Native:
+        return self._settled(node, Native.values_among(path_key(node.path), node.values, True), [])
+
+    def _compares(self, node: Compares) -> Native:
+        if node.path == ID_PATH:
+            if node.instant:
+                return self._given(partial(_recheck, node, _EVERY_ROW))
+            return Native.ids_between(*_bounds(node.operator, str(node.value).encode()))
+        if node.instant:
+            self.reads_new_terms = True
+        key, bound = (
+            path_key(node.path),
+            TIME + node.instant if node.instant else value_key(node.value),
+        )
+        found = Native.terms_between(key + bound[:1], *_bounds(node.operator, key + bound))
+        is_cut = len(bound) > 1 + STRING_PREFIX_BYTES and bound[:1] == STRING
+        return self._settled(node, found, [_with_start(key, bound[1:])] if is_cut else [])
+
+    def _starts_with(self, node: StartsWith) -> Native:
+        start = node.prefix.encode()
+        if node.path == ID_PATH:
+            return Native.ids_between(start, start + b"\xff")
+        found = _with_start(path_key(node.path), start)
+        return self._settled(node, found, [found] if len(start) > STRING_PREFIX_BYTES else [])
+
+    def _picks_from_list(self, node: PicksFromList) -> Native:
+        self.reads_new_terms = True
+        return Native.any_of(_lists_picked_from(node.path))
+
+    def _settled(self, condition: Condition, found: Native, doubts: list[Native]) -> Native:
+        """The condition, of which `found` is right for the rows that are in none of `doubts`."""
         if "." in condition.path:
-            postings.append(missing.of_dotted_names())
-        if isinstance(condition, Compares) and condition.instant:
-            postings.append(missing.of_times())
-    return postings
+            self.reads_new_terms = True
+            doubts = doubts + _lists_picked_from(condition.path)
+        if not doubts:
+            return found
+        in_doubt = Native.any_of(doubts)
+        certain = Native.all_of([found, Native.negation(in_doubt)])
+        return Native.any_of([certain, self._given(partial(_recheck, condition, in_doubt))])
+
+    def _given(self, finder: Finder) -> Native:
+        self.finders.append(finder)
+        return Native.given(len(self.finders) - 1)
 
 
-class _Lookup:
-    """The search of one segment's postings for one condition."""
+# A table, since every request may bring a new filter, and `match` takes several times as long.
+_COMPILERS: dict[type[Node], Callable[[Compiled, Any], Native]] = {
+    AllOf: Compiled._all_of,
+    AnyOf: Compiled._any_of,
+    Not: Compiled._not,
+    Exists: Compiled._exists,
+    OneOf: Compiled._one_of,
+    OtherThan: Compiled._other_than,
+    Compares: Compiled._compares,
+    StartsWith: Compiled._starts_with,
+    PicksFromList: Compiled._picks_from_list,
+}
 
-    def __init__(self, condition: Condition, segment: Segment) -> None:
-        self._condition, self._segment = condition, segment
-        self._postings = _postings_for(condition, segment)
-        self._key = path_key(condition.path)
-        self._matched = np.zeros(len(segment), bool)
-        self._in_doubt: list[Positions] = []
 
-    def rows(self) -> Flags:
-        match self._condition:
-            case Exists():
-                self._matched[self._rows_under(self._key)] = True
-            case OneOf():
-                self._one_of(self._condition)
-            case OtherThan():
-                self._other_than(self._condition)
-            case Compares():
-                self._compares(self._condition)
-            case other:
-                assert_never(other)
-        if any(step.isdigit() for step in self._condition.path.split(".")[1:]):
-            self._doubt_lists_on_the_way()
-        if self._in_doubt:
-            self._recheck(np.unique(np.concatenate(self._in_doubt)))
-        return self._matched
+def _bounds(operator: Comparison, bound: bytes) -> tuple[bytes, bytes | None]:
+    """The least string that meets the condition, and the least after it that does not, if any."""
+    cut = bound + b"\0" if operator in ("$gt", "$lte") else bound
+    return (cut, None) if operator in ("$gt", "$gte") else (b"", cut)
 
-    def _rows_under(self, prefix: bytes) -> Positions:
-        found = [postings.rows_between(*postings.span(prefix)) for postings in self._postings]
-        return found[0] if len(found) == 1 else np.concatenate(found)
 
-    def _one_of(self, condition: OneOf) -> None:
-        values = condition.values
-        if any(value is None for value in values):  # which a missing field equals too
-            self._matched[:] = True
-            self._matched[self._rows_under(self._key)] = False
-            self._doubt_lists_on_the_way()
-        for tag, kind in ((LIST, list), (OBJECT, dict)):
-            if any(isinstance(value, kind) for value in values):
-                self._in_doubt.append(self._rows_under(self._key + tag))
-        for value in values:
-            if not isinstance(value, list | dict):
-                term = self._key + value_key(value)
-                for postings in self._postings:
-                    first, stop = postings.rank(term), postings.rank(term, inclusive=True)
-                    if first < stop:
-                        self._matched[postings.rows_between(first, stop)] = True
+def _with(prefix: bytes) -> Native:
+    """The rows that have a value of one type at a path, given the path's key and the type."""
+    return Native.terms_between(prefix, b"", None)
 
-    def _other_than(self, condition: OtherThan) -> None:
-        terms = sorted(self._key + value_key(value) for value in condition.values)
-        for postings in self._postings:
-            first = postings.rank(self._key + BOOLEAN)
-            for term in (*terms, self._key + LIST):
-                self._matched[postings.rows_between(first, postings.rank(term))] = True
-                first = postings.rank(term, inclusive=True)
 
-    def _compares(self, condition: Compares) -> None:
-        bound = TIME + condition.instant if condition.instant else value_key(condition.value)
-        term, typed = self._key + bound, len(self._key) + 1
-        for postings in self._postings:
-            first, stop = postings.span(term[:typed])
-            cut = postings.rank(term, inclusive=condition.operator in ("$gt", "$lte"))
-            ranks = (cut, stop) if condition.operator in ("$gt", "$gte") else (first, cut)
-            self._matched[postings.rows_between(*ranks)] = True
-        if bound.startswith(STRING) and len(term) > typed + STRING_PREFIX_BYTES:
-            self._in_doubt.append(self._rows_under(term[: typed + STRING_PREFIX_BYTES]))
+def _with_any_value(key: bytes) -> Native:
+    return Native.any_of(
+        [_with(key + tag) for tag in (NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT)]
+    )
 
-    def _doubt_lists_on_the_way(self) -> None:
-        steps = self._condition.path.split(".")
-        for depth in range(1, len(steps)):
-            self._in_doubt.append(self._rows_under(path_key(".".join(steps[:depth])) + LIST))
 
-    def _recheck(self, positions: Positions) -> None:
-        holds = predicate(self._condition)
-        for part in chunks(len(positions), 1024):
-            documents = map(decode_metadata, self._segment.metadata.get(positions[part]))
-            self._matched[positions[part]] = [holds(document) for document in documents]
+def _with_start(key: bytes, text: bytes) -> Native:
+    """The rows with a string that starts as the text does, as far as postings keep strings."""
+    start = key + STRING + text[:STRING_PREFIX_BYTES]
+    return Native.terms_between(key + STRING, start, start + b"\xff" * 64)
+
+
+def _lists_on_the_way(path: str) -> list[Native]:
+    steps = path.split(".")
+    return [_with(path_key(".".join(steps[:depth])) + LIST) for depth in range(1, len(steps))]
+
+
+def _lists_picked_from(path: str) -> list[Native]:
+    """The rows in which a step of the path may be a position in a list."""
+    steps = path.split(".")
+    numbered = [depth for depth in range(1, len(steps)) if steps[depth].isdigit()]
+    return [_with(path_key(".".join(steps[:depth])) + LIST) for depth in numbered]
+
+
+def _recheck(condition: Condition, in_doubt: Native, segment: Segment, lookup: Lookup) -> Positions:
+    positions, holds = lookup(in_doubt), predicate(condition)
+    verdicts = map(holds, _documents(segment, positions, condition.path))
+    return positions.compress(np.fromiter(verdicts, bool, len(positions)))
+
+
+def _documents(segment: Segment, positions: Positions, path: str) -> Iterator[Document]:
+    for part in chunks(len(positions), 1024):
+        if path == ID_PATH:
+            yield from ({ID_PATH: text.decode()} for text in segment.ids.get(positions[part]))
+        else:
+            yield from map(decode_metadata, segment.metadata.get(positions[part]))

@@ -1,12 +1,13 @@
 """Decides how a search will run on a snapshot: which rows to score exactly, and which to probe."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
+from nearkin import _native
 from nearkin.errors import Invalid
-from nearkin.search.answers import Searcher
+from nearkin.search.answers import NarrowableSearcher, Searcher
 from nearkin.search.effort import EXHAUSTIVE, Effort
 from nearkin.search.executor import Retrieval
 from nearkin.search.filters import Filter
@@ -22,6 +23,11 @@ CHUNK_QUERIES = {"index": 64, "mixed": 256, "exact": 256}
 _CAUTION_PER_UNSEEN, _CAUTION_PER_SQUARED_UNSEEN = 4, 6
 # For a namespace that was too small, or too new, to be calibrated apart.
 _CAUTION_IF_UNMEASURED = 1
+# Testing a row against a condition takes about as long as reading this many bytes.
+_BYTES_PER_TEST = 64
+_SEEN_SLOTS = 16
+
+Method = Literal["exact", "index", "mixed"]
 
 
 class SearchOptions(NamedTuple):
@@ -41,18 +47,14 @@ class Plan(NamedTuple):
 
     searcher: Searcher
     segments: list[Segment]  # of each selection, as row addresses number them
-    method: Literal["exact", "index", "mixed"]
-    matching: int
+    method: Method
+    selected: _native.Selected
     cost: float  # about how many bytes a usual query reads
-    was_costly: bool = False  # whether the latest query was an unusual one, which read far more
+    planner: "Planner"
 
-
-@dataclass
-class _Counts:
-    """The rows of the segments that share a model."""
-
-    live: int = 0
-    matching: int = 0
+    def matching(self) -> int:
+        """How many rows it searches among. Under a broad filter, this takes a pass over them."""
+        return sum(rows.count() for rows in self.selected.rows())
 
 
 def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
@@ -64,37 +66,90 @@ def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
 
 
 def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
-    index = snapshot.index
-    if index.keep_vectors == "none" and index.model_id:
-        options = _from_codes_alone(options)
-    digest = options.namespace + (options.filter.digest if options.filter else b"")
-    segments = [segment for segment in snapshot.segments if segment.live.count]
-    selections = [
-        Selection(s.data, s.select(options.namespace, options.filter), digest) for s in segments
-    ]
-    groups: defaultdict[StoredModel | None, _Counts] = defaultdict(_Counts)
-    for segment, selection in zip(segments, selections, strict=True):
-        group = groups[segment.dense.model]
-        group.live += segment.live.count
-        group.matching += selection.rows.count
+    """One that is not cached."""
+    planner = _planner(snapshot, options)
+    plan = planner.plan(snapshot.selector.select(options.namespace, options.filter), math.inf)
+    assert plan
+    return plan
 
-    efforts, cost, exactly = {}, 0.0, 0
-    for stored, group in groups.items():
-        exact_cost = float(group.matching * index.dimension * index.vector_type().itemsize)
-        probing = _probing(snapshot, stored, group, options, exact_cost) if stored else None
-        if stored and probing:
-            efforts[stored] = probing[0]
-            cost += probing[1]
-        else:
-            cost, exactly = cost + exact_cost, exactly + group.matching
-    retrieval = Retrieval(index.metric, index.dimension, options.k, selections, efforts)
-    return Plan(
-        snapshot.executor.searcher(retrieval),
-        [segment.data for segment in segments],
-        "exact" if not efforts else "mixed" if exactly else "index",
-        sum(group.matching for group in groups.values()),
-        cost,
-    )
+
+def plan_quickly(snapshot: Snapshot, options: SearchOptions, most_cost: float) -> Plan | None:
+    """None if planning would take long, or the plan would cost more than this.
+
+    Most filters are sent only once, so a plan is cached when its options come for a second time.
+    """
+    if not snapshot.selector.is_warm():
+        return None
+    planner = _planner(snapshot, options)
+    selected = snapshot.selector.select_quickly(options.namespace, options.filter)
+    plan = planner.plan(selected, most_cost) if selected else None
+    if plan and planner.has_just_seen(options):
+        snapshot.plans.put(options, plan)
+    return plan
+
+
+def _planner(snapshot: Snapshot, options: SearchOptions) -> "Planner":
+    k, _, exact, target_recall, nprobe, rerank, namespace = options
+    digest = namespace_digest(namespace)
+    own = digest if digest in snapshot.measured_namespaces else None
+    key = k, exact, target_recall, nprobe, rerank, own
+    planner: Planner | None = snapshot.planners.get(key)
+    if planner is None:
+        planner = Planner(snapshot, options)
+        snapshot.planners.put(key, planner)
+    return planner
+
+
+class Planner:
+    """Plans the searches of one snapshot that differ only in the rows that they select.
+
+    A request may bring a filter or a namespace of its own, so all the rest is worked out once.
+    """
+
+    def __init__(self, snapshot: Snapshot, options: SearchOptions) -> None:
+        index, self._executor = snapshot.index, snapshot.executor
+        if index.keep_vectors == "none" and index.model_id:
+            options = _from_codes_alone(options)
+        self._segments = snapshot.selector.segments
+        self._row_bytes = index.dimension * index.vector_type().itemsize
+        selections = [Selection(s.data, s.live) for s in snapshot.segments if s.live.count]
+        self._retrieval = Retrieval(index.metric, index.dimension, options.k, selections, {})
+        models = filter(None, dict.fromkeys(segment.dense.model for segment in self._segments))
+        probings = (_Probing.of(snapshot, stored, selections, options) for stored in models)
+        self._probings = list(filter(None, probings))
+        self._searchers: dict[tuple[_Probing, ...], NarrowableSearcher] = {}
+        self._seen = [0] * _SEEN_SLOTS
+        self.was_costly = False  # whether the latest query was an unusual one, which read far more
+
+    def plan(self, selected: _native.Selected, most_cost: float) -> Plan | None:
+        counts = selected.estimates()
+        exactly, cost = sum(counts), 0.0
+        listing_cost = _BYTES_PER_TEST * selected.listing_cost() / max(exactly, 1)  # for each row
+        probed: tuple[_Probing, ...] = ()
+        for probing in self._probings:
+            matching = sum(compress(counts, probing.is_of_segment))
+            probe_cost = probing.cost(matching, self._row_bytes)
+            # Vectors come from memory at about half the rate of codes, which mostly stay in cache.
+            exact_cost = matching * (2 * self._row_bytes + listing_cost)
+            if probing.is_by_hand or matching == probing.live or probe_cost <= exact_cost:
+                probed, cost, exactly = (*probed, probing), cost + probe_cost, exactly - matching
+        cost += exactly * (self._row_bytes + listing_cost)
+        if cost > most_cost:
+            return None
+        searcher = self._searchers.get(probed) or self._searcher(probed)
+        method: Method = "exact" if not probed else "mixed" if exactly else "index"
+        return Plan(searcher.narrowed(selected), self._segments, method, selected, cost, self)
+
+    def has_just_seen(self, options: SearchOptions) -> bool:
+        """Notes the options, and says whether they are among the latest that it has noted."""
+        code = hash(options)
+        was_seen, self._seen[code % _SEEN_SLOTS] = self._seen[code % _SEEN_SLOTS] == code, code
+        return was_seen
+
+    def _searcher(self, probed: tuple["_Probing", ...]) -> NarrowableSearcher:
+        efforts = {probing.stored: probing.effort for probing in probed}
+        searcher = self._executor.searcher(self._retrieval._replace(efforts=efforts))
+        return self._searchers.setdefault(probed, searcher)
 
 
 def _from_codes_alone(options: SearchOptions) -> SearchOptions:
@@ -136,33 +191,58 @@ def calibrated_effort(
     return effort._replace(caution=caution), min(1, share * math.exp(caution / 2))
 
 
-def _probing(
-    snapshot: Snapshot,
-    stored: StoredModel,
-    group: _Counts,
-    options: SearchOptions,
-    exact_cost: float,
-) -> tuple[Effort, float] | None:
-    """The effort and its cost, or None where scoring exactly is required or is cheaper."""
-    model, k = stored.model, options.k
-    live, matching = group.live, group.matching
-    target = options.target_recall or snapshot.index.target_recall
-    calibrated = calibrated_effort(snapshot, stored, k, target, options.namespace)
-    by_hand = options.nprobe is not None or options.rerank is not None
-    if options.exact or (calibrated is None and not by_hand):
-        return None
+@dataclass(frozen=True, eq=False, slots=True)
+class _Probing:
+    """How the segments that share a model would be probed."""
 
-    effort, share = calibrated or (EXHAUSTIVE, 1)
-    if options.nprobe and not options.target_recall:
-        effort, share = effort._replace(scan_tolerance=math.inf), 0
-    # Under a filter the probe goes on until it has seen as many matching rows.
-    share = max(share * live / max(matching, 1), (options.nprobe or 0) / model.lists)
-    scanned = min(share * live, live, 64 * matching)
-    reranked = min(matching, 3 * k if options.rerank is None else options.rerank)
-    cost = scanned * model.record_bytes + exact_cost * reranked / max(matching, 1)
-    cost += model.partition.centroids.size + model.quantizer.axes.size
-    # Vectors come from main memory at about half the rate of codes, which mostly stay in cache.
-    if (options.filter or matching < live) and not by_hand and 2 * exact_cost < cost:
-        return None
-    rerank = options.rerank and max(options.rerank, k)
-    return effort._replace(least_lists=options.nprobe or 1, rerank=rerank), cost
+    stored: StoredModel
+    is_of_segment: list[bool]
+    live: int
+    effort: Effort
+    is_by_hand: bool
+    share: float  # of the rows, that a usual query scans if all of them match
+    least_share: float
+    reranked: int
+    record_bytes: int
+    setup_bytes: int
+
+    @classmethod
+    def of(
+        cls,
+        snapshot: Snapshot,
+        stored: StoredModel,
+        selections: list[Selection],
+        options: SearchOptions,
+    ) -> "_Probing | None":
+        """None where they must be scored exactly."""
+        model, k = stored.model, options.k
+        target = options.target_recall or snapshot.index.target_recall
+        calibrated = calibrated_effort(snapshot, stored, k, target, options.namespace)
+        is_by_hand = options.nprobe is not None or options.rerank is not None
+        if options.exact or (calibrated is None and not is_by_hand):
+            return None
+
+        effort, share = calibrated or (EXHAUSTIVE, 1)
+        if options.nprobe and not options.target_recall:
+            effort, share = effort._replace(scan_tolerance=math.inf), 0
+        rerank = options.rerank and max(options.rerank, k)
+        is_of_segment = [selection.segment.dense.model is stored for selection in selections]
+        return cls(
+            stored,
+            is_of_segment,
+            live=sum(selection.rows.count for selection in compress(selections, is_of_segment)),
+            effort=effort._replace(least_lists=options.nprobe or 1, rerank=rerank),
+            is_by_hand=is_by_hand,
+            share=share,
+            least_share=(options.nprobe or 0) / model.lists,
+            reranked=3 * k if options.rerank is None else options.rerank,
+            record_bytes=model.record_bytes,
+            setup_bytes=model.partition.centroids.size + model.quantizer.axes.size,
+        )
+
+    def cost(self, matching: int, row_bytes: int) -> float:
+        """Under a filter the probe goes on until it has seen as many matching rows."""
+        live = self.live
+        share = max(self.share * live / max(matching, 1), self.least_share)
+        scanned, reranked = min(share * live, live, 64 * matching), min(matching, self.reranked)
+        return scanned * self.record_bytes + reranked * row_bytes + self.setup_bytes

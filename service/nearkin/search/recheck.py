@@ -4,9 +4,9 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from nearkin._native import instant_key
 from nearkin.documents import MISSING, Document, reach
-from nearkin.search.filters import Condition, Exists, OneOf, OtherThan
-from nearkin.times import instant_key
+from nearkin.search.filters import Condition, Exists, OneOf, OtherThan, StartsWith
 
 _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
@@ -25,6 +25,8 @@ def _acceptor(condition: Condition) -> Callable[[Any], bool]:
     if isinstance(condition, OtherThan):
         known = set(map(_identity, condition.values))
         return lambda value: isinstance(value, str | int | float) and _identity(value) not in known
+    if isinstance(condition, StartsWith):
+        return lambda value: isinstance(value, str) and value.startswith(condition.prefix)
     compare, bound = _COMPARE[condition.operator], condition.value
     if instant := condition.instant:
 

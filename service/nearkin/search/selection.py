@@ -8,8 +8,6 @@ import numpy as np
 from nearkin import _native
 from nearkin.arrays import Bytes, Flags, Integers, Positions
 from nearkin.recent import Recent
-from nearkin.search.filters import Filter
-from nearkin.search.matching import match_rows
 from nearkin.storage.segments.builder import Source
 from nearkin.storage.segments.dense import DenseField
 from nearkin.storage.segments.segment import Segment
@@ -51,17 +49,12 @@ class RowSet:
     def nbytes(self) -> int:
         return 0 if self.bits is None else self.bits.nbytes
 
-    def __and__(self, other: "RowSet") -> "RowSet":
-        if self.bits is None or other.bits is None:
-            return other if self.bits is None else self
-        return self.of_bits(self.size, self.bits & other.bits)
-
     def within(self, rows: range) -> "RowSet":
         if len(rows) == self.size:
             return self
-        flags = np.zeros(self.size, bool)
-        flags[rows.start : rows.stop] = True
-        return self & self.of(flags)
+        flags = self.flags()
+        flags[: rows.start] = flags[rows.stop :] = False
+        return self.of(flags)
 
     def outside(self, rows: range) -> "RowSet":
         flags = self.flags()
@@ -113,9 +106,9 @@ class LiveSegment:
     live: RowSet
     id: str | None = None  # None in the log's tail
     log_version: int | None = None  # if it is exactly one log entry
-    # The rows that recent filters matched, live or not, by the filter's digest.
-    _matched: Recent[bytes, RowSet] = field(
-        default_factory=lambda: Recent(8, lambda _, rows: rows.nbytes)
+    # What the finders of recent filters gave, by the namespace and the filter's digest.
+    found: Recent[tuple[bytes, bytes], list[Positions]] = field(
+        default_factory=lambda: Recent(8, lambda _, found: 4 * sum(map(len, found)))
     )
 
     @classmethod
@@ -126,15 +119,8 @@ class LiveSegment:
     def dense(self) -> DenseField:
         return self.data.dense
 
-    def select(self, namespace: bytes, condition: Filter | None) -> RowSet:
-        """The live rows of the namespace that match."""
-        live = self.live.within(self.data.namespaces.rows(namespace))
-        if condition is None or not live.count:
-            return live
-        if (matched := self._matched.get(condition.digest)) is None:
-            matched = RowSet.of(match_rows(condition.root, self.data))
-            self._matched.put(condition.digest, matched)
-        return live & matched
+    def live_in(self, namespace: bytes) -> RowSet:
+        return self.live.within(self.data.namespaces.rows(namespace))
 
     def source(self) -> Source:
         return Source(self.data, self.live.positions())

@@ -14,12 +14,13 @@ from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
 from nearkin.search.filters import Filter
 from nearkin.search.selection import LiveSegment
+from nearkin.search.selector import Selector
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.namespaces import namespace_digest
 from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
-_PLAN_BYTES_PER_SEGMENT = 1024  # apart from the bitmaps of its selected rows
+_PLAN_BYTES_PER_SEGMENT = 1024  # apart from its selected rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +34,42 @@ class Snapshot:
     calibrations: Mapping[str, Calibration]
 
     @cached_property
+    def selector(self) -> Selector:
+        """Of the segments that have live rows. Row addresses number them as it does."""
+        return Selector([segment for segment in self.segments if segment.live.count])
+
+    @cached_property
     def plans(self) -> Recent[Any, Any]:
         """Searches already planned, by their options, which have a `filter`; see search.plan."""
-        plan_bytes = _PLAN_BYTES_PER_SEGMENT * len(self.segments)
-        plan_bytes += sum(4 * stored.model.lists for stored in self.models.values())
-        bitmap_bytes = sum(len(segment.data) for segment in self.segments) // 4  # rows and entries
+        plan_bytes = self._plan_bytes
 
         def weigh(options: Any, plan: Any) -> int:
             condition: Filter | None = options.filter
-            return plan_bytes + bitmap_bytes + (condition.nbytes if condition else 0)
+            return plan_bytes + int(plan.selected.nbytes()) + (condition.nbytes if condition else 0)
 
         return Recent(16, weigh)
+
+    @cached_property
+    def planners(self) -> Recent[Any, Any]:
+        """What the plans of searches that differ only in their filter or namespace share."""
+        plan_bytes = self._plan_bytes
+        return Recent(32, lambda key, planner: 2 * plan_bytes)
+
+    @property
+    def _plan_bytes(self) -> int:
+        lists = sum(stored.model.lists for stored in self.models.values())
+        entries = sum(len(segment.data) for segment in self.segments)
+        return _PLAN_BYTES_PER_SEGMENT * len(self.segments) + 4 * lists + entries // 8
 
     @property
     def model(self) -> StoredModel | None:
         return self.models[self.index.model_id] if self.index.model_id else None
+
+    @cached_property
+    def measured_namespaces(self) -> set[str]:
+        """The digests of those that calibration or audits know. All others take the same effort."""
+        calibrated = (calibration.namespaces for calibration in self.calibrations.values())
+        return set(self.index.live_calibration or ()).union(*calibrated)
 
     def live_caution(self, namespace: bytes) -> float:
         """What audits have found that a namespace's real queries need, beyond the calibration."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Positions
 from nearkin.index_record import IndexRecord
-from nearkin.search.answers import Searcher
+from nearkin.search.answers import NarrowableSearcher
 from nearkin.search.executor import Executor, Retrieval
 from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.shards.cluster import Cluster
@@ -133,7 +133,7 @@ class RayExecutor(Executor):
         placement = _placements([segment.data])[0]._replace(**changes)
         return replace(segment, data=self._placed(segment.data, placement))
 
-    def searcher(self, retrieval: Retrieval) -> Searcher:
+    def searcher(self, retrieval: Retrieval) -> NarrowableSearcher:
         placements = _placements([selection.segment for selection in retrieval.selections])
         if not placements:
             return super().searcher(retrieval)

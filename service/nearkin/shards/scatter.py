@@ -9,10 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import ray
 
+from nearkin import _native
 from nearkin.arrays import Floats, Integers
 from nearkin.search.answers import RowAddresses, Searcher
 from nearkin.search.executor import Retrieval
-from nearkin.search.selection import RowSet
+from nearkin.search.selection import RowSet, Selection
 from nearkin.shards.cluster import Cluster
 from nearkin.shards.merge import MergedAnswers
 from nearkin.shards.node import NodeAnswers, NodeRetrieval, NodeSelection, find
@@ -41,10 +42,24 @@ class Scatter:
         local_searcher: Callable[[Retrieval], Searcher],
     ) -> None:
         self._cluster, self._retrieval, self._placements = cluster, retrieval, placements
+        self._local_searcher = local_searcher
         self._here = [n for n in range(len(retrieval.selections)) if n not in placements]
         tail = [retrieval.selections[number] for number in self._here]
         self._local = local_searcher(retrieval._replace(selections=tail))
         self._shared: tuple[frozenset[str], dict[str, _Share]] = frozenset(), {}
+
+    def narrowed(self, selected: _native.Selected) -> "Scatter":
+        selections = [
+            Selection(
+                segment,
+                live if rows.count() == live.count else RowSet.at(live.size, rows.positions()),
+            )
+            for (segment, live, _), rows in zip(
+                self._retrieval.selections, selected.rows(), strict=True
+            )
+        ]
+        retrieval = self._retrieval._replace(selections=selections)
+        return Scatter(self._cluster, retrieval, self._placements, self._local_searcher)
 
     def search(self, queries: Floats, left_out: Integers | None = None) -> MergedAnswers:
         rows = np.empty((len(queries), 0), np.int64) if left_out is None else left_out

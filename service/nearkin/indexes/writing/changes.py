@@ -89,14 +89,13 @@ def delete_then_upsert(deletion: Decide, addition: Decide) -> Decide:
     return decide
 
 
-def delete_matching(namespace: bytes, condition: Filter) -> Decide:
-    def decide(snapshot: Snapshot) -> Change:
-        matching = (
-            Source(s.data, s.select(namespace, condition).positions()) for s in snapshot.segments
-        )
-        return Change([], numbers_at(matching))
+def _matching(snapshot: Snapshot, namespace: bytes, condition: Filter) -> list[Source]:
+    selected = snapshot.selector.each(namespace, condition)
+    return [Source(segment, rows.positions()) for segment, rows in selected]
 
-    return decide
+
+def delete_matching(namespace: bytes, condition: Filter) -> Decide:
+    return lambda snapshot: Change([], numbers_at(_matching(snapshot, namespace, condition)))
 
 
 def rewrite_metadata(

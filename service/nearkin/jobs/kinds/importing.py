@@ -157,7 +157,7 @@ def _first_id(snapshot: Snapshot, layout: Layout, named: str | None) -> int:
         raise Invalid("a file with a column of namespaces needs ids too; set id_column")
     namespace, largest = (named or "").encode(), -1
     for segment in snapshot.segments:
-        data, positions = segment.data, segment.select(namespace, None).positions()
+        data, positions = segment.data, segment.live_in(namespace).positions()
         for part in chunks(len(positions), 2**16):
             numeric = filter(bytes.isdigit, data.ids.get(positions[part]))
             largest = max(largest, max(map(int, numeric), default=-1))

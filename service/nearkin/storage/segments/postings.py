@@ -5,35 +5,34 @@ there are. A term is 8 bytes of the path's hash, a byte for the value's type, an
 so that terms sort as their values do. The elements of a list count as values of its field.
 
 A field named "a.b" has the same path as a field b within a field a. A time with a zone has two
-terms: one as a string, and one as an instant.
+terms: one as a string, and one as an instant. A string of over `STRING_PREFIX_BYTES` is kept as
+that much of its start, then a digest of the whole.
 """
 
-import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from hashlib import blake2b
+from functools import cached_property, reduce
 from typing import Any
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from nearkin import _native
+from nearkin._native import instant_key, value_key
 from nearkin.arrays import Array, Positions, chunks
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
-from nearkin.times import instant_key
 
 NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT, TIME = (bytes([tag]) for tag in range(1, 8))
-# A longer string is kept as this much of its start, then a digest of the whole.
-STRING_PREFIX_BYTES = 40
+PATH_KEY_BYTES = 8
 
 Scalar = bool | int | float | str | None
 
 
 def path_key(path: str, parent: bytes = b"") -> bytes:
     """`parent` is the key of the object that the path starts from, unless that is the whole."""
-    return reduce(_step, path.split("."), parent)
+    return reduce(_step, path.split("."), parent) if "." in path else _step(parent, path)
 
 
 def _step(parent: bytes, name: str) -> bytes:
@@ -41,35 +40,9 @@ def _step(parent: bytes, name: str) -> bytes:
     return xxh3_64_digest(parent + name.encode())
 
 
-def value_key(value: Scalar) -> bytes:
-    if isinstance(value, str):
-        text = value.encode()
-        if len(text) > STRING_PREFIX_BYTES:
-            text = text[:STRING_PREFIX_BYTES] + blake2b(text, digest_size=16).digest()
-        return STRING + text
-    if value is None:
-        return NULL
-    if isinstance(value, bool):
-        return BOOLEAN + bytes([value])
-    return NUMBER + _number_key(value)
-
-
-def _number_key(number: int | float) -> bytes:
-    """The nearest double, then what that is off by, so that large integers compare exactly."""
-    nearest = float(number) + 0.0  # which also turns -0.0 into 0.0
-    (bits,) = struct.unpack(">Q", struct.pack(">d", nearest))
-    key: bytes = (bits ^ (2**64 - 1 if nearest < 0 else 2**63)).to_bytes(8)
-    if nearest == number:
-        return key + b"\x80"
-    remainder = int(number) - int(nearest)
-    size = -(-abs(remainder).bit_length() // 8)
-    lead = 0x80 + size if remainder > 0 else 0x80 - size
-    return key + bytes([lead]) + (remainder % (1 << 8 * size)).to_bytes(size)
-
-
 def add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None:
     for name, field in fields.items():
-        key = path_key(name, parent) if "." in name else _step(parent, name)
+        key = path_key(name, parent)
         if is_list := isinstance(field, list):
             terms.append(key + LIST)
         for value in field if is_list else (field,):
@@ -89,17 +62,16 @@ class Postings:
     terms: Texts  # distinct, sorted
     starts: Section  # per term, where its rows begin; then their total
     rows: Section
+    size: int  # how many rows the segment has
 
     @classmethod
     def build(
         cls,
         metadata: Texts,
-        described: Positions | None = None,
         add: Callable[[dict[str, Any], bytes, list[bytes]], None] = add_terms,
     ) -> "Postings":
-        """Of the terms that `add` finds in the `described` rows: by default, all in all."""
-        if described is None:
-            described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
+        """Of the terms that `add` finds in each row: by default, all."""
+        described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
         columns, ends, total = [Texts.of([])], list[int](), 0
         for part in chunks(len(described), 4096):
             found: list[bytes] = []
@@ -113,11 +85,19 @@ class Postings:
         starts = terms.native.run_starts(Section(order).region)
         owners = np.repeat(described, np.diff(np.array([0, *ends])))
         bounds = np.append(starts, np.uint32(total))
-        return cls(terms.take(order[starts]), Section(bounds), Section(owners[order]))
+        return cls(
+            terms.take(order[starts]), Section(bounds), Section(owners[order]), len(metadata)
+        )
 
     @classmethod
-    def read(cls, sections: Mapping[str, Section]) -> "Postings":
-        return cls(Texts.read(sections, "terms"), sections["term_starts"], sections["term_rows"])
+    def read(cls, sections: Mapping[str, Section], size: int) -> "Postings":
+        terms = Texts.read(sections, "terms")
+        return cls(terms, sections["term_starts"], sections["term_rows"], size)
+
+    @cached_property
+    def native(self) -> _native.Postings:
+        """It keeps a column for each field that filters have read; see native/filter/column.h."""
+        return _native.Postings(self.terms.native, self.starts.region, self.rows.region, self.size)
 
     def contents(self) -> dict[str, Array]:
         rows = {"term_starts": self.starts.whole(), "term_rows": self.rows.whole()}

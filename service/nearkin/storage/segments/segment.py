@@ -95,13 +95,25 @@ class Segment:
 
     @cached_property
     def postings(self) -> Postings:
-        """Stored in files; built on the first filter for rows that are still in the log.
-
-        If the segment has `missing_terms`, they belong with these.
-        """
+        """Stored in files; built on the first filter for rows that are still in the log."""
         if "term_rows" in self._sections:
-            return Postings.read(self._sections)
+            return Postings.read(self._sections, len(self))
         return Postings.build(self.metadata)
+
+    @property
+    def has_postings(self) -> bool:
+        """Whether they are stored, or have been built."""
+        return "term_rows" in self._sections or "postings" in vars(self)
+
+    @property
+    def complete_postings(self) -> Postings:
+        """With the terms that format 1 lacks too."""
+        return self.missing_terms.added_to(self.postings) if self.missing_terms else self.postings
+
+    @property
+    def has_been_searched(self) -> bool:
+        """Its first search opens its codes and its model, which takes a while."""
+        return "native" in vars(self)
 
     @cached_property
     def native(self) -> _native.SegmentView:

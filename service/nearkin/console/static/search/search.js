@@ -53,7 +53,7 @@ function searchForm(index, onsubmit) {
     field(
       "Filter",
       text("filter", '{"year": {"$gte": 2020}}'),
-      "`$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not`",
+      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $exists $and $or $not $id`",
     ),
     h(
       "div.fields",
