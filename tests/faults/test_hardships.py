@@ -168,6 +168,7 @@ def test_a_training_that_runs_out_of_memory_fails_and_nothing_else_does(shared, 
     assert (len(jobs_of(large)), large.settle()["model"]) == (1, None)
     assert small.search(rows[7], k=1)[0]["id"] == "7"
 
+    wait_until(lambda: not job_processes(shared))
     job = ok(large.post("train", {}), 202)
 
     def is_first_to_go():

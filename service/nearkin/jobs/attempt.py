@@ -29,7 +29,8 @@ _RUNNERS: dict[Kind, Callable[[JobContext], None]] = {
 }
 
 
-def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
+def attempt(store: Store, job: JobRecord, progress: Progress) -> bool:
+    """Returns whether it succeeded. Otherwise it records why not, if the job is still its own."""
     queue = Queue(store.database, store.settings.lease_seconds)
 
     def record(ending: Callable[..., None], reason: str) -> None:
@@ -57,3 +58,6 @@ def attempt(store: Store, job: JobRecord, progress: Progress) -> None:
             "%s of %s failed: %s", job.kind, job.index_name, logged, exc_info=not is_expected
         )
         record(queue.fail, reason)
+    else:
+        return True
+    return False

@@ -1,7 +1,7 @@
 """A runner: the child process, of low priority, that runs the jobs of one of a worker's lanes.
 
 It can be killed at any moment, which is how a job is cancelled. Starting one costs far more than a
-small job does, so it stays for the next job, unless this one has left it holding much memory.
+small flush or compaction does, so after one of those it stays for the next.
 """
 
 import gc
@@ -27,6 +27,8 @@ from nearkin.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+# A job is small if it is of these kinds, and leaves its runner with no more memory than this.
+_SMALL_KINDS: tuple[Kind, ...] = ("flush", "compact")
 _MOST_GROWTH_KIB = 48 * 1024
 
 _processes = multiprocessing.get_context("forkserver")
@@ -38,7 +40,6 @@ class Runner:
 
     def __init__(self, settings: Settings) -> None:
         self.job: JobRecord | None = None
-        self.is_spent = False  # whether it takes no more jobs
         self.heard_at = time.monotonic()  # when it last began or ended a job, or renewed its lease
         self._done = 0.0
         self.channel, far_end = _processes.Pipe()
@@ -56,10 +57,10 @@ class Runner:
             self.channel.send(job)
 
     def poll(self) -> int | None:
-        """Notes the end of its job. Returns its exit status if it has died."""
+        """Notes the end of its job. Returns its exit status if it has ended."""
         try:
             if self.channel.poll():
-                self.is_spent = self.channel.recv()
+                self.channel.recv()
                 self.job, self.heard_at = None, time.monotonic()
         except (EOFError, ConnectionError):
             self._process.join()
@@ -94,7 +95,7 @@ def _peak_kib() -> int:
 
 
 def _serve(settings: Settings, channel: Connection, reports: Connection) -> None:
-    """Attempts each job that it is sent, and answers whether it is now spent."""
+    """Attempts each job that it is sent, and then either ends or asks for another."""
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what happens to the job
     configure_logging()
@@ -113,9 +114,11 @@ def _serve(settings: Settings, channel: Connection, reports: Connection) -> None
             with closing(Store(settings)) as store:
                 most_kib = _peak_kib() + _MOST_GROWTH_KIB
                 while True:
-                    attempt(store, job, report)
+                    has_succeeded = attempt(store, job, report)
+                    if not has_succeeded or job.kind not in _SMALL_KINDS or _peak_kib() > most_kib:
+                        return
                     store.close_indexes()
-                    channel.send(_peak_kib() > most_kib)
+                    channel.send(None)
                     job = channel.recv()
         except (DiskFull, Unavailable) as error:  # the worker counts the attempt as lost
             logger.warning("the end of job %s could not be recorded: %s", job.id, error)

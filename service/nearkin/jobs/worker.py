@@ -116,14 +116,14 @@ class Worker:
     def _goes_on(self, runner: Runner) -> bool:
         status, job = runner.poll(), runner.job
         if status is not None:
-            if job:
+            if job and status:
                 cause = "was killed, perhaps for lack of memory" if status == -9 else "crashed"
                 with self._database.write() as connection:
                     self._queue.lose(connection, job, f"its process {cause} (status {status})")
             return False
         silence = time.monotonic() - runner.heard_at
         if job is None:
-            return not runner.is_spent and silence < _IDLE_RUNNER_SECONDS
+            return silence < _IDLE_RUNNER_SECONDS
         if silence >= _RENEW_SECONDS:
             try:
                 with self._database.write() as connection:
