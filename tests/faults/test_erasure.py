@@ -92,8 +92,15 @@ def test_erasure_that_cannot_finish_says_so(on_sqlite, vectors):
         on_sqlite.store.database.erase_deleted(seconds=0.3)
 
 
-def test_the_worker_erases_unasked(on_sqlite, vectors, monkeypatch):
+@pytest.mark.parametrize("deleted", ["rows", "one index of many"])
+def test_the_worker_erases_unasked(on_sqlite, vectors, monkeypatch, deleted):
     delete_secrets(on_sqlite, vectors)
+    if deleted != "rows":
+        monkeypatch.setattr("nearkin.engine.indexes._MOST_TO_ERASE_AMONG", 1)
+        for name in "ab":
+            on_sqlite.create(name)
+        on_sqlite.indexes.delete(NAME)
+        assert holders(on_sqlite, b"secret")
     monkeypatch.setattr(worker, "LANES", ())  # an empty log would be erased in any case
     stopping = threading.Event()
     with ThreadPoolExecutor() as pool:

@@ -86,6 +86,10 @@ def read_by_name(
     return [IndexRecord(**row) for row in connection.execute(query).mappings()]
 
 
+def has_more_indexes_than(connection: Connection, count: int) -> bool:
+    return connection.scalar(select(indexes.c.id).offset(count).limit(1)) is not None
+
+
 def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, int]:
     return dict(connection.execute(_VERSIONS, {"ids": list(ids)}).all())
 

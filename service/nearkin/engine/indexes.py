@@ -12,6 +12,7 @@ from nearkin.catalogue.indexes import (
     configure,
     drop_alias,
     drop_index,
+    has_more_indexes_than,
     insert_index,
     point_alias,
     read_aliases,
@@ -30,6 +31,8 @@ from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
 
 _DESCRIBED_AT_ONCE = 500
+# Erasing rewrites the whole catalogue. Among more indexes, the worker does it for many deletions.
+_MOST_TO_ERASE_AMONG = 200
 
 
 class Indexes:
@@ -112,7 +115,9 @@ class Indexes:
             retire(self._database, connection, index_files(connection, index.id))
             drop_index(connection, index.id)
             erase_orphaned_imports(connection)
-        self._database.try_to_erase_deleted()
+            is_small = not has_more_indexes_than(connection, _MOST_TO_ERASE_AMONG)
+        if is_small:
+            self._database.try_to_erase_deleted()
 
     def aliases(self) -> dict[str, str]:
         """Each alias, with its index's name."""
