@@ -1,32 +1,49 @@
-"""Notices when the kernel may have evicted mapped pages, which reads take to be in memory.
+"""Maps files, and notices when the kernel may have evicted pages that reads take to be in memory.
 
 A read asks the kernel about a page only once; see native/storage/pages.h.
 """
 
 import resource
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
 from nearkin import _native
+from nearkin.arrays import Bytes
+
+_unmapped_pages = 0  # of all the files that this process has let go of
+
+
+def map_file(descriptor: int, size: int) -> Bytes:
+    """Unlike one of Python's, the map holds no descriptor. It does keep the file's locks."""
+    mapped = _native.map_file(descriptor, size)
+    weakref.finalize(mapped, _note_unmapped, size)
+    return mapped
+
+
+def _note_unmapped(size: int) -> None:
+    global _unmapped_pages
+    _unmapped_pages += -(-size // resource.getpagesize())
 
 
 class EvictionWatch:
-    """Watches for two signs: fewer of this process's file pages are mapped, or one was missing."""
+    """Watches for two signs: pages have left the process's maps, or one was missing."""
 
     def __init__(self) -> None:
-        self._mapped, self._faults = _mapped_pages(), _major_faults()
+        self._pages, self._faults = _file_pages(), _major_faults()
 
     def check(self) -> None:
         """After either sign, reads ask about each page again. Call it often."""
-        mapped, faults = _mapped_pages(), _major_faults()
-        if mapped < self._mapped or faults > self._faults:
+        pages, faults = _file_pages(), _major_faults()
+        if pages < self._pages or faults > self._faults:
             _native.forget_residency()
-        self._mapped, self._faults = mapped, faults
+        self._pages, self._faults = pages, faults
 
 
-def _mapped_pages() -> int:
+def _file_pages() -> int:
+    """Those that are mapped now, or were until their file was let go. Only eviction lowers it."""
     with suppress(FileNotFoundError):  # only Linux has it
-        return int(Path("/proc/self/statm").read_text().split()[2])
+        return int(Path("/proc/self/statm").read_text().split()[2]) + _unmapped_pages
     return 0
 
 

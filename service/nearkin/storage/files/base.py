@@ -12,10 +12,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
-from nearkin import _native
 from nearkin.arrays import Bytes
 from nearkin.errors import Damaged, DiskFull, NearkinError, Unavailable
 from nearkin.storage.container import RUN_CHECK, Container
+from nearkin.storage.residency import map_file
 
 # Starts the name of the empty file, beside the others' folder, that says whose store this is.
 MARK = "store-"
@@ -105,10 +105,9 @@ class Files(ABC):
         """Drops this machine's copies of files that have been removed. Call it often."""
 
     def _map_open(self, key: str, file: BinaryIO) -> Bytes:
-        """Unlike one of Python's, the map holds no descriptor. It does keep the file's locks."""
         if not (size := os.fstat(file.fileno()).st_size):
             raise Damaged(f"the file {key} is empty{RUN_CHECK}")
-        return _native.map_file(file.fileno(), size)
+        return map_file(file.fileno(), size)
 
 
 def disk_trouble(error: OSError, key: str, verb: str) -> NearkinError:
