@@ -4,10 +4,9 @@ The ten million are not real: they are sift, then nine copies of it with Gaussia
 """
 
 import statistics
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from bench.contenders import nearkin_engine
 from bench.contenders.base import K
 from bench.quick import sized
 from bench.report import Report, machine, table
-from bench.servers import private_bytes, scratch_server
+from bench.servers import peak_memory, private_bytes, scratch_server
 from bench.sets import DataSet, load_set
 from bench.tuning import interleaved, one_by_one, recall_of
 from nearkin.arrays import Floats, chunks
@@ -39,24 +38,6 @@ _COPIES = sized(10, quick=2)
 Figures = dict[str, float]
 
 
-@contextmanager
-def _peak_memory(server: Server) -> Iterator[list[int]]:
-    """Of the server, its worker and their children together."""
-    samples, done = [0], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.2):
-            samples.append(private_bytes(server.process.pid, with_children=True))
-
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        sampler.join()
-
-
 def _copies(data: DataSet, copies: int, jitter: float) -> Iterator[tuple[int, Floats]]:
     """The rows and then their noisy copies, in batches, each with the number of its first row."""
     rng = np.random.default_rng(0)
@@ -67,7 +48,7 @@ def _copies(data: DataSet, copies: int, jitter: float) -> Iterator[tuple[int, Fl
             yield copy * len(data.rows) + part.start, rows
 
 
-def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
+def add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
     for first, rows in _copies(data, copies, jitter):
         items = [{"id": number, "vector": row.data} for number, row in enumerate(rows, first)]
         ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
@@ -75,8 +56,8 @@ def _add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None
 
 def _build(server: Server, data: DataSet, copies: int, jitter: float) -> tuple[Index, Figures]:
     started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
-    with _peak_memory(server) as memory:
-        _add_copies(index, data, copies, jitter)
+    with peak_memory(server) as memory:
+        add_copies(index, data, copies, jitter)
         described = index.settle(7200)
     build_seconds = time.perf_counter() - started
     assert described["unindexed"] == 0

@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -83,3 +84,21 @@ def private_bytes(pid: int, with_children: bool = False) -> int:
         return 0
     own = 1024 * int(found[1]) if found else 0
     return own + sum(private_bytes(child, True) for child in children)
+
+
+@contextmanager
+def peak_memory(server: Server) -> Iterator[list[int]]:
+    """Samples of the private memory of the server, its worker and their children together."""
+    samples, done = [0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.05):
+            samples.append(private_bytes(server.process.pid, with_children=True))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
