@@ -27,5 +27,13 @@ def unit_rows(rows: Floats) -> Floats:
     return rows
 
 
+def chunks_by_size(sizes: Integers, most: int) -> Iterator[slice]:
+    """Consecutive items whose sizes add up to at most this much, or else one alone."""
+    ends, start = np.cumsum(sizes), 0
+    while start < len(sizes):
+        fitting = int(np.searchsorted(ends, ends[start] - sizes[start] + most, "right"))
+        yield slice(start, start := max(fitting, start + 1))
+
+
 def chunks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

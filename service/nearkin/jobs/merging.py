@@ -22,8 +22,9 @@ _TIER_RATIO = 8
 MOST_DEAD_SHARE = 0.15
 # A segment of this many times the limit, as after the limit was lowered, is split when rewritten.
 OVERSIZED = 2
-# Writing a segment streams its vectors, and holds the rest in memory a few times over.
-_MOST_BYTES_BESIDE_VECTORS = 2**29
+# Writing a segment streams its vectors and metadata, and holds the rest in memory a few times over.
+# The catalogue does not know how much is metadata, so this bounds all but the vectors.
+_MOST_BYTES_BESIDE_VECTORS, _MEMORY_SHARE = 2**29, 1 / 12
 
 T = TypeVar("T")
 
@@ -40,7 +41,8 @@ class SegmentLimit:
     def of(cls, index: IndexRecord, store: Store, most_bytes: int = 0) -> "SegmentLimit":
         """`most_bytes` saves asking the disk again, if the caller has `most_bytes_in`."""
         vector_bytes = index.dimension * np.dtype(index.vector_type).itemsize
-        return cls(most_bytes or cls.most_bytes_in(store), vector_bytes)
+        beside = min(_MOST_BYTES_BESIDE_VECTORS, int(store.settings.memory_bytes * _MEMORY_SHARE))
+        return cls(most_bytes or cls.most_bytes_in(store), vector_bytes, beside)
 
     @staticmethod
     def most_bytes_in(store: Store) -> int:

@@ -50,6 +50,12 @@ class Stream:
 Contents = Mapping[str, Array | Stream]
 
 
+def whole(content: Array | Stream) -> Array:
+    if isinstance(content, Stream):
+        return np.concatenate(list(content.chunks)).reshape(content.shape)
+    return content
+
+
 class Container(dict[str, Section]):
     """The arrays of a file or a log entry, by name, and the format version that they are in."""
 

@@ -9,6 +9,16 @@ from nearkin.arrays import Array, Bytes, Integers, Positions
 from nearkin.storage.section import Section
 
 
+def offsets_of(lengths: Integers) -> Array:
+    """Where each string starts, and then their total. Empty if all are of one length."""
+    if not len(lengths) or lengths.min() == lengths.max():
+        return np.empty(0, np.uint32)
+    ends = np.cumsum(lengths)
+    offsets = np.zeros(len(lengths) + 1, np.uint32 if ends[-1] < 2**32 else np.uint64)
+    offsets[1:] = ends
+    return offsets
+
+
 class Texts:
     """A column of byte strings: end to end, with offsets unless all are of one length."""
 
@@ -35,16 +45,14 @@ class Texts:
         if len(columns) == 1:
             return columns[0]
         lengths = np.concatenate([column.lengths() for column in columns])
-        data = np.concatenate([column._data.whole().reshape(-1) for column in columns])
+        data = np.concatenate([column.end_to_end() for column in columns])
         return cls._from_lengths(lengths, data)
 
     @classmethod
     def _from_lengths(cls, lengths: Integers, data: Bytes) -> "Texts":
-        if not len(lengths) or lengths.min() == lengths.max():
-            return cls.of_rows(data.reshape(len(lengths), len(data) // max(len(lengths), 1)))
-        offsets = np.zeros(len(lengths) + 1, np.uint32 if len(data) < 2**32 else np.uint64)
-        offsets[1:] = np.cumsum(lengths)
-        return cls(Section(offsets), Section(data))
+        if len(offsets := offsets_of(lengths)):
+            return cls(Section(offsets), Section(data))
+        return cls.of_rows(data.reshape(len(lengths), len(data) // max(len(lengths), 1)))
 
     @classmethod
     def read(cls, sections: Mapping[str, Section], name: str) -> "Texts":
@@ -52,6 +60,9 @@ class Texts:
 
     def contents(self, name: str) -> dict[str, Array]:
         return {f"{name}.offsets": self._offsets.whole(), f"{name}.bytes": self._data.whole()}
+
+    def end_to_end(self) -> Bytes:
+        return self._data.whole().reshape(-1)
 
     def lengths(self) -> Integers:
         if len(self._offsets):

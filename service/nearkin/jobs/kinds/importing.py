@@ -4,6 +4,7 @@ Until that one transaction nothing refers to the new files. It finds the rows th
 replace, so an import counts as a single write, made at the moment that it ends.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -31,7 +32,7 @@ from nearkin.settings import Settings
 from nearkin.storage.segments.builder import identities
 
 # How much is held before it is written as a segment, and what a row costs until then.
-_BUFFER_BYTES = 2**26
+_BUFFER_BYTES, _MEMORY_SHARE = 2**26, 1 / 32
 _ROW_BYTES = 128
 _METADATA_WEIGHT = 8  # its terms are sorted in memory
 
@@ -133,13 +134,14 @@ def _collect(
 ) -> Iterator[_Buffer]:
     """Yields the buffer whenever it must be drained."""
     limits, buffer = context.store.settings, _Buffer()
+    most_bytes = min(limits.max_segment_bytes or math.inf, limits.memory_bytes * _MEMORY_SHARE)
     for batch in batches:
         ids = batch.ids or []
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
         buffer.add(batch, ids, named, limits)
         context.progress(0.95 * batch.done)
-        if buffer.size >= min(_BUFFER_BYTES, limits.max_segment_bytes or _BUFFER_BYTES):
+        if buffer.size >= min(_BUFFER_BYTES, most_bytes):
             yield buffer
     if buffer.ids:
         yield buffer

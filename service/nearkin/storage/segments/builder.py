@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, Integers, Positions
-from nearkin.storage.container import Contents, Stream
+from nearkin.storage.container import Contents, Stream, whole
+from nearkin.storage.merged_texts import AnyTexts, merge_texts
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 from nearkin.storage.segments.dense import DenseBuilder, NoteEncoded
@@ -30,7 +31,7 @@ class SegmentBuilder:
 
     namespaces: Namespaces
     ids: Texts
-    metadata: Texts
+    metadata: AnyTexts
     numbers: Integers
     dense: DenseBuilder
 
@@ -66,17 +67,15 @@ class SegmentBuilder:
     def contents(self) -> dict[str, Array]:
         """Everything but the postings, together and in memory, as a log entry holds it."""
         contents = self._row_contents()
-        for file in self.dense.loaded().files(is_small=True).values():
-            for name, array in file.items():
-                assert not isinstance(array, Stream)
-                contents[name] = array
-        return contents
+        for file in self.dense.files(is_small=True).values():
+            contents |= file
+        return {name: whole(array) for name, array in contents.items()}
 
     def in_memory(self) -> Segment:
         sections = {name: Section(array) for name, array in self.contents().items()}
         return Segment(sections, self.dense.dimension, self.dense.model)
 
-    def _row_contents(self) -> dict[str, Array]:
+    def _row_contents(self) -> dict[str, Array | Stream]:
         numbers, orders = self.numbers, {"by_id": (by_id := self.ids.native.order())}
         if len(self.namespaces) > 1:
             orders["by_id"] = by_id[np.argsort(self.namespaces.ranks_at(by_id), kind="stable")]
@@ -102,11 +101,11 @@ def merge_rows(
     names, ranks = merge_namespaces([(segment.namespaces, at) for segment, at in sources])
     order = np.lexsort((numbers, ranks)).astype(np.uint32)
     ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
-    metadata = Texts.joined([segment.metadata.take(positions) for segment, positions in sources])
+    metadata = merge_texts([(segment.metadata, at) for segment, at in sources], order)
     fields = [(segment.dense, positions) for segment, positions in sources]
     dense = DenseBuilder.merge(fields, order, model, note)
     namespaces = Namespaces.of_ranks(names, ranks)
-    return SegmentBuilder(namespaces, ids.take(order), metadata.take(order), numbers[order], dense)
+    return SegmentBuilder(namespaces, ids.take(order), metadata, numbers[order], dense)
 
 
 def identities(sources: Sequence[Source]) -> Integers:

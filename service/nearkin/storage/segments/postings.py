@@ -20,7 +20,8 @@ from xxhash import xxh3_64_digest
 
 from nearkin import _native
 from nearkin._native import instant_key, value_key
-from nearkin.arrays import Array, Positions, chunks
+from nearkin.arrays import Array, Positions
+from nearkin.storage.merged_texts import AnyTexts, in_chunks
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 
@@ -67,15 +68,15 @@ class Postings:
     @classmethod
     def build(
         cls,
-        metadata: Texts,
+        metadata: AnyTexts,
         add: Callable[[dict[str, Any], bytes, list[bytes]], None] = add_terms,
     ) -> "Postings":
         """Of the terms that `add` finds in each row: by default, all."""
         described = np.flatnonzero(metadata.lengths()).astype(np.uint32)
         columns, ends, total = [Texts.of([])], list[int](), 0
-        for part in chunks(len(described), 4096):
+        for documents in in_chunks(metadata, described):
             found: list[bytes] = []
-            for document in metadata.get(described[part]):
+            for document in documents:
                 add(msgspec.json.decode(document), b"", found)
                 ends.append(total + len(found))
             columns.append(Texts.of(found))
