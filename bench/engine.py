@@ -66,7 +66,7 @@ class _Field:
             if not (ours and theirs):
                 who = "no peer reaches" if ours else "Nearkin does not reach"
                 raise SystemExit(f"{who} a recall of {target} at k = {k} on {self.data.name}")
-            cell = race(ours, theirs, timer, self.data.queries)
+            cell = race(ours, theirs, timer, self.data)
             print(marker, self.data.name, target, f"{ratio(cell):.2f}×", flush=True)
             cells[self.data.name, target] = cell
         return cells

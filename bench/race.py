@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from bench.contenders.base import cached_path
 from bench.report import table
-from bench.tuning import Setting, Timer, interleaved
+from bench.sets import DataSet
+from bench.tuning import Setting, Timer, interleaved, recall_of
 from nearkin.arrays import Floats
 
 _HEAT_QUERIES = 200
@@ -40,10 +42,23 @@ def fastest_first(settings: Sequence[Setting], timer: Timer, queries: Floats) ->
     return sorted(settings, key=lambda s: -speed_of(s, timer, queries[:_HEAT_QUERIES]))
 
 
-def race(ours: Sequence[Setting], theirs: Sequence[Setting], timer: Timer, queries: Floats) -> Cell:
+def _check_recall(setting: Setting, data: DataSet) -> None:
+    """A kept setting is stale if its index was built again, or its knobs have a new meaning."""
+    recall = recall_of(setting.searcher(), data.queries, data.neighbours[:, : setting.k])
+    if abs(recall - setting.recall) > 0.002:
+        raise SystemExit(
+            f"{setting.contender.library} reaches {recall:.3f} where it reached "
+            f"{setting.recall:.3f}; delete its .json files in {cached_path(data, '')}"
+        )
+
+
+def race(ours: Sequence[Setting], theirs: Sequence[Setting], timer: Timer, data: DataSet) -> Cell:
     """The leaders of both sides take turns. The best of each other library is timed once."""
+    queries = data.queries
     ours, theirs = (fastest_first(side, timer, queries) for side in (ours, theirs))
     finalists = ours[:_FINALISTS] + theirs[:_FINALISTS]
+    for setting in theirs[:_FINALISTS]:
+        _check_recall(setting, data)
     speeds = interleaved([partial(speed_of, s, timer, queries) for s in finalists], rounds=5)
     ranked = sorted(zip(finalists, speeds, strict=True), key=lambda timed: timed[1])
     cell = {setting.contender.library: Result.of(setting, speed) for setting, speed in ranked}

@@ -12,13 +12,12 @@ from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from bench.contenders.base import Contender, Searcher
+from bench.contenders.base import Contender, K, Searcher
 from bench.quick import sized
 from bench.sets import DataSet
 from nearkin.arrays import Array, Floats
 
 TARGETS = (0.90, 0.95, 0.99)
-_TRIAL_QUERIES = 200
 Timer = Callable[[Searcher, Floats], float]
 
 
@@ -66,6 +65,11 @@ def interleaved(timings: Sequence[Callable[[], float]], rounds: int = 7) -> list
     return [statistics.median(taken) for taken in zip(*results, strict=True)]
 
 
+def _trial_queries(data: DataSet, k: int) -> Floats:
+    """A few, for rough comparisons. At a large k, each takes longer and tells more."""
+    return data.queries[: 200 if k <= K else 60]
+
+
 def _least_effort(
     recall: Callable[[int], float], target: float, guess: int, most: int
 ) -> int | None:
@@ -84,7 +88,8 @@ def _rough_settings(contender: Contender, data: DataSet, k: int) -> Iterator[tup
     """Per target and refinement, the least effort that reaches it on a few of the queries."""
     efforts, refinements, at = contender.knobs
     efforts = efforts[::2]
-    few, truth = data.queries[:_TRIAL_QUERIES], data.neighbours[:_TRIAL_QUERIES, :k]
+    few = _trial_queries(data, k)
+    truth = data.neighbours[: len(few), :k]
 
     @cache
     def recall(refinement: float, place: int) -> float:
@@ -121,11 +126,13 @@ def best_settings(
 ) -> dict[float, list[Setting]]:
     """Tries everything on a few of the queries, then sets the most promising on all of them."""
     rough = [found for contender in contenders for found in _rough_settings(contender, data, k)]
-    few, best = data.queries[:_TRIAL_QUERIES], {}
+    few, best = _trial_queries(data, k), {}
+    # How many to keep for each way of sending queries. Batches are raced only at the usual k.
+    kept = {one_by_one: 3, in_one_batch: 2} if k == K else {one_by_one: 2}
     for target in TARGETS:
         trials = [setting for reached, setting in rough if reached == target]
         exact, chosen = cache(partial(adjusted, data=data, target=target)), []
-        for timer, count in ((one_by_one, 3), (in_one_batch, 2)):
+        for timer, count in kept.items():
             # One that reached the target on the few may not on all; then the next gets its place.
             ranked = sorted(trials, key=lambda setting: -timer(setting.searcher(), few))
             chosen += islice(filter(None, map(exact, ranked)), count)

@@ -57,6 +57,11 @@ def breadths() -> list[float]:
     return np.geomspace(1, 400, 200).round(3).tolist()
 
 
+def reranked(factor: float, k: int) -> int:
+    """A factor of k at the usual k. The margin that a larger k needs grows more slowly than k."""
+    return round(k + (factor - 1) * math.sqrt(K * k))
+
+
 def usual_lists(data: DataSet) -> int:
     """The power of two nearest to 1.5 times the root of the number of rows."""
     return 2 ** round(math.log2(1.5 * math.sqrt(len(data.rows))))

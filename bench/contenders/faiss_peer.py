@@ -4,7 +4,7 @@ from pathlib import Path
 
 import faiss
 
-from bench.contenders.base import Knobs, Recipe, Searcher, steps, usual_lists
+from bench.contenders.base import Knobs, Recipe, Searcher, reranked, steps, usual_lists
 from bench.sets import DataSet
 
 
@@ -13,11 +13,9 @@ def faiss_metric(data: DataSet) -> int:
 
 
 def recipes(data: DataSet) -> list[Recipe]:
-    """Two numbers of lists, and two code sizes."""
-    usual = usual_lists(data)
+    """Two code sizes, in the number of lists that won on every set in a wider sweep."""
     slices = [data.dimension // width for width in (2, 4) if data.dimension % width == 0]
-    slices = slices or [data.dimension]
-    return [{"lists": lists, "slices": m} for lists in (usual // 2, usual) for m in slices]
+    return [{"lists": usual_lists(data) // 2, "slices": m} for m in slices or [data.dimension]]
 
 
 def construct(data: DataSet, lists: int, slices: int) -> faiss.Index:
@@ -37,7 +35,7 @@ def load(data: DataSet, folder: Path) -> Knobs:
     base, search = faiss.extract_index_ivf(refined.base_index), refined.search
 
     def at(probes: float, factor: float, k: int) -> Searcher:
-        base.nprobe, refined.k_factor = int(probes), factor
+        base.nprobe, refined.k_factor = int(probes), reranked(factor, k) / k
         return Searcher(lambda q: search(q, k), lambda qs: search(qs, k), lambda found: found[1])
 
     return Knobs(steps(1, base.nlist), (1, 1.5, 2, 3, 4, 6, 10, 16, 30), at)

@@ -4,17 +4,18 @@ from pathlib import Path
 
 import lorann
 
-from bench.contenders.base import Knobs, Recipe, Searcher, steps, usual_lists
+from bench.contenders.base import Knobs, Recipe, Searcher, reranked, steps, usual_lists
 from bench.sets import DataSet
 
 
 def recipes(data: DataSet) -> list[Recipe]:
-    """Around what its manual suggests: the root of the rows, and 128 or 256 axes."""
-    suggested, usual = 128 if data.dimension <= 1000 else 256, usual_lists(data)
-    shapes = [(usual // 2, suggested // 2), (usual, suggested), (usual, 2 * suggested)]
-    if data.dimension < 200:  # too few to reduce
+    """Around what its manual suggests. Under dot, fewer axes do not reach a high recall."""
+    usual = usual_lists(data)
+    axes = 256 if data.dimension > 1000 or data.metric == "dot" else 128
+    shapes = [(usual // 2, axes // 2), (usual // 2, axes), (usual, axes), (usual, 2 * axes)]
+    if data.dimension < 256:  # too few to reduce
         shapes = [(usual, data.dimension // 32 * 32)]
-    return [{"clusters": clusters, "axes": axes, "rank": 32} for clusters, axes in shapes]
+    return [{"clusters": n, "axes": s, "rank": 32} for n, s in shapes if s <= data.dimension]
 
 
 def construct(data: DataSet, clusters: int, axes: int, rank: int) -> lorann.LorannIndex:
@@ -33,7 +34,7 @@ def load(data: DataSet, folder: Path) -> Knobs:
     search = index.index.search  # the compiled method, without its wrapper's cost
 
     def at(probes: float, factor: float, k: int) -> Searcher:
-        knobs = k, int(probes), round(factor * k), False, 1  # no distances, and one thread
+        knobs = k, int(probes), reranked(factor, k), False, 1  # no distances, and one thread
         return Searcher(lambda q: search(q[0], *knobs), lambda qs: search(qs, *knobs), lambda f: f)
 
     factors = (1.2, 1.6, 2, 2.5, 3, 4, 5, 7, 10, 14, 20, 30, 45, 70, 110)

@@ -6,7 +6,7 @@ from typing import Any
 
 import scann
 
-from bench.contenders.base import K, Knobs, Recipe, Searcher, steps, usual_lists
+from bench.contenders.base import K, Knobs, Recipe, Searcher, reranked, steps, usual_lists
 from bench.sets import DataSet
 
 
@@ -40,7 +40,7 @@ def load(data: DataSet, folder: Path) -> Knobs:
     index = scann.scann_ops_pybind.load_searcher(str(folder))
 
     def at(probes: float, factor: float, k: int) -> Searcher:
-        knobs = k, round(factor * k), int(probes)
+        knobs = k, reranked(factor, k), int(probes)
         return Searcher(
             lambda q: index.search(q[0], *knobs),
             lambda qs: index.search_batched(qs, *knobs),
