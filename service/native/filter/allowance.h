@@ -8,6 +8,9 @@ namespace nearkin {
 // Thrown before work that is over the allowance. Nothing is left half done.
 struct OverAllowance {};
 
+// What it takes to find a string in a sorted column, in rows visited.
+constexpr size_t kLookupRows = 128;
+
 // Work is counted in rows visited, each of which takes a nanosecond or two.
 class Allowance {
  public:

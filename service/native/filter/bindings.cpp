@@ -18,11 +18,15 @@ constexpr size_t kStringPrefixBytes = 40;
 
 std::string text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// The nearest double, then what that is off by, so that large integers compare exactly.
+// The nearest double, then what that is off by, so that large integers compare exactly. Adding
+// zero turns -0.0 into 0.0.
 void append_number(nb::handle number, std::string& key) {
-  const double nearest = nb::cast<double>(number) + 0.0;  // which turns -0.0 into 0.0
+  int64_t whole;
+  const double nearest =
+      nb::try_cast(number, whole, false) ? whole : nb::cast<double>(number) + 0.0;
   const uint64_t bits = std::bit_cast<uint64_t>(nearest) ^ (nearest < 0 ? ~0ull : 1ull << 63);
-  for (int shift = 56; shift >= 0; shift -= 8) key += char(bits >> shift);
+  const uint64_t big_endian = __builtin_bswap64(bits);
+  key.append(reinterpret_cast<const char*>(&big_endian), 8);
   if (std::abs(nearest) < 0x1p53 || !nb::isinstance<nb::int_>(number)) return key.push_back('\x80');
   const nb::object rest = number - nb::int_(nb::float_(nearest));
   const int size = (nb::cast<int>(rest.attr("bit_length")()) + 7) / 8;
@@ -57,10 +61,11 @@ void append_value(nb::handle value, std::string& key) {
 Filter values_among(const nb::bytes& path_key, const nb::list& values, bool is_inverse) {
   const std::string path = text_of(path_key);
   std::vector<std::string> terms[kString + 1];
-  std::string term;
+  std::string term = path;
   for (const nb::handle value : values) {
     if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::dict>(value)) continue;
-    append_value(value, term = path);
+    term.resize(path.size());
+    append_value(value, term);
     terms[size_t(term[path.size()])].push_back(term);
   }
   std::vector<Filter> parts;

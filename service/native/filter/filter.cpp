@@ -3,9 +3,6 @@
 namespace nearkin {
 namespace {
 
-// What a search of a sorted column spends of an allowance.
-constexpr size_t kLookupRows = 128;
-
 std::vector<MatcherPtr> match_each(const std::vector<Filter>& parts, Target& target) {
   std::vector<MatcherPtr> matchers;
   matchers.reserve(parts.size());
@@ -62,8 +59,8 @@ Filter Filter::terms_among(std::string prefix, std::vector<std::string> terms, b
   return Filter([=, terms = std::move(terms)](Target& target) {
     const Column* column = column_of(prefix, target);
     if (!column) return match_none();
-    target.allowance.spend(terms.size() * 4 * std::bit_width(column->terms().size()));
-    return match_among(*column, target.postings->find(terms, column->terms()), is_inverse, target);
+    const auto ranks = target.postings->find(terms, column->terms(), target.allowance);
+    return match_among(*column, ranks, is_inverse, target);
   });
 }
 

@@ -251,7 +251,11 @@ MatcherPtr match_among(const Column& column, std::vector<uint32_t> ranks, bool i
   if (ranks.size() == 1 && !is_inverse) {
     return match_between(column, {ranks[0], ranks[0] + 1}, scope);
   }
-  Candidates candidates{.runs = {}, .may_repeat = !column.is_single()};
+  if (is_inverse) {
+    std::ranges::sort(ranks);
+    ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  }
+  Candidates candidates;
   uint32_t next = column.terms().first;
   for (uint32_t& rank : ranks) {
     candidates.add(is_inverse ? scope.postings->rows_of({next, rank}) : rows_in_range(rank, scope));
@@ -259,6 +263,7 @@ MatcherPtr match_among(const Column& column, std::vector<uint32_t> ranks, bool i
   }
   if (is_inverse) candidates.add(scope.postings->rows_of({next, column.terms().end}));
   auto matcher = std::make_shared<Among>(column, std::move(ranks), is_inverse);
+  candidates.may_repeat = !column.is_single() || matcher->wanted.had_repeats();
   matcher->candidates = std::move(candidates);
   return matcher;
 }

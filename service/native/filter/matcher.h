@@ -71,7 +71,7 @@ MatcherPtr match_listed(const std::vector<Run>& runs, Scope& scope);
 // The rows that have a term of the column whose rank is in the range.
 MatcherPtr match_between(const Column& column, Range ranks, Scope& scope);
 
-// Those that have one whose rank is, or else is not, among these, which must rise.
+// Those that have one whose rank is, or else is not, among these.
 MatcherPtr match_among(const Column& column, std::vector<uint32_t> ranks, bool is_inverse,
                        Scope& scope);
 

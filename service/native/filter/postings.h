@@ -8,7 +8,7 @@
 
 #include "filter/allowance.h"
 #include "filter/column.h"
-#include "storage/texts.h"
+#include "filter/term_table.h"
 
 namespace nearkin {
 
@@ -26,8 +26,9 @@ class Postings {
   // The rank of the first of these terms that is not under `term`, or else their end.
   uint32_t rank(std::string_view term, Range among) const;
 
-  // The ranks of those wanted terms that are among these, distinct and in order.
-  std::vector<uint32_t> find(std::span<const std::string> wanted, Range among) const;
+  // The ranks of those wanted terms that are among a column's, in the same order.
+  std::vector<uint32_t> find(std::span<const std::string> wanted, Range among,
+                             Allowance& allowance) const;
 
   // The rows of the terms, term by term. Those of one term rise.
   Run rows_of(Range terms) const;
@@ -37,11 +38,26 @@ class Postings {
   const Column* column(const std::string& prefix, Allowance& allowance) const;
 
  private:
+  template <class Key, class Value>
+  const Value* kept(const std::map<Key, Value>& map, const Key& key) const {
+    const std::lock_guard held(mutex_);
+    const auto found = map.find(key);
+    return found == map.end() ? nullptr : &found->second;
+  }
+
+  // If another thread has built one meanwhile, that one stays.
+  template <class Key, class Value>
+  const Value* keep(std::map<Key, Value>& map, const Key& key, Value built) const {
+    const std::lock_guard held(mutex_);
+    return &map.try_emplace(key, std::move(built)).first->second;
+  }
+
   std::shared_ptr<const Texts> terms_;
   RegionPtr starts_, positions_;
   size_t rows_;
-  mutable std::mutex mutex_;  // for the map alone: it is never held during a read
+  mutable std::mutex mutex_;  // for the maps alone: it is never held during a read
   mutable std::map<std::string, Column> columns_;
+  mutable std::map<uint32_t, TermTable> tables_;  // by their first rank
 };
 
 }  // namespace nearkin
