@@ -54,6 +54,15 @@ def test_a_trickle_is_flushed_seldom_and_gets_its_codes_in_a_pause(local, vector
     assert local.snapshot().unindexed == 0
 
 
+def test_a_small_log_that_fills_up_stops_waiting(open_local, vectors, after):
+    local = open_local(max_tail_bytes=2**20)
+    local.create()
+    local.upsert(range(101), vectors[:101])
+    assert after(local, 0) == []
+    local.upsert(range(200), vectors[:200], BULKY * 200)
+    assert [job.kind for job in after(local, 0)] == ["flush"]
+
+
 def test_a_row_that_is_deleted_in_the_log_is_erased_by_the_deadline(local, vectors, after):
     local.create()
     local.upsert("ab", vectors[:2], [{"note": SECRET}, {"note": "public"}])

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from nearkin.catalogue.tables import indexes
 from nearkin.index_record import IndexRecord
 
-_AWAKE = select(*indexes.c["id", "version", "tail_bytes"]).where(
+_AWAKE = select(*indexes.c["id", "version", "layout", "tail_bytes", "written_at"]).where(
     indexes.c.review_at <= bindparam("now")
 )
 
@@ -22,7 +22,9 @@ class Awake(NamedTuple):
     """An index that has changed lately, has work to be done, or has reached a deadline."""
 
     version: int
+    layout: int
     tail_bytes: int
+    written_at: float
 
 
 class Sleep(NamedTuple):
@@ -34,7 +36,7 @@ class Sleep(NamedTuple):
 
 def read_awake(connection: Connection, now: float) -> dict[str, Awake]:
     rows = connection.execute(_AWAKE, {"now": now}).all()
-    return {index_id: Awake(version, tail_bytes) for index_id, version, tail_bytes in rows}
+    return {row[0]: Awake(*row[1:]) for row in rows}
 
 
 def is_asleep(index: IndexRecord, now: float) -> bool:

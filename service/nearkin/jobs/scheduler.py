@@ -5,6 +5,7 @@ when its version or its jobs have changed, or a deadline has come.
 """
 
 import heapq
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,8 @@ from nearkin.catalogue.queue import Queue
 from nearkin.catalogue.reviews import Awake, Sleep, put_to_sleep, read_awake
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
-from nearkin.jobs.upkeep import Task, Upkeep, read_upkeep
+from nearkin.jobs.upkeep import Task, Upkeep, is_small_tail, read_upkeep
+from nearkin.settings import Settings
 
 # Indexes that one pass reviews or puts to sleep, so that the worker soon gets back to its leases.
 _AT_ONCE = 500
@@ -29,7 +31,7 @@ _AWAKE_SECONDS = 5
 # A flush that has waited this long goes ahead of any log, however full.
 _FLUSH_PATIENCE_SECONDS = 600
 # A pass is due this often, but not so often that just listing the indexes takes over this share.
-_PASS_SECONDS, _LISTING_SHARE = 0.15, 0.03
+_PASS_SECONDS, _LISTING_SHARE = 0.25, 0.03
 _PRECEDENCE: tuple[Kind, ...] = ("flush", "train", "compact", "calibrate")
 
 _JobsOf = Mapping[str, Sequence[JobRecord]]
@@ -45,13 +47,20 @@ class _Review:
     made_at: float
     waiting_since: dict[Kind, float]
 
-    def holds(self, version: int, jobs: Sequence[JobRecord], now: float) -> bool:
+    def holds(
+        self, awake: Awake, jobs: Sequence[JobRecord], now: float, settings: Settings
+    ) -> bool:
+        """It outlasts small writes if it has a flush, which will call for another review."""
+        is_current = awake.version == self.index.version or (
+            "flush" in self.waiting_since
+            and awake.layout == self.index.layout
+            and is_small_tail(awake.tail_bytes, settings)
+        )
         has_same_jobs = {(j.id, j.state) for j in jobs} == {(j.id, j.state) for j in self.jobs}
-        return version == self.index.version and has_same_jobs and now < self.upkeep.deadline
+        return is_current and has_same_jobs and now < self.upkeep.deadline
 
-    def is_ready(self, task: Task, now: float, at_once: bool) -> bool:
-        has_paused = at_once or now - self.index.written_at >= task.debounce
-        is_due = has_paused or now - self.waiting_since[task.kind] >= task.max_wait
+    def is_ready(self, task: Task, now: float, paused_for: float) -> bool:
+        is_due = paused_for >= task.debounce or now - self.waiting_since[task.kind] >= task.max_wait
         is_held_back = any(_holds_back(job, task, now) for job in self.jobs)
         return is_due and task.not_before <= now and not is_held_back
 
@@ -111,7 +120,7 @@ class Scheduler:
             index_id
             for index_id, awake in self._awake.items()
             if (review := self._reviews.get(index_id)) is None
-            or not review.holds(awake.version, jobs_of.get(index_id, ()), now)
+            or not review.holds(awake, jobs_of.get(index_id, ()), now, self._store.settings)
         ]
 
     def _review(
@@ -140,8 +149,13 @@ class Scheduler:
             urgency = self._urgency(review.index.id, kind, now - review.waiting_since[kind])
             return _PRECEDENCE.index(kind), -urgency
 
-        tasks = ((review, task) for review in reviews for task in review.upkeep.tasks)
-        ready = [(review, task) for review, task in tasks if review.is_ready(task, now, at_once)]
+        ready = []
+        for review in reviews:
+            written_at = max(review.index.written_at, self._awake[review.index.id].written_at)
+            paused_for = math.inf if at_once else now - written_at
+            for task in review.upkeep.tasks:
+                if review.is_ready(task, now, paused_for):
+                    ready.append((review, task))
         due: dict[tuple[str, bool], tuple[_Review, Kind]] = {}
         queued = queued.copy()
         for review, task in sorted(ready, key=rank):

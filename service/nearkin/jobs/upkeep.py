@@ -101,9 +101,9 @@ def read_upkeep(
 
 def _is_handful(index: IndexRecord, segments: list[SegmentSummary], settings: Settings) -> bool:
     """Whether the tail is too small to deserve a segment, and has no model to be encoded by."""
-    most = min(_HANDFUL_BYTES, settings.max_tail_bytes // 4)
+    is_small = 0 < index.tail_bytes < _HANDFUL_BYTES and is_small_tail(index.tail_bytes, settings)
     rows = index.live_rows - sum(segment.live_rows for segment in segments)
-    return 0 < index.tail_bytes < most and rows <= _HANDFUL_ROWS and index.model_id is None
+    return is_small and rows <= _HANDFUL_ROWS and index.model_id is None
 
 
 def _log_erasure(index: IndexRecord, segments: list[SegmentSummary], settings: Settings) -> float:
@@ -114,11 +114,15 @@ def _log_erasure(index: IndexRecord, segments: list[SegmentSummary], settings: S
     return 0 if segments else index.created_at + settings.erasure_seconds - LOG_ERASURE_SECONDS
 
 
+def is_small_tail(tail_bytes: int, settings: Settings) -> bool:
+    return tail_bytes < min(_SMALL_TAIL_BYTES, settings.max_tail_bytes // 4)
+
+
 def _flush(index: IndexRecord, settings: Settings) -> Task:
+    if is_small_tail(index.tail_bytes, settings):
+        return Task("flush", 2, 120)
     if index.tail_bytes >= settings.max_tail_bytes // 4:
         return Task("flush", 0, 0)
-    if index.tail_bytes < _SMALL_TAIL_BYTES:
-        return Task("flush", 2, 120)
     return Task("flush", 0.3, 2 if index.model_id else 5)
 
 
