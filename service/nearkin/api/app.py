@@ -31,6 +31,7 @@ from nearkin.api.routes import (
 )
 from nearkin.api.routing import RouteTable
 from nearkin.api.service import Service
+from nearkin.api.shortcuts import Shortcuts
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
@@ -46,14 +47,14 @@ def _create_app(settings: Settings) -> ASGIApp:
     """The application that serves ROUTE_TABLE. The database must have been migrated."""
 
     @asynccontextmanager
-    async def lifespan(_: object) -> AsyncIterator[dict[str, Service]]:
+    async def lifespan(_: object) -> AsyncIterator[dict[str, object]]:
         # The lanes decide who gets a thread. One more share is for the routes outside them.
         threads = (len(LANES) + 1) * settings.max_running_requests
         anyio.to_thread.current_default_thread_limiter().total_tokens = threads
         service = Service(settings)
         await service.start()
         publisher = asyncio.create_task(service.publish_load())
-        yield {"service": service}
+        yield {"service": service, "shortcuts": Shortcuts(service)}
         publisher.cancel()
         _exit_soon()
         await service.close()

@@ -1,13 +1,10 @@
 """The way in for every request: finds its route, admits it, runs it, then counts and logs it."""
 
 import asyncio
-import json
 import logging
 import re
-import secrets
 from contextlib import AsyncExitStack
 from functools import partial
-from itertools import count
 from time import perf_counter
 
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
@@ -19,22 +16,20 @@ from nearkin.api.admission.arguments import check_no_body, check_parameters
 from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
 from nearkin.api.errors import as_refusal, error_response, without_cause
 from nearkin.api.monitoring.counters import count_request
+from nearkin.api.monitoring.request_log import SLOW_SECONDS, log_request, logger, new_request_id
 from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
+from nearkin.api.shortcuts import Shortcut
 from nearkin.api.snapshots import peeked_ahead
 from nearkin.api.transport.protocol import send_at_once
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
 from nearkin.engine.grants import UNBOUND, current_grant
-from nearkin.engine.keys import hide_keys
 from nearkin.logs import request_id
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
 
-logger = logging.getLogger("nearkin.requests")
-
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _OPTIONS_BYTES = 2**16
-_SLOW_SECONDS = 1
 
 
 class Dispatcher:
@@ -43,8 +38,6 @@ class Dispatcher:
     def __init__(self, table: RouteTable, settings: Settings, lifespan: ASGIApp) -> None:
         self._table, self._settings, self._lifespan = table, settings, lifespan
         self._admit = Authorizer(settings).admit
-        # Twenty hex digits: a random start for each process, then counting.
-        self._request_numbers = count(secrets.randbits(47) << 32 | 1 << 79)
         self._logs_all = logger.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,16 +45,16 @@ class Dispatcher:
             return await self._lifespan(scope, receive, send)
         started, headers = perf_counter(), dict(scope["headers"])
         service: Service = scope["state"]["service"]
-        tag = headers.get(b"x-request-id")
-        if not (tag and _REQUEST_ID.fullmatch(tag)):
-            tag = b"%x" % next(self._request_numbers)
-        request_id.set(tag)
+        given = headers.get(b"x-request-id")
+        given = given if given and _REQUEST_ID.fullmatch(given) else None
+        request_id.set(tag := given or new_request_id())
         current_share.set(share := Share(service.budget))
         if current_grant.get() is not UNBOUND or peeked_ahead.get():  # left by the last request
             current_grant.set(UNBOUND)
             peeked_ahead.set(None)
         target = scope["method"], scope["path"], scope["raw_path"]
         route, path_parameters = self._table.find(*target)
+        after_head = scope.pop("after_head", None)  # the rest of what arrived with the head
         reply = None  # which a small answer of a direct route does without
         try:
             if key := self._admit(headers, route.access):
@@ -83,6 +76,9 @@ class Dispatcher:
             if share.counted or not send_at_once(send, tag, answer):  # a large one goes in slices
                 reply = _Reply(send, tag)
                 await Response(answer, media_type="application/json")(scope, receive, reply)
+            elif route.at_once and body and body == after_head and not self._logs_all:
+                found = route, scope["raw_path"], path_parameters["name"], len(body), given, key
+                scope["state"]["shortcuts"].learn(scope["head"], Shortcut(*found))
         except (Exception, asyncio.CancelledError) as error:
             reply = reply or _Reply(send, tag)
             await reply.fail(error, is_body_held_back=b"expect" in headers)
@@ -90,9 +86,10 @@ class Dispatcher:
             if share.counted:
                 share.give_back()
             seconds = perf_counter() - started
-            count_request(route.name, reply.status if reply else 200, seconds)
-            if reply or not route.is_routine or self._logs_all or seconds > _SLOW_SECONDS:
-                _log(scope, route, reply, seconds)
+            count_request(route.name, status := reply.status if reply else 200, seconds)
+            if reply or not route.is_routine or self._logs_all or seconds > SLOW_SECONDS:
+                request = scope["method"], scope["raw_path"], scope["client"]
+                log_request(route, *request, status, seconds, reply.error_body if reply else b"")
 
     async def _read_body(
         self, route: Route, headers: Headers, receive: Receive, share: Share
@@ -171,24 +168,3 @@ class _Reply:
         await self({"type": "http.response.start", **start})
         await self({"type": "http.response.body", "body": response.body})
         self.error_body = bytes(whole.body)
-
-
-def _log(scope: Scope, route: Route, reply: _Reply | None, seconds: float) -> None:
-    """Logs a request, but no header, parameter, body or refusal: any might hold a key or data."""
-    status = reply.status if reply else 200
-    is_routine = route.is_routine and status < 400 and seconds <= _SLOW_SECONDS
-    level = logging.ERROR if status >= 500 else logging.DEBUG if is_routine else logging.INFO
-    if not logger.isEnabledFor(level):
-        return
-    error = json.loads(reply.error_body)["error"] if reply and reply.error_body[:1] == b"{" else {}
-    fields = {
-        "route": route.name,
-        "status": status,
-        "milliseconds": round(1000 * seconds, 2),
-        "client": scope["client"] and scope["client"][0],
-        "key_id": current_grant.get().key_id,
-        "code": error.get("code"),
-        "cause": error.get("message") if status >= 500 else None,
-    }
-    path = hide_keys(scope["raw_path"][:300].decode("latin-1"))
-    logger.log(level, "%s %s", scope["method"], path, extra={"fields": fields})

@@ -17,9 +17,12 @@ from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import LaneName
 from nearkin.api.bodies import schemas
 from nearkin.api.errors import WrongMethod
+from nearkin.engine import Index
 from nearkin.errors import NearkinError, NotFound
+from nearkin.settings import Settings
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+AtOnce = Callable[[Index, bytes, Settings], bytes | None]
 
 NPY = "application/x-npy"
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -62,6 +65,8 @@ class Route:
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
     scope: Scope = Scope.STORE  # so a route is closed to bound keys until it says otherwise
+    # For a direct read of an index: its answer, unless that needs a thread. See `api.shortcuts`.
+    at_once: AtOnce | None = None
 
     def __post_init__(self) -> None:
         self.name = self.endpoint.__name__
@@ -114,6 +119,7 @@ class Routes(list[Route]):
         answer: type[Struct] | None = None,
         direct: bool = False,
         quiet: bool = False,
+        at_once: AtOnce | None = None,
         **details: Any,
     ) -> Callable[[Endpoint], Endpoint]:
         """A decorator that declares a function as a route. `Route` explains the arguments."""
@@ -121,7 +127,7 @@ class Routes(list[Route]):
 
         def declare(endpoint: Endpoint) -> Endpoint:
             rules = access, lane, body, answer, direct, quiet
-            self.append(Route(endpoint, method, path, *rules, details, scope))
+            self.append(Route(endpoint, method, path, *rules, details, scope, at_once))
             return endpoint
 
         return declare

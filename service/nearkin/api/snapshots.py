@@ -1,6 +1,7 @@
 """How a request on the event loop gets its index's snapshot, with no thread unless it must load."""
 
 import asyncio
+from collections.abc import Set
 from contextvars import ContextVar
 
 from starlette.concurrency import run_in_threadpool
@@ -28,6 +29,10 @@ class Snapshots:
         found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
         peeked_ahead.set((name, found))
         return found
+
+    async def peek_all(self, names: Set[str]) -> dict[str, Peek]:
+        """Requires valid names. One that nothing has may be left out."""
+        return await self._peeks.peek_all(names)
 
     async def current(self, name: str, may_lag: bool = False) -> Snapshot:
         """Holds every write that any process acknowledged before this call, unless it `may_lag`."""

@@ -46,19 +46,23 @@ class KeyChecker:
 
     async def admit(self, key: bytes, needed: Access, scope: Scope, name: str | None) -> Grant:
         """`name` is that of the index or alias in the request's path, if it has one."""
-        known = self._known.get(key)
         peek = await self._snapshots.peek_ahead(name) if name else None
-        if not (known and peek and known.as_of == (peek[2], self._database.restarts)):
-            known = await self._read(key)
-        if known.expires_at <= time.time():
-            raise Unauthorized("this key has expired")
-        if needed > known.access:
-            raise lacks_access(known.access, needed)
-        if scope > known.scope:
-            raise Forbidden(_CLOSED[known.scope])
+        if peek and (grant := self.admit_known(key, needed, scope, peek)):
+            return grant
+        grant = _checked(await self._read(key), needed, scope)
         if name:
-            known.grant.check_index(peek[0] if peek else None)
-        return known.grant
+            grant.check_index(peek[0] if peek else None)
+        return grant
+
+    def admit_known(
+        self, key: bytes, needed: Access, scope: Scope, peek: tuple[str, int, int]
+    ) -> Grant | None:
+        """`admit`, given the request's peek at its index. None if the key must be read first."""
+        known = self._known.get(key)
+        if not (known and known.as_of == (peek[2], self._database.restarts)):
+            return None
+        (grant := _checked(known, needed, scope)).check_index(peek[0])
+        return grant
 
     async def receive(
         self, receive: Receive, admitted_at: float, asked: tuple[bytes, Access, Scope, str | None]
@@ -88,6 +92,16 @@ class KeyChecker:
             grant,
         )
         return known
+
+
+def _checked(known: _Known, needed: Access, scope: Scope) -> Grant:
+    if known.expires_at <= time.time():
+        raise Unauthorized("this key has expired")
+    if needed > known.access:
+        raise lacks_access(known.access, needed)
+    if scope > known.scope:
+        raise Forbidden(_CLOSED[known.scope])
+    return known.grant
 
 
 def _widest_scope(grant: Grant) -> Scope:

@@ -24,6 +24,38 @@ _SMALL_BODY_BYTES = 2**17
 _NO_VECTOR = Raw(), Raw(b"null")
 
 
+class _SingleSearch:
+    """A search that runs on the event loop if it is cheap, since a hop to a thread costs more."""
+
+    __slots__ = ("_body", "_hits", "_index", "_limits", "_prepared")
+
+    def __init__(self, index: Index, body: bytes, limits: Settings) -> None:
+        self._index, self._body, self._limits = index, body, limits
+        self._prepared: Search | None = None
+        self._hits: Hits | None = None
+
+    def at_once(self) -> bytes | None:
+        if len(self._body) <= _SMALL_BODY_BYTES and not self._limits.ray_address:
+            with InMemoryOnly():  # so the loop never waits for the disk
+                self._hits = hits = self._prepare().run_if_cheap()
+                if hits and hits.rows.is_in_memory():
+                    return Encoder(False, self._limits).hits(hits)
+        return None
+
+    def finish(self) -> bytes:
+        """Whatever `at_once` left to do."""
+        prepared = self._prepared or self._prepare()
+        encoder = Encoder(prepared.query.options.include_vector, self._limits)
+        return encoder.hits(self._hits or prepared.run_single())
+
+    def _prepare(self) -> Search:
+        asked, vectors = decode_body(self._body, wire.Search, self._limits), None
+        if asked.vector not in _NO_VECTOR:
+            vectors = decode_vectors([asked.vector], self._index.snapshot.index, "vector".format)
+        self._prepared = self._index.prepare(Query.single(asked, vectors))
+        return self._prepared
+
+
 @routes.add(
     "POST",
     "/search",
@@ -33,35 +65,15 @@ _NO_VECTOR = Raw(), Raw(b"null")
     body=Rows(wire.Search),
     answer=wire.Hits,
     direct=True,
+    at_once=lambda index, body, limits: _SingleSearch(index, body, limits).at_once(),
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
     """The k nearest rows, by distance and then id; or their groups, or a diverse choice."""
-    # A cheap search runs on the event loop, since the hop to a thread costs more than it does.
-    index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
-    prepared, hits = None, None
-    if len(body) <= _SMALL_BODY_BYTES and not limits.ray_address:
-        with InMemoryOnly():  # so the loop never waits for the disk
-            prepared = _prepare(index, body, limits)
-            if (hits := prepared.run_if_cheap()) and hits.rows.is_in_memory():
-                return Encoder(False, limits).hits(hits)
+    index = service.engine.index_at(await service.snapshots.current(name))
+    if answer := (single := _SingleSearch(index, body, service.settings)).at_once():
+        return answer
     async with service.lanes["search"]:
-        return await run_in_threadpool(_finish, index, body, limits, prepared, hits)
-
-
-def _finish(
-    index: Index, body: bytes, limits: Settings, prepared: Search | None, hits: Hits | None
-) -> bytes:
-    """Whatever of a single search was not done on the event loop."""
-    prepared = prepared or _prepare(index, body, limits)
-    encoder = Encoder(prepared.query.options.include_vector, limits)
-    return encoder.hits(hits or prepared.run_single())
-
-
-def _prepare(index: Index, body: bytes, limits: Settings) -> Search:
-    asked, vectors = decode_body(body, wire.Search, limits), None
-    if asked.vector not in _NO_VECTOR:
-        vectors = decode_vectors([asked.vector], index.snapshot.index, "vector".format)
-    return index.prepare(Query.single(asked, vectors))
+        return await run_in_threadpool(single.finish)
 
 
 @routes.add(

@@ -2,11 +2,13 @@ from functools import partial
 
 from fastapi import Response
 from msgspec.json import encode
+from starlette.concurrency import run_in_threadpool
 
+from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import wire
 from nearkin.api.bodies.decoding import decode_vectors
-from nearkin.api.bodies.encoding import Encoder, respond
+from nearkin.api.bodies.encoding import Encoder, filled, respond
 from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import Routes, Rows
@@ -15,11 +17,15 @@ from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import Batch, Index, requests
 from nearkin.indexes.writing.writer import Write
+from nearkin.settings import Settings
 
 routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
 _write = partial(
     routes.add, "POST", access=Access.WRITE, lane=None, scope=Scope.NAMESPACE, direct=True
 )
+
+# A fetch of no more runs on the event loop.
+_FEW_IDS, _FEW_IDS_BYTES = 10, 2**12
 
 
 @_write("", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True)
@@ -43,20 +49,39 @@ async def upsert_vectors(
     return encode(wire.Upserted(*counts) if deletes else wire.Upserted(counts.added))
 
 
+def _fetched(index: Index, asked: requests.Fetch, limits: Settings) -> bytes:
+    return filled(wire.Items([]), Encoder(asked.include_vector, limits).items(index.fetch(asked)))
+
+
+def _fetch_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
+    if len(body) <= _FEW_IDS_BYTES and not limits.ray_address:
+        asked = decode_body(body, requests.Fetch, limits)
+        if len(asked.ids) <= _FEW_IDS:
+            with InMemoryOnly():  # so the event loop never waits for the disk
+                return _fetched(index, asked, limits)
+    return None
+
+
 @routes.add(
     "POST",
     "/fetch",
     Access.READ,
-    lane="read",
+    lane=None,
     scope=Scope.NAMESPACE,
     body=Rows(requests.Fetch),
     answer=wire.Items,
+    direct=True,
+    at_once=_fetch_at_once,
 )
-def fetch_vectors(name: str, body: Body, service: Using) -> Response:
+async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
     """Unknown ids are left out."""
-    index, limits = service.engine.index(name), service.settings
-    asked = decode_body(body, requests.Fetch, limits)
-    return respond(wire.Items([]), Encoder(asked.include_vector, limits).items(index.fetch(asked)))
+    index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
+    if answer := _fetch_at_once(index, body, limits):
+        return answer
+    async with service.lanes["read"]:
+        return await run_in_threadpool(
+            lambda: _fetched(index, decode_body(body, requests.Fetch, limits), limits)
+        )
 
 
 @_write("/update", body=Rows(wire.Update), answer=wire.Updated, quiet=True)

@@ -7,6 +7,7 @@ in a search that takes the server 60 microseconds.
 
 import asyncio
 import logging
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,6 +23,7 @@ from nearkin.api.errors import error_response
 from nearkin.api.monitoring.counters import count_request
 from nearkin.api.routing import UNKNOWN
 from nearkin.api.service import Service
+from nearkin.api.shortcuts import LONGEST_HEAD_BYTES, LONGEST_REQUEST_BYTES, Request, Shortcuts
 from nearkin.errors import HeadTooLarge, Malformed, NearkinError, TooSlow, Unavailable
 
 logger = logging.getLogger("nearkin.requests")
@@ -60,6 +62,8 @@ class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._service: Service = self.app_state["service"]
+        self._shortcuts: Shortcuts = self.app_state["shortcuts"]
+        self._on_shortcut: Request | None = None
         self._running: RequestResponseCycle | None = None
         self._service.readiness.is_stopping |= self.server_state.lame_duck
         self._head_bytes = self._progress = self._stalled_seconds = 0
@@ -70,12 +74,52 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        self._on_shortcut = None
         if self._running:  # uvicorn tells only the last of pipelined requests
             self._running.disconnected = True
             self._running.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._on_shortcut:  # so this is pipelined behind it
+            self._leave_shortcut()
+        end = data.find(b"\r\n\r\n", 0, LONGEST_HEAD_BYTES) + 4
+        if end < 4 or len(data) > LONGEST_REQUEST_BYTES or not self._is_between_requests():
+            return self._parse(data)
+        self._on_shortcut = self._shortcuts.take(self, head := data[:end], data)
+        if not self._on_shortcut:
+            last = self.cycle
+            self._parse(data)
+            if self.cycle is not last and not self.pipeline:  # for the dispatcher to learn from
+                self.cycle.scope.update(head=head, after_head=data[end:])  # type: ignore[call-arg]
+        return None
+
+    def _is_between_requests(self) -> bool:
+        """Also requires that the connection may be kept, and has room for an answer."""
+        cycle = self.cycle
+        is_over = cycle and cycle.response_complete and not cycle.more_body
+        is_idle = (is_over and self.scope is cycle.scope) or self.scope is None
+        is_kept = self.deadline == math.inf and self.app != self._turn_away
+        return is_idle and is_kept and not self.flow.write_paused
+
+    def answer(self, request: Request, request_id: bytes, body: bytes) -> bool:
+        if self._on_shortcut is not request or self.transport.is_closing():
+            return False
+        self._on_shortcut, self._stalled_seconds = None, 0
+        [(_, date)] = self.server_state.default_headers
+        self.transport.write(_JSON_RESPONSE % (date, len(body), request_id, body))
+        return True
+
+    def hand_back(self, request: Request) -> None:
+        if self._on_shortcut is request:
+            self._leave_shortcut()
+
+    def _leave_shortcut(self) -> None:
+        request, self._on_shortcut = self._on_shortcut, None
+        if request and not self.transport.is_closing():
+            self._parse(request.data)
+
+    def _parse(self, data: bytes) -> None:
         self._head_bytes += len(data)  # unless it turns out to end a head, or to be a body
         cycle = self.cycle
         try:
@@ -115,10 +159,12 @@ class HttpProtocol(HttpToolsProtocol):
 
     def retire(self, within: float) -> None:
         self._service.readiness.is_stopping = True
+        self._leave_shortcut()
         super().retire(within)
 
     def shutdown(self) -> None:
         self._service.readiness.is_stopping = True
+        self._leave_shortcut()
         super().shutdown()
 
     def _decline_upgrade(self, rest: bytes) -> None:
@@ -137,7 +183,7 @@ class HttpProtocol(HttpToolsProtocol):
             SimpleNamespace(on_body=self.on_body, on_message_complete=end)
         )
         lines = b"".join(b"%s: %s\r\n" % header for header in self.headers if header[0] in framing)
-        self.data_received(b"POST / HTTP/1.1\r\nconnection: close\r\n" + lines + b"\r\n" + rest)
+        self._parse(b"POST / HTTP/1.1\r\nconnection: close\r\n" + lines + b"\r\n" + rest)
 
     def _is_crowded(self) -> bool:
         return len(self.connections) > self._service.settings.max_connections
@@ -146,7 +192,11 @@ class HttpProtocol(HttpToolsProtocol):
         """Ends a connection on which the server has waited too long for the client."""
         self._timer = self.loop.call_later(_TICK_SECONDS, self._watch)
         cycle, limit = self.cycle, self._service.settings.client_timeout_seconds
-        if self.scope is not self._watched or self._progress >= _PROGRESS_BYTES:
+        if (
+            self._on_shortcut
+            or self.scope is not self._watched
+            or self._progress >= _PROGRESS_BYTES
+        ):
             self._watched, self._progress, self._stalled_seconds = self.scope, 0, 0
             return
         self._stalled_seconds += _TICK_SECONDS

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 # An index's id and version, and how many keys have been revoked; None if nothing has the name.
 Peek = tuple[str, int, int] | None
@@ -18,9 +18,12 @@ class SharedPeeks(ABC):
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()  # once, since asking makes a system call
 
-    @abstractmethod
     async def peek(self, name: str) -> Peek:
-        """Requires a valid name."""
+        return (await self.peek_all({name})).get(name)
+
+    @abstractmethod
+    async def peek_all(self, names: Set[str]) -> dict[str, Peek]:
+        """Requires valid names. One that nothing has may be left out."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -42,6 +45,9 @@ class LocalPeeks(SharedPeeks):
             self._just_seen[name] = self._peek(name)
             self._loop.call_soon(self._just_seen.clear)
         return self._just_seen[name]
+
+    async def peek_all(self, names: Set[str]) -> dict[str, Peek]:
+        return {name: self._peek(name) for name in names}
 
     def close(self) -> None:
         self._just_seen.clear()

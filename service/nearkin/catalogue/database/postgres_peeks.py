@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 
 import psycopg
@@ -34,12 +34,12 @@ class PostgresPeeks(SharedPeeks):
         super().__init__()
         self._connect, self._note_server = connect, note_server
         self._session: _Session | None = None
-        self._waiting: list[tuple[str, asyncio.Future[Peek]]] = []
+        self._waiting: list[tuple[Set[str], asyncio.Future[dict[str, Peek]]]] = []
         self._serving: asyncio.Task[None] | None = None
 
-    async def peek(self, name: str) -> Peek:
-        answer: asyncio.Future[Peek] = self._loop.create_future()
-        self._waiting.append((name, answer))
+    async def peek_all(self, names: Set[str]) -> dict[str, Peek]:
+        answer: asyncio.Future[dict[str, Peek]] = self._loop.create_future()
+        self._waiting.append((names, answer))
         if self._serving is None:
             self._serving = self._loop.create_task(self._serve())
         return await answer
@@ -47,19 +47,20 @@ class PostgresPeeks(SharedPeeks):
     async def _serve(self) -> None:
         while self._waiting:
             asking, self._waiting = self._waiting, []
+            names = {name for some, _ in asking for name in some}
             try:
-                found = await self._peek_all(" ".join({name for name, _ in asking}).encode())
+                found = await self._ask_primary(" ".join(names).encode())
             except Exception as error:
                 for _, answer in asking:
                     if not answer.done():
                         answer.set_exception(error)
             else:
-                for name, answer in asking:
+                for _, answer in asking:
                     if not answer.done():
-                        answer.set_result(found.get(name))
+                        answer.set_result(found)
         self._serving = None
 
-    async def _peek_all(self, names: bytes) -> dict[str, Peek]:
+    async def _ask_primary(self, names: bytes) -> dict[str, Peek]:
         """A session that is broken, is silent or leads elsewhere is replaced once."""
         if self._session:
             with suppress(Unavailable):

@@ -1,0 +1,149 @@
+"""A short way to an answer, for a small read whose head the server has seen before.
+
+Parsing, ASGI and dispatch cost more than a search does, yet all that they conclude follows from the
+request's head, and a client sends the same few heads again and again. So the dispatcher notes its
+conclusions for each head, as a shortcut. The requests that arrive whole with such a head are
+answered together, after one peek, by their route's `at_once`.
+
+A shortcut only ever gives a success. Any other request is handed back to its connection, to be
+dispatched as usual, which is safe because it is a read.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Protocol
+
+from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
+from nearkin.api.monitoring.counters import count_request
+from nearkin.api.monitoring.request_log import SLOW_SECONDS, log_request, new_request_id
+from nearkin.api.routing import Route
+from nearkin.api.service import Service
+from nearkin.catalogue.database.peeks import Peek
+from nearkin.engine.grants import UNBOUND, current_grant
+from nearkin.logs import request_id as current_request_id
+
+LONGEST_REQUEST_BYTES = 2**16
+LONGEST_HEAD_BYTES = 2**11
+_MOST_HEADS = 4096
+# After a request that needed a thread, or was refused, this many with its head go the usual way.
+_REST = 8
+
+
+@dataclass(slots=True)
+class Shortcut:
+    """What the dispatcher concluded from a head, which it admitted."""
+
+    route: Route
+    path: bytes
+    name: str  # of the index
+    body_bytes: int
+    request_id: bytes | None  # if the head has one
+    key: bytes | None  # if it is a created one, which may have ended since
+    rest: int = 0
+
+
+class Caller(Protocol):
+    """A connection with a request that waits for its shortcut. It is answered or handed back."""
+
+    client: tuple[str, int] | None
+
+    def answer(self, request: "Request", request_id: bytes, body: bytes) -> bool:
+        """False if the connection has taken the request back."""
+
+    def hand_back(self, request: "Request") -> None: ...
+
+
+@dataclass(slots=True)
+class Request:
+    caller: Caller
+    shortcut: Shortcut
+    data: bytes  # its head and its body
+    arrived_at: float
+
+
+class Shortcuts:
+    """The heads that one process knows, and the requests that wait for its next peek."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._loop = service, asyncio.get_running_loop()
+        self._known: dict[bytes, Shortcut] = {}
+        self._waiting: list[Request] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def learn(self, head: bytes, shortcut: Shortcut) -> None:
+        if len(self._known) >= _MOST_HEADS:
+            self._known.clear()
+        self._known.setdefault(head, shortcut)
+
+    def take(self, caller: Caller, head: bytes, data: bytes) -> Request | None:
+        """Takes on a request, if `data` is exactly one, and begins with a head that is known."""
+        shortcut = self._known.get(head)
+        if shortcut is None or len(data) != len(head) + shortcut.body_bytes:
+            return None
+        if shortcut.rest:
+            shortcut.rest -= 1
+            return None
+        if not self._waiting:
+            self._tasks.add(task := self._loop.create_task(self._answer_waiting()))
+            task.add_done_callback(self._tasks.discard)
+        self._waiting.append(request := Request(caller, shortcut, data, perf_counter()))
+        return request
+
+    async def _answer_waiting(self) -> None:
+        requests, self._waiting = self._waiting, []
+        peeks: dict[str, Peek] = {}
+        with suppress(Exception):  # each request then meets the error on the usual way
+            peeks = await self._service.snapshots.peek_all({r.shortcut.name for r in requests})
+        for request in requests:
+            try:
+                body = self._attempt(request, peeks.get(request.shortcut.name))
+            except Exception:
+                body, request.shortcut.rest = None, _REST
+            if body is None:
+                request.caller.hand_back(request)
+            else:
+                self._send(request, body)
+
+    def _attempt(self, request: Request, peek: Peek) -> bytes | None:
+        service, shortcut = self._service, request.shortcut
+        route, key = shortcut.route, shortcut.key
+        if not (peek and (snapshot := service.engine.store.known(peek[0], peek[1]))):
+            return None
+        grant = (
+            service.key_checker.admit_known(key, route.access, route.scope, peek)
+            if key
+            else UNBOUND
+        )
+        if grant is None or route.at_once is None:
+            return None
+        current_grant.set(grant)
+        current_share.set(share := Share(service.budget))
+        try:
+            index, body = service.engine.index_at(snapshot), request.data[-shortcut.body_bytes :]
+            answer = route.at_once(index, body, service.settings)
+        finally:
+            if share.counted:
+                share.give_back()
+        if answer is None or len(answer) > FREE_BYTES:  # a large one is sent in slices
+            shortcut.rest = _REST
+            return None
+        return answer
+
+    def _send(self, request: Request, body: bytes) -> None:
+        shortcut = request.shortcut
+        request_id = shortcut.request_id or new_request_id()
+        if request.caller.answer(request, request_id, body):
+            seconds = perf_counter() - request.arrived_at
+            count_request(shortcut.route.name, 200, seconds)
+            if seconds > SLOW_SECONDS:
+                current_request_id.set(request_id)
+                log_request(
+                    shortcut.route,
+                    shortcut.route.method,
+                    shortcut.path,
+                    request.caller.client,
+                    200,
+                    seconds,
+                )
