@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -43,7 +44,7 @@ Row = tuple[float, list[str]]  # a ratio, and the table's row that shows it
 
 
 @dataclass
-class _Field:
+class _Contest:
     """Everyone's indexes of one set."""
 
     data: DataSet
@@ -72,9 +73,9 @@ class _Field:
         return cells
 
 
-def _fields(
+def _contests(
     sets: list[str], names: list[str], ks: list[int], stores: Path | None
-) -> Iterator[_Field]:
+) -> Iterator[_Contest]:
     """Each is built on all cores, and then held to one thread until the next is asked for."""
     for data in map(load_set, sets):
         peers = [Peer(name, data) for name in names]
@@ -82,7 +83,7 @@ def _fields(
             for k in ks:
                 peer.settings(k)
         with nearkin_engine.build(data, stores) as built, threadpool_limits(1):
-            yield _Field(data, built, peers)
+            yield _Contest(data, built, peers)
         peers.clear()  # frees their indexes before the next set's are loaded
 
 
@@ -92,7 +93,7 @@ def _cores_used(searcher: Searcher, data: DataSet) -> float:
     return (time.process_time() - spent) / (time.perf_counter() - began)
 
 
-def _as_calibrated(contest: _Field) -> Iterator[Row]:
+def _as_calibrated(contest: _Contest) -> Iterator[Row]:
     """The leading peers are set anew, to the recall that Nearkin's calibration reaches."""
     data = contest.data
     with nearkin_engine.as_users_call_it(contest.built) as searcher_for:
@@ -104,20 +105,13 @@ def _as_calibrated(contest: _Field) -> Iterator[Row]:
             timings += [partial(in_one_batch, ours, data.queries), partial(_cores_used, ours, data)]
             *theirs, speed, cores = interleaved(timings, rounds=5)
             best, rival = max(zip(theirs, rivals, strict=True), key=lambda timed: timed[0])
-            yield (
-                speed / best,
-                [
-                    data.name,
-                    f"{target:.2f}",
-                    f"{speed:,.0f} at {recall:.3f}",
-                    f"{rival.contender.library}, {best:,.0f} at {rival.recall:.3f}",
-                    f"**{speed / best:.2f}×**",
-                    f"{cores:.1f} of {usable_cores()}",
-                ],
-            )
+            row = [data.name, f"{target:.2f}", f"{speed:,.0f} at {recall:.3f}"]
+            row.append(f"{rival.contender.library}, {best:,.0f} at {rival.recall:.3f}")
+            row += [f"**{speed / best:.2f}×**", f"{cores:.1f} of {usable_cores()}"]
+            yield speed / best, row
 
 
-def _rivals_at(contest: _Field, recall: float) -> Iterator[Setting]:
+def _rivals_at(contest: _Contest, recall: float) -> Iterator[Setting]:
     """The first two to reach the recall, among the settings for each target on either side of it.
 
     If none gets so far above the highest target, the best at that target stands, in its favour.
@@ -130,7 +124,7 @@ def _rivals_at(contest: _Field, recall: float) -> Iterator[Setting]:
         yield from list(islice(reaching, 2)) or (ranked[:1] if recall > TARGETS[-1] else [])
 
 
-def _hot_bytes(contest: _Field) -> Iterator[Row]:
+def _hot_bytes(contest: _Contest) -> Iterator[Row]:
     for peer in contest.peers:
         if peer.library == "SymphonyQG":
             sizes, theirs = contest.built.bytes_per_row(), peer.contender(peer.recipes[0])
@@ -162,7 +156,7 @@ def _show_rows(
 
 def compare(sets: list[str], peers: list[str], stores: Path | None, report: Report) -> None:
     races, calibrated, hot = defaultdict[str, dict](dict), list[Row](), list[Row]()
-    for contest in _fields(sets, peers, [K, _LARGE_K], stores):
+    for contest in _contests(sets, peers, [K, _LARGE_K], stores):
         for marker in ("singles", "large-k", "batches"):
             races[marker] |= contest.race(marker)
         calibrated += _as_calibrated(contest)
@@ -180,26 +174,37 @@ def compare(sets: list[str], peers: list[str], stores: Path | None, report: Repo
         _plot(races["singles"], ["Nearkin", *map(PEERS.get, peers)])
 
 
-def compare_on_avx2(sets: list[str], stores: Path | None, report: Report) -> None:
+@contextmanager
+def _held_to_avx2() -> Iterator[None]:
     import faiss
 
-    before, cells = (_native.simd_level(), faiss.SIMDConfig.get_level()), {}
+    ours, theirs = _native.simd_level(), faiss.SIMDConfig.get_level()
     _native.use_simd("avx2")
     faiss.SIMDConfig.set_level(faiss.SIMDLevel_AVX2)
-    for contest in _fields(sets, ["faiss"], [K], stores):
-        cells |= contest.race("held")
-    _show_race("held", cells, ["faiss"], report)
-    _native.use_simd(before[0])
-    faiss.SIMDConfig.set_level(before[1])
+    yield
+    _native.use_simd(ours)
+    faiss.SIMDConfig.set_level(theirs)
+
+
+def compare_on_avx2(sets: list[str], stores: Path | None, report: Report) -> None:
+    cells = {}
+    with _held_to_avx2():
+        for contest in _contests(sets, ["faiss"], [K], stores):
+            cells |= contest.race("held")
+        _show_race("held", cells, ["faiss"], report)
 
 
 def fill_cache(sets: list[str], peers: list[str]) -> None:
-    """Does the peers' slow share of `compare`, for which the machine need not be idle."""
+    """Does the peers' slow share of the comparisons, for which the machine need not be idle."""
     rows = []
     for data in map(load_set, sets):
         for peer in (Peer(name, data) for name in peers):
-            counts = (sum(map(len, peer.settings(k).values())) for k in (K, _LARGE_K))
-            rows.append([data.name, peer.library, len(peer.recipes), sum(counts)])
+            kept = [peer.settings(k) for k in (K, _LARGE_K)]
+            if peer.library == "FAISS" and "avx2" in _native.simd_levels():
+                with _held_to_avx2():
+                    kept.append(peer.settings(K))
+            count = sum(len(settings) for by_target in kept for settings in by_target.values())
+            rows.append([data.name, peer.library, len(peer.recipes), count])
     print(table(["Set", "Library", "Indexes", "Settings kept"], rows))
 
 

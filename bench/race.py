@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 from bench.contenders.base import cached_path
@@ -56,7 +57,9 @@ def race(ours: Sequence[Setting], theirs: Sequence[Setting], timer: Timer, data:
     """The leaders of both sides take turns. The best of each other library is timed once."""
     queries = data.queries
     ours, theirs = (fastest_first(side, timer, queries) for side in (ours, theirs))
-    finalists = ours[:_FINALISTS] + theirs[:_FINALISTS]
+    # The sides alternate, or an index's second setting would find these queries' rows in cache.
+    pairs = zip_longest(ours[:_FINALISTS], theirs[:_FINALISTS])
+    finalists = [setting for pair in pairs for setting in pair if setting]
     for setting in theirs[:_FINALISTS]:
         _check_recall(setting, data)
     speeds = interleaved([partial(speed_of, s, timer, queries) for s in finalists], rounds=5)

@@ -43,4 +43,4 @@ class Report:
         if len(pages) != 1:
             raise SystemExit(f"{len(pages)} pages of {DOCS} match {pattern!r}, and one must")
         if self.write_docs:
-            pages[0].write_text(re.sub(pattern, lambda _: text, pages[0].read_text()))
+            pages[0].write_text(re.sub(pattern, lambda _: text, pages[0].read_text(), count=1))

@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 
+from nearkin import _native
 from tests.bench.running import run_quickly
 from tests.support.postgres import find_programs
 from tests.support.programs import require
@@ -26,6 +27,8 @@ def cache(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [name for name in BENCHMARKS if name not in NOT_HERE])
 def test_a_benchmark_prints_its_figures(name, cache):
+    if name == "avx2" and "avx2" not in _native.simd_levels():
+        pytest.skip("this processor has no AVX2")
     if name == "traffic":
         require(find_programs(), "Postgres")
         require(shutil.which("redis-server"), "Redis")
