@@ -100,6 +100,7 @@ def _line(shared: Index, own: Index, tenants: Tenants, rank: int) -> list[str]:
         partial(_microseconds, shared, bodies),
         partial(_microseconds, own, [{"vector": query} for query in queries]),
     ]
+    timings[0]()  # the first read of each page checks its checksum
     within, alone = interleaved(timings, _ROUNDS)
     recall = shared.call("recall", queries=queries, namespace=tenants.name(rank))["recall"]
     plan = shared.call("search", **bodies[0], explain=True)["explain"]["plan"]

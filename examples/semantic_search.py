@@ -58,8 +58,8 @@ def add(folder: Path) -> None:
                 ids=[f"{path}#{n}" for n in range(len(texts))],
                 vectors=[embed(text) for text in texts],
                 metadata=[{"file": path, "n": n, "text": text} for n, text in enumerate(texts)],
+                delete={"filter": {"file": path}},  # its earlier paragraphs
             )
-            index.delete(filter={"file": path, "n": {"$gte": len(texts)}})
         print(f"{index.count()} paragraphs")
 
 

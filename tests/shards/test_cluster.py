@@ -66,6 +66,24 @@ def test_the_stages_choose_as_in_one_process(store, embeddings):
             assert hits == store.alone.search(query, exact=True, **stage)
 
 
+def test_the_nodes_keep_to_a_namespace(store, embeddings):
+    index, rows = store.index.server.create(32, auto_train=False), embeddings.rows[:6000, :32]
+    owners = np.array(["a", "b", "a", ""])[np.arange(len(rows)) % 4]
+    file = parquet({"id": np.arange(len(rows)) // 2, "vector": list(rows), "tenant": owners})
+    index.post("imports?format=parquet&namespace_column=tenant", content=file)
+    index.settle()
+    index.train()
+    ok(index.server.http.delete(f"{index.path}/namespaces?name=b"), 204)
+    queries = embeddings.queries[:300, :32]
+    assert index.search(queries[0], namespace="b") == []
+    for name in ("a", ""):
+        kept = np.flatnonzero(owners == name)
+        truth = kept[exact_neighbours(rows[kept], queries, "cosine")] // 2
+        assert index.recall(queries, truth, namespace=name, exact=True) > 0.999
+        assert index.recall(queries, truth, namespace=name) >= 0.95
+    index.drop()
+
+
 def test_recall_is_measured_across_the_nodes(store, embeddings):
     assert 0.94 <= store.index.call("recall")["recall"] < 1
     queries = list(map(b64, embeddings.queries[:200]))
