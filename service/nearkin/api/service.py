@@ -30,9 +30,9 @@ class Service:
         self.budget = Budget(settings.max_buffered_bytes)
         CACHE_BUDGET.limit = settings.max_buffered_bytes // 16
         self.watchers = 0  # requests that are waiting for a job to end
-        self.snapshots = Snapshots(store, self.lanes["search"])
-        self.key_checker = KeyChecker(self.engine, self.snapshots)
         self._groups = Groups(self.engine.writer, settings.max_running_requests)
+        self.snapshots = Snapshots(store, self.lanes["search"], self._groups)
+        self.key_checker = KeyChecker(self.engine, self.snapshots)
         folder = shared_folder() if settings.workers > 1 else None
         self._relay = Relay(self._groups, folder, settings.workers) if folder else None
         self.small_writes = self._relay or self._groups

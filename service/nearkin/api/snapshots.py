@@ -7,11 +7,13 @@ from contextvars import ContextVar
 from starlette.concurrency import run_in_threadpool
 
 from nearkin.api.admission.capacity import Lane
+from nearkin.api.writing.groups import Groups
 from nearkin.catalogue.database.peeks import Peek
 from nearkin.catalogue.indexes import NAME, no_such_index
 from nearkin.indexes.store import Store
 from nearkin.search.snapshot import Snapshot
 
+_COMMIT_ENDING_SECONDS = 0.002
 # The peek with which this request's key was checked. The dispatcher clears it for each request.
 peeked_ahead: ContextVar[tuple[str, Peek] | None] = ContextVar("peeked_ahead", default=None)
 
@@ -19,8 +21,8 @@ peeked_ahead: ContextVar[tuple[str, Peek] | None] = ContextVar("peeked_ahead", d
 class Snapshots:
     """Stands for `Store.snapshot` on the event loop. Requests share peeks, and also loads."""
 
-    def __init__(self, store: Store, lane: Lane) -> None:
-        self._store, self._lane = store, lane
+    def __init__(self, store: Store, lane: Lane, groups: Groups) -> None:
+        self._store, self._lane, self._groups = store, lane, groups
         self._peeks = store.database.shared_peeks()
         self._loads: dict[str, asyncio.Task[Snapshot]] = {}
 
@@ -43,10 +45,13 @@ class Snapshots:
         if found is None:
             raise no_such_index(name)
         index_id, version = found[0], 0 if may_lag else found[1]
-        if (known := self._store.known(index_id, version)) is None and index_id in self._loads:
-            await asyncio.wait([self._loads[index_id]])  # which may have begun before the peek
-            known = self._store.known(index_id, version)
-        if known:
+        if known := self._store.known(index_id, version):
+            return known
+        if commit := self._groups.under_way.get(index_id):  # which is likely what the peek saw
+            await asyncio.wait([commit], timeout=_COMMIT_ENDING_SECONDS)
+        if load := self._loads.get(index_id):  # which may have begun before the peek
+            await asyncio.wait([load])
+        if known := self._store.known(index_id, version):
             return known
         if index_id not in self._loads:
             self._loads[index_id] = asyncio.create_task(self._load(index_id))

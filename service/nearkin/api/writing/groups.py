@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from nearkin.indexes.writing.changes import Counts
-from nearkin.indexes.writing.writer import Write, Writer
+from nearkin.indexes.writing.writer import Outcome, Write, Writer
 
 _LONGEST_GATHERING_SECONDS = 0.005
 
@@ -29,6 +29,7 @@ class Groups:
         self._loop = asyncio.get_running_loop()
         self._next: dict[str, _Group] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self.under_way: dict[str, asyncio.Future[list[Outcome]]] = {}  # each index's commit
 
     def commit(self, index_id: str, write: Write) -> asyncio.Future[Counts]:
         """The future is done once the write is durable."""
@@ -57,11 +58,13 @@ class Groups:
 
     async def _commit(self, index_id: str, group: _Group) -> None:
         try:
-            outcomes = await self._loop.run_in_executor(
+            self.under_way[index_id] = self._loop.run_in_executor(
                 self._threads, self._writer.write_all, index_id, group.writes
             )
+            outcomes = await self.under_way[index_id]
         except RuntimeError as failure:  # no thread could be started
             outcomes = [failure] * len(group.writes)
+        self.under_way.pop(index_id, None)
         for answer, outcome in zip(group.answers, outcomes, strict=True):
             if answer.cancelled():
                 continue
