@@ -108,15 +108,14 @@ class Shortcuts:
 
     def _attempt(self, request: Request, peek: Peek) -> bytes | None:
         service, shortcut = self._service, request.shortcut
-        route, key = shortcut.route, shortcut.key
-        if not (peek and (snapshot := service.engine.store.known(peek[0], peek[1]))):
+        route, key, admit = shortcut.route, shortcut.key, service.key_checker.admit_known
+        assert route.at_once
+        if peek is None:
+            shortcut.rest = _REST
             return None
-        grant = (
-            service.key_checker.admit_known(key, route.access, route.scope, peek)
-            if key
-            else UNBOUND
-        )
-        if grant is None or route.at_once is None:
+        snapshot = service.engine.store.known(peek[0], peek[1])
+        grant = admit(key, route.access, route.scope, peek) if key else UNBOUND
+        if snapshot is None or grant is None:  # the usual way will read them
             return None
         current_grant.set(grant)
         current_share.set(share := Share(service.budget))
@@ -132,18 +131,10 @@ class Shortcuts:
         return answer
 
     def _send(self, request: Request, body: bytes) -> None:
-        shortcut = request.shortcut
+        caller, shortcut, route = request.caller, request.shortcut, request.shortcut.route
         request_id = shortcut.request_id or new_request_id()
-        if request.caller.answer(request, request_id, body):
-            seconds = perf_counter() - request.arrived_at
-            count_request(shortcut.route.name, 200, seconds)
+        if caller.answer(request, request_id, body):
+            count_request(route.name, 200, seconds := perf_counter() - request.arrived_at)
             if seconds > SLOW_SECONDS:
                 current_request_id.set(request_id)
-                log_request(
-                    shortcut.route,
-                    shortcut.route.method,
-                    shortcut.path,
-                    request.caller.client,
-                    200,
-                    seconds,
-                )
+                log_request(route, route.method, shortcut.path, caller.client, 200, seconds)

@@ -35,7 +35,7 @@ class Database(ABC):
 
     def __init__(self, has_files: Callable[[], bool]) -> None:
         """No write is acknowledged unless `has_files` says that the store's files are in place."""
-        self._has_files, self._clock = has_files, select(self.now)
+        self._has_files = has_files
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
@@ -88,7 +88,7 @@ class Database(ABC):
             raise Unavailable(REPLACED)
 
     def clock(self, connection: Connection) -> float:
-        return float(connection.execute(self._clock).scalar_one())
+        return float(connection.execute(select(self.now)).scalar_one())
 
     def close(self) -> None:
         self.engine.dispose()
