@@ -8,6 +8,7 @@ from nearkin import _native
 from nearkin.engine.columns import Columns, Hits, only_fields, read_columns
 from nearkin.engine.requests import QueryOptions, SingleOptions
 from nearkin.engine.stages import grouping, paging
+from nearkin.engine.stages.labels import Value, value_of
 from nearkin.engine.stages.retriever import Ranking, Retriever
 from nearkin.errors import Invalid
 from nearkin.indexes.checks import encoded_ids
@@ -24,7 +25,7 @@ class Picks(NamedTuple):
 
     addresses: list[int]
     distances: list[float]
-    groups: list[grouping.Value] | None = None
+    groups: list[Value] | None = None
 
 
 class Stages(NamedTuple):
@@ -68,7 +69,7 @@ class Stages(NamedTuple):
         return Picks(
             [address for group in groups for _, address in group.hits],
             [distance for group in groups for distance, _ in group.hits],
-            [group.value for group in groups for _ in group.hits],
+            [value_of(group.label) for group in groups for _ in group.hits],
         )
 
     def _diverse(
