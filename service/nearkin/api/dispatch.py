@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from nearkin.api.admission.access import Access, Authorizer, Headers
 from nearkin.api.admission.arguments import check_no_body, check_parameters
 from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
+from nearkin.api.admission.keys import LATE_SECONDS
 from nearkin.api.errors import as_refusal, error_response, without_cause
 from nearkin.api.monitoring.counters import count_request
 from nearkin.api.monitoring.request_log import SLOW_SECONDS, log_request, logger, new_request_id
@@ -60,16 +61,19 @@ class Dispatcher:
             if key := self._admit(headers, route.access):
                 asked = key, route.access, route.scope, path_parameters.get("name")
                 current_grant.set(await service.key_checker.admit(*asked))
-                receive = partial(service.key_checker.receive, receive, started, asked)
             if route is UNKNOWN:
                 raise self._table.explain(*target)
             # Probes and links to the console may bring parameters of their own.
             if scope["query_string"] and route.access >= Access.READ:
                 check_parameters(scope["query_string"], route.url_parameters)
             if not route.direct:
+                if key:
+                    receive = partial(service.key_checker.receive, receive, started, asked)
                 reply, scope["path_params"] = _Reply(send, tag), path_parameters
                 return await self._call_through_fastapi(route, scope, headers, receive, reply)
             body = await self._read_body(route, headers, receive, share)
+            if key and perf_counter() - started > LATE_SECONDS:
+                await service.key_checker.admit(*asked)
             for header in route.headers.keys() & headers.keys() if route.headers else ():
                 path_parameters[route.headers[header]] = headers[header].decode("latin-1")
             answer = await route.endpoint(service=service, body=body, **path_parameters)

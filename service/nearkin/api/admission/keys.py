@@ -17,8 +17,9 @@ from nearkin.engine import Engine
 from nearkin.engine.grants import Grant
 from nearkin.errors import Forbidden, Unauthorized
 
+# A request whose body ends this long after its head is admitted again, as its key may have ended.
+LATE_SECONDS = 0.1
 _MOST_REMEMBERED = 100_000
-_LATE_SECONDS = 0.1
 _CLOSED = {
     Scope.NAMESPACE: "this key is bound to a namespace, and this route concerns more than that",
     Scope.INDEX: "this key is bound to some indexes, and this route concerns them all",
@@ -67,9 +68,9 @@ class KeyChecker:
     async def receive(
         self, receive: Receive, admitted_at: float, asked: tuple[bytes, Access, Scope, str | None]
     ) -> Message:
-        """`receive`, but a body that ends late is admitted again: its key may have ended first."""
+        """`receive`, which admits the request again if its body ends late."""
         message = await receive()
-        is_late = time.perf_counter() - admitted_at > _LATE_SECONDS
+        is_late = time.perf_counter() - admitted_at > LATE_SECONDS
         if is_late and message["type"] == "http.request" and not message["more_body"]:
             await self.admit(*asked)
         return message
