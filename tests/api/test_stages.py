@@ -227,3 +227,8 @@ def test_a_batch_takes_no_cursor_and_counts_every_hit(index, queries):
     assert "`after`" in refusal(index.post("search/batch", batch | {"after": LAST}))
     large = {"k": 100, "group_by": "doc", "group_size": 100}
     assert "limit of 1000000 hits" in refusal(index.post("search/batch", batch | large))
+
+
+def test_a_cursor_that_repeats_a_field_is_refused(index):
+    body = '{"id": 0, "after": {"distance": 0.1, "id": "a", "distance": 0.2}}'
+    assert "distance" in refusal(index.post("search", content=body))
