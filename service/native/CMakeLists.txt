@@ -19,7 +19,8 @@ add_library(engine STATIC
   kernels/dispatch.cpp kernels/portable.cpp model/codebooks.cpp model/matrix.cpp model/model.cpp
   search/diversity.cpp search/exact.cpp search/plan.cpp search/probe.cpp
   search/stopping.cpp storage/codes.cpp storage/pages.cpp storage/texts.cpp
-  training/beam.cpp training/kmeans.cpp)
+  search/fusion.cpp sparse/corpus.cpp sparse/field.cpp sparse/invert.cpp sparse/max_score.cpp
+  sparse/plan.cpp training/beam.cpp training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
 
@@ -35,7 +36,7 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_native bindings.cpp filter/bindings.cpp)
+nanobind_add_module(_native bindings.cpp filter/bindings.cpp sparse/bindings.cpp)
 target_link_libraries(_native PRIVATE engine)
 
 install(TARGETS _native LIBRARY DESTINATION nearkin)

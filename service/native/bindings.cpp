@@ -460,4 +460,5 @@ NB_MODULE(_native, m) {
   bind_filters(m);
   bind_search(m);
   bind_stages(m);
+  bind_sparse(m);
 }

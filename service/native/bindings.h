@@ -47,6 +47,7 @@ inline std::span<const uint32_t> span_of(const Positions& array) {
 }
 inline nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
+void bind_sparse(nb::module_& m);
 void bind_filters(nb::module_& m);
 
 }  // namespace nearkin

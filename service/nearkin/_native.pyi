@@ -251,3 +251,48 @@ def texts_at(
 def diversify(
     metric: Metric, vectors: Floats, distances: Sequence[float], k: int, diversity: float, /
 ) -> list[int]: ...
+def invert(
+    terms: Positions, distinct: int, sizes: Positions, values: Floats | None
+) -> tuple[dict[str, Array], float]: ...
+
+class SparseField:
+    def __init__(
+        self,
+        terms: Region,
+        starts: Region,
+        rows: Region,
+        values: Region,
+        last_rows: Region,
+        peaks: Region,
+        lengths: Region,
+        has_bytes: bool,
+        mean_length: float,
+        has_negatives: bool,
+    ) -> None: ...
+    def find(self, term: int, first: int, end: int, /) -> tuple[int, int]: ...
+
+class Corpus:
+    def __init__(self, field: SparseField, live: Region | None, first: int, end: int) -> None: ...
+
+class SparsePlan:
+    def __init__(
+        self, segments: Sequence[SegmentView], corpora: Sequence[Corpus | None], by_rarity: bool
+    ) -> None: ...
+    def search(
+        self,
+        selected: Selected,
+        terms: Sequence[int],
+        weights: Sequence[float],
+        k: int,
+        most_postings: int,
+        /,
+    ) -> tuple[list[int], list[float], int] | None: ...
+
+def fuse(
+    heads: Sequence[tuple[list[int], list[float]]],
+    rows: Sequence[tuple[list[int], list[float]]],
+    weights: Sequence[float],
+    ids: Sequence[Texts],
+    k: int,
+    /,
+) -> tuple[list[int], list[float]]: ...

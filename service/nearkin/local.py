@@ -27,6 +27,7 @@ from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
 from nearkin.engine.keys import KeyChoice, KeyRequest
 from nearkin.engine.opening import open_store
 from nearkin.errors import Invalid, Misconfigured, Unavailable
+from nearkin.indexes.decoding import decode_vectors
 from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
 from nearkin.quantize.options import TrainingOptions
@@ -41,6 +42,7 @@ Options = Mapping[str, Any]
 _ELSEWHERE = ("database_url", "storage_url", "ray_address")
 _POLL_SECONDS = 0.1
 _any_value = TypeAdapter[Any](Any)
+_texts_decoder = msgspec.json.Decoder(list[str])
 _ids_decoder = msgspec.json.Decoder(list[requests.Id])
 
 
@@ -195,19 +197,26 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
 
 
 def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> Any:
-    ids = parse(_ids_decoder.decode, b"[%s]" % b",".join(rows.ids), "ids") if rows.ids else []
+    ids = _listed(_ids_decoder, rows.ids, "ids") if rows.ids else []
     if rows.name == "ids":
         options = {**options, "ids": ids}
     match operation:
         case "search":
             asked = _decoded(requests.SingleOptions, options)
-            return _as_result(index.prepare(Query.single(asked, rows.vectors)).run_single())
+            return _as_result(
+                index.prepare(Query.single(asked, rows.vectors, rows.named)).run_single()
+            )
         case "search_many":
-            query = Query(_decoded(requests.QueryOptions, options), rows.vectors)
+            each = _decoded(requests.QueryOptions, options)
+            texts = None if rows.texts is None else _listed(_texts_decoder, rows.texts, "texts")
+            query = Query(each, rows.vectors, named=rows.named, texts=texts)
             return list(map(_as_result, index.search(query)))
-        case "upsert" if rows.vectors is not None:
+        case "upsert":
             how = _decoded(requests.UpsertOptions, options)
-            batch = Batch(ids, rows.vectors, rows.metadata or [], how.namespace)
+            if (vectors := rows.vectors) is None:
+                absent, name = [b""] * len(ids), "items[{}].vector".format
+                vectors = decode_vectors(absent, index.snapshot.index, name)
+            batch = Batch(ids, vectors, rows.metadata or [], how.namespace, rows.named or ())
             return (
                 index.write(batch) if how.delete is None else index.replace(how.delete, batch).added
             )
@@ -234,6 +243,10 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             return index.export_model()
 
 
+def _listed(decoder: msgspec.json.Decoder[T], each: list[bytes], name: str) -> T:
+    return parse(decoder.decode, b"[%s]" % b",".join(each), name)
+
+
 def _decoded(kind: type[S], options: Options) -> S:
     """An option that is None takes its default."""
     given = {k: v for k, v in options.items() if v is not None or k not in kind.__struct_fields__}
@@ -249,7 +262,11 @@ def _validated(kind: type[M], options: Options) -> M:
 
 
 def _as_result(hits: Hits) -> answers.Result:
-    found = _completed(list(map(answers.Hit, hits.rows.ids, hits.distances)), hits.rows)
+    if hits.is_scored:
+        found = [answers.Hit(id, score=s) for id, s in zip(hits.rows.ids, hits.scores, strict=True)]
+    else:
+        found = list(map(answers.Hit, hits.rows.ids, hits.distances))
+    _completed(found, hits.rows)
     if hits.groups:
         for hit, group in zip(found, hits.groups, strict=True):
             hit.group = group
@@ -265,6 +282,7 @@ def _completed(items: list[answers.Item], rows: columns.Columns) -> list[answers
     for item, metadata in zip(items, rows.metadata or (), strict=False):
         if metadata:
             item.metadata = msgspec.json.decode(metadata)
-    for item, (vector, is_approximate) in zip(items, rows.vectors or (), strict=False):
-        item.vector, item.approximate = np.array(vector, np.float32), is_approximate
+    for item, (vector, is_approximate, named) in zip(items, rows.vectors or (), strict=False):
+        item.vector = np.array(vector, np.float32) if len(vector) else None
+        item.approximate, item.vectors = is_approximate, msgspec.to_builtins(named)
     return items

@@ -154,5 +154,6 @@ class SteppedEngine(Engine):
                 keys.append(model_key(row.index_id, row.id))
             for row in connection.execute(select(tables.segments)):
                 dense = DenseLayout(row.has_vectors, row.model_id)
-                keys += SegmentDescriptor(row.index_id, row.id, dense).keys
+                others = row.text_signature is not None, row.has_sparse
+                keys += SegmentDescriptor(row.index_id, row.id, dense, *others).keys
         return set(keys)

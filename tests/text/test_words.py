@@ -46,9 +46,11 @@ def test_a_language_stems_words_but_not_identifiers():
     assert all(len(terms("two words", language)) == 2 for language in LANGUAGES)
 
 
-def test_a_query_drops_english_stop_words_unless_it_has_no_others():
+def test_a_query_drops_english_stop_words_and_stresses_identifiers():
     for language, query, kept in [
         ("none", "What does the EINTR do?", "eintr"),
+        ("none", "Why O_EXCL in v2.6 fails", "o_excl 2.6 fails o_excl 2.6 o_excl 2.6"),
+        ("none", "O_EXCL O_CREAT", "o_excl o_creat"),
         ("none", "The Who", "the who"),
         ("german", "an Bord", "an bord"),
     ]:

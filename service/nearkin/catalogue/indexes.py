@@ -124,16 +124,10 @@ def save_live_calibration(
     change_layout(connection, locked, live_calibration=calibration)
 
 
-def configure(
-    connection: Connection,
-    locked: IndexRecord,
-    target_recall: float | None = None,
-    auto_train: bool | None = None,
-) -> None:
+def configure(connection: Connection, locked: IndexRecord, **settings: Any) -> None:
     """Changes the settings that are given. A new target voids the audit of the old one."""
-    target = {} if target_recall is None else {"target_recall": target_recall, "live_recall": None}
-    training = {} if auto_train is None else {"auto_train": auto_train}
-    change_layout(connection, locked, **target, **training)
+    voided = {"live_recall": None} if "target_recall" in settings else {}
+    change_layout(connection, locked, **settings, **voided)
 
 
 def _update(connection: Connection, index_id: str, **columns: Any) -> None:

@@ -26,6 +26,8 @@ class SegmentSummary:
     bytes: int
     created_at: float = 0  # 0 until an edit has added it
     format_version: int = FORMAT_VERSION
+    text_signature: str | None = None
+    has_sparse: bool = False
 
     @property
     def dead_rows(self) -> int:
@@ -36,7 +38,10 @@ class SegmentSummary:
         return self.bytes * self.live_rows // self.rows
 
     def descriptor(self, index_id: str) -> SegmentDescriptor:
-        return SegmentDescriptor(index_id, self.id, DenseLayout(self.has_vectors, self.model_id))
+        dense = DenseLayout(self.has_vectors, self.model_id)
+        return SegmentDescriptor(
+            index_id, self.id, dense, bool(self.text_signature), self.has_sparse
+        )
 
     def files(self, index_id: str) -> list[str]:
         return self.descriptor(index_id).keys

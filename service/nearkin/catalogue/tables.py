@@ -17,6 +17,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
@@ -85,6 +86,9 @@ indexes = Table(
     Column("model_id", _ID),
     Column("live_calibration", _JSON),
     Column("live_recall", _JSON),
+    Column("text_fields", _JSON, nullable=False, server_default="[]"),
+    Column("language", String(32), nullable=False, server_default="none"),
+    Column("vectors", _JSON, nullable=False, server_default="{}"),
     # When the scheduler must next look at it, or null for never. See `reviews` for its trigger.
     Column("review_at", Double, server_default="0", index=True),
 )
@@ -115,6 +119,8 @@ segments = Table(
     _required("created_at", Double),
     Column("live", LargeBinary),  # a deflated bit per row; null while all are live
     Column("format_version", Integer, nullable=False, server_default="1"),  # of its files
+    Column("text_signature", Text),  # of the analyzer that made its text, if it has one
+    Column("has_sparse", Boolean, nullable=False, server_default=false()),
 )
 
 models = Table(

@@ -74,15 +74,18 @@ class UpkeepError(Struct):
 
 class Schema(Struct):
     name: str
-    dimension: int
+    dimension: int | None
     metric: Metric
     keep_vectors: str
+    text_fields: list[str] = []
+    language: str = "none"
+    vectors: dict[str, dict[str, Any]] = {}
 
 
 class IndexInfo(Struct):
     name: str
     aliases: list[str]
-    dimension: int
+    dimension: int | None
     metric: Metric
     keep_vectors: str
     target_recall: float | None
@@ -97,6 +100,10 @@ class IndexInfo(Struct):
     live_recall: LiveRecall | None
     created_at: datetime
     last_error: UpkeepError | None = None
+    text_fields: list[str] = []
+    language: str = "none"
+    text_pending: int = 0
+    vectors: dict[str, dict[str, Any]] = {}
 
 
 class Job(Struct):
@@ -153,6 +160,7 @@ class Explanation(Struct):
     rows_reranked: int
     rows_scored_exactly: int
     milliseconds: float
+    postings_scored: int | None = None
 
 
 class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -162,17 +170,23 @@ class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
     metadata: dict[str, Any] = {}
     vector: NDArray[np.float32] | None = None
     approximate: bool = False
+    vectors: dict[str, Any] = {}  # by name
 
 
 class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
-    """A row that a search found, with its distance from the query, and its group if it has one."""
+    """A row that a search found, with its group if it has one.
+
+    It has a distance if a dense vector alone found it, and otherwise a score.
+    """
 
     id: str
-    distance: float
+    distance: float | None = None
     metadata: dict[str, Any] = {}
     vector: NDArray[np.float32] | None = None
     approximate: bool = False
     group: str | int | float | bool | None = None
+    score: float | None = None
+    vectors: dict[str, Any] = {}  # by name
 
 
 Item = TypeVar("Item", Row, Hit)
@@ -195,7 +209,7 @@ class Rows(_Items[Row]):
 
 
 class Hits(_Items[Hit]):
-    """A list of hits, nearest first, which also gives their `ids`, `distances` and `vectors`."""
+    """A list of hits, best first, which gives their `ids`, `vectors`, and `distances` or `scores`."""
 
     def __init__(self, hits: Iterable[Hit], explain: Explanation | None = None) -> None:
         super().__init__(hits)
@@ -203,7 +217,15 @@ class Hits(_Items[Hit]):
 
     @property
     def distances(self) -> NDArray[np.float64]:
+        if any(hit.distance is None for hit in self):
+            raise AttributeError("these have scores, and no distances")
         return np.array([hit.distance for hit in self])
+
+    @property
+    def scores(self) -> NDArray[np.float64]:
+        if any(hit.score is None for hit in self):
+            raise AttributeError("these have distances, and no scores")
+        return np.array([hit.score for hit in self])
 
     @property
     def groups(self) -> list["Hits"]:

@@ -1,5 +1,6 @@
 """From Python's and numpy's values to what a call carries: JSON text, and float32 arrays."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -86,6 +87,17 @@ def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
         place = "".join(f"[{position}]" for position in at)
         raise Invalid(f"{name}{place} is {floats[at]} as a float32; values must be finite")
     return floats
+
+
+def packed_part(part: Any, where: str) -> Any:
+    """An entry of a search's `queries`, with a dense vector as base64."""
+    vector = part.get("vector") if isinstance(part, Mapping) else None
+    if vector is None or isinstance(vector, Mapping):
+        return part
+    return {
+        **part,
+        "vector": base64.b64encode(to_floats(vector, f"{where}.vector", 1).data).decode(),
+    }
 
 
 @np.errstate(over="ignore")

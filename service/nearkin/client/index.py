@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,15 @@ from nearkin.client.answers import (
     Rows,
     Schema,
 )
-from nearkin.client.encoding import Id, checked_name, checked_namespace, each_to_json, to_floats
+from nearkin.client.encoding import (
+    Id,
+    checked_name,
+    checked_namespace,
+    each_to_json,
+    packed_part,
+    to_floats,
+    to_json,
+)
 from nearkin.client.modes import Blocking, finish, operation
 from nearkin.client.options import (
     Deletion,
@@ -32,6 +40,7 @@ from nearkin.client.options import (
     FileOptions,
     Filter,
     SearchOptions,
+    SparseVector,
     TrainingOptions,
     refuse_unknown,
 )
@@ -101,28 +110,45 @@ class _Index:
 
     @operation
     async def configure(
-        self, *, target_recall: float | None = None, auto_train: bool | None = None
+        self,
+        *,
+        target_recall: float | None = None,
+        auto_train: bool | None = None,
+        text_fields: Sequence[str] | None = None,
+        language: str | None = None,
     ) -> IndexInfo:
-        changes = {"target_recall": target_recall, "auto_train": auto_train}
+        """After a change to the text's fields or language, `settle` waits until it is indexed."""
+        changes = {
+            "target_recall": target_recall,
+            "auto_train": auto_train,
+            "text_fields": text_fields,
+            "language": language,
+        }
         return await self._call("configure", IndexInfo, changes)
 
     @operation
     async def upsert(
         self,
         ids: Iterable[Id],
-        vectors: ArrayLike,
+        vectors: ArrayLike | None = None,
         metadata: Iterable[Metadata | None] | None = None,
         *,
+        named: Iterable[Mapping[str, SparseVector | None] | None] | None = None,
         delete: Deletion | None = None,
         namespace: Id | None = None,
     ) -> int:
         """Adds rows, replacing any with the same id. Each batch is stored whole or not at all.
 
+        `named` has each row's vectors by name. `vectors` is left out if the index has no dimension.
         `delete`, which has `ids` or a `filter`, is applied first. It all goes in one batch then.
         """
-        names, matrix = each_to_json(ids, "ids"), to_floats(vectors, "vectors", 2)
+        names, matrix = (
+            each_to_json(ids, "ids"),
+            None if vectors is None else to_floats(vectors, "vectors", 2),
+        )
         fields = [b"null"] * len(names) if metadata is None else each_to_json(metadata, "metadata")
-        rows, options = Columns(names, matrix, fields), _named(namespace)
+        by_name = None if named is None else each_to_json(named, "named")
+        rows, options = Columns(names, matrix, fields, by_name), _named(namespace)
         if delete is not None:
             return await self._call("upsert", int, {"delete": delete, **options}, rows)
         return sum(await self._in_batches("upsert", int, rows, options))
@@ -165,19 +191,30 @@ class _Index:
     @operation
     async def search(
         self,
-        vector: ArrayLike | None = None,
+        vector: ArrayLike | SparseVector | None = None,
         k: int = 10,
         *,
+        text: str | None = None,
+        queries: Sequence[Mapping[str, Any]] | None = None,
         id: Id | None = None,
         after: Hit | Mapping[str, Any] | None = None,
         **options: Unpack[SearchOptions],
     ) -> Hits:
-        """The k rows nearest to a vector, or to the stored row with this id.
+        """The k best rows for a vector or the stored row with this id, for a text, or for both.
 
-        For the next page, give the last hit as `after`, or its `distance` and `id` in a mapping.
+        `queries` takes their place, with any parts to fuse. For the next page, give the last hit as
+        `after`, or its `id` and its `distance` or `score` in a mapping.
         """
-        query = None if vector is None else Columns(vectors=to_floats(vector, "vector", 1)[None])
         asked: dict[str, Any] = {"k": k, **options}
+        query = None
+        if isinstance(vector, Mapping) or (vector is not None and options.get("using")):
+            query = Columns(named=[to_json(vector, "vector")])
+        elif vector is not None:
+            query = Columns(vectors=to_floats(vector, "vector", 1)[None])
+        if text is not None:
+            asked["text"] = text
+        if queries is not None:
+            asked["queries"] = [packed_part(q, f"queries[{at}]") for at, q in enumerate(queries)]
         if id is not None:
             asked["id"] = id
         if after is not None:
@@ -187,10 +224,23 @@ class _Index:
 
     @operation
     async def search_many(
-        self, vectors: ArrayLike, k: int = 10, **options: Unpack[SearchOptions]
+        self,
+        vectors: ArrayLike | Sequence[SparseVector] | None = None,
+        k: int = 10,
+        *,
+        texts: Iterable[str] | None = None,
+        **options: Unpack[SearchOptions],
     ) -> list[Hits]:
-        """The hits of each row of a matrix."""
-        queries = Columns(vectors=to_floats(vectors, "vectors", 2))
+        """The hits of each vector, of each text, or of each vector fused with its text."""
+        if vectors is None and texts is None:
+            raise Invalid("give vectors or texts to search by, or both")
+        words = None if texts is None else each_to_json(texts, "texts")
+        if vectors is None:
+            queries = Columns(texts=words)
+        elif options.get("using"):
+            queries = Columns(named=each_to_json(cast(Any, vectors), "vectors"), texts=words)
+        else:
+            queries = Columns(vectors=to_floats(cast(Any, vectors), "vectors", 2), texts=words)
         each = (options.get("candidates") or k) * (options.get("group_size") or 1)
         most = max(1, min(_BATCH_ROWS, _BATCH_HITS // max(each, 1)))
         asked = {"k": k, **options}
@@ -341,7 +391,9 @@ def _named(namespace: Id | None) -> Options:
 
 
 def _last_hit(after: Hit | Mapping[str, Any]) -> Mapping[str, Any]:
-    return {"distance": after.distance, "id": after.id} if isinstance(after, Hit) else after
+    if not isinstance(after, Hit):
+        return after
+    return {"id": after.id, "distance": after.distance, "score": after.score}
 
 
 def _renumber(message: str, field: str, start: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 from nearkin.errors import Invalid
 
 Filter = Mapping[str, Any]
+SparseVector = Mapping[str, Any]  # its `indices` and its `values`
 KeepVectors = Literal["float32", "float16", "none"]
 Rotation = Literal["identity", "random", "parametric", "learned", "itq"]
 Partition = Literal["ivf", "multi_index", "none"]
@@ -48,6 +49,7 @@ class Stages(TypedDict, total=False):
 
 
 class SearchOptions(Effort, Fields, Stages, total=False):
+    using: str | None
     max_distance: float | None
     explain: bool
 

@@ -1,8 +1,8 @@
 """The clients: the methods that concern a whole store."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from nearkin.client.answers import (
     IndexInfo,
@@ -58,12 +58,15 @@ class _Client(Generic[Handle]):
     async def create_index(
         self,
         name: str,
-        dimension: int,
+        dimension: int | None = None,
         metric: Metric = "cosine",
         *,
         target_recall: float | None = None,
         keep_vectors: KeepVectors = "float32",
         auto_train: bool | None = None,
+        text_fields: Sequence[str] | None = None,
+        language: str | None = None,
+        vectors: Mapping[str, Mapping[str, Any]] | None = None,
         exist_ok: bool = False,
     ) -> Handle:
         """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
@@ -74,6 +77,9 @@ class _Client(Generic[Handle]):
             "target_recall": target_recall,
             "keep_vectors": keep_vectors,
             "auto_train": auto_train,
+            "text_fields": text_fields,
+            "language": language,
+            "vectors": vectors,
             "exist_ok": exist_ok,
         }
         await self._transport.call("create_index", "", IndexInfo, settings)

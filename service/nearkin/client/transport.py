@@ -19,36 +19,46 @@ from nearkin.errors import Invalid
 
 T = TypeVar("T")
 
+_COLUMNS = ("ids", "vectors", "metadata", "named", "texts")
 _CHUNK_BYTES = 2**20
 _ROW_BYTES = 34  # of JSON around a row's values
 
 
 @dataclass(slots=True)
 class Columns:
-    """The rows of a call. Each id and each row's metadata is JSON text."""
+    """The rows of a call. All but the dense vectors are JSON text."""
 
     ids: list[bytes] | None = None
     vectors: NDArray[np.float32] | None = None
     metadata: list[bytes] | None = None
+    named: list[bytes] | None = None  # a row's vectors by name, or a query's sparse vector
+    texts: list[bytes] | None = None  # of queries
 
     def __post_init__(self) -> None:
-        for name, column in (("vectors", self.vectors), ("metadata", self.metadata)):
-            if self.ids is not None and column is not None and len(column) != len(self.ids):
-                raise Invalid(f"there are {len(self.ids)} ids, but {name} has {len(column)} rows")
+        if self.ids is None and self.texts is None:
+            return  # there is just one column
+        first, *others = (name for name in _COLUMNS if getattr(self, name) is not None)
+        for name in others:
+            if (count := len(getattr(self, name))) != len(self):
+                raise Invalid(f"there are {len(self)} {first}, but {name} has {count} rows")
 
     def __len__(self) -> int:
-        return len(self.ids or ()) if self.vectors is None else len(self.vectors)
+        if self.ids is not None:
+            return len(self.ids)
+        return len(self.named or self.texts or ()) if self.vectors is None else len(self.vectors)
 
     @property
     def name(self) -> str:
         """What a request, and so an error, calls these rows."""
-        return "vectors" if self.ids is None else "ids" if self.metadata is None else "items"
+        if self.ids is not None:
+            return "ids" if self.metadata is None else "items"
+        return "texts" if self.vectors is None and self.named is None else "vectors"
 
     def batches(self, most_rows: int, most_bytes: int) -> Iterator["Columns"]:
         """At least one batch, so that even an empty call is checked by the engine."""
         vector_bytes = 0 if self.vectors is None else self.vectors[:1].nbytes * 4 // 3 + 4
         sizes = np.full(len(self), _ROW_BYTES + vector_bytes)
-        for texts in filter(None, (self.ids, self.metadata)):
+        for texts in filter(None, (self.ids, self.metadata, self.named, self.texts)):
             sizes += list(map(len, texts))
         offsets, start = np.append(0, sizes.cumsum()), 0
         while True:
@@ -58,6 +68,8 @@ class Columns:
                 self.ids and self.ids[part],
                 None if self.vectors is None else self.vectors[part],
                 self.metadata and self.metadata[part],
+                self.named and self.named[part],
+                self.texts and self.texts[part],
             )
             if (start := part.stop) >= len(self):
                 return

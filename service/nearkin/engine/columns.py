@@ -11,13 +11,15 @@ from nearkin.documents import choose_fields, decode_metadata
 from nearkin.engine.requests import Fetch, Listing, QueryOptions
 from nearkin.errors import Invalid
 from nearkin.indexes.reading import Row, ids_of, metadata_of, vectors_of
+from nearkin.sparse_vectors import SparseVector
 
 _MOST_FIELDS = 256
 
 
 class StoredVector(NamedTuple):
-    values: Floats
+    values: Floats  # empty if the index has no dimension
     is_approximate: bool  # only float16 or a code was kept
+    named: dict[str, SparseVector]
 
 
 class Columns(Struct, gc=False):
@@ -31,7 +33,7 @@ class Columns(Struct, gc=False):
         return self.vectors is None and (self.metadata is None or isinstance(self.metadata, list))
 
 
-class Explanation(Struct):
+class Explanation(Struct, omit_defaults=True):
     plan: Literal["exact", "index", "mixed"]
     rows_matching: int
     lists_probed: int
@@ -39,11 +41,14 @@ class Explanation(Struct):
     rows_reranked: int
     rows_scored_exactly: int
     milliseconds: Annotated[float, Meta(description="To plan and search; in a batch, the mean")]
+    postings_scored: Annotated[int, Meta(description="Of text or sparse vectors")] | None = None
 
     def for_a_tenant(self) -> "Explanation":
         """A scan also passes over other namespaces' rows, and its counts would tell how many."""
         lists, rows = (min(n, self.rows_matching) for n in (self.lists_probed, self.rows_scanned))
-        return msgspec.structs.replace(self, lists_probed=lists, rows_scanned=rows)
+        return msgspec.structs.replace(
+            self, lists_probed=lists, rows_scanned=rows, postings_scored=None
+        )
 
 
 class Hits(Struct, gc=False):
@@ -53,6 +58,11 @@ class Hits(Struct, gc=False):
     distances: list[float]
     explanation: Explanation | None = None
     groups: list[bool | int | float | str] | None = None  # each row's, in a grouped search
+    is_scored: bool = False  # whether the distances are scores, negated
+
+    @property
+    def scores(self) -> list[float]:
+        return [0 - distance for distance in self.distances]  # with no negative zero
 
 
 class Page(NamedTuple):
@@ -79,7 +89,9 @@ def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> 
         columns.metadata = metadata_of(rows)
     if asked.include_vector:
         approximate = (not row.segment.dense.is_lossless for row in rows)
-        columns.vectors = map(StoredVector, vectors_of(rows), approximate)
+        columns.vectors = map(
+            StoredVector, vectors_of(rows), approximate, map(Row.named_vectors, rows)
+        )
     return columns
 
 

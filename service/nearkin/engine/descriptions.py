@@ -2,15 +2,21 @@
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from nearkin.arrays import Metric
 from nearkin.catalogue import Connection
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.jobs import JobRecord, Kind, State
-from nearkin.catalogue.manifest import count_samples_of, read_models, read_summaries_of
+from nearkin.catalogue.manifest import (
+    SegmentSummary,
+    count_samples_of,
+    read_models,
+    read_summaries_of,
+)
+from nearkin.engine.requests import NamedVector
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
@@ -18,6 +24,12 @@ from nearkin.jobs.pending import Pending, read_pending
 from nearkin.quantize.quantizer import Rotation
 from nearkin.quantize.training.report import Report
 from nearkin.search.effort import Calibration
+
+Dimension = Annotated[
+    int | None,
+    Field(description="Null if rows have no dense vector"),
+    AfterValidator(lambda stored: stored or None),
+]
 
 _MOST_UNSEEN_SHARE = 0.1
 
@@ -72,20 +84,27 @@ class Schema(BaseModel):
     """What a row must fit. It says nothing of the rows that there are."""
 
     name: str
-    dimension: int
+    dimension: Dimension
     metric: Metric
     keep_vectors: KeepVectors
+    text_fields: list[str]
+    language: str
+    vectors: dict[str, NamedVector]
 
 
 class Index(BaseModel):
     name: str
     aliases: list[str]
-    dimension: int
+    dimension: Dimension
     metric: Metric
     keep_vectors: KeepVectors
     target_recall: float | None = Field(description="Null when only codes are kept")
     auto_train: bool
+    text_fields: list[str]
+    language: str
+    vectors: dict[str, NamedVector]
     count: int
+    text_pending: int = Field(description="Rows whose text is yet to be indexed")
     samples: int
     pending_jobs: int = Field(description="Queued, running, due or waiting to be retried")
     last_error: UpkeepError | None = Field(description="Why needed upkeep has not been done")
@@ -135,6 +154,7 @@ def describe(
             "aliases": aliases[index.name],
             "target_recall": None if index.keep_vectors == "none" else index.target_recall,
             "count": index.live_rows,
+            "text_pending": _text_pending(index, summaries),
             "samples": samples[index.id],
             "pending_jobs": pending.jobs + auditing,
             "last_error": _describe_error(pending),
@@ -144,6 +164,11 @@ def describe(
         }
         described.append(Index.model_validate(vars(index) | derived))
     return described
+
+
+def _text_pending(index: IndexRecord, summaries: list[SegmentSummary]) -> int:
+    wanted = index.text_signature
+    return sum(s.live_rows for s in summaries if s.text_signature != wanted) if wanted else 0
 
 
 def _describe_error(pending: Pending) -> dict[str, object] | None:

@@ -20,11 +20,13 @@ from nearkin.engine.requests import (
     Matching,
     NamespaceListing,
 )
+from nearkin.engine.scored_search import ScoredSearch
 from nearkin.engine.search import Query, Search, check_batch, search_options
 from nearkin.errors import Invalid, NotFound
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
+from nearkin.indexes.named_vectors import stored_named
 from nearkin.indexes.namespaces import drop_namespace, list_namespaces
 from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.store import Store
@@ -34,6 +36,8 @@ from nearkin.indexes.writing.writer import Write, Writer
 from nearkin.quantize.archive import save
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
+
+Prepared = Search | ScoredSearch
 
 _DRAWN_QUERIES = 1000
 _CURSOR_MARK = b"after:"
@@ -47,6 +51,7 @@ class Batch(NamedTuple):
     vectors: Floats
     metadata: Sequence[Json]
     namespace: Id | None = None
+    named: Sequence[Json] = ()  # each row's vectors by name, if any row has some
 
 
 @dataclass(slots=True)
@@ -71,10 +76,11 @@ class Index:
         """The hits of each of the query's vectors or ids."""
         return self.prepare(query).run(checkpoint)
 
-    def prepare(self, query: Query) -> Search:
+    def prepare(self, query: Query) -> Prepared:
         """The first half of `search`, for a caller that must know its cost before it runs."""
         namespace = self.namespace(query.options.namespace)
-        return Search(self.snapshot, namespace, query, self._limits, self._auditor)
+        kind = ScoredSearch if query.is_scored else Search
+        return kind(self.snapshot, namespace, query, self._limits, self._auditor)
 
     def write(self, batch: Batch) -> int:
         """Adds rows, replacing any with the same id, and counts them. All are stored, or none."""
@@ -108,6 +114,7 @@ class Index:
             checks.stored_ids(batch.ids, self._limits, _ID),
             checks.stored_vectors(batch.vectors, self.snapshot.index, _VECTOR),
             checks.stored_metadata(batch.metadata, self._limits, _METADATA),
+            stored_named(batch.named, self.snapshot.index, "items[{}].vectors".format),
         )
         if deletion:
             return deletion._replace(decide=changes.delete_then_upsert(deletion.decide, upsert))
@@ -187,6 +194,7 @@ class Index:
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None
     ) -> Recall:
         """Measures a search against exact search: on these queries, or else on stored rows."""
+        self.snapshot.index.require_dense("measuring recall")
         options = search_options(effort, self.namespace(effort.namespace), self._limits)
         if queries is not None:
             if not len(queries):

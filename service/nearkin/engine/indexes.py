@@ -27,8 +27,11 @@ from nearkin.engine.requests import IndexChanges, IndexChoice, NewIndex
 from nearkin.errors import Conflict, Invalid
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
+from nearkin.indexes.checks import check_path
 from nearkin.indexes.store import Store
 from nearkin.search.effort import DEFAULT_TARGET_RECALL
+from nearkin.settings import Settings
+from nearkin.text.analyzer import LANGUAGES
 
 _DESCRIBED_AT_ONCE = 500
 # Erasing rewrites the whole catalogue. Among more indexes, the worker does it for many deletions.
@@ -46,7 +49,8 @@ class Indexes:
         """Also returns whether the index is new."""
         _check_name(asked.name)
         _check_upkeep(asked.keep_vectors, asked)
-        if asked.dimension > (most := self._store.settings.max_dimension):
+        _check_fields(asked, self._store.settings)
+        if (asked.dimension or 0) > (most := self._store.settings.max_dimension):
             raise Invalid(f"dimension is {asked.dimension}, over the limit of {most}")
         try:
             with self._database.write() as connection:
@@ -94,6 +98,9 @@ class Indexes:
         with self._database.write() as connection:
             index = read_named(connection, name, lock=True)
             _check_upkeep(index.keep_vectors, asked)
+            _check_text(asked, self._store.settings)
+            if asked.auto_train:
+                index.require_dense("auto_train")
             if not is_repeat(retry, self._database, connection, index.id):
                 configure(connection, index, **asked.model_dump(exclude_none=True))
         return self.describe(index.name)
@@ -141,32 +148,57 @@ class Indexes:
 
 
 def _new_record(asked: NewIndex, now: float) -> IndexRecord:
+    can_train = asked.dimension is not None and asked.keep_vectors != "none"
     return IndexRecord(
         id=new_id(),
         name=asked.name,
-        dimension=asked.dimension,
+        dimension=asked.dimension or 0,
         metric=asked.metric,
         keep_vectors=asked.keep_vectors,
         target_recall=asked.target_recall or DEFAULT_TARGET_RECALL,
-        auto_train=asked.keep_vectors != "none" and asked.auto_train is not False,
+        auto_train=can_train and asked.auto_train is not False,
         training_options={},
         created_at=now,
+        **asked.model_dump(include={"text_fields", "language", "vectors"}, exclude_none=True),
     )
 
 
 def _check_same_settings(existing: IndexRecord, asked: NewIndex) -> None:
-    for key in ("dimension", "metric", "keep_vectors", *IndexChanges.model_fields):
-        actual, value = getattr(existing, key), getattr(asked, key)
+    given = asked.model_dump() | {"dimension": asked.dimension or 0}
+    for key in ("dimension", "metric", "keep_vectors", "vectors", *IndexChanges.model_fields):
+        actual, value = getattr(existing, key), given[key]
         if value not in (None, actual):
             can_change = key in IndexChanges.model_fields
             remedy = f"; leave {key} out, or change the index's first" if can_change else ""
             raise Conflict(f"{asked.name!r} exists with {key} {actual}, not {value}{remedy}")
 
 
-def _check_name(name: str) -> None:
+def _check_fields(asked: NewIndex, limits: Settings) -> None:
+    _check_text(asked, limits)
+    for name in asked.vectors or ():
+        _check_name(name, "a vector's name")
+    if asked.dimension is not None:
+        return
+    if not (asked.text_fields or asked.vectors):
+        raise Invalid("dimension is required, unless the index has text_fields or named vectors")
+    if asked.keep_vectors != "float32" or asked.auto_train:
+        raise Invalid("keep_vectors and auto_train are for dense vectors; give their dimension")
+
+
+def _check_text(asked: NewIndex | IndexChanges, limits: Settings) -> None:
+    if asked.language not in (None, *LANGUAGES):
+        raise Invalid(f"language is {str(asked.language)[:40]!r}; there are {', '.join(LANGUAGES)}")
+    paths = asked.text_fields or []
+    for number, path in enumerate(paths):
+        check_path(path, f"text_fields[{number}]", limits)
+        if path in paths[:number]:
+            raise Invalid(f"text_fields has {path!r} twice")
+
+
+def _check_name(name: str, what: str = "a name") -> None:
     if not NAME.fullmatch(name):
         raise Invalid(
-            "a name is 1 to 128 of the letters A to Z in either case, digits, '_', '-' and '.', "
+            f"{what} is 1 to 128 of the letters A to Z in either case, digits, '_', '-' and '.', "
             "and starts with a letter or digit"
         )
 

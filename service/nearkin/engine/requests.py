@@ -7,6 +7,7 @@ does. A filter in them is JSON text, and an empty `Raw` is a field that was left
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Raw, Struct, field
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -18,11 +19,13 @@ from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import KeepVectors
 from nearkin.jobs.kinds.compare import MOST_CANDIDATES
 from nearkin.quantize.options import TrainingOptions
+from nearkin.sparse_vectors import SparseVector
+from nearkin.text.analyzer import LANGUAGES, MOST_TEXT_FIELDS
 
 Filter = Annotated[
     Raw,
     Meta(
-        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $exists $and $or $not $id",
+        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists $and $or $not $id",
         extra_json_schema={"type": ["object", "null"]},
     ),
 ]
@@ -35,12 +38,31 @@ Fields = Annotated[bool | list[str], Meta(description="All, none, or just these 
 VectorForm = Annotated[
     bool | Literal["base64"], Meta(description="As numbers, or as base64 of little-endian float32")
 ]
+DENSE_FORMS = [
+    {"type": "array", "items": {"type": "number"}},
+    {"type": "string", "contentEncoding": "base64"},
+]
+SPARSE_FORM = msgspec.json.schema(SparseVector)["$defs"]["SparseVector"]
+AnyVector = Annotated[
+    Raw,
+    Meta(
+        description="Numbers, or base64 of little-endian float32; with `using`, a sparse vector",
+        extra_json_schema={"anyOf": [*DENSE_FORMS, SPARSE_FORM]},
+    ),
+]
 Positive = Annotated[int, Meta(ge=1)]
 Count = Annotated[int, Meta(ge=0)]
 Name = Annotated[str, Field(json_schema_extra={"pattern": f"^{NAME.pattern}$"})]
 Target = Annotated[
     float, Field(gt=0, le=1, description="The recall that searches must reach; 0.95 by default")
 ]
+TextFields = Annotated[
+    list[str], Field(max_length=MOST_TEXT_FIELDS, description="Metadata paths to index as words")
+]
+Language = Annotated[
+    str, Field(description="By which words are stemmed", json_schema_extra={"enum": [*LANGUAGES]})
+]
+MOST_NAMED_VECTORS = 16
 
 
 class RowRequest(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -98,6 +120,7 @@ class Effort(Matching):
 
 
 class QueryOptions(Effort):
+    using: Annotated[str, Meta(description="The name of the vector to search by")] | None = None
     max_distance: float | None = None
     include_metadata: Fields = True
     include_vector: VectorForm = False
@@ -115,14 +138,26 @@ class QueryOptions(Effort):
 
 
 class LastHit(RowRequest):
-    """The last hit of the page before."""
+    """The last hit of the page before, with its `distance` or its `score`."""
 
-    distance: float
     id: Id
+    distance: float | None = None
+    score: float | None = None
+
+
+class QueryPart(RowRequest):
+    """One ranking to fuse: by a `text`, or by a `vector`."""
+
+    vector: AnyVector = field(default_factory=Raw)
+    text: str | None = None
+    using: str | None = None
+    weight: Annotated[float, Meta(ge=0, le=1e6)] = 1
 
 
 class SingleOptions(QueryOptions):
     id: Id | None = None
+    text: Annotated[str, Meta(description="Plain words, to rank by BM25")] | None = None
+    queries: Annotated[list[QueryPart], Meta(description="Rankings to fuse")] | None = None
     after: LastHit | None = None
 
 
@@ -138,19 +173,41 @@ class StoreRequest(BaseModel):
         return {name: v for name, v in sent.items() if v is not None or name not in optional}
 
 
+class NamedVector(StoreRequest):
+    """The settings of the vectors that rows have under one name."""
+
+    sparse: Literal[True]
+    idf: bool = Field(False, description="Weigh a query's indices by their rarity, as BM42 needs")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_dense(cls, sent: Any) -> Any:
+        if isinstance(sent, dict) and "dimension" in sent:
+            raise ValueError(
+                'a named vector must be {"sparse": true}; give a dense one\'s dimension to the '
+                "index itself"
+            )
+        return sent
+
+
 class NewIndex(StoreRequest):
     name: Name
-    dimension: int = Field(ge=1)
+    dimension: int | None = Field(None, ge=1, description="Of each row's dense vector, if any")
     metric: Metric = "cosine"
     target_recall: Target | None = None
     keep_vectors: KeepVectors = "float32"
     auto_train: bool | None = Field(None, description="On by default, unless keep_vectors is none")
+    text_fields: TextFields | None = None
+    language: Language | None = None
+    vectors: dict[str, NamedVector] | None = Field(None, max_length=MOST_NAMED_VECTORS)
     exist_ok: bool = Field(False, description="Accept an index of this name and these settings")
 
 
 class IndexChanges(StoreRequest):
     target_recall: Target | None = None
     auto_train: bool | None = None
+    text_fields: TextFields | None = None
+    language: Language | None = None
 
 
 class AliasTarget(StoreRequest):

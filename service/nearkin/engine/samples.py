@@ -33,6 +33,7 @@ class Samples:
         self._store = store
 
     def add(self, index: IndexRecord, vectors: Floats, retry: KeyedRequest | None = None) -> int:
+        index.require_dense("a sample")
         checks.check_row_count(len(vectors), self._store.settings)
         stored = checks.stored_vectors(vectors, index, "vectors[{}]".format)
         return _append(self._store, index, [stored], retry)
@@ -45,6 +46,7 @@ class Samples:
         key: str | None = None,
     ) -> int:
         """Adds the vectors in a file's chunks. `key` is an idempotency key."""
+        index.require_dense("a sample")
         with (
             uploads.receive(self._store, index, options, file) as upload,
             upload.read(self._store, index) as rows,

@@ -16,10 +16,11 @@ from nearkin.engine.columns import (
     only_fields,
     read_columns,
 )
-from nearkin.engine.requests import Effort, QueryOptions, SingleOptions
+from nearkin.engine.requests import Effort, QueryOptions, QueryPart, SingleOptions
 from nearkin.engine.stages.dense import DenseRetriever
-from nearkin.engine.stages.pipeline import Stages, checked_stages, read_picks
+from nearkin.engine.stages.pipeline import checked_stages, read_picks
 from nearkin.engine.stages.retriever import Ranking
+from nearkin.engine.stages.rounds import CHEAP_BYTES, CHEAP_SECONDS, NotCheap, Rounds, cheap_plan
 from nearkin.errors import Invalid
 from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
@@ -30,17 +31,11 @@ from nearkin.search.plan import (
     CHUNK_QUERIES,
     Plan,
     SearchOptions,
-    make_plan,
-    plan_quickly,
     plan_search,
 )
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
-# About a millisecond of reading, and of writing hits.
-_CHEAP_SECONDS = 0.001
-_CHEAP_BYTES = 2**25
-_CHEAP_HITS = 256
 # Past this much, the metadata of one vector's hits is read a row at a time.
 _METADATA_BYTES = 2**20
 _NAMES_OF_ONE = "vector".format, "id".format
@@ -48,17 +43,42 @@ _NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format
 
 
 class Query(Struct):
-    """What to search for: each of the vectors, or else each of the stored rows with these ids."""
+    """What to search for: each of the vectors, or of the stored rows with these ids, or texts."""
 
     options: QueryOptions
     vectors: Floats | None = None
     ids: Sequence[checks.Id] | None = None
     is_single: bool = False  # so errors say "vector", and not "vectors[0]"
+    named: Sequence[checks.Json] | None = None  # in place of `vectors`, with the option `using`
+    texts: Sequence[str] | None = None
+    parts: Sequence[QueryPart] | None = None  # of a single search, in place of all the rest
 
     @classmethod
-    def single(cls, asked: SingleOptions, vectors: Floats | None) -> "Query":
-        """A batch of one: a matrix of one row, or else the id in the options."""
-        return cls(asked, vectors, None if asked.id is None else [asked.id], True)
+    def single(
+        cls,
+        asked: SingleOptions,
+        vectors: Floats | None,
+        named: Sequence[checks.Json] | None = None,
+    ) -> "Query":
+        """A batch of one: of a vector if one is given, and of what the options hold."""
+        ids = None if asked.id is None else [asked.id]
+        texts = None if asked.text is None else [asked.text]
+        return cls(asked, vectors, ids, True, named, texts, asked.queries)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether it is by anything but a dense vector alone."""
+        return not (self.texts is self.parts is self.named is self.options.using is None)
+
+    def bytes_of_ids(self, dimension: int, limits: Settings) -> int:
+        """How much their vectors take, which has a limit: a few bytes of id stand for a vector."""
+        size = 4 * len(self.ids or ()) * dimension
+        if size > limits.max_body_bytes and not self.is_single:
+            raise Invalid(
+                f"the vectors of {len(self.ids or ())} ids are over the limit of "
+                f"{limits.max_body_bytes} bytes for one request; send smaller batches"
+            )
+        return size
 
 
 def search_options(asked: Effort, namespace: bytes, limits: Settings) -> SearchOptions:
@@ -94,16 +114,11 @@ def check_batch(queries: int, k: int, limits: Settings) -> None:
         )
 
 
-class _NotCheap(Exception):
-    """A search that began on the event loop turns out to need more than it may take there."""
-
-
 class Search:
     """A query that has been checked against a snapshot, and is ready to run on it."""
 
     __slots__ = (
         "_auditor",
-        "_deadline",
         "_ids",
         "_options",
         "_plan",
@@ -121,12 +136,12 @@ class Search:
         vector_name, id_name = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
         if (vectors is None) == (ids is None):
             raise Invalid(
-                "send either vector, or the id of a stored row to search by"
+                "send either vector, or the id of a stored row to search by; or a text"
                 if query.is_single
-                else "send either vectors, or the ids of stored rows to search by"
+                else "send either vectors, or the ids of stored rows to search by; or texts"
             )
         self._options = search_options(asked, namespace, limits)
-        self._stages, self._deadline = checked_stages(asked, limits), 0.0
+        self._stages = checked_stages(asked, limits)
         if self._stages:
             self._options = self._options._replace(k=self._stages.first_depth)
         if isinstance(asked.include_metadata, list):
@@ -139,20 +154,14 @@ class Search:
         if vectors is not None:
             checks.check_fit(vectors, snapshot.index, vector_name)
         self._ids = checks.stored_ids(ids, limits, id_name) if ids else []
-        # A few bytes of id stand for a whole vector.
-        self.bytes_to_load = 4 * len(self._ids) * snapshot.index.dimension
-        if self.bytes_to_load > limits.max_body_bytes and not query.is_single:
-            raise Invalid(
-                f"the vectors of {len(self._ids)} ids are over the limit of "
-                f"{limits.max_body_bytes} bytes for one request; send smaller batches"
-            )
+        self.bytes_to_load = query.bytes_of_ids(snapshot.index.dimension, limits) if ids else 0
 
     def is_cheap(self) -> bool:
         """Whether planning it takes a millisecond at most, and then each vector does."""
         asked = self.query.options
         if asked.include_vector or (asked.explain and self._options.filter):
             return False
-        if plan := _cheap_plan(self._snapshot, self._options, self._plan):
+        if plan := cheap_plan(self._snapshot, self._options, self._plan):
             self._plan = plan
         return plan is not None
 
@@ -162,13 +171,10 @@ class Search:
             return None
         if not self._stages:
             return self.run_single()
-        self._deadline = perf_counter() + _CHEAP_SECONDS
         try:
-            return self.run_single()
-        except _NotCheap:
+            return self.run_single(is_hurried=True)
+        except NotCheap:
             return None
-        finally:
-            self._deadline = 0
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """Searches on all cores at the first step, and then reads one vector's hits at each."""
@@ -184,27 +190,29 @@ class Search:
         for answers, some in found:
             checkpoint()
             if self._stages:
-                yield from self._run_stages(self._stages, plan, answers, some, seconds, checkpoint)
+                rounds = Rounds(self._snapshot, self._options.filter, is_hurried=False)
+                yield from self._run_stages(rounds, plan, answers, some, seconds, checkpoint)
             else:
                 yield from (self._read_hits(plan, answers, n, seconds) for n in range(len(some)))
 
-    def run_single(self) -> Hits:
+    def run_single(self, is_hurried: bool = False) -> Hits:
         """`run` for a batch of one, which has no work to share out."""
         started = perf_counter()
         plan, queries = self._start()
         answers = plan.searcher.search(queries)
         seconds = perf_counter() - started
-        if seconds > _CHEAP_SECONDS or plan.planner.was_costly:
+        if seconds > CHEAP_SECONDS or plan.planner.was_costly:
             self._note_cost(plan, answers)
-        if stages := self._stages:
-            [hits] = self._run_stages(stages, plan, answers, queries, seconds, self._mind_deadline)
+        if self._stages:
+            rounds = Rounds(self._snapshot, self._options.filter, is_hurried)
+            [hits] = self._run_stages(rounds, plan, answers, queries, seconds, rounds.mind_deadline)
             return hits
         return self._read_hits(plan, answers, 0, seconds)
 
     def _note_cost(self, plan: Plan, answers: Answers) -> None:
         """Unusual queries come in runs, and each may rerank most of the rows."""
         reranked = Work(*answers.work()[0]).reranked
-        is_costly = bool(reranked * 4 * self._snapshot.index.dimension > _CHEAP_BYTES)
+        is_costly = bool(reranked * 4 * self._snapshot.index.dimension > CHEAP_BYTES)
         plan.planner.was_costly = is_costly
 
     def _start(self) -> tuple[Plan, Floats]:
@@ -225,7 +233,7 @@ class Search:
             count = bisect_right(distances, asked.max_distance)
             ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
         if asked.explain:
-            explanation = _explanation(plan, answers.work()[number], seconds)
+            explanation = explanation_of(plan, answers.work()[number], seconds)
         if stored is None or asked.include_vector:
             rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])
             return Hits(read_columns(rows, asked), distances, explanation)
@@ -235,7 +243,7 @@ class Search:
 
     def _run_stages(
         self,
-        stages: Stages,
+        rounds: Rounds,
         plan: Plan,
         first: Answers,
         queries: Floats,
@@ -243,41 +251,22 @@ class Search:
         checkpoint: Callable[[], None],
     ) -> Iterator[Hits]:
         """The hits of each query, given its first ranking and the mean time that those took."""
+        assert self._stages
         asked, options, metric = self.query.options, self._options, self._snapshot.index.metric
         for number, addresses in enumerate(first.addresses()):
             started, query, limit = perf_counter(), queries[number : number + 1], asked.max_distance
             retriever = DenseRetriever(
-                plan.segments, checkpoint, self._plan_round, options, limit, metric, query, []
+                plan.segments, checkpoint, rounds.plan, options, limit, metric, query, []
             )
             ranking = Ranking.of(addresses.tolist(), first.distances(number), options.k, limit)
-            hits = read_picks(retriever, stages.run(retriever, ranking), asked)
+            hits = read_picks(retriever, self._stages.run(retriever, ranking), asked)
             if asked.explain:
                 work = sum((later.work()[0] for later in retriever.rounds), first.work()[number])
-                hits.explanation = _explanation(plan, work, seconds + perf_counter() - started)
+                hits.explanation = explanation_of(plan, work, seconds + perf_counter() - started)
             yield hits
 
-    def _plan_round(self, options: SearchOptions) -> Plan:
-        """A narrowed plan is not cached, since the next query would narrow in another way."""
-        snapshot, is_narrowed = self._snapshot, options.filter is not self._options.filter
-        if not self._deadline:
-            return (make_plan if is_narrowed else plan_search)(snapshot, options)
-        if not (plan := _cheap_plan(snapshot, options, snapshot.plans.get(options))):
-            raise _NotCheap
-        return plan
 
-    def _mind_deadline(self) -> None:
-        if self._deadline and perf_counter() > self._deadline:
-            raise _NotCheap
-
-
-def _cheap_plan(snapshot: Snapshot, options: SearchOptions, cached: Plan | None) -> Plan | None:
-    if options.k > _CHEAP_HITS:
-        return None
-    plan = cached or plan_quickly(snapshot, options, _CHEAP_BYTES)
-    return plan if plan and plan.cost <= _CHEAP_BYTES and not plan.planner.was_costly else None
-
-
-def _explanation(plan: Plan, counts: Array, seconds: float) -> Explanation:
+def explanation_of(plan: Plan, counts: Array, seconds: float) -> Explanation:
     work = Work(*counts.tolist())
     done = int(work.lists), int(work.scanned), int(work.reranked), int(work.scored_exactly)
     return Explanation(plan.method, plan.matching(), *done, 1000 * seconds)

@@ -12,6 +12,7 @@ from nearkin.arrays import Array, Floats
 from nearkin.documents import Document, check_document, encode_metadata
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
+from nearkin.indexes.decoding import Json as Json
 from nearkin.parsing import parse, too_many_rows
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.search.filters import Filter, parse_filter
@@ -19,7 +20,7 @@ from nearkin.settings import Settings
 from nearkin.vectors import Naming, check_vectors, to_halves, wrong_length
 
 Id = str | int
-Json = bytes | msgspec.Raw  # empty if it was left out
+MOST_PATH_BYTES = 1024
 
 _metadata_decoder = msgspec.json.Decoder(Document | None)
 _patch_decoder = msgspec.json.Decoder(Document)
@@ -32,12 +33,16 @@ def check_row_count(count: int, limits: Settings) -> None:
 
 def check_fit(vectors: Floats, index: IndexRecord, name: Naming) -> None:
     """Refuses vectors that do not fit the index's dimension and metric."""
+    if not index.dimension:
+        index.require_dense(name(0))
     if len(vectors) and vectors.shape[1] != index.dimension:
         raise wrong_length(name(0), vectors.shape[1], index.dimension)
     check_vectors(vectors, index.metric, name)
 
 
 def stored_vectors(vectors: Floats, index: IndexRecord, name: Naming) -> Array:
+    if not index.dimension and not vectors.size:
+        return vectors.astype(index.vector_type)
     check_fit(vectors, index, name)
     return to_halves(vectors, index.metric, name) if index.keep_vectors == "float16" else vectors
 
@@ -111,3 +116,13 @@ def _check_room(raw: Json, place: str, limits: Settings) -> None:
 
 def checked_filter(raw: Json, limits: Settings) -> Filter | None:
     return parse_filter(bytes(raw), limits) if len(raw) else None
+
+
+def check_path(path: str, where: str, limits: Settings) -> None:
+    if not 0 < len(path.encode()) <= MOST_PATH_BYTES or path.startswith("$"):
+        raise Invalid(
+            f"{where} takes the path of a metadata field, of 1 to {MOST_PATH_BYTES} bytes, which "
+            "does not start with $"
+        )
+    if path.count(".") >= limits.max_metadata_depth:
+        raise Invalid(f"{where} has more than {limits.max_metadata_depth} steps")

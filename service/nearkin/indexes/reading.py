@@ -14,6 +14,7 @@ from nearkin.errors import NotFound
 from nearkin.search.answers import RowAddresses
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
+from nearkin.sparse_vectors import SparseVector
 from nearkin.storage.segments.segment import Segment
 from nearkin.storage.texts import Texts
 
@@ -34,6 +35,10 @@ class Row(NamedTuple):
 
     def metadata(self) -> bytes:
         return self.segment.metadata.get(self._at())[0]
+
+    def named_vectors(self) -> dict[str, SparseVector]:
+        stored = {name: c.get(self._at())[0] for name, c in self.segment.sparse.columns.items()}
+        return {name: SparseVector.unpack(pairs) for name, pairs in stored.items() if pairs}
 
 
 def _column(
@@ -70,13 +75,29 @@ def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dic
     return {row_id: found[row_id] for row_id in ids if row_id in found}
 
 
-def stored_queries(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> Floats:
+def _rows_to_search_by(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> list[Row]:
     rows = find_rows(snapshot, namespace, ids)
     for row_id in ids:
         if row_id not in rows:
             raise NotFound(f"there is no row with the id {row_id.decode()!r} to search by")
+    return [rows[row_id] for row_id in ids]
+
+
+def stored_queries(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> Floats:
+    snapshot.index.require_dense("a search by id with no using")
     vector = np.dtype((np.float32, (snapshot.index.dimension,)))
-    return np.fromiter(vectors_of([rows[row_id] for row_id in ids]), vector, len(ids))
+    return np.fromiter(vectors_of(_rows_to_search_by(snapshot, namespace, ids)), vector, len(ids))
+
+
+def stored_sparse_queries(
+    snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes], name: str
+) -> list[SparseVector]:
+    queries = []
+    for row in _rows_to_search_by(snapshot, namespace, ids):
+        if (vector := row.named_vectors().get(name)) is None:
+            raise NotFound(f"the row {row.id().decode()!r} has no vector {name!r} to search by")
+        queries.append(vector)
+    return queries
 
 
 def rows_at(segments: Sequence[Segment], addresses: Integers) -> list[Row]:

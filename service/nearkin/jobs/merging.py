@@ -77,6 +77,7 @@ def choose_merges(
     limit: SegmentLimit,
     thorough: bool = False,
     erase_through: float = -math.inf,
+    text_signature: str | None = None,
 ) -> list[list[SegmentSummary]]:
     """Each group becomes one segment.
 
@@ -96,6 +97,7 @@ def choose_merges(
                 most_dead = 0 if must_erase else MOST_DEAD_SHARE * summary.rows
                 is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
                 is_outdated |= summary.format_version < FORMAT_VERSION
+                is_outdated |= summary.text_signature != text_signature
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (number and is_caught_up):

@@ -77,7 +77,7 @@ class Rebuild:
         share = sum(self.limit.share_once_encoded(segment, model) for segment in segments)
         dense = DenseLayout(has_vectors, model.id if model else None)
         for part in _split(segments, sources, share):
-            output = SegmentDescriptor(index.id, new_id(), dense)
+            output = SegmentDescriptor.new(index, new_id(), dense)
             with staging(store.database, store.files, output.keys, self.context.job.id):
                 data = store.executor.build(index, output, model, part, note_encoded)
             self.outputs.append(LiveSegment.whole(data, output.id))
@@ -133,6 +133,8 @@ class Rebuild:
             rows=len(data),
             live_rows=segment.live.count,
             bytes=data.nbytes - unkept,
+            text_signature=data.sparse.signature,
+            has_sparse=bool(self.base.index.vectors),
             live=pack_live(segment.live),
         )
 

@@ -136,7 +136,11 @@ def _rewrites(
     tasks = []
     if index.auto_train and _needs_training(index, model):
         tasks.append(Task("train", 1, 60))
-    if merges := choose_merges(segments, index.model_id, limit, erase_through=erase_through):
+    if any(segment.text_signature != index.text_signature for segment in segments):
+        tasks.append(Task("compact", 0, 0))  # searches of the text are refused until it has run
+    elif merges := choose_merges(
+        segments, index.model_id, limit, False, erase_through, index.text_signature
+    ):
         tasks.append(Task("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     if model and (changed := _changed_share(index, model, segments)) >= CHANGED_SHARE:
         tasks.append(Task("calibrate", 1, 60 if changed >= 0.5 else 600))

@@ -1,7 +1,8 @@
 """Rebuilds what can be derived. No row is changed or given up, or else nothing is done.
 
-A segment's lookups and filter terms come from its ids and metadata, its codes from its vectors and
-its model, and a model from a new training.
+A segment's lookups and filter terms come from its ids and metadata, as does its text. Its codes come
+from its vectors and its model, its sparse postings from its sparse vectors, and a model from a new
+training.
 """
 
 from collections.abc import Collection
@@ -94,10 +95,10 @@ def _rewrite(
     if model_id:
         model = StoredModel(model_id, read_model(files.open(model_key(index.id, model_id))))
     underived = DenseLayout(has_vectors, None if has_vectors else model_id)
-    source = SegmentDescriptor(index.id, summary.id, underived)
+    source = SegmentDescriptor(index.id, summary.id, underived, has_sparse=summary.has_sparse)
     old = source.open(files, index.dimension, None if has_vectors else model)
     builder = merge_rows([LiveSegment.whole(old).source()], model)
-    copy = SegmentDescriptor(index.id, new_id(), DenseLayout(has_vectors, model_id))
+    copy = SegmentDescriptor.new(index, new_id(), DenseLayout(has_vectors, model_id))
     stage_files(store.database, files, copy.contents(index, builder), job_id=None)
     return _Rewritten(summary.id, old, copy.id, copy.open(files, index.dimension, model))
 
@@ -112,5 +113,6 @@ def _successor(record: SegmentRecord, segment: _Rewritten) -> SegmentRecord:
         model_id=segment.new.dense.layout.model_id,
         bytes=segment.new.nbytes,
         format_version=FORMAT_VERSION,
+        text_signature=segment.new.sparse.signature,
         live=live,
     )

@@ -11,12 +11,15 @@ from nearkin.documents import check_document
 from nearkin.errors import Invalid
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.settings import Settings
+from nearkin.text.analyzer import MOST_QUERY_WORDS, checked_words
 from nearkin.times import with_whole_zone
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
 ID_PATH = "$id"  # stands for a row's id, as if that were a metadata field
 
-_FIELD_OPERATORS = "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $all, $prefix, $exists and $not"
+_FIELD_OPERATORS = (
+    "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $all, $prefix, $text, $exists and $not"
+)
 # The most that Python takes for a value in a list, and for a field or container with its nodes.
 _VALUE_BYTES, _NODE_BYTES = 96, 512
 # A text that is no longer than this has no room for an integer that is too large.
@@ -63,6 +66,13 @@ class StartsWith(Struct, frozen=True):
     prefix: str
 
 
+class HasWords(Struct, frozen=True):
+    """The text field at the path has every one of the words. With none, it never holds."""
+
+    path: str
+    words: list[str]
+
+
 class PicksFromList(Struct, frozen=True):
     """A step of the path is a number, and may be a position in one of the row's lists."""
 
@@ -70,7 +80,7 @@ class PicksFromList(Struct, frozen=True):
 
 
 Condition = Exists | OneOf | OtherThan | Compares | StartsWith
-Node = AllOf | AnyOf | Not | PicksFromList | Condition
+Node = AllOf | AnyOf | Not | PicksFromList | HasWords | Condition
 
 
 class Filter:
@@ -147,11 +157,11 @@ def _all_of(parts: list[Node]) -> Node:
 
 
 class _Parser:
-    __slots__ = ("_conditions_left", "_limits", "has_met_empty")
+    __slots__ = ("_conditions_left", "_limits", "_words", "has_met_empty")
 
     def __init__(self, limits: Settings) -> None:
         self._limits, self._conditions_left = limits, limits.max_filter_conditions
-        self.has_met_empty = False
+        self._words, self.has_met_empty = 0, False
 
     def _count(self) -> None:
         self._conditions_left -= 1
@@ -220,6 +230,14 @@ class _Parser:
                 if type(value) is not str:
                     raise _misuse(path, name, "takes a string")
                 return StartsWith(path, value)
+            case "$text":
+                if type(value) is not str:
+                    raise _misuse(path, name, "takes a string")
+                words = checked_words(value, f"filter: $text on {path!r}")
+                self._words += len(words)
+                if self._words > MOST_QUERY_WORDS:
+                    raise Invalid(f"filter: $text has over {MOST_QUERY_WORDS} words in all")
+                return HasWords(path, words)
             case "$exists":
                 if value not in (True, False):
                     raise _misuse(path, name, "takes true or false")

@@ -15,6 +15,7 @@ from nearkin._native import STRING_PREFIX_BYTES, value_key
 from nearkin._native import Filter as Native
 from nearkin.arrays import Positions, chunks
 from nearkin.documents import Document, decode_metadata
+from nearkin.errors import Invalid
 from nearkin.search.filters import (
     ID_PATH,
     AllOf,
@@ -23,6 +24,7 @@ from nearkin.search.filters import (
     Comparison,
     Condition,
     Exists,
+    HasWords,
     Node,
     Not,
     OneOf,
@@ -42,11 +44,12 @@ from nearkin.storage.segments.postings import (
     path_key,
 )
 from nearkin.storage.segments.segment import Segment
+from nearkin.text.analyzer import Analyzer
 
 # The positions of the rows that a native filter matches, among those in question in a segment.
 Lookup = Callable[[Native], Positions]
-# Finds the positions of the rows that a given leaf stands for.
-Finder = Callable[[Segment, Lookup], Positions]
+# Finds the positions of the rows that a given leaf stands for, among a namespace's.
+Finder = Callable[[Segment, range, Lookup], Positions]
 
 _EVERY_ROW = Native.all_of([])
 _SCALARS = frozenset([bool, int, float, str])
@@ -55,9 +58,10 @@ _SCALARS = frozenset([bool, int, float, str])
 class Compiled:
     """A native filter, with a finder for each of its given leaves."""
 
-    __slots__ = ("finders", "native", "reads_new_terms")
+    __slots__ = ("_analyzer", "finders", "native", "reads_new_terms", "reads_text")
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, analyzer: Analyzer | None) -> None:
+        self._analyzer, self.reads_text = analyzer, False
         self.finders: list[Finder] = []
         self.reads_new_terms = False  # whether it reads a kind of term that format 1 lacks
         self.native = self._node(root)
@@ -123,6 +127,20 @@ class Compiled:
         self.reads_new_terms = True
         return Native.any_of(_lists_picked_from(node.path))
 
+    def _has_words(self, node: HasWords) -> Native:
+        analyzer, self.reads_text = self._analyzer, True
+        if analyzer is None or node.path not in analyzer.fields:
+            raise Invalid(
+                f"filter: $text is on {node.path[:200]!r}, which is not among the index's "
+                "text_fields; add it to those"
+            )
+        if not (terms := analyzer.terms(node.words)):
+            return Native.negation(_EVERY_ROW)
+        part = analyzer.fields.index(node.path)
+        return self._given(
+            lambda segment, rows, _: segment.sparse.field(analyzer).rows_with(terms, part, rows)
+        )
+
     def _settled(self, condition: Condition, found: Native, doubts: list[Native]) -> Native:
         """The condition, of which `found` is right for the rows that are in none of `doubts`."""
         if "." in condition.path:
@@ -148,6 +166,7 @@ _COMPILERS: dict[type[Node], Callable[[Compiled, Any], Native]] = {
     OneOf: Compiled._one_of,
     OtherThan: Compiled._other_than,
     Compares: Compiled._compares,
+    HasWords: Compiled._has_words,
     StartsWith: Compiled._starts_with,
     PicksFromList: Compiled._picks_from_list,
 }
@@ -188,7 +207,9 @@ def _lists_picked_from(path: str) -> list[Native]:
     return [_with(path_key(".".join(steps[:depth])) + LIST) for depth in numbered]
 
 
-def _recheck(condition: Condition, in_doubt: Native, segment: Segment, lookup: Lookup) -> Positions:
+def _recheck(
+    condition: Condition, in_doubt: Native, segment: Segment, rows: range, lookup: Lookup
+) -> Positions:
     positions, holds = lookup(in_doubt), predicate(condition)
     verdicts = map(holds, _documents(segment, positions, condition.path))
     return positions.compress(np.fromiter(verdicts, bool, len(positions)))

@@ -8,11 +8,13 @@ from typing import Literal
 
 from nearkin import _native
 from nearkin.arrays import Positions
+from nearkin.errors import Conflict
 from nearkin.search.filters import Filter
 from nearkin.search.matching import Compiled
 from nearkin.search.selection import LiveSegment, RowSet
 from nearkin.storage.section import Section
 from nearkin.storage.segments.segment import Segment
+from nearkin.text.analyzer import Analyzer
 
 # A quick selection visits at most this many rows, and indexes at most this much of the log's
 # metadata. Each takes about half a millisecond.
@@ -25,8 +27,9 @@ _Reads = Literal["none", "stored", "complete"]
 class Selector:
     """For some live segments. What it selects has a part for each of them, in their order."""
 
-    def __init__(self, segments: Sequence[LiveSegment]) -> None:
-        self._segments = segments
+    def __init__(self, segments: Sequence[LiveSegment], analyzer: Analyzer | None = None) -> None:
+        self._segments, self._analyzer = segments, analyzer
+        self._text_signature = analyzer.signature if analyzer else ""
         self.segments = [segment.data for segment in segments]
         self._lacks_terms = any(segment.missing_terms for segment in self.segments)
         self._cold = [s.data for s in segments if s.id]
@@ -38,13 +41,23 @@ class Selector:
             self._cold = [segment for segment in self._cold if not segment.has_been_searched]
         return not self._cold
 
+    def require_text(self) -> None:
+        """Refuses while some stored rows have yet to be indexed as the index's text now is."""
+        if any(s.id and s.data.sparse.signature != self._text_signature for s in self._segments):
+            raise Conflict(
+                "the index's text is still being indexed, so this would miss rows; try again once "
+                "its text_pending is 0"
+            )
+
     def select(self, namespace: bytes, condition: Filter | None) -> _native.Selected:
         if condition is None:
             return self._native("none").select(namespace, None, [], None)
-        compiled = Compiled(condition.root)
+        compiled = Compiled(condition.root, self._analyzer)
         reads, given = self._reads(compiled), []
+        if compiled.reads_text:
+            self.require_text()
         if compiled.finders:
-            key = namespace, condition.digest()
+            key = namespace, condition.digest() + self._text_signature.encode()
             given = [_given_rows(segment, compiled, reads, key) for segment in self._segments]
         return self._native(reads).select(namespace, compiled.native, given, None)
 
@@ -52,7 +65,7 @@ class Selector:
         """None if it would take more than about a millisecond."""
         if condition is None:
             return self._native("none").select(namespace, None, [], _QUICK_ROWS)
-        compiled = Compiled(condition.root)
+        compiled = Compiled(condition.root, self._analyzer)
         reads = self._reads(compiled)
         if compiled.finders or not (reads in self._natives or self._is_quick_to_prepare(reads)):
             return None
@@ -105,6 +118,7 @@ def _given_rows(
         def lookup(native: _native.Filter) -> Positions:
             return whole.select(namespace, native, [], None).rows()[0].positions()
 
-        found = [find(data, lookup) for find in compiled.finders]
+        rows = data.namespaces.rows(namespace)
+        found = [find(data, rows, lookup) for find in compiled.finders]
         segment.found.put(key, found)
     return [Section(positions).region for positions in found]

@@ -36,7 +36,9 @@ class Snapshot:
     @cached_property
     def selector(self) -> Selector:
         """Of the segments that have live rows. Row addresses number them as it does."""
-        return Selector([segment for segment in self.segments if segment.live.count])
+        return Selector(
+            [segment for segment in self.segments if segment.live.count], self.index.analyzer
+        )
 
     @cached_property
     def plans(self) -> Recent[Any, Any]:

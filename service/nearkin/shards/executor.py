@@ -1,4 +1,4 @@
-"""The executor that leaves segments' fields to Ray's nodes, and maps only their files of rows."""
+"""The executor that leaves segments' dense fields to Ray's nodes, and maps only their other files."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -90,7 +90,7 @@ class RayExecutor(Executor):
         placements = _placements([source.segment for source in sources])
         if not placements:  # new rows, which cost less to encode than to send
             size = super().build(index, output, model, sources, note).nbytes
-            self.files.release(output.keys[1:])
+            self.files.release(output.keys[-len(output.dense.suffixes) :])
             return self.open(index, output, model, size)
         inputs = [
             (placements[number].descriptor, RowSet.at(len(segment), positions))

@@ -103,10 +103,13 @@ class OpenSegments:
         return stored
 
     def open(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
-        return descriptor.open(self.executor.files, index.dimension, self.model(index, descriptor))
+        """Without its text, which a node does not search, and a merge makes anew."""
+        model = self.model(index, descriptor)
+        return descriptor._replace(has_text=False).open(self.executor.files, index.dimension, model)
 
     def segment(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
-        return self.keep(descriptor, _SEGMENT_SECONDS, lambda: self.open(index, descriptor))
+        searched = descriptor._replace(has_sparse=False)
+        return self.keep(descriptor, _SEGMENT_SECONDS, lambda: self.open(index, searched))
 
     def let_go(self) -> None:
         everything, now = self.executor.files.must_let_go(), time.monotonic()

@@ -23,13 +23,13 @@ _UNSTEMMED = ("none", "chinese", "japanese", "korean")
 LANGUAGES = (*_UNSTEMMED, *Stemmer.algorithms())
 
 # They say nothing of what an English question is about, and some are rare enough to outweigh it.
-_STOP_WORDS = frozenset(
+STOP_WORDS = frozenset(
     words_of(
         "a about an and are as at be by can did do does for from how i in is it me my of on or "
         "should that the this to was we what when where which who why with you"
     )
 )
-_IS_IDENTIFIER = regex.compile(r"[\d_.:+#-]").search
+_IS_IDENTIFIER = regex.compile(r"[\d_]|::").search
 _MOST_PIECES = 2**19
 
 
@@ -59,10 +59,16 @@ class Analyzer(NamedTuple):
         return list(map(xxh3_64_intdigest, map(str.encode, words)))
 
     def query_terms(self, text: str, where: str) -> list[int]:
-        """Without English stop words, unless it has no others or the language is another."""
+        """A term counts as often as it comes. Among plain words, an identifier comes three times.
+
+        English stop words are left out, unless there are no others or the language is another.
+        """
         words = checked_words(text, where)
         if self.language in ("none", "english"):
-            words = [word for word in words if word not in _STOP_WORDS] or words
+            words = [word for word in words if word not in STOP_WORDS] or words
+        identifiers = [word for word in words if not word.isalnum() and _IS_IDENTIFIER(word)]
+        if len(identifiers) < len(words):
+            words += 2 * identifiers
         return self.terms(words)
 
     def analyze(self, metadata: Iterable[bytes]) -> RowTerms:

@@ -5,6 +5,7 @@ single call keeps the GIL for long.
 """
 
 from collections.abc import Iterable
+from itertools import repeat
 
 import msgspec
 from fastapi import Response
@@ -18,6 +19,7 @@ from nearkin.errors import Invalid
 from nearkin.settings import Settings
 
 _NO_FIELDS = Raw(b"{}")
+_UNSETS = repeat(UNSET)
 
 
 def respond(answer: msgspec.Struct, rows: list[bytes] | None = None) -> Response:
@@ -59,11 +61,12 @@ class Encoder:
         if hits.explanation and current_grant.get().namespace is not None:
             answer.explain = hits.explanation.for_a_tenant()
         is_in_memory = rows.is_in_memory()
+        ranks = (_UNSETS, hits.scores) if hits.is_scored else (hits.distances, _UNSETS)
         if is_in_memory and rows.metadata is not None:
             metadata = [Raw(text) if text else _NO_FIELDS for text in rows.metadata]
-            found = list(map(wire.Hit, rows.ids, hits.distances, metadata))
+            found = list(map(wire.Hit, rows.ids, *ranks, metadata))
         else:
-            found = list(map(wire.Hit, rows.ids, hits.distances))
+            found = list(map(wire.Hit, rows.ids, *ranks))
         if hits.groups:
             for hit, group in zip(found, hits.groups, strict=True):
                 hit.group = group
@@ -78,9 +81,12 @@ class Encoder:
             if rows.metadata is not None:
                 item.metadata = Raw(next(metadata) or b"{}")
             if rows.vectors is not None:
-                vector, is_approximate = next(vectors)
-                item.vector = vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
-                item.approximate = is_approximate or UNSET
+                vector, is_approximate, named = next(vectors)
+                if len(vector):
+                    item.vector = (
+                        vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
+                    )
+                item.approximate, item.vectors = is_approximate or UNSET, named or UNSET
             encoded.append(self._encode(item))
         return encoded
 

@@ -62,5 +62,7 @@ def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
 
 def _least_colons(item: wire.NewItem | wire.Patch) -> int:
     """Each field brings a colon, so a text with no more than these repeats none."""
-    fields = len(item.__struct_fields__) - (not item.metadata)
-    return fields + bytes(item.metadata).count(b":")
+    colons = 1 + bool(item.metadata) + bytes(item.metadata).count(b":")
+    if isinstance(item, wire.NewItem):
+        colons += bool(item.vector) + (1 + bytes(item.vectors).count(b":") if item.vectors else 0)
+    return colons

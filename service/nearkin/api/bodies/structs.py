@@ -27,7 +27,7 @@ _LONG_BYTES = 2**20
 # Generous allowances, for indented JSON with every character escaped.
 _BYTES_PER_NUMBER, _BYTES_PER_METADATA_BYTE = 64, 8
 
-_ROW_FIELDS = ("items", "vectors", "queries", "ids")
+_ROW_FIELDS = ("items", "vectors", "queries", "ids", "texts")
 _ROW_FIELD = re.compile(rb'"(%s)"\s*+:\s*+(?=\[)' % "|".join(_ROW_FIELDS).encode())
 _HAS_ROWS = re.compile(rb"\[\s*+[^]]")
 _TRAILING_TEXT = re.compile(r"trailing characters \(byte (\d+)\)")
@@ -93,7 +93,7 @@ def _decode_rows(text: memoryview, kind: type[Struct], field: str, limits: Setti
             parse(_skip_value, row_text, place)  # a row that is not JSON only seems too long
             raise _too_long(place, f"metadata {limits.max_metadata_bytes}", limits)
         rows.append(row := parse(decode, row_text, place))
-        if field == "items" and may_repeat_a_field(bytes(row_text), row):
+        if isinstance(row, Struct) and may_repeat_a_field(bytes(row_text), row):
             read_fields(type(row), place, row_text)
     return rows
 

@@ -10,6 +10,9 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
 from nearkin.engine.columns import Explanation
 from nearkin.engine.requests import (
+    DENSE_FORMS,
+    SPARSE_FORM,
+    AnyVector,
     Effort,
     Id,
     QueryOptions,
@@ -18,16 +21,19 @@ from nearkin.engine.requests import (
     SingleOptions,
     UpsertOptions,
 )
+from nearkin.sparse_vectors import SparseVector
 
-_NUMBERS = {"type": "array", "items": {"type": "number"}}
 Vector = Annotated[
     Raw,
     Meta(
         description="Numbers, or a base64 string of little-endian float32",
-        extra_json_schema={"anyOf": [_NUMBERS, {"type": "string", "contentEncoding": "base64"}]},
+        extra_json_schema={"anyOf": DENSE_FORMS},
     ),
 ]
 Metadata = Annotated[Raw, Meta(extra_json_schema={"type": "object"})]
+NamedVectors = Annotated[
+    Raw, Meta(extra_json_schema={"type": ["object", "null"], "additionalProperties": SPARSE_FORM})
+]
 
 
 class Samples(RowRequest):
@@ -35,8 +41,11 @@ class Samples(RowRequest):
 
 
 class NewItem(RowRequest):
+    """It needs a `vector` if the index has a dimension, and may lack any of the named ones."""
+
     id: Id
-    vector: Vector
+    vector: Vector = field(default_factory=Raw)
+    vectors: NamedVectors = field(default_factory=Raw)
     metadata: Annotated[Raw, Meta(extra_json_schema={"type": ["object", "null"]})] = field(
         default_factory=Raw
     )
@@ -56,16 +65,17 @@ class Update(Scoped):
 
 
 class Search(SingleOptions):
-    """Either `vector`, or the `id` of a stored row."""
+    """By a `vector` or a stored row's `id`, by a `text`, by one of each, or else by `queries`."""
 
-    vector: Vector = field(default_factory=Raw)
+    vector: AnyVector = field(default_factory=Raw)
 
 
 class BatchSearch(QueryOptions):
-    """Either `vectors`, or the `ids` of stored rows."""
+    """By `vectors` or stored rows' `ids`, by `texts`, or by one of each for each query."""
 
-    vectors: list[Vector] | None = None
+    vectors: list[AnyVector] | None = None
     ids: list[Id] | None = None
+    texts: list[str] | None = None
 
 
 class RecallCheck(Effort):
@@ -79,14 +89,19 @@ class Item(Struct, gc=False):
     approximate: Annotated[bool, Meta(description="The vector is not the one sent")] | UnsetType = (
         UNSET
     )
+    vectors: dict[str, SparseVector] | UnsetType = UNSET
 
 
 class Hit(Struct, gc=False):
+    """It has a `distance` if it was found by a dense vector alone, and otherwise a `score`."""
+
     id: str
-    distance: float
+    distance: float | UnsetType = UNSET
+    score: float | UnsetType = UNSET
     metadata: Metadata | UnsetType = UNSET
     vector: list[float] | bytes | UnsetType = UNSET
     approximate: bool | UnsetType = UNSET
+    vectors: dict[str, SparseVector] | UnsetType = UNSET
     group: str | int | float | bool | UnsetType = UNSET
 
 

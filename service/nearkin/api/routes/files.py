@@ -10,7 +10,6 @@ from starlette.concurrency import run_in_threadpool
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas, wire
-from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import respond
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import NPY, File, Routes, Rows
@@ -21,6 +20,7 @@ from nearkin.engine.requests import FileQuery, ImportQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import IndexRecord
+from nearkin.indexes.decoding import decode_vectors
 
 routes = Routes("files", prefix="/v1/indexes/{name}")
 

@@ -27,6 +27,8 @@ class Route(NamedTuple):
             return b"" if options is None else to_json(options)
         field, listed = self.rows_field or rows.name, b",".join(_each_row(rows))
         value = listed if field == "vector" else b"[%s]" % listed
+        if rows.texts is not None and field != "texts":
+            value += b',"texts":[%s]' % b",".join(rows.texts)
         rest = b"," + to_json(options)[1:] if options else b"}"
         return b'{"%s":%s%s' % (field.encode(), value, rest)
 
@@ -34,11 +36,16 @@ class Route(NamedTuple):
 def _each_row(rows: Columns) -> list[bytes]:
     vectors = [] if rows.vectors is None else [b'"%s"' % base64.b64encode(v) for v in rows.vectors]
     if rows.ids is None or rows.metadata is None:
-        return rows.ids or vectors
-    if rows.vectors is None:
-        return [b'{"id":%s,"metadata":%s}' % r for r in zip(rows.ids, rows.metadata, strict=True)]
-    items = zip(rows.ids, vectors, rows.metadata, strict=True)
-    return [b'{"id":%s,"vector":%s,"metadata":%s}' % item for item in items]
+        return rows.ids or vectors or rows.named or rows.texts or []
+    fields = {
+        b"id": rows.ids,
+        b"vector": vectors,
+        b"vectors": rows.named,
+        b"metadata": rows.metadata,
+    }
+    given = {name: column for name, column in fields.items() if column}
+    item = b"{%s}" % b",".join(b'"%s":%%s' % name for name in given)
+    return [item % values for values in zip(*given.values(), strict=True)]
 
 
 _INDEX = "/v1/indexes/{}"

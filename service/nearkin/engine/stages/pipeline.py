@@ -6,17 +6,16 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.engine.columns import Columns, Hits, only_fields, read_columns
-from nearkin.engine.requests import QueryOptions, SingleOptions
+from nearkin.engine.requests import LastHit, QueryOptions, SingleOptions
 from nearkin.engine.stages import grouping, paging
 from nearkin.engine.stages.labels import Value, value_of
 from nearkin.engine.stages.retriever import Ranking, Retriever
 from nearkin.errors import Invalid
-from nearkin.indexes.checks import encoded_ids
+from nearkin.indexes.checks import check_path, encoded_ids
 from nearkin.indexes.reading import rows_at
 from nearkin.settings import Settings
 
 MOST_DIVERSE_HITS = 1000
-MOST_PATH_BYTES = 1024
 _CANDIDATES_PER_HIT, _LEAST_CANDIDATES = 4, 20
 
 
@@ -94,7 +93,7 @@ def read_picks(retriever: Retriever, picks: Picks, asked: QueryOptions) -> Hits:
     return Hits(rows, picks.distances, None, picks.groups)
 
 
-def checked_stages(asked: QueryOptions, limits: Settings) -> Stages | None:
+def checked_stages(asked: QueryOptions, limits: Settings, is_scored: bool = False) -> Stages | None:
     """None for a plain search."""
     after = asked.after if isinstance(asked, SingleOptions) else None
     if asked.group_by is None and asked.group_size != 1:
@@ -112,20 +111,26 @@ def checked_stages(asked: QueryOptions, limits: Settings) -> Stages | None:
                 f"after cannot go with {'group_by' if asked.group_by else 'diversity'}, whose last "
                 "hit does not say which rows were shown; ask for a greater k instead"
             )
-        last_hit = after.distance, encoded_ids([after.id], limits, "after.id".format)[0]
+        last_hit = (
+            _last_distance(after, is_scored),
+            encoded_ids([after.id], limits, "after.id".format)[0],
+        )
     candidates = _candidates(asked, limits) if asked.diversity else asked.k
     diversity = asked.diversity or 0
     return Stages(asked.k, asked.group_by, asked.group_size, diversity, candidates, last_hit)
 
 
-def _check_groups(path: str, k: int, size: int, limits: Settings) -> None:
-    if not 0 < len(path.encode()) <= MOST_PATH_BYTES or path.startswith("$"):
+def _last_distance(after: LastHit, is_scored: bool) -> float:
+    wanted, other = (after.score, after.distance) if is_scored else (after.distance, after.score)
+    if wanted is None or other is not None:
         raise Invalid(
-            f"group_by takes the path of a metadata field, of 1 to {MOST_PATH_BYTES} bytes, which "
-            "does not start with $"
+            f"after takes the id and the {'score' if is_scored else 'distance'} of the last hit"
         )
-    if path.count(".") >= limits.max_metadata_depth:
-        raise Invalid(f"group_by has more than {limits.max_metadata_depth} steps")
+    return -wanted if is_scored else wanted
+
+
+def _check_groups(path: str, k: int, size: int, limits: Settings) -> None:
+    check_path(path, "group_by", limits)
     if k * size > limits.max_k:
         raise Invalid(f"k of {k} × group_size of {size} is over the limit of {limits.max_k} hits")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.documents import Document, encode_metadata, merge_patch
+from nearkin.indexes.named_vectors import NamedVectors
 from nearkin.indexes.writing.changes import (
     Change,
     Counts,
@@ -64,6 +65,7 @@ class Upsert(ById):
 
     vectors: Array
     metadata: Sequence[bytes]
+    named: Sequence[NamedVectors] = ()  # or none, if no row has any
 
     @classmethod
     def _new_rows(cls, writes: Sequence[Self], removed: list[Source]) -> list[SegmentBuilder]:
@@ -76,6 +78,7 @@ class Upsert(ById):
             if writes[1:]
             else writes[0].vectors,
             [document for write in writes for document in write.metadata],
+            [row for write in writes for row in write.named or [{}] * len(write.ids)],
         )
         return split_into_entries(rows)
 

@@ -10,12 +10,14 @@ import numpy as np
 from nearkin.arrays import Array, Integers, chunks
 from nearkin.documents import Document, decode_metadata
 from nearkin.errors import Invalid
+from nearkin.indexes.named_vectors import NamedVectors
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import SegmentBuilder, Source, merge_rows
 from nearkin.storage.segments.namespaces import Namespaces
+from nearkin.storage.segments.sparse import columns_of
 from nearkin.storage.texts import Texts
 
 _NONE = np.empty(0, np.int64)
@@ -54,15 +56,21 @@ def numbers_of(snapshot: Snapshot, namespace: bytes, ids: Texts) -> Integers:
 
 
 def latest_rows(
-    namespaces: Sequence[bytes], ids: Sequence[bytes], vectors: Array, metadata: Sequence[bytes]
+    namespaces: Sequence[bytes],
+    ids: Sequence[bytes],
+    vectors: Array,
+    metadata: Sequence[bytes],
+    named: Sequence[NamedVectors] = (),
 ) -> SegmentBuilder:
     """The last of the rows with each namespace and id, of which there must be some."""
     latest = {key: row for row, key in enumerate(zip(namespaces, ids, strict=True))}
     if len(latest) < len(ids) or len(set(namespaces)) > 1:
         rows = sorted(latest.values(), key=namespaces.__getitem__)
         namespaces, ids, metadata = ([c[row] for row in rows] for c in (namespaces, ids, metadata))
-        vectors = vectors[rows]
+        vectors, named = vectors[rows], named and [named[row] for row in rows]
     builder = SegmentBuilder.of(Texts.of(ids), Texts.of(metadata), vectors, namespaces[0])
+    if any(named):
+        builder = replace(builder, sparse=columns_of(named))
     if namespaces[0] == namespaces[-1]:
         return builder
     return replace(builder, namespaces=Namespaces.of_ranks(*Texts.of(namespaces).distinct()))
@@ -72,6 +80,7 @@ def split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     """Log entries that are short enough for the database's driver to copy under the GIL."""
     builder = replace(builder, dense=builder.dense.loaded())
     size = builder.ids.nbytes + builder.metadata.nbytes + builder.dense.vector_bytes
+    size += sum(column.nbytes for column in builder.sparse.values())
     if size <= _ENTRY_BYTES:
         return [builder]
     step = max(1, len(builder) * _ENTRY_BYTES // size)

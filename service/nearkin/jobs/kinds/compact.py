@@ -19,7 +19,7 @@ def run_compact(context: JobContext) -> None:
         cutoff = erasure_cutoff(connection, context.store)
     index = context.snapshot().index
     limit = SegmentLimit.of(index, context.store)
-    merges = choose_merges(summaries, index.model_id, limit, thorough, cutoff)
+    merges = choose_merges(summaries, index.model_id, limit, thorough, cutoff, index.text_signature)
     replaced = 0
     for done, merge in enumerate(merges):
         context.progress(done / len(merges))

@@ -39,6 +39,7 @@ def choose_candidates(
     index: IndexRecord, samples: int, asked: Sequence[TrainingOptions] | None
 ) -> list[TrainingOptions]:
     """Those asked for, which must all make sense, or else those of the usual ones that do."""
+    index.require_dense("comparing")
     has_vectors = index.keep_vectors != "none" or not index.model_id
     if not samples and not has_vectors:
         raise Invalid("this index keeps only codes, so comparing needs samples; upload some")

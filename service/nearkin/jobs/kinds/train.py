@@ -28,6 +28,7 @@ from nearkin.storage.model_file import StoredModel, model_key
 
 
 def check_trainable(index: IndexRecord, samples: int, options: TrainingOptions) -> None:
+    index.require_dense("training")
     if not samples and index.keep_vectors == "none" and index.model_id:
         raise Invalid(
             "this index keeps only codes (keep_vectors is none), so it cannot train on its rows; "

@@ -7,6 +7,8 @@ its entries name their rows by position. So a field may leave a row out, or list
     INDEX-SEGMENT.rows       namespaces, ids, numbers, metadata and postings; see `segment`
     INDEX-SEGMENT.vectors    the dense field's vectors, if it keeps them; see `dense`
     INDEX-SEGMENT.codes      its codes, once it has a model
+    INDEX-SEGMENT.text       the words of its text fields, if the index has any; see `sparse`
+    INDEX-SEGMENT.sparse     its sparse vectors, if the index has any; see `sparse`
 
 An array that would say nothing is left out: rows that are all in the default namespace have no
 array of namespaces, and an order that is the rows' own has no array of positions. That also covers

@@ -1,7 +1,7 @@
 """How a segment is made: from new rows, or by merging rows of other segments."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from nearkin.storage.segments.dense import DenseBuilder, NoteEncoded
 from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, Namespaces, merge_namespaces
 from nearkin.storage.segments.postings import Postings
 from nearkin.storage.segments.segment import Segment, big_endian
+from nearkin.storage.segments.sparse import column_contents, merge_columns
 from nearkin.storage.texts import Texts
 
 
@@ -34,6 +35,7 @@ class SegmentBuilder:
     metadata: AnyTexts
     numbers: Integers
     dense: DenseBuilder
+    sparse: Mapping[str, Texts] = field(default_factory=dict)  # the vectors, by name
 
     @classmethod
     def of(
@@ -57,6 +59,7 @@ class SegmentBuilder:
             self.metadata.take(positions),
             self.numbers[rows],
             self.dense.between(rows),
+            {name: column.take(positions) for name, column in self.sparse.items()},
         )
 
     def files(self, is_small: bool) -> dict[str, Contents]:
@@ -66,7 +69,7 @@ class SegmentBuilder:
 
     def contents(self) -> dict[str, Array]:
         """Everything but the postings, together and in memory, as a log entry holds it."""
-        contents = self._row_contents()
+        contents = self._row_contents() | column_contents(self.sparse)
         for file in self.dense.files(is_small=True).values():
             contents |= file
         return {name: whole(array) for name, array in contents.items()}
@@ -104,8 +107,9 @@ def merge_rows(
     metadata = merge_texts([(segment.metadata, at) for segment, at in sources], order)
     fields = [(segment.dense, positions) for segment, positions in sources]
     dense = DenseBuilder.merge(fields, order, model, note)
+    sparse = merge_columns([(segment.sparse.columns, at) for segment, at in sources], order)
     namespaces = Namespaces.of_ranks(names, ranks)
-    return SegmentBuilder(namespaces, ids.take(order), metadata, numbers[order], dense)
+    return SegmentBuilder(namespaces, ids.take(order), metadata, numbers[order], dense, sparse)
 
 
 def identities(sources: Sequence[Source]) -> Integers:

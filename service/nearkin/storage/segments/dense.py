@@ -249,7 +249,7 @@ def _merge_vectors(
     def read() -> Iterator[Array]:
         owners = np.repeat(np.arange(len(sources)), [len(at) for _, at in sources])[order]
         positions = np.concatenate([at for _, at in sources])[order]
-        for part in chunks(len(order), _CHUNK_VALUES // dimension):
+        for part in chunks(len(order), _CHUNK_VALUES // max(dimension, 1)):
             chunk = np.empty((part.stop - part.start, dimension), dtype)
             for owner in np.unique(owners[part]):
                 here = owners[part] == owner

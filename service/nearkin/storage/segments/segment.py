@@ -22,6 +22,7 @@ from nearkin.storage.segments.dense import DenseField
 from nearkin.storage.segments.missing_terms import MissingTerms
 from nearkin.storage.segments.namespaces import Namespaces
 from nearkin.storage.segments.postings import Postings
+from nearkin.storage.segments.sparse import SparseFields
 from nearkin.storage.texts import Texts
 
 
@@ -53,6 +54,10 @@ class Segment:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def sparse(self) -> SparseFields:
+        return SparseFields(self._sections, self.metadata)
 
     @cached_property
     def namespaces(self) -> Namespaces:

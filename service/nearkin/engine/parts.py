@@ -1,0 +1,118 @@
+"""The parts of a search that gives scores: what each ranks the rows by, checked and made ready."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nearkin.arrays import Floats
+from nearkin.engine.requests import QueryPart
+from nearkin.engine.search import Query
+from nearkin.errors import Invalid
+from nearkin.index_record import IndexRecord
+from nearkin.indexes import checks, reading
+from nearkin.indexes.decoding import decode_sparse, decode_vectors, is_absent
+from nearkin.indexes.named_vectors import check_vector_name
+from nearkin.search.snapshot import Snapshot
+from nearkin.settings import Settings
+from nearkin.sparse_vectors import SparseVector
+from nearkin.storage.segments.sparse import FieldKey
+from nearkin.vectors import Naming
+
+MOST_PARTS = 16
+
+
+class DensePart(NamedTuple):
+    queries: Floats
+    weight: float = 1
+
+
+class SparsePart(NamedTuple):
+    """Of sparse vectors or of text, whose terms stand as a sparse vector's indices."""
+
+    queries: list[SparseVector]
+    field: FieldKey
+    weight: float = 1
+
+
+Part = DensePart | SparsePart
+
+
+def listed_parts(query: Query, listed: Sequence[QueryPart], index: IndexRecord) -> list[Part]:
+    """Of a single search's `queries`. One of no weight is checked, and then left out."""
+    if any(given is not None for given in (*_sources(query), query.texts, query.options.using)):
+        raise Invalid("with queries, each vector, text and using goes in an entry of that list")
+    if not 0 < len(listed) <= MOST_PARTS:
+        raise Invalid(f"queries has {len(listed)} entries; it takes 1 to the limit of {MOST_PARTS}")
+    parts = [_listed_part(asked, f"queries[{at}]", index) for at, asked in enumerate(listed)]
+    if not (weighty := [part for part in parts if part.weight]):
+        raise Invalid("every weight in queries is 0, so nothing ranks the rows")
+    return weighty
+
+
+def _listed_part(asked: QueryPart, where: str, index: IndexRecord) -> Part:
+    name, part = f"{where}.vector".format, None
+    if is_absent(asked.vector):
+        if asked.text is not None and asked.using is None:
+            part = _text_part([asked.text], f"{where}.text".format, index)
+    elif asked.text is None and asked.using is None:
+        checks.check_fit(vectors := decode_vectors([asked.vector], index, name), index, name)
+        part = DensePart(vectors)
+    elif asked.text is None and asked.using is not None:
+        part = _sparse_part([asked.vector], asked.using, name, index)
+    if part is None:
+        raise Invalid(f"{where} takes either a text, or a vector with perhaps the name it is using")
+    return part._replace(weight=asked.weight)
+
+
+def implied_parts(
+    query: Query, snapshot: Snapshot, namespace: bytes, limits: Settings
+) -> list[Part]:
+    """Of a search by vectors or stored rows, by texts, or by one of each for each query."""
+    index, using, parts = snapshot.index, query.options.using, list[Part]()
+    vector, row_id, text = (
+        (field if query.is_single else field + "s[{}]").format for field in ("vector", "id", "text")
+    )
+    if sum(source is not None for source in _sources(query)) > 1:
+        raise Invalid("send either a vector or the id of a stored row to search by, and not both")
+    if using is not None:
+        check_vector_name(using, index, "using")
+    if query.ids is not None:
+        ids = checks.stored_ids(query.ids, limits, row_id)
+        if using is None:
+            parts.append(DensePart(reading.stored_queries(snapshot, namespace, ids)))
+        else:
+            stored = reading.stored_sparse_queries(snapshot, namespace, ids, using)
+            parts.append(SparsePart(stored, using))
+    elif using is not None:
+        if query.named is None:
+            raise Invalid(f"using names {using!r}, so send a sparse vector or an id to search by")
+        parts.append(_sparse_part(query.named, using, vector, index))
+    elif query.vectors is not None:
+        checks.check_fit(query.vectors, index, vector)
+        parts.append(DensePart(query.vectors))
+    if query.texts is not None:
+        if parts and len(parts[0].queries) != len(query.texts):
+            counts = f"{len(query.texts)} texts for {len(parts[0].queries)} vectors"
+            raise Invalid(f"there are {counts}; each query of a batch has one of each")
+        parts.append(_text_part(query.texts, text, index))
+    return parts
+
+
+def _sources(query: Query) -> tuple[object, ...]:
+    return query.vectors, query.named, query.ids
+
+
+def _sparse_part(
+    raws: Sequence[checks.Json], using: str, name: Naming, index: IndexRecord
+) -> SparsePart:
+    check_vector_name(using, index, "using")
+    return SparsePart([decode_sparse(raw, name(at)) for at, raw in enumerate(raws)], using)
+
+
+def _text_part(texts: Sequence[str], name: Naming, index: IndexRecord) -> SparsePart:
+    if (analyzer := index.analyzer) is None:
+        raise Invalid(
+            f"{index.name!r} has no text to search; name the metadata fields that hold it in the "
+            f"index's text_fields, with PATCH /v1/indexes/{index.name}"
+        )
+    each = (analyzer.query_terms(text, name(at)) for at, text in enumerate(texts))
+    return SparsePart([SparseVector(terms, [1.0] * len(terms)) for terms in each], analyzer)

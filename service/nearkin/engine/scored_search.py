@@ -1,0 +1,144 @@
+"""A search whose hits have scores: by text, by sparse vectors, or by several parts, fused."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from nearkin.cores import map_chunks
+from nearkin.engine.columns import Explanation, Hits, check_paths
+from nearkin.engine.parts import DensePart, Part, implied_parts, listed_parts
+from nearkin.engine.search import Query, check_batch, explanation_of, search_options
+from nearkin.engine.stages.dense import DenseRetriever
+from nearkin.engine.stages.pipeline import Picks, checked_stages, read_picks
+from nearkin.engine.stages.retriever import Retriever
+from nearkin.engine.stages.rounds import CHEAP_HITS, NotCheap, Rounds
+from nearkin.engine.stages.scored import FusedRetriever, SparseRetriever
+from nearkin.errors import Invalid
+from nearkin.indexes.audit import Auditor
+from nearkin.search.snapshot import Snapshot
+from nearkin.search.sparse_plan import is_quick_to_plan, plan_sparse
+from nearkin.settings import Settings
+
+# About a millisecond of scoring, where a usual share of them can be skipped.
+_CHEAP_POSTINGS = 2**20
+_CHUNK_QUERIES = 64
+
+_Found = tuple[Retriever, Picks, Explanation | None]
+
+
+class ScoredSearch:
+    """The counterpart of `Search`. Inside it, a row's distance is its score, negated."""
+
+    def __init__(
+        self, snapshot: Snapshot, namespace: bytes, query: Query, limits: Settings, auditor: Auditor
+    ) -> None:
+        self._snapshot, self.query, self._auditor = snapshot, query, auditor
+        asked, index = query.options, snapshot.index
+        self._options = search_options(asked, namespace, limits)
+        self._stages = checked_stages(asked, limits, is_scored=True)
+        self._depth = self._stages.first_depth if self._stages else asked.k
+        if isinstance(asked.include_metadata, list):
+            check_paths(asked.include_metadata)
+        self.bytes_to_load = 0 if query.is_single else self._check_batch(limits)
+        if query.parts is None:
+            self._parts = implied_parts(query, snapshot, namespace, limits)
+        else:
+            self._parts = listed_parts(query, query.parts, index)
+        if asked.diversity:
+            index.require_dense("diversity")
+        for option in ("nprobe", "rerank", "max_distance"):
+            if getattr(asked, option) is not None and DensePart not in map(type, self._parts):
+                raise Invalid(f"{option} is for a dense vector, and this search has none")
+
+    def _check_batch(self, limits: Settings) -> int:
+        """Before any of it is decoded. Returns about how many bytes its ids stand for."""
+        query, index = self.query, self._snapshot.index
+        columns = (query.vectors, query.named, query.ids, query.texts)
+        count = max((len(column) for column in columns if column is not None), default=0)
+        check_batch(count, self._depth, limits)
+        return query.bytes_of_ids(index.dimension, limits)
+
+    def run_if_cheap(self) -> Hits | None:
+        """`run_single` for the event loop. It gives up before any step that would be costly."""
+        asked = self.query.options
+        if self._depth > CHEAP_HITS or asked.include_vector or asked.explain:
+            return None
+        try:
+            return self.run_single(is_hurried=True)
+        except NotCheap:
+            return None
+
+    def run_single(self, is_hurried: bool = False) -> Hits:
+        rounds = Rounds(self._snapshot, self._options.filter, is_hurried)
+        return self._read(*self._search(0, rounds, rounds.mind_deadline))
+
+    def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
+        """Searches on all cores at the first step, and then reads one query's hits at each."""
+
+        def search(part: slice) -> list[_Found]:
+            rounds = Rounds(self._snapshot, self._options.filter, is_hurried=False)
+            return [self._search(at, rounds, checkpoint) for at in range(part.start, part.stop)]
+
+        for found in map_chunks(search, len(self._parts[0].queries), 16, _CHUNK_QUERIES):
+            checkpoint()
+            yield from (self._read(*each) for each in found)
+
+    def _search(self, number: int, rounds: Rounds, checkpoint: Callable[[], None]) -> _Found:
+        started, snapshot, options = perf_counter(), self._snapshot, self._options
+        parts = [self._retriever(part, number, rounds, checkpoint) for part in self._parts]
+        retriever = parts[0]
+        if len(parts) > 1 or self.query.parts:
+            weights = [part.weight for part in self._parts]
+            retriever = FusedRetriever(retriever.segments, checkpoint, parts, weights)
+        ranking = retriever.retrieve(self._depth)
+        picks = self._stages.run(retriever, ranking) if self._stages else Picks(*ranking[:2])
+        if rounds.latest and rounds.latest.method != "exact":
+            for part in parts:
+                if isinstance(part, DenseRetriever):
+                    self._auditor.observe(snapshot, options.namespace, options.filter, part.query)
+        if not self.query.options.explain:
+            return retriever, picks, None
+        return retriever, picks, self._explain(parts, rounds, perf_counter() - started)
+
+    def _retriever(
+        self, part: Part, number: int, rounds: Rounds, checkpoint: Callable[[], None]
+    ) -> Retriever:
+        snapshot, options = self._snapshot, self._options
+        segments, namespace = snapshot.selector.segments, options.namespace
+        if isinstance(part, DensePart):
+            query, most = part.queries[number : number + 1], self.query.options.max_distance
+            metric = snapshot.index.metric
+            return DenseRetriever(
+                segments, checkpoint, rounds.plan, options, most, metric, query, []
+            )
+        if rounds.deadline and not is_quick_to_plan(snapshot, part.field, namespace):
+            raise NotCheap
+        plan, select = (
+            plan_sparse(snapshot, part.field, namespace),
+            partial(rounds.select, namespace),
+        )
+        most_postings = _CHEAP_POSTINGS if rounds.deadline else sys.maxsize
+        return SparseRetriever(
+            segments, checkpoint, plan, select, part.queries[number], most_postings
+        )
+
+    def _explain(self, parts: list[Retriever], rounds: Rounds, seconds: float) -> Explanation:
+        if rounds.latest:
+            dense = (part for part in parts if isinstance(part, DenseRetriever))
+            work = np.sum([answers.work()[0] for part in dense for answers in part.rounds], axis=0)
+            explanation = explanation_of(rounds.latest, work, seconds)
+        else:
+            selected = rounds.select(self._options.namespace, None).rows()
+            matching = sum(rows.count() for rows in selected)
+            explanation = Explanation("exact", matching, 0, 0, 0, 0, 1000 * seconds)
+        sparse = (part for part in parts if isinstance(part, SparseRetriever))
+        explanation.postings_scored = sum(part.postings_scored for part in sparse)
+        return explanation
+
+    def _read(self, retriever: Retriever, picks: Picks, explanation: Explanation | None) -> Hits:
+        hits = read_picks(retriever, picks, self.query.options)
+        hits.explanation, hits.is_scored = explanation, True
+        return hits
