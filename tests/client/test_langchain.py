@@ -175,3 +175,14 @@ def test_only_adding_documents_creates_the_index(client, name, caplog):
 def test_a_wrong_url_is_not_taken_for_an_empty_store(server, name):
     with Client(f"{server.url}/wrong", KEY) as client, pytest.raises(NotFound, match="no route"):
         NearkinVectorStore(name, Compass(), client)
+
+
+def test_a_hybrid_store_ranks_by_words_too(make_store, client, name):
+    store = make_store(hybrid=True)
+    query = "go west"  # whose embedding is nearest to the east
+    assert texts(store.similarity_search_by_vector(Compass().embed_query(query), 1)) == ["east"]
+    [(best, relevance)] = store.similarity_search_with_relevance_scores(query, 1)
+    assert (best.page_content, relevance) == ("west", (1 + 1 / 4) / 2)
+    assert texts(store.max_marginal_relevance_search(query, 2)) == ["west", "east"]
+    with pytest.raises(Invalid, match="text fields"):
+        NearkinVectorStore(name, Compass(), client, text_key="body", hybrid=True)

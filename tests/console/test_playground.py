@@ -147,3 +147,26 @@ def test_grouping_diversity_and_the_next_page(console, trained):
     console.press("Search")
     expect_hits(group_by="topic", group_size=2, diversity=0.5)
     expect(console.page.get_by_role("columnheader", name="Group")).to_be_visible()
+
+
+def test_a_search_by_words(console):
+    page = console.open("indexes")
+    console.press("New index")
+    console.fill(name="worded", dimension="2", text_fields="title\ntext")
+    console.press("Create")
+    expect(page.get_by_text("text in title, text")).to_be_visible()
+    texts = {"a": "TIME_WAIT", "b": "time to wait", "c": "wait"}
+    items = [
+        {"id": id, "vector": [1, n], "metadata": {"text": texts[id]}} for n, id in enumerate(texts)
+    ]
+    ok(console.server.http.post("/v1/indexes/worded/vectors", json={"items": items}))
+    page.get_by_role("link", name="Search", exact=True).click()
+    console.fill(words="wait", k="1")
+    page.keyboard.press("Enter")
+    expect(console.ids("Hits")).to_have_text(["c"])
+    expect(page.get_by_role("columnheader", name="Score")).to_be_visible()
+    console.press("Next")
+    expect(console.ids("Hits")).to_have_text(["b"])
+    console.fill(query="b", words="time_wait", k="3")
+    page.keyboard.press("Enter")
+    expect(console.ids("Hits")).to_have_text(["a", "b", "c"])

@@ -1,4 +1,4 @@
-"""What text and sparse searches should give, from bm25s and scipy, and the rows to ask them about."""
+"""What text and sparse searches should give, from bm25s and scipy, and rows to ask them about."""
 
 import bm25s
 import numpy as np

@@ -89,6 +89,20 @@ class IndexFlags(Flags):
     target_recall: Annotated[float | None, _new("What searches must reach; 0.95.")] = None
     keep_vectors: Annotated[KeepVectors | None, _new("Kept beside the codes; float32.")] = None
     auto_train: Annotated[bool | None, _new("Train whenever the rows call for it; on.")] = None
+    text_field: Annotated[list[str] | None, _new("Index its words; may be repeated.")] = None
+    language: Annotated[str | None, _new("By which words are stemmed; none.")] = None
+    sparse: Annotated[list[str] | None, _new("A sparse vector's name; may be repeated.")] = None
+    sparse_idf: Annotated[list[str] | None, _new("The same, weighted by rarity.")] = None
+
+    def given(self) -> dict[str, Any]:
+        """As the index's settings."""
+        given = super().given()
+        if "text_field" in given:
+            given["text_fields"] = given.pop("text_field")
+        for flag, idf in (("sparse", False), ("sparse_idf", True)):
+            for name in given.pop(flag, ()):
+                given.setdefault("vectors", {})[name] = {"sparse": True, "idf": idf}
+        return given
 
 
 @dataclass

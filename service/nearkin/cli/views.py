@@ -33,7 +33,7 @@ def indexes_view(indexes: IndexInfos, is_whole: bool) -> RenderableType:
         [
             i.name + (f" ({', '.join(i.aliases)})" if i.aliases else ""),
             f"{i.count:,}",
-            i.dimension,
+            i.dimension or "",
             i.metric,
             decimal(i.bytes),
             f"{i.model.quantizer}, {i.model.code_bytes} bytes" if i.model else "none yet",
@@ -59,7 +59,10 @@ def index_view(index: IndexInfo) -> Table:
             "index": index.name,
             "aliases": ", ".join(index.aliases),
             "rows": f"{index.count:,}{waiting}",
-            "vectors": f"{index.dimension} wide, {index.metric}, kept as {index.keep_vectors}",
+            "vectors": index.dimension
+            and f"{index.dimension} wide, {index.metric}, kept as {index.keep_vectors}",
+            "sparse": ", ".join(index.vectors),
+            "text": index.text_fields and _text_settings(index),
             "size": decimal(index.bytes),
             "samples": index.samples and f"{index.samples:,}",
             "model": f"{model.quantizer}, in {counted(model.lists, 'list')}"
@@ -67,14 +70,20 @@ def index_view(index: IndexInfo) -> Table:
             else "none yet, so searches are exact",
             "codes": model
             and f"{counted(model.code_bytes, 'byte')} a row, "
-            f"{4 * index.dimension / model.code_bytes:.3g} times smaller than float32",
+            f"{4 * (index.dimension or 0) / model.code_bytes:.3g} times smaller than float32",
             "recall": model and f"{_recall(model.recall)}{measured}{target}",
             "live recall": live and f"{live.recall:.3f} on the last {live.queries:,} queries",
-            "training": not index.auto_train and "only on request",
+            "training": index.dimension and not index.auto_train and "only on request",
             "pending": index.pending_jobs and counted(index.pending_jobs, "job"),
             "last error": index.last_error and plain(str(index.last_error), "red"),
         }
     )
+
+
+def _text_settings(index: IndexInfo) -> str:
+    stemmed = f", in {index.language}" if index.language != "none" else ""
+    waiting = f"; {counted(index.text_pending, 'row')} to index" if index.text_pending else ""
+    return ", ".join(index.text_fields) + stemmed + waiting
 
 
 def jobs_view(jobs: Sequence[Job]) -> RenderableType:
@@ -139,23 +148,25 @@ def hits_view(hits: Hits) -> RenderableType:
     shown = fields[:_MOST_FIELDS]
     group = ["group"] if hits and hits[0].group is not None else []
     rows = (
-        [hit.id, f"{hit.distance:.4f}"]
+        [hit.id, f"{hit.distance if hit.score is None else hit.score:.4f}"]
         + ([_value(hit.group)] if group else [])
         + [_value(hit.metadata[name]) if name in hit.metadata else "" for name in shown]
         for hit in hits
     )
-    header = ["id", "distance", *group, *shown]
+    header = ["id", "distance" if hits and hits[0].score is None else "score", *group, *shown]
     parts: list[RenderableType] = [table(header, rows, " r")] if hits else []
     if not hits:
         parts.append(plain("No row matches."))
     if more := len(fields) - len(shown):
         parts.append(plain(f"{counted(more, 'more field')}: use --field or --json", "dim"))
     if work := hits.explain:
+        postings = work.postings_scored
         parts.append(
             plain(
                 f"{work.plan} plan, {work.milliseconds:.2f} ms: of {work.rows_matching:,} rows, "
                 f"scanned {work.rows_scanned:,} in {counted(work.lists_probed, 'list')}, reranked "
-                f"{work.rows_reranked:,} and scored {work.rows_scored_exactly:,} exactly",
+                f"{work.rows_reranked:,} and scored {work.rows_scored_exactly:,} exactly"
+                + ("" if postings is None else f", and scored {counted(postings, 'posting')}"),
                 "dim",
             )
         )

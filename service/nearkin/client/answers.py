@@ -209,7 +209,7 @@ class Rows(_Items[Row]):
 
 
 class Hits(_Items[Hit]):
-    """A list of hits, best first, which gives their `ids`, `vectors`, and `distances` or `scores`."""
+    """A list of hits, best first, with their `ids`, `vectors`, and `distances` or `scores`."""
 
     def __init__(self, hits: Iterable[Hit], explain: Explanation | None = None) -> None:
         super().__init__(hits)

@@ -30,6 +30,9 @@ class NearkinVectorStore(VectorStore):
     If the index is not there, the first documents that are added create it, with `metric`. Searches
     take the client's options, such as `filter`, and an argument that a method cannot honour is
     refused. LangChain runs the async methods in threads.
+
+    With `hybrid`, the index has `text_key` among its text fields, and a search by a query ranks by
+    its words as well as by its embedding.
     """
 
     def __init__(
@@ -41,13 +44,14 @@ class NearkinVectorStore(VectorStore):
         metric: Metric | None = None,
         text_key: str = "text",
         namespace: str | int | None = None,
+        hybrid: bool = False,
     ) -> None:
         """With a `namespace`, the store has just its documents. Otherwise a call may name one."""
         self.client = client or Client()
         self.index = self.client.index(index)
         if namespace is not None:
             self.index = self.index.namespace(namespace)
-        self._embedding, self._text_key = embedding, text_key
+        self._embedding, self._text_key, self._is_hybrid = embedding, text_key, hybrid
         self._metric, self._has_seen_index = metric, False
         if not self._find_index():
             self.client.indexes(limit=1)  # raises if the 404 came of a wrong URL
@@ -68,7 +72,16 @@ class NearkinVectorStore(VectorStore):
         **kwargs: Any,
     ) -> Self:
         """Takes the constructor's arguments, of which `index` is required."""
-        known = ("index", "client", "metric", "text_key", "namespace", "ids", "batch_size")
+        known = (
+            "index",
+            "client",
+            "metric",
+            "text_key",
+            "namespace",
+            "hybrid",
+            "ids",
+            "batch_size",
+        )
         refuse_arguments(kwargs, known, "from_texts")
         store = cls(embedding=embedding, **kwargs)
         if not store.add_texts(texts, metadatas, ids=ids, batch_size=batch_size):
@@ -145,7 +158,7 @@ class NearkinVectorStore(VectorStore):
         return super().as_retriever(**kwargs)
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
-        return self.similarity_search_by_vector(self._embedding.embed_query(query), k, **kwargs)
+        return [document for document, _ in self.similarity_search_with_score(query, k, **kwargs)]
 
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = 4, **kwargs: Any
@@ -155,16 +168,17 @@ class NearkinVectorStore(VectorStore):
     def similarity_search_with_score(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        """The score is the distance: smaller is closer."""
-        hits = self._search(self._embedding.embed_query(query), k, kwargs)
-        return [(self._document(hit), hit.distance) for hit in hits]
+        """The score is the distance, so smaller is closer; but a hybrid one is larger if better."""
+        vector, text = self._embedding.embed_query(query), query if self._is_hybrid else None
+        hits = self._search(vector, k, kwargs, text)
+        scores = hits.scores if self._is_hybrid else hits.distances
+        return list(zip(map(self._document, hits), scores.tolist(), strict=True))
 
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
     ) -> list[Document]:
-        return self.max_marginal_relevance_search_by_vector(
-            self._embedding.embed_query(query), k, fetch_k, lambda_mult, **kwargs
-        )
+        """The server chooses, so no vector travels back."""
+        return self.similarity_search(query, k, **_with_diversity(kwargs, k, fetch_k, lambda_mult))
 
     def max_marginal_relevance_search_by_vector(
         self,
@@ -174,15 +188,13 @@ class NearkinVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        """The server chooses, so no vector travels back."""
-        if not 0 <= lambda_mult <= 1:
-            raise Invalid(f"lambda_mult is {lambda_mult}, but must be from 0 to 1")
-        choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k)}
-        refuse_arguments(kwargs, SEARCH_OPTIONS - {*choice, "after"}, "this search")
-        return self.similarity_search_by_vector(embedding, k, **choice, **kwargs)
+        options = _with_diversity(kwargs, k, fetch_k, lambda_mult)
+        return self.similarity_search_by_vector(embedding, k, **options)
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         """For embeddings of unit length, each gives the cosine similarity, held within 0 and 1."""
+        if self._is_hybrid:
+            return lambda score: score / 2  # each of the two parts gives at most 1
         similarities: dict[Metric, Callable[[float], float]] = {
             "cosine": lambda distance: 1 - distance,
             "l2": lambda distance: 1 - distance**2 / 2,
@@ -190,7 +202,9 @@ class NearkinVectorStore(VectorStore):
         }
         return lambda distance: min(1, max(0, similarities[self._metric or "cosine"](distance)))
 
-    def _search(self, vector: list[float], k: int, options: dict[str, Any]) -> Hits:
+    def _search(
+        self, vector: list[float], k: int, options: dict[str, Any], text: str | None = None
+    ) -> Hits:
         refuse_arguments(options, SEARCH_OPTIONS, "this search")
         refuse_bare_lists(options.get("filter"))
         fields = options.get("include_metadata")
@@ -198,16 +212,21 @@ class NearkinVectorStore(VectorStore):
             options = options | {"include_metadata": [*(fields or ()), self._text_key]}
         if not self._has_index():
             return Hits([])
-        return self.index.search(vector, k, **options)
+        return self.index.search(vector, k, text=text, **options)
 
     def _find_index(self) -> bool:
         """Asks until the index has been seen. If it is deleted after that, its use is an error."""
         if not self._has_seen_index:
             try:
-                metric = self.index.schema().metric
+                about = self.index.schema()
             except NotFound:
                 return False
-            if self._metric not in (None, metric):
+            if self._is_hybrid and self._text_key not in about.text_fields:
+                raise Invalid(
+                    f"a hybrid store needs {self._text_key!r} among the text fields of "
+                    f"{self.index.name!r}; add it with index.configure(text_fields=[...])"
+                )
+            if self._metric not in (None, metric := about.metric):
                 raise Invalid(
                     f"{self.index.name!r} exists with the metric {metric}, not {self._metric}"
                 )
@@ -227,7 +246,10 @@ class NearkinVectorStore(VectorStore):
     def _create_index_if_missing(self, dimension: int) -> None:
         if not self._find_index():
             metric = self._metric or "cosine"
-            self.client.create_index(self.index.name, dimension, metric, exist_ok=True)
+            fields = [self._text_key] if self._is_hybrid else None
+            self.client.create_index(
+                self.index.name, dimension, metric, text_fields=fields, exist_ok=True
+            )
             self._metric, self._has_seen_index = metric, True
 
     def _document(self, row: Row | Hit) -> Document:
@@ -237,3 +259,13 @@ class NearkinVectorStore(VectorStore):
                 "the right field as text_key"
             )
         return Document(text, id=row.id, metadata=row.metadata)
+
+
+def _with_diversity(
+    options: dict[str, Any], k: int, fetch_k: int, lambda_mult: float
+) -> dict[str, Any]:
+    if not 0 <= lambda_mult <= 1:
+        raise Invalid(f"lambda_mult is {lambda_mult}, but must be from 0 to 1")
+    choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k)}
+    refuse_arguments(options, SEARCH_OPTIONS - {*choice, "after"}, "this search")
+    return options | choice

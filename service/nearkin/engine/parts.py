@@ -49,7 +49,8 @@ def listed_parts(query: Query, listed: Sequence[QueryPart], index: IndexRecord) 
 
 
 def _listed_part(asked: QueryPart, where: str, index: IndexRecord) -> Part:
-    name, part = f"{where}.vector".format, None
+    name = f"{where}.vector".format
+    part: Part | None = None
     if is_absent(asked.vector):
         if asked.text is not None and asked.using is None:
             part = _text_part([asked.text], f"{where}.text".format, index)

@@ -25,7 +25,8 @@ from nearkin.text.analyzer import LANGUAGES, MOST_TEXT_FIELDS
 Filter = Annotated[
     Raw,
     Meta(
-        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists $and $or $not $id",
+        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists "
+        "$and $or $not $id",
         extra_json_schema={"type": ["object", "null"]},
     ),
 ]

@@ -92,7 +92,7 @@ class ScoredSearch:
         retriever = parts[0]
         if len(parts) > 1 or self.query.parts:
             weights = [part.weight for part in self._parts]
-            retriever = FusedRetriever(retriever.segments, checkpoint, parts, weights)
+            retriever = FusedRetriever(snapshot.selector.segments, checkpoint, parts, weights)
         ranking = retriever.retrieve(self._depth)
         picks = self._stages.run(retriever, ranking) if self._stages else Picks(*ranking[:2])
         if rounds.latest and rounds.latest.method != "exact":

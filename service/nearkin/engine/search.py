@@ -68,7 +68,8 @@ class Query(Struct):
     @property
     def is_scored(self) -> bool:
         """Whether it is by anything but a dense vector alone."""
-        return not (self.texts is self.parts is self.named is self.options.using is None)
+        others = self.texts, self.parts, self.named, self.options.using
+        return others != (None, None, None, None)
 
     def bytes_of_ids(self, dimension: int, limits: Settings) -> int:
         """How much their vectors take, which has a limit: a few bytes of id stand for a vector."""

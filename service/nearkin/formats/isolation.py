@@ -58,7 +58,13 @@ _ENVIRONMENT = {
 
 
 @contextmanager
-def open_upload(path: Path, options: FileOptions, dimension: int, expansion: int) -> Iterator[Rows]:
+def open_upload(
+    path: Path,
+    options: FileOptions,
+    dimension: int,
+    expansion: int,
+    vector_names: tuple[str, ...] = (),
+) -> Iterator[Rows]:
     """The file may expand to `expansion` times its size."""
     most_bytes = max(_LEAST_EXPANSION, expansion * path.stat().st_size)
     if options.kind in _PLAIN:
@@ -75,7 +81,9 @@ def open_upload(path: Path, options: FileOptions, dimension: int, expansion: int
         try:
             assert child.stdin
             with child.stdin:
-                child.stdin.write(msgspec.json.encode([str(path), options, dimension, most_bytes]))
+                child.stdin.write(
+                    msgspec.json.encode([str(path), options, dimension, most_bytes, vector_names])
+                )
             yield Rows(Layout(**_receive(child)), _receive_batches(child, dimension))
         finally:
             child.kill()
@@ -97,9 +105,9 @@ def _receive_batches(child: subprocess.Popen[bytes], dimension: int) -> Iterator
         size = 4 * dimension * len(places.numbers)
         if len(data := child.stdout.read(size)) < size:
             raise _died(child)
-        vectors = np.frombuffer(data, np.float32).reshape(-1, dimension)
+        vectors = np.frombuffer(data, np.float32).reshape(len(places.numbers), dimension)
         ids, metadata, done = message["ids"], message["metadata"], message["done"]
-        yield Batch(vectors, ids, metadata, places, done, message["namespaces"])
+        yield Batch(vectors, ids, metadata, places, done, message["namespaces"], message["named"])
 
 
 def _died(child: subprocess.Popen[bytes]) -> Exception:
@@ -121,12 +129,15 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
     total = 0
     for batch in batches:
         count, documents, size = len(batch.vectors), list[msgspec.Raw](), 0
+        named = list[msgspec.Raw]()
         for row in range(count):
             documents.append(
                 msgspec.Raw(msgspec.json.encode(batch.metadata and batch.metadata[row]))
             )
+            named.append(msgspec.Raw(msgspec.json.encode(batch.named and batch.named[row])))
             names = (column[row] for column in (batch.ids, batch.namespaces) if column)
-            if (row_size := len(documents[-1]) + sum(map(len, names))) > _MESSAGE_BYTES:
+            row_size = len(documents[-1]) + len(named[-1]) + sum(map(len, names))
+            if row_size > _MESSAGE_BYTES:
                 raise Invalid(
                     f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
                 )
@@ -136,13 +147,14 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
                 message = {
                     "ids": batch.ids and batch.ids[part],
                     "namespaces": batch.namespaces and batch.namespaces[part],
+                    "named": batch.named and named,
                     "metadata": batch.metadata and documents,
                     "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
                     "done": float(batch.done),
                 }
                 _send(out, message)
-                out.write(batch.vectors[part].data)
-                documents, size = [], 0
+                out.write(batch.vectors[part].reshape(-1).data)
+                documents, named, size = [], [], 0
 
 
 def _lower_limit(kind: int, most: int) -> None:
@@ -153,13 +165,13 @@ def _lower_limit(kind: int, most: int) -> None:
 def _serve(out: IO[bytes]) -> None:
     if not (request := sys.stdin.buffer.read()):  # whoever started it has been killed
         return
-    path, options, dimension, most_bytes = msgspec.json.decode(
-        request, type=tuple[str, FileOptions, int, int]
+    path, options, dimension, most_bytes, names = msgspec.json.decode(
+        request, type=tuple[str, FileOptions, int, int, tuple[str, ...]]
     )
     _lower_limit(resource.RLIMIT_DATA, _MOST_MEMORY)
     _lower_limit(resource.RLIMIT_CPU, most_bytes // 2**20)
     _lower_limit(resource.RLIMIT_CORE, 0)
-    source = Source(Path(path), options, dimension, most_bytes)
+    source = Source(Path(path), options, dimension, most_bytes, vector_names=names)
     try:
         with reading.open_rows(source) as rows:
             _send(out, rows.layout)

@@ -125,6 +125,8 @@ def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
             vectors = nested_vectors(records, roles, places)
         elif vector.is_list:
             vectors = _from_lists(table[vector.columns[0]], vector.dimension, places)
+        elif not vector.columns:
+            vectors = np.empty((len(table), 0))
         else:
             vectors = np.column_stack([_numbers(table[n], n, places) for n in vector.columns])
         yield assemble(vectors, records, roles, places, start / file.metadata.num_rows)

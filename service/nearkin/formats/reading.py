@@ -1,6 +1,6 @@
 """Opens a file with the reader for its format, and turns the libraries' failures into ours."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -33,14 +33,17 @@ _SIGNATURES = (
 )
 
 
-def describe(path: Path, options: FileOptions, dimension: int | None = None) -> Layout:
+def describe(
+    path: Path, options: FileOptions, dimension: int | None = None, vector_names: Sequence[str] = ()
+) -> Layout:
     """Reads only the start, unless that is refused: the rest may settle what it leaves in doubt.
 
-    `dimension` is the index's, if there is one yet.
+    `dimension` and `vector_names` are the index's, if there is one yet.
     """
+    source = Source(path, options, dimension, vector_names=tuple(vector_names))
     with suppress(Invalid):
-        return _layout(Source(path, options, dimension, only_start=True))
-    return _layout(Source(path, options, dimension))
+        return _layout(replace(source, only_start=True))
+    return _layout(source)
 
 
 def _layout(source: Source) -> Layout:
@@ -75,15 +78,16 @@ def open_rows(source: Source) -> Iterator[Rows]:
             yield from batches
 
     try:
-        if not layout.dimension:  # no cell could be measured, and the first one's error says why
-            next(translated_batches(), None)
+        if layout.vector_column and not layout.dimension:
+            next(translated_batches(), None)  # no cell could be measured, and this says why
         if source.dimension not in (None, layout.dimension):
             where = f"{layout.vector_column!r} in " if layout.vector_column else "each row of "
             was_guessed = layout.vector_column and not source.options.vector_column
             advice = "; if the vectors are elsewhere, set vector_column=NAME" if was_guessed else ""
+            wanted = f"dimension {source.dimension}" if source.dimension else "no dimension"
             raise Invalid(
                 f"{where}the .{source.options.kind} file has {layout.dimension} values, but this "
-                f"index has dimension {source.dimension}{advice}"
+                f"index has {wanted}{advice}"
             )
         yield Rows(layout, translated_batches())
     finally:

@@ -156,6 +156,8 @@ def _records(items: Iterable[_Item], pattern: str) -> Iterator[_Item]:
 
 def _is_whole_table(record: Record, roles: Roles) -> bool:
     """Whether a file's only object is more likely a table than a row."""
+    if not roles.vector.columns:
+        return any(isinstance(record.get(name), list | dict) for name in ID_NAMES)
     if path := roles.vector.path:  # pandas keys a table's rows by their numbers
         has_rows = isinstance(record[path[0]], list) or any(map(str.isdigit, path))
         return has_rows and roles.finder is not None

@@ -15,6 +15,8 @@ from nearkin.formats.options import FileOptions
 METRIC_KEY = "nearkin.metric"
 # The column in which an export of several namespaces names each row's.
 NAMESPACE_KEY = "nearkin.namespace"
+# The column in which an export has each row's vectors by name.
+NAMED_KEY = "nearkin.vectors"
 # How many rows are looked at to choose the vector's columns, which the rest must then fit.
 SAMPLE_ROWS = 100
 # What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
@@ -26,10 +28,11 @@ _BATCH_VALUES = 2**19
 class Source:
     path: Path
     options: FileOptions
-    dimension: int | None = None  # of the index that the rows are for
+    dimension: int | None = None  # of the index that the rows are for; 0 if it has none
     most_bytes: int | None = None  # that the file may expand to
     only_start: bool = False  # whether no more than the first batch will be read
     holds_queries: bool = False  # rather than rows to store
+    vector_names: tuple[str, ...] = ()  # of the index's named vectors
 
     def check_expansion(self, size: int) -> None:
         if self.most_bytes is not None and size > self.most_bytes:
@@ -46,6 +49,7 @@ class Layout:
     vector_column: str | None = None  # "first..last" if there are several
     metric: Metric | None = None  # if the file says
     namespace_column: str | None = None
+    vector_names: Sequence[str] = ()  # of the named vectors, if it is an export
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Batch:
     places: Places
     done: float  # the share of the file that has been read
     namespaces: list[str] | None = None
+    named: list[dict[str, Any]] | None = None  # each row's vectors by name, unchecked
 
 
 class Rows(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
-from nearkin.formats.rows import METRIC_KEY, NAMESPACE_KEY
+from nearkin.formats.rows import METRIC_KEY, NAMED_KEY, NAMESPACE_KEY
 
 
 class Page(NamedTuple):
@@ -24,6 +24,7 @@ class Page(NamedTuple):
     vectors: Array
     metadata: Sequence[dict[str, Any] | None]
     namespaces: Sequence[str] = ()  # if the file has them
+    named: Sequence[dict[str, Any]] = ()  # each row's vectors by name, if the file has them
 
 
 def write_rows(
@@ -33,6 +34,7 @@ def write_rows(
     dimension: int,
     metric: str | None = None,
     has_namespaces: bool = False,
+    has_named: bool = False,
 ) -> int:
     """Returns how many rows there were. The file appears only once it is complete."""
     if format not in ("parquet", "jsonl"):
@@ -43,7 +45,8 @@ def write_rows(
             if path.exists():  # a file that was private stays so
                 shutil.copymode(path, partial)
             if format == "parquet":
-                count = _write_parquet(file, pages, dimension, metric, has_namespaces)
+                extras = [NAMESPACE_KEY] * has_namespaces + [NAMED_KEY] * has_named
+                count = _write_parquet(file, pages, dimension, metric, extras)
             else:
                 count = _write_lines(file, pages, metric)
         partial.replace(path)
@@ -55,36 +58,41 @@ def write_rows(
 def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> int:
     """Every line has the metric, unless it is the default, so that any part of the file has."""
     count, about = 0, {} if metric in (None, "cosine") else {METRIC_KEY: metric}
-    for ids, vectors, metadata, namespaces in pages:
+    for ids, vectors, metadata, namespaces, named in pages:
         for at, (row_id, vector, document) in enumerate(zip(ids, vectors, metadata, strict=True)):
             row = {"id": row_id, "vector": vector.tolist(), "metadata": document or {}}
+            if not len(vector):
+                del row["vector"]
             if namespaces:
                 row[NAMESPACE_KEY] = namespaces[at]
+            if named:
+                row[NAMED_KEY] = named[at]
             file.write(msgspec.json.encode(row | about) + b"\n")
         count += len(ids)
     return count
 
 
 def _write_parquet(
-    file: BinaryIO, pages: Iterable[Page], dimension: int, metric: str | None, has_namespaces: bool
+    file: BinaryIO, pages: Iterable[Page], dimension: int, metric: str | None, extras: list[str]
 ) -> int:
+    """`extras` are the optional columns that it has."""
     import pyarrow as pa  # slow to load, and every command imports this module
     import pyarrow.parquet as pq
 
-    columns = {
-        "id": pa.string(),
-        "vector": pa.list_(pa.float32(), dimension),
-        "metadata": pa.string(),
-    }
-    if has_namespaces:
-        columns[NAMESPACE_KEY] = pa.string()
+    dense = {"vector": pa.list_(pa.float32(), dimension)} if dimension else {}
+    columns = {"id": pa.string(), **dense, **dict.fromkeys(["metadata", *extras], pa.string())}
     schema, count = pa.schema(columns, {METRIC_KEY: metric} if metric else None), 0
     with pq.ParquetWriter(file, schema, use_dictionary=False, write_page_checksum=True) as writer:
-        for ids, vectors, metadata, namespaces in pages:
-            values = pa.array(np.asarray(vectors, np.float32).reshape(-1))
-            documents = [msgspec.json.encode(document or {}) for document in metadata]
-            lists = pa.FixedSizeListArray.from_arrays(values, dimension)
-            cells = [list(ids), lists, documents, list(namespaces)]
-            writer.write_table(pa.table(cells[: len(columns)], schema=schema))
+        for ids, vectors, metadata, namespaces, named in pages:
+            cells = {
+                "id": list(ids),
+                "metadata": [msgspec.json.encode(document or {}) for document in metadata],
+                NAMESPACE_KEY: list(namespaces),
+                NAMED_KEY: list(map(msgspec.json.encode, named)),
+            }
+            if dimension:
+                values = pa.array(np.asarray(vectors, np.float32).reshape(-1))
+                cells["vector"] = pa.FixedSizeListArray.from_arrays(values, dimension)
+            writer.write_table(pa.table([cells[name] for name in columns], schema=schema))
             count += len(ids)
     return count

@@ -46,9 +46,12 @@ class Upload:
         def as_stored(batch: Batch) -> Batch:
             return replace(batch, vectors=stored_vectors(batch.vectors, index, batch.places.vector))
 
+        expansion = store.settings.max_expansion
         with (
             store.files.on_disk(self.key) as path,
-            open_upload(path, self.options, index.dimension, store.settings.max_expansion) as rows,
+            open_upload(
+                path, self.options, index.dimension, expansion, tuple(index.vectors)
+            ) as rows,
         ):
             yield Rows(rows.layout, map(as_stored, rows.batches))
 

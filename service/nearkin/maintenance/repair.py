@@ -1,8 +1,8 @@
 """Rebuilds what can be derived. No row is changed or given up, or else nothing is done.
 
-A segment's lookups and filter terms come from its ids and metadata, as does its text. Its codes come
-from its vectors and its model, its sparse postings from its sparse vectors, and a model from a new
-training.
+A segment's lookups and filter terms come from its ids and metadata, as does its text. Its codes
+come from its vectors and its model, its sparse postings from its sparse vectors, and a model from a
+new training.
 """
 
 from collections.abc import Collection

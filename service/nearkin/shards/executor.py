@@ -1,4 +1,4 @@
-"""The executor that leaves segments' dense fields to Ray's nodes, and maps only their other files."""
+"""The executor that leaves segments' dense fields to Ray's nodes, and maps their other files."""
 
 from collections import defaultdict
 from collections.abc import Sequence

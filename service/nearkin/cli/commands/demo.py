@@ -22,10 +22,13 @@ from nearkin.client import Client, NearkinError, Unreachable
 _DATA = Path(__file__).with_name("demo_data")
 _STEPS = {
     "Load 8,000 dictionary definitions, embedded by all-MiniLM-L6-v2. The index trains itself.": (
-        "import words words.parquet"
+        "import words words.parquet --text-field text"
     ),
     "Search by meaning, with phrases that the same model has embedded.": (
         "search words --queries phrases.parquet -k 3 --field text"
+    ),
+    "Search by words. With a vector as well, the two rankings are fused.": (
+        """search words --id ocean.n --text "large waves" -k 3 --field text"""
     ),
     "Filter on any field. These are the verbs that are nearest to a noun.": (
         """search words --id ocean.n --filter '{"pos": "verb"}' -k 3 --field text --explain"""

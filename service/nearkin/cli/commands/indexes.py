@@ -38,9 +38,11 @@ def list_indexes(
 @grouped
 def create(
     name: str,
-    dimension: Annotated[int, typer.Option(help="The number of values in a vector.")],
     flags: IndexFlags,
     remote: Remote,
+    dimension: Annotated[
+        int | None, typer.Option(help="The number of values in a dense vector, if rows have one.")
+    ] = None,
     exist_ok: Annotated[
         bool, typer.Option("--exist-ok", help="Accept an index of this name and these settings.")
     ] = False,
@@ -64,9 +66,18 @@ def configure(
     remote: Remote,
     target_recall: TargetRecall = None,
     auto_train: AutoTrain = None,
+    text_field: Annotated[
+        list[str] | None, typer.Option(help="Give all that it should have, or '' for none.")
+    ] = None,
+    language: Annotated[str | None, typer.Option(help="By which words are stemmed.")] = None,
 ) -> None:
-    """Change an index's recall target, or whether it trains itself."""
-    index = remote.client.index(name).configure(target_recall=target_recall, auto_train=auto_train)
+    """Change an index's recall target, whether it trains itself, or how its text is indexed."""
+    index = remote.client.index(name).configure(
+        target_recall=target_recall,
+        auto_train=auto_train,
+        text_fields=[] if text_field == [""] else text_field,
+        language=language,
+    )
     remote.show_index(index)
 
 

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 import typer
 from rich.console import RenderableType
@@ -25,6 +26,7 @@ from nearkin.cli.terminal import note, plain
 from nearkin.cli.views import hits_view
 from nearkin.client import Hits, Index, Invalid
 from nearkin.formats import read_queries
+from nearkin.parsing import parse
 
 K = Annotated[int, typer.Option("-k", "--k", help="How many nearest rows.")]
 Queries = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of query vectors.")]
@@ -41,6 +43,10 @@ def search(
         typer.Option(metavar="NUMBERS", help="As in '[0.1, 0.2]'; - reads standard input."),
     ] = None,
     id: Annotated[str | None, typer.Option(help="Search by this stored row's vector.")] = None,
+    text: Annotated[str | None, typer.Option(help="Words, alone or fused with a vector.")] = None,
+    using: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Search by the sparse vector of this name.")
+    ] = None,
     queries: Queries = None,
     k: K = 10,
     namespace: Namespace = None,
@@ -62,14 +68,15 @@ def search(
     after: Annotated[
         tuple[float, str] | None,
         typer.Option(
-            metavar="DISTANCE ID", help="The next page after this hit, as --json gave it."
+            metavar="NUMBER ID", help="The next page after the hit with this distance or score."
         ),
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show the work done.")] = False,
 ) -> None:
-    """Find the rows nearest to a vector, to a stored row, or to each vector of a file."""
-    if sum(query is not None for query in (vector, id, queries)) != 1:
-        raise Invalid("say what to search by, with one of --vector, --id and --queries")
+    """Find the best rows for a vector, a stored row or some words, or for each vector of a file."""
+    sources = sum(query is not None for query in (vector, id, queries))
+    if sources > 1 or (not sources and text is None):
+        raise Invalid("say what to search by, with one of --vector, --id and --queries, or --text")
     index = remote.client.index(name)
     options: dict[str, Any] = effort.given() | {
         "namespace": namespace,
@@ -83,13 +90,15 @@ def search(
         "candidates": candidates,
     }
     if queries is None:
-        values = None if vector is None else _parse_vector(vector)
-        last = None if after is None else {"distance": after[0], "id": after[1]}
-        hits = index.search(values, k, id=id, after=last, **options)
+        values = None if vector is None else _parse_vector(vector, using)
+        rank = "distance" if text is None and using is None else "score"
+        last = None if after is None else {rank: after[0], "id": after[1]}
+        hits = index.search(values, k, id=id, text=text, using=using, after=last, **options)
         remote.answer(_as_json(hits), hits_view(hits))
         return
-    if after:
-        raise Invalid("--after continues one search, so it cannot go with --queries")
+    for flag, given in {"--after": after, "--text": text, "--using": using}.items():
+        if given is not None:
+            raise Invalid(f"{flag} is for one search, so it cannot go with --queries")
 
     labels, vectors = _labelled_queries(index, queries, reading)
     results = list(zip(labels, index.search_many(vectors, k, **options), strict=True))
@@ -130,9 +139,12 @@ def recall(
         raise typer.Exit(LOW_RECALL)
 
 
-def _parse_vector(text: str) -> list[float]:
-    """As JSON, Python, numpy and pgvector print one."""
-    numbers = (sys.stdin.read() if text == "-" else text).strip().strip("[]")
+def _parse_vector(text: str, using: str | None) -> list[float] | dict[str, Any]:
+    """As JSON, Python, numpy and pgvector print a dense one. A sparse one is JSON."""
+    text = (sys.stdin.read() if text == "-" else text).strip()
+    if using is not None:
+        return parse(msgspec.json.Decoder(dict[str, Any]).decode, text.encode(), "--vector")
+    numbers = text.strip("[]")
     try:
         return [float(number) for number in numbers.split("," if "," in numbers else None)]
     except ValueError as error:
@@ -142,7 +154,9 @@ def _parse_vector(text: str) -> list[float]:
 def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
     """Each has a label: its id, or else its place in the file."""
     options = file_options(file, flags)
-    batches = list(read_queries(file, options, index.schema().dimension))
+    if (dimension := index.schema().dimension) is None:
+        raise Invalid(f"--queries takes dense vectors, and {index.name} has no dimension")
+    batches = list(read_queries(file, options, dimension))
     if not batches:
         raise Invalid(f"{file} has no vectors")
     vectors = np.concatenate([batch.vectors for batch in batches])
@@ -152,7 +166,9 @@ def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[
 
 def _as_json(hits: Hits) -> dict[str, object]:
     found = [
-        {"id": hit.id, "distance": hit.distance, "metadata": hit.metadata}
+        {"id": hit.id}
+        | ({"distance": hit.distance} if hit.score is None else {"score": hit.score})
+        | {"metadata": hit.metadata}
         | ({} if hit.group is None else {"group": hit.group})
         for hit in hits
     ]

@@ -1,11 +1,13 @@
 """`nearkin import` and `nearkin export`."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import typer
 
 from nearkin.cli.options import (
@@ -23,6 +25,7 @@ from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, progress_bar
 from nearkin.cli.views import counted, index_view
 from nearkin.client import Conflict, Forbidden, Index, Invalid, JobFailed, NotFound, Rows, TooLarge
+from nearkin.client.answers import Schema
 from nearkin.formats import FileOptions, Page, describe, format_of, write_rows
 from nearkin.formats.rows import METRIC_KEY
 
@@ -57,7 +60,10 @@ def index_for_file(
         if existing and (actual := getattr(existing, setting)) != value:
             raise Conflict(f"{name} exists with {setting} {actual}, not {value}")
 
-    layout = describe(file, options, existing.dimension if existing else None)
+    if existing:
+        layout = describe(file, options, existing.dimension or 0, list(existing.vectors))
+    else:
+        layout = describe(file, options, None, list(new.given().get("vectors", ())))
     sources = {
         "vectors": layout.vector_column,
         "ids": layout.id_column,
@@ -72,7 +78,9 @@ def index_for_file(
         return
 
     settings: dict[str, Any] = {"metric": layout.metric or "cosine"} | new.given()
-    client.create_index(name, layout.dimension, exist_ok=True, **settings)
+    exported = {vector: {"sparse": True} for vector in layout.vector_names}
+    settings["vectors"] = exported | settings.get("vectors", {})
+    client.create_index(name, layout.dimension or None, exist_ok=True, **settings)
     try:
         yield index
     except (Invalid, TooLarge, JobFailed):
@@ -130,6 +138,14 @@ def _summary(result: dict[str, Any]) -> str:
     return f"Imported {', '.join([counted(result['rows'], 'row'), *made])}."
 
 
+def _flags_to_import(index: Schema) -> str:
+    """For the settings that an export does not hold."""
+    flags = [f"--text-field={path}" for path in index.text_fields]
+    flags += [f"--language={index.language}"] if index.language != "none" else []
+    flags += [f"--sparse-idf={name}" for name, settings in index.vectors.items() if settings["idf"]]
+    return shlex.join(flags)
+
+
 def _chosen_namespaces(index: Index, named: str | None, every: bool) -> list[str | None]:
     """Those to export. With neither flag, it refuses if rows would be left out."""
     if every and named is not None:
@@ -185,6 +201,7 @@ def export_file(
     else:
         expected = index.count(matching, namespace=namespace)
     read = approximate = 0
+    has_named = bool(about.vectors) or not about.dimension
 
     def pages() -> Iterator[Page]:
         """Full ones, however small the namespaces, since each is a row group in Parquet."""
@@ -201,10 +218,17 @@ def export_file(
             approximate += sum(row.approximate for row in page)
             bar.move(read / max(read, expected))
             namespaces = [each for each, _ in taken] if all_namespaces else []
-            yield Page(page.ids, page.vectors, [row.metadata for row in page], namespaces)
+            vectors = page.vectors if about.dimension else np.empty((len(page), 0))
+            # Each row has every name, so that an import learns them all from the first.
+            named = [dict.fromkeys(about.vectors) | row.vectors for row in page if has_named]
+            yield Page(page.ids, vectors, [row.metadata for row in page], namespaces, named)
 
     with progress_bar("Exporting") as bar:
-        rows = write_rows(file, format, pages(), about.dimension, about.metric, all_namespaces)
+        rows = write_rows(
+            file, format, pages(), about.dimension or 0, about.metric, all_namespaces, has_named
+        )
+    if flags := _flags_to_import(about):
+        note(f"To import it into a new index like this one, add {flags}")
     if approximate:
         note(
             f"{counted(approximate, 'vector')} not exactly as sent, since keep_vectors is "

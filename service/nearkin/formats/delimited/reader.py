@@ -115,7 +115,9 @@ def _batches(
     converts, last = _survey_types(source, dialect, numerals, typed)
     vector = roles.vector
     summaries = SummaryCheck(vector.dimension)
-    for table, numbers in _filled_blocks(source, dialect, (vector.path or vector.columns)[0]):
+    for table, numbers in _filled_blocks(
+        source, dialect, (vector.path or vector.columns or dialect.names)[0]
+    ):
         places = Places("row {}", numbers.tolist(), vector.columns)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         columns |= {name: _ids(table[name], name, places) for name in naming}
@@ -124,6 +126,8 @@ def _batches(
             vectors = nested_vectors(records, roles, places)
         elif vector.is_list:
             vectors = stack_vectors(table[vector.columns[0]].to_pylist(), vector.dimension, places)
+        elif not vector.columns:
+            vectors = np.empty((len(table), 0))
         else:
             vectors = _numbers(table, numerals.decimal, places)
             summaries.check(table, finite_floats(vectors, places), places)

@@ -17,6 +17,7 @@ from nearkin.formats.tables.cells import (
     to_namespace,
     to_vector,
 )
+from nearkin.formats.tables.named_vectors import take_named
 from nearkin.formats.tables.nested import take_nested
 from nearkin.formats.tables.roles import Roles
 
@@ -87,10 +88,11 @@ def assemble(
                 f"{places.row(row)} was exported under another metric than the first row; to "
                 f"import them together all the same, set ignore={METRIC_KEY}"
             )
+    named = take_named(records, roles.named, places)
     if roles.finder:
         roles.finder.check(records, places, {roles.metadata or "", *roles.renamed})
     metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
-    return Batch(finite_floats(vectors, places), ids, metadata, places, done, namespaces)
+    return Batch(finite_floats(vectors, places), ids, metadata, places, done, namespaces, named)
 
 
 def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls: bool) -> Record:

@@ -6,9 +6,18 @@ from typing import Any, get_args
 
 from nearkin.arrays import Metric
 from nearkin.errors import Invalid
-from nearkin.formats.rows import METRIC_KEY, NAMESPACE_KEY, Layout, Source, listed, quoted
+from nearkin.formats.rows import (
+    METRIC_KEY,
+    NAMED_KEY,
+    NAMESPACE_KEY,
+    Layout,
+    Source,
+    listed,
+    quoted,
+)
 from nearkin.formats.tables.candidates import VectorColumns
 from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
+from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, names_in
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
 from nearkin.formats.tables.vector_columns import VectorFinder, named_vector
 
@@ -29,10 +38,15 @@ class Roles:
     ignored: frozenset[str]
     renamed: Mapping[str, str]
     metric: Metric | None  # if the rows say
+    named: NamedColumns  # which the rows need not have
+    vector_names: Sequence[str]  # that an export's first rows have
 
     def layout(self) -> Layout:
-        vector = self.vector
-        return Layout(vector.dimension, self.id, span(vector.columns), self.metric, self.namespace)
+        dimension, columns = self.vector.dimension, self.vector.columns
+        vector_column = span(columns) if columns else None
+        return Layout(
+            dimension, self.id, vector_column, self.metric, self.namespace, self.vector_names
+        )
 
     def in_records(self, names: Iterable[str]) -> list[str]:
         """The columns that are read a cell at a time. One that holds a nested vector is too."""
@@ -59,6 +73,7 @@ def choose_roles(
     )
     if namespace is not None and namespace in (id_name, metadata):
         raise Invalid(f"namespace_column is {quoted(namespace)}, which has the ids or the metadata")
+    named = named_columns(source.vector_names)
     renamed: dict[str, str] = {}
     for name in filter(PANDAS_INDEX.fullmatch, names):
         if name in (id_name, namespace):
@@ -70,11 +85,14 @@ def choose_roles(
             id_name = name
         else:  # as ids, one file's row numbers would replace the rows of another
             renamed[name] = label_field(name, [*sample, *renamed.values()])
-    taken = {id_name, namespace, METRIC_KEY, *ignored, *renamed}
+    taken = {id_name, namespace, METRIC_KEY, *ignored, *renamed, *named}
     objects = {name: sample[name] for name in names if name not in taken}
     rest = {name: cells for name, cells in objects.items() if name != metadata}
+    is_export = source.dimension is None and NAMED_KEY in names
     if options.vector_column:
         finder, vector = None, named_vector(rest, objects, options.vector_column)
+    elif source.dimension == 0 or (is_export and not rest):
+        finder, vector = None, VectorColumns((), 0, is_list=False)
     else:
         finder = VectorFinder(rest, objects, source.dimension, has_names)
         vector = finder.found
@@ -101,6 +119,8 @@ def choose_roles(
         ignored=frozenset(ignored),
         renamed=renamed,
         metric=_metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
+        named=named,
+        vector_names=names_in(sample[NAMED_KEY]) if is_export else (),
     )
 
 

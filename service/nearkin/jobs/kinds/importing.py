@@ -20,7 +20,9 @@ from nearkin.documents import encode_metadata
 from nearkin.errors import Invalid
 from nearkin.formats import Batch, FileOptions, Layout
 from nearkin.formats.rows import quoted
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import encoded_ids, stored_namespace
+from nearkin.indexes.named_vectors import NamedVectors, row_vectors
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import Change, latest_rows, numbers_of
 from nearkin.indexes.writing.writer import append
@@ -35,6 +37,7 @@ from nearkin.storage.segments.builder import identities
 _BUFFER_BYTES, _MEMORY_SHARE = 2**26, 1 / 32
 _ROW_BYTES = 128
 _METADATA_WEIGHT = 8  # its terms are sorted in memory
+_SPARSE_WEIGHT = 4  # they are inverted in memory
 
 
 def job_options(upload: Upload, namespace: str | None) -> dict[str, Any]:
@@ -50,7 +53,7 @@ def run_import(context: JobContext) -> None:
     named: str | None = saved.get("namespace")
     with upload.read(context.store, rebuild.base.index) as (layout, batches):
         first_id = None if layout.id_column is not None else _first_id(rebuild.base, layout, named)
-        for buffer in _collect(context, batches, first_id, named):
+        for buffer in _collect(context, rebuild.base.index, batches, first_id, named):
             read += len(buffer.ids)
             _write(rebuild, buffer.drain(context))
     context.store.files.release([upload.key])
@@ -84,6 +87,7 @@ class _Buffer:
     ids: list[bytes] = field(default_factory=list)
     vectors: list[Array] = field(default_factory=list)
     metadata: list[bytes] = field(default_factory=list)
+    named_vectors: list[NamedVectors] = field(default_factory=list)
     size: int = 0
 
     def add(self, batch: Batch, ids: Sequence[str], named: str | None, limits: Settings) -> None:
@@ -100,12 +104,26 @@ class _Buffer:
         self.vectors.append(batch.vectors)
         self.size += batch.vectors.nbytes
 
+    def add_named(self, batch: Batch, index: IndexRecord) -> None:
+        for row, given in enumerate(batch.named or [{}] * len(batch.vectors)):
+            stored = given
+            if given:
+                where = f"{batch.places.row(row)}: vectors"
+                stored = row_vectors(msgspec.json.encode(given), index, where)
+                self.size += _SPARSE_WEIGHT * sum(map(len, stored.values()))
+            self.named_vectors.append(stored)
+
     def drain(self, context: JobContext) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
         builder = latest_rows(
-            self.namespaces, self.ids, np.concatenate(self.vectors), self.metadata
+            self.namespaces,
+            self.ids,
+            np.concatenate(self.vectors),
+            self.metadata,
+            self.named_vectors,
         )
         self.namespaces, self.ids, self.vectors, self.metadata, self.size = [], [], [], [], 0
+        self.named_vectors = []
         with context.publishing() as (connection, now):
             first = now.index.next_number
             context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
@@ -130,7 +148,11 @@ def _namespaces_of(batch: Batch, named: str | None, limits: Settings) -> list[by
 
 
 def _collect(
-    context: JobContext, batches: Iterator[Batch], next_id: int | None, named: str | None
+    context: JobContext,
+    index: IndexRecord,
+    batches: Iterator[Batch],
+    next_id: int | None,
+    named: str | None,
 ) -> Iterator[_Buffer]:
     """Yields the buffer whenever it must be drained."""
     limits, buffer = context.store.settings, _Buffer()
@@ -140,6 +162,7 @@ def _collect(
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
         buffer.add(batch, ids, named, limits)
+        buffer.add_named(batch, index)
         context.progress(0.95 * batch.done)
         if buffer.size >= min(_BUFFER_BYTES, most_bytes):
             yield buffer

@@ -27,9 +27,9 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Array, Floats, Positions
-from nearkin.storage.merged_texts import AnyTexts, in_chunks
 from nearkin.recent import Recent
 from nearkin.sparse_vectors import PAIR
+from nearkin.storage.merged_texts import AnyTexts, in_chunks
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
 from nearkin.text.analyzer import Analyzer, RowTerms

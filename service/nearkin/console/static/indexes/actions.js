@@ -10,7 +10,7 @@ import { indexLink } from "./summary.js";
 
 export function createIndex() {
   const properties = componentFields("NewIndex");
-  const fields = fieldsFor(properties.filter(({ name }) => name !== "exist_ok"));
+  const fields = fieldsFor(properties.filter(({ name }) => !["exist_ok", "vectors"].includes(name)));
   openForm({
     title: "New index",
     content: fields.element,

@@ -15,7 +15,7 @@ const COLUMNS = [
   { title: "Name", cell: ({ name }) => h("a.name", { href: indexLink(name) }, name) },
   { title: "State", cell: status },
   { title: "Metric", cell: (index) => index.metric },
-  number("Dimension", (index) => count(index.dimension)),
+  number("Dimension", (index) => (index.dimension ? count(index.dimension) : "")),
   number("Rows", (index) => count(index.count)),
   number("Size", (index) => bytes(index.bytes)),
   number("Compression", ifTrained(compression)),

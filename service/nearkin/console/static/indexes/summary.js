@@ -18,7 +18,12 @@ export function status(index) {
 
 export function indexHeading(index, page, ...actions) {
   const aliases = index.aliases.length ? ` · also called ${index.aliases.join(", ")}` : "";
-  const detail = `${counted(index.dimension, "dimension")} · ${index.metric}${aliases}`;
+  const fields = [
+    index.dimension && `${counted(index.dimension, "dimension")} · ${index.metric}`,
+    ...Object.keys(index.vectors).map((name) => `sparse ${name}`),
+    index.text_fields.length > 0 && `text in ${index.text_fields.join(", ")}`,
+  ];
+  const detail = fields.filter(Boolean).join(" · ") + aliases;
   const tab = (label, path) =>
     h("a", { href: indexLink(index.name, path), "aria-current": label === page && "page" }, label);
   const tabs = [tab("Overview"), tab("Search", "/search"), tab("Namespaces", "/namespaces")];

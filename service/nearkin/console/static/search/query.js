@@ -32,8 +32,10 @@ export function body(fields, filter = "") {
   return `{${members.join(", ")}}`;
 }
 
-export const target = ({ by, query }) =>
-  by === "vector" ? { vector: readVector(query) } : { id: query };
+export const target = ({ by, query, words }) => ({
+  ...(query && (by === "vector" ? { vector: readVector(query) } : { id: query })),
+  text: words || undefined,
+});
 
 export const optional = (number) => (number ? +number : undefined);
 

@@ -25,13 +25,14 @@ function work(explain) {
     explain.rows_scanned && `${counted(explain.rows_scanned, "code")} scanned`,
     explain.rows_reranked && `${count(explain.rows_reranked)} reranked`,
     explain.rows_scored_exactly && `${count(explain.rows_scored_exactly)} scored exactly`,
+    explain.postings_scored && `${counted(explain.postings_scored, "posting")} scored`,
   ];
   return steps.filter(Boolean).join(" · ");
 }
 
 // Fixed decimals line up, and hide the hair's breadth that rounding puts between a row and itself.
-const distance = ({ distance }, furthest) =>
-  furthest < 0.01 || furthest >= 1e6 ? figure(distance) : distance.toFixed(furthest < 100 ? 4 : 1);
+const aligned = (number, largest) =>
+  largest < 0.01 || largest >= 1e6 ? figure(number) : number.toFixed(largest < 100 ? 4 : 1);
 
 function verdict(hits, truth) {
   const ids = new Set(hits.map(({ id }) => id));
@@ -55,15 +56,17 @@ export async function hits(indexPath, asked, links, signal) {
   if (!hits.length && query.group_by && explain.rows_matching) {
     return empty(`No row here has a value in the field ${query.group_by}`);
   }
+  if (!hits.length && query.text && explain.rows_matching) return empty("No row has these words");
   if (!hits.length) return nothing(asked.filter);
 
   const truth = asked.check && (await search({ ...query, exact: true })).hits;
   const origin = query.id && (await fetchRow(indexPath, query, signal));
-  const furthest = Math.max(...hits.map((hit) => Math.abs(hit.distance)));
-  const first = { title: "Distance", cell: (hit) => distance(hit, furthest), look: "number" };
+  const [rank, rankTitle] = query.text ? ["score", "Score"] : ["distance", "Distance"];
+  const largest = Math.max(...hits.map((hit) => Math.abs(hit[rank])));
+  const first = { title: rankTitle, cell: (hit) => aligned(hit[rank], largest), look: "number" };
   const group = { title: "Group", cell: (hit) => shortened(String(hit.group)) };
   const isInOrder = !query.group_by && !query.diversity;
-  const kind = !isInOrder ? "chosen" : query.after ? "more" : "nearest";
+  const kind = !isInOrder ? "chosen" : query.after ? "more" : query.text ? "best" : "nearest";
   const title = `${count(hits.length)} ${kind} of ${counted(explain.rows_matching, "row")}`;
   const turn = (label, hit) => button(label, () => links.continueAfter(hit), "small");
   const pager = h(

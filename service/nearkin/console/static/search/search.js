@@ -11,6 +11,7 @@ import { indexHeading, indexLink } from "../indexes/summary.js";
 const DEFAULTS = {
   by: "id",
   query: "",
+  words: "",
   namespace: "",
   filter: "",
   k: "10",
@@ -43,12 +44,21 @@ function searchForm(index, onsubmit) {
     step: "any",
     placeholder: index.target_recall,
   });
-  const hasVectors = index.target_recall !== null;
+  const hasVectors = index.dimension !== null && index.target_recall !== null;
+  const dense = [
+    h("fieldset.switch", h("legend", "Search by"), by("id", "Stored id"), by("vector", "Vector")),
+    field("Query", text("query", "Leave empty to browse the rows")),
+  ];
+  const words = field(
+    "Words",
+    text("words", `In ${index.text_fields.join(", ")}`),
+    index.dimension && "Alone, or fused with the query above",
+  );
   return h(
     "form.card.query",
     { onsubmit },
-    h("fieldset.switch", h("legend", "Search by"), by("id", "Stored id"), by("vector", "Vector")),
-    field("Query", text("query", "Leave empty to browse the rows")),
+    index.dimension && dense,
+    index.text_fields.length > 0 && words,
     field("Namespace", h("input", { name: "namespace", placeholder: "default" })),
     field(
       "Filter",
@@ -92,10 +102,11 @@ export async function searchPage({ name, signal }) {
     go(typed());
   });
   const links = {
-    linkTo: (id) => address({ ...readAddress(), by: "id", query: id, cursor: "", after: "" }),
+    linkTo: (id) =>
+      address({ ...readAddress(), by: "id", query: id, words: "", cursor: "", after: "" }),
     turnTo: (cursor) => go({ ...readAddress(), cursor }),
     continueAfter: (hit) =>
-      go({ ...readAddress(), after: hit && JSON.stringify({ distance: hit.distance, id: hit.id }) }),
+      go({ ...readAddress(), after: hit && JSON.stringify(hit, ["distance", "score", "id"]) }),
     narrow: (field, value) =>
       go({ ...typed(), filter: narrowed(readAddress().filter, field, value) }),
   };
@@ -110,7 +121,7 @@ export async function searchPage({ name, signal }) {
       if (input) input[input.type === "checkbox" ? "checked" : "value"] = asked[key];
     }
     output.ariaBusy = "true";
-    const answer = asked.query ? hits : rows;
+    const answer = asked.query || asked.words ? hits : rows;
     const content = await answer(indexPath(name), asked, links, mine.signal).catch(problem);
     if (mine.signal.aborted) return;
     patch(output, content);

@@ -46,18 +46,21 @@ function typed(text, { type }) {
 /** Read as JSON `values()` or URL `parameters()`. Blanks are left out, for the server to choose. */
 export function fieldsFor(properties, { unset = "automatic", initial = {} } = {}) {
   const inputs = properties.map((property) => [property, inputFor(property, unset)]);
-  for (const [{ name }, input] of inputs) if (initial[name] != null) input.value = initial[name];
-  const filled = () =>
-    inputs.flatMap(([property, { value }]) =>
-      value
-        .split("\n")
-        .filter(Boolean)
-        .map((text) => [property, text]),
-    );
+  for (const [{ name }, input] of inputs) {
+    if (initial[name] != null) input.value = [initial[name]].flat().join("\n");
+  }
+  const lines = (input) => input.value.split("\n").filter(Boolean);
+  const filled = () => inputs.flatMap(([own, input]) => lines(input).map((text) => [own, text]));
+  // A list that had values and has been emptied is sent empty.
+  const lists = () =>
+    inputs
+      .filter(([own, input]) => own.type === "array" && (input.value || initial[own.name]?.length))
+      .map(([own, input]) => [own.name, lines(input)]);
+  const values = () => [...filled().map(([own, text]) => [own.name, typed(text, own)]), ...lists()];
   const fields = inputs.map(([own, input]) => field(sentence(own.name), input, own.description));
   return {
     element: h("div.fields", fields),
-    values: () => Object.fromEntries(filled().map(([own, text]) => [own.name, typed(text, own)])),
+    values: () => Object.fromEntries(values()),
     parameters: () => new URLSearchParams(filled().map(([own, text]) => [own.name, text])),
   };
 }

@@ -1,0 +1,48 @@
+"""The columns that hold vectors by name: one for each name, or one object with them all."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nearkin.errors import Invalid
+from nearkin.formats.rows import NAMED_KEY, Places, quoted
+from nearkin.formats.tables.cells import parse_nested
+
+# By column, the name of its vector, or None if it has several.
+NamedColumns = Mapping[str, str | None]
+
+
+def named_columns(vector_names: Sequence[str]) -> NamedColumns:
+    """Those that a file may have, for an index with these names. `vectors` is as in a request."""
+    as_sent = {"vectors": None} if vector_names else {}
+    return {NAMED_KEY: None, **as_sent, **{name: name for name in vector_names}}
+
+
+def names_in(cells: Sequence[Any]) -> list[str]:
+    """Of the vectors in an export's column."""
+    objects = (cell for cell in map(_opened, cells) if isinstance(cell, dict))
+    return list(dict.fromkeys(name for vectors in objects for name in vectors))
+
+
+def take_named(
+    records: list[dict[str, Any]], columns: NamedColumns, places: Places
+) -> list[dict[str, Any]] | None:
+    """Takes the columns out of the records. None if no row has any."""
+    found: list[dict[str, Any]] = [{} for _ in records]
+    for column, name in columns.items():
+        for row, record in enumerate(records):
+            if (cell := record.pop(column, None)) is None:
+                continue
+            if not isinstance(value := _opened(cell), dict):
+                shape = "sparse vector's indices and values" if name else "row's vectors by name"
+                raise Invalid(
+                    f"{places.cell(row, column)} is {quoted(cell)}, not an object with a {shape}"
+                )
+            for key, vector in ({name: value} if name else value).items():
+                if vector is not None and found[row].setdefault(key, vector) is not vector:
+                    raise Invalid(f"{places.row(row)} has the vector {quoted(key)} in two columns")
+    return found if any(found) else None
+
+
+def _opened(cell: Any) -> Any:
+    """CSV has its objects as text, and Parquet may."""
+    return parse_nested(cell.strip()) if isinstance(cell, str) else cell
