@@ -76,6 +76,8 @@ def implied_parts(
         raise Invalid("send either a vector or the id of a stored row to search by, and not both")
     if using is not None:
         check_vector_name(using, index, "using")
+    elif query.named is not None:
+        raise Invalid("a sparse vector needs using, the name of the vectors to search")
     if query.ids is not None:
         ids = checks.stored_ids(query.ids, limits, row_id)
         if using is None:

@@ -6,7 +6,6 @@ from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
-from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import Encoder, respond
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import Routes, Rows
@@ -14,7 +13,9 @@ from nearkin.api.service import Body, Using
 from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.arrays import Floats
 from nearkin.engine import Hits, Index, Query
-from nearkin.engine.search import Search, check_batch
+from nearkin.engine.index import Prepared
+from nearkin.engine.search import check_batch
+from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.recall import Recall
 from nearkin.settings import Settings
 
@@ -31,7 +32,7 @@ class _SingleSearch:
 
     def __init__(self, index: Index, body: bytes, limits: Settings) -> None:
         self._index, self._body, self._limits = index, body, limits
-        self._prepared: Search | None = None
+        self._prepared: Prepared | None = None
         self._hits: Hits | None = None
 
     def at_once(self) -> bytes | None:
@@ -48,11 +49,14 @@ class _SingleSearch:
         encoder = Encoder(prepared.query.options.include_vector, self._limits)
         return encoder.hits(self._hits or prepared.run_single())
 
-    def _prepare(self) -> Search:
-        asked, vectors = decode_body(self._body, wire.Search, self._limits), None
-        if asked.vector not in _NO_VECTOR:
+    def _prepare(self) -> Prepared:
+        asked, vectors, named = decode_body(self._body, wire.Search, self._limits), None, None
+        has_vector = asked.vector not in _NO_VECTOR
+        if has_vector and asked.using is not None:
+            named = [asked.vector]
+        elif has_vector:
             vectors = decode_vectors([asked.vector], self._index.snapshot.index, "vector".format)
-        self._prepared = self._index.prepare(Query.single(asked, vectors))
+        self._prepared = self._index.prepare(Query.single(asked, vectors, named))
         return self._prepared
 
 
@@ -68,7 +72,7 @@ class _SingleSearch:
     at_once=lambda index, body, limits: _SingleSearch(index, body, limits).at_once(),
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
-    """The k nearest rows, by distance and then id; or their groups, or a diverse choice."""
+    """The k best rows, by distance or score and then id; or their groups, or a diverse choice."""
     index = service.engine.index_at(await service.snapshots.current(name))
     if answer := (single := _SingleSearch(index, body, service.settings)).at_once():
         return answer
@@ -89,8 +93,9 @@ def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     """Many queries with the same options, against one state of the index."""
     index, limits = service.engine.index(name), service.settings
     asked = decode_body(body, wire.BatchSearch, limits)
-    vectors = _decode_queries(asked.vectors, asked.k, "vectors[{}]", index, limits)
-    prepared = index.prepare(Query(asked, vectors, asked.ids))
+    dense, named = (asked.vectors, None) if asked.using is None else (None, asked.vectors)
+    vectors = _decode_queries(dense, asked.k, "vectors[{}]", index, limits)
+    prepared = index.prepare(Query(asked, vectors, asked.ids, named=named, texts=asked.texts))
     current_share.get().take(prepared.bytes_to_load)
     encoder = Encoder(asked.include_vector, limits)
     return respond(wire.Results([]), list(map(encoder.hits, prepared.run(stop_if_gone))))

@@ -7,7 +7,6 @@ from starlette.concurrency import run_in_threadpool
 from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import wire
-from nearkin.api.bodies.decoding import decode_vectors
 from nearkin.api.bodies.encoding import Encoder, filled, respond
 from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.bodies.structs import decode_body
@@ -16,6 +15,7 @@ from nearkin.api.service import Body, Using
 from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import Batch, Index, requests
+from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.writing.writer import Write
 from nearkin.settings import Settings
 
@@ -43,7 +43,8 @@ async def upsert_vectors(
         ids, metadata = [item.id for item in asked.items], [item.metadata for item in asked.items]
         retry = KeyedRequest.of(idempotency_key, "upsert", body, is_brief=True)
         deletes = asked.delete is not None
-        return index.upserting(Batch(ids, vectors, metadata, asked.namespace), retry, asked.delete)
+        batch = Batch(ids, vectors, metadata, asked.namespace, [i.vectors for i in asked.items])
+        return index.upserting(batch, retry, asked.delete)
 
     counts = await commit(service, name, len(body), check)
     return encode(wire.Upserted(*counts) if deletes else wire.Upserted(counts.added))
