@@ -13,7 +13,7 @@ from nearkin.index_record import IndexRecord
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _WITH_IDS = select(indexes).where(indexes.c.id.in_(bindparam("ids")))
-_VERSIONS = _WITH_IDS.with_only_columns(indexes.c.id, indexes.c.version)
+_VERSIONS = _WITH_IDS.with_only_columns(*indexes.c["id", "version", "layout"])
 _COUNTERS = (
     "version",
     "next_number",
@@ -90,8 +90,10 @@ def has_more_indexes_than(connection: Connection, count: int) -> bool:
     return connection.scalar(select(indexes.c.id).offset(count).limit(1)) is not None
 
 
-def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, int]:
-    return dict(connection.execute(_VERSIONS, {"ids": list(ids)}).all())
+def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, tuple[int, int]]:
+    """Each one's version, and the version of its layout."""
+    rows = connection.execute(_VERSIONS, {"ids": list(ids)})
+    return {index_id: (version, layout) for index_id, version, layout in rows}
 
 
 def insert_index(connection: Connection, index: IndexRecord) -> None:

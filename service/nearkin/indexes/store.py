@@ -169,10 +169,10 @@ class Store:
         with self.database.read() as connection:
             versions = read_versions(connection, held)
         for index_id, known in held.items():
-            version = versions.get(index_id, -1)
+            version, layout = versions.get(index_id, (-1, -1))
             if version < known:  # it was deleted, or the database rolled back
                 self._open.close(index_id)
-            elif version > known:
+            elif layout > known:  # log entries alone free no file, so they wait for a read
                 try:
                     self.load(index_id)
                 except (NotFound, Damaged, CacheFull):  # the next request for it is told which
