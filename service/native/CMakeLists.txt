@@ -14,13 +14,37 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # A library apart from the bindings, which nanobind compiles for size.
 add_library(engine STATIC
-  filter/column.cpp filter/facets.cpp filter/filter.cpp filter/instants.cpp filter/matcher.cpp
-  filter/postings.cpp filter/selected_rows.cpp
-  kernels/dispatch.cpp kernels/portable.cpp model/codebooks.cpp model/matrix.cpp model/model.cpp
-  search/diversity.cpp search/exact.cpp search/plan.cpp search/probe.cpp
-  search/stopping.cpp storage/codes.cpp storage/pages.cpp storage/texts.cpp
-  search/fusion.cpp sparse/corpus.cpp sparse/field.cpp sparse/invert.cpp sparse/max_score.cpp
-  sparse/plan.cpp training/beam.cpp training/kmeans.cpp)
+  filter/column.cpp
+  filter/facets.cpp
+  filter/filter.cpp
+  filter/instants.cpp
+  filter/matcher.cpp
+  filter/postings.cpp
+  filter/selected_rows.cpp
+  kernels/dispatch.cpp
+  kernels/portable.cpp
+  model/centres.cpp
+  model/codebooks.cpp
+  model/matrix.cpp
+  model/model.cpp
+  search/diversity.cpp
+  search/exact.cpp
+  search/fusion.cpp
+  search/plan.cpp
+  search/probe.cpp
+  search/router.cpp
+  search/scanner.cpp
+  search/stopping.cpp
+  sparse/corpus.cpp
+  sparse/field.cpp
+  sparse/invert.cpp
+  sparse/max_score.cpp
+  sparse/plan.cpp
+  storage/codes.cpp
+  storage/pages.cpp
+  storage/texts.cpp
+  training/beam.cpp
+  training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
 

@@ -156,8 +156,9 @@ void bind_storage(nb::module_& m) {
           "keys"_a, "order"_a.none());
 
   nb::class_<Codes>(m, "Codes")
-      .def(nb::init<RegionPtr, Bounds, size_t, RegionPtr, RegionPtr>(), "blocks"_a, "starts"_a,
-           "record_bytes"_a, "entry_rows"_a.none(), "row_entries"_a.none())
+      .def(nb::init<RegionPtr, Bounds, size_t, size_t, RegionPtr, RegionPtr>(), "blocks"_a,
+           "starts"_a, "record_bytes"_a, "entries_per_row"_a, "entry_rows"_a.none(),
+           "row_entries"_a.none())
       .def_static("pack",
                   [](Array<uint8_t, 2> records, const Bounds& starts) {
                     require_rising(starts, records.shape(0));
@@ -165,25 +166,19 @@ void bind_storage(nb::module_& m) {
                     return to_numpy(without_gil(
                         [&] { return Codes::pack(records.data(), records.shape(1), starts); }));
                   })
-      .def("records",
-           [](const Codes& self, Positions rows) {
-             const size_t count = rows.size(), width = self.record_bytes();
-             std::vector<uint32_t> lists(count);
-             std::vector<uint8_t> records(count * width);
-             without_gil([&] {
-               for (size_t i = 0; i < count; i++) {
-                 lists[i] = self.copy_record(self.entry_of(rows(i)), &records[i * width]);
-               }
-             });
-             return nb::make_tuple(to_numpy(std::move(lists)),
-                                   to_numpy(std::move(records), {count, width}));
-           })
-      .def("flip_entries", [](const Codes& self, RegionPtr before, RegionPtr after,
-                              nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig> entry_bits) {
-        require(Mask{before}.covers(self.size()) && Mask{after}.covers(self.size()) &&
-                    8 * entry_bits.size() >= self.size(),
-                "a mask is short");
-        without_gil([&] { self.flip_entries({before}, {after}, entry_bits.data()); });
+      .def("records", [](const Codes& self, Positions rows) {
+        const size_t count = rows.size(), each = self.entries_per_row(),
+                     width = self.record_bytes();
+        std::vector<uint32_t> lists(count * each);
+        std::vector<uint8_t> records(count * each * width);
+        without_gil([&] {
+          for (size_t i = 0; i < count * each; i++) {
+            const size_t entry = self.entry_of(rows(i / each), i % each);
+            lists[i] = self.copy_record(entry, &records[i * width]);
+          }
+        });
+        return nb::make_tuple(to_numpy(std::move(lists), {count, each}),
+                              to_numpy(std::move(records), {count, each, width}));
       });
 }
 
@@ -289,32 +284,64 @@ void bind_model(nb::module_& m) {
           },
           "values"_a, "bounds"_a, "axes"_a, "rotation"_a.none());
 
+  nb::class_<Groups>(m, "Groups")
+      .def("__init__",
+           [](Groups* self, Array<float, 2> centres, Bounds starts, Array<uint8_t, 2> records) {
+             require_rising(starts, records.shape(0));
+             new (self) Groups{{centres.data(), centres.data() + centres.size()},
+                               std::move(starts),
+                               {records.data(), records.data() + records.size()}};
+           });
+
   nb::class_<Model>(m, "Model")
-      .def("__init__", [](Model* self, Metric metric, Array<float, 1> mean, float scale,
-                          Array<float, 2> axes, Array<float, 2> centroids, size_t side,
-                          Array<float, 1> radii,
-                          std::vector<std::shared_ptr<const Codebooks>> codebook_sets,
-                          Positions set_of_list, float noise, float shift, float gain) {
-        const size_t dimension = mean.size(), lists = radii.size(), coded = axes.shape(0);
-        const std::span<const uint32_t> numbers = span_of(set_of_list);
-        auto is_like_first = [&](const std::shared_ptr<const Codebooks>& codebooks) {
-          return codebooks && codebooks->axes() == coded &&
-                 codebooks->slices() == codebook_sets[0]->slices() &&
-                 codebooks->has_nibbles() == codebook_sets[0]->has_nibbles();
-        };
-        require(lists > 0 && (!side || (side > 1 && lists == side * side)) &&
-                    centroids.shape(0) == (side ? 2 * side : lists) &&
-                    centroids.shape(1) == coded && axes.shape(1) == dimension &&
-                    numbers.size() == lists && std::ranges::max(numbers) < codebook_sets.size() &&
-                    std::ranges::all_of(codebook_sets, is_like_first),
-                "the model's arrays do not fit each other");
-        const ModelArrays arrays{
-            metric,      dimension,    coded,         lists,
-            mean.data(), scale,        axes.data(),   centroids.data(),
-            side,        radii.data(), codebook_sets, {numbers.begin(), numbers.end()},
-            noise,       shift,        gain};
-        without_gil([&] { new (self) Model(arrays); });
-      });
+      .def(
+          "__init__",
+          [](Model* self, Metric metric, Array<float, 1> mean, float scale, Array<float, 2> axes,
+             Array<float, 2> centroids, size_t side, Array<float, 1> radii,
+             std::vector<std::shared_ptr<const Codebooks>> codebook_sets, Positions set_of_list,
+             float noise, float shift, float gain, size_t entries_per_row,
+             std::optional<Groups> groups) {
+            const size_t dimension = mean.size(), lists = radii.size(), coded = axes.shape(0);
+            const std::span<const uint32_t> numbers = span_of(set_of_list);
+            auto is_like_first = [&](const std::shared_ptr<const Codebooks>& codebooks) {
+              return codebooks && codebooks->axes() == coded &&
+                     codebooks->slices() == codebook_sets[0]->slices() &&
+                     codebooks->has_nibbles() == codebook_sets[0]->has_nibbles();
+            };
+            require(lists > 0 && (!side || (side > 1 && lists == side * side)) &&
+                        centroids.shape(0) == (side ? 2 * side : lists) &&
+                        centroids.shape(1) == coded && axes.shape(1) == dimension &&
+                        numbers.size() == lists &&
+                        std::ranges::max(numbers) < codebook_sets.size() &&
+                        std::ranges::all_of(codebook_sets, is_like_first),
+                    "the model's arrays do not fit each other");
+            require(
+                !groups || (!side && codebook_sets.size() == 1 && groups->starts.back() == lists &&
+                            groups->centres.size() == (groups->starts.size() - 1) * coded &&
+                            groups->records.size() == lists * (4 + codebook_sets[0]->code_bytes())),
+                "the model's groups do not fit it");
+            const ModelArrays arrays{metric,
+                                     dimension,
+                                     coded,
+                                     lists,
+                                     mean.data(),
+                                     scale,
+                                     axes.data(),
+                                     centroids.data(),
+                                     side,
+                                     radii.data(),
+                                     codebook_sets,
+                                     {numbers.begin(), numbers.end()},
+                                     noise,
+                                     shift,
+                                     gain,
+                                     entries_per_row,
+                                     groups ? &*groups : nullptr};
+            without_gil([&] { new (self) Model(arrays); });
+          },
+          "metric"_a, "mean"_a, "scale"_a, "axes"_a, "centroids"_a, "side"_a, "radii"_a,
+          "codebook_sets"_a, "set_of_list"_a, "noise"_a, "shift"_a, "gain"_a, "entries_per_row"_a,
+          "groups"_a.none());
 
   nb::class_<DenseField>(m, "DenseField")
       .def(nb::init<RegionPtr, bool, size_t, std::shared_ptr<const Model>,
@@ -327,7 +354,9 @@ void bind_model(nb::module_& m) {
         const auto& model = dense.model;
         const auto& codes = dense.codes;
         if (!model != !codes ||
-            (model && (codes->size() != ids->size() || codes->lists() != model->lists() ||
+            (model && (codes->entries_per_row() != model->entries_per_row() ||
+                       codes->size() != ids->size() * codes->entries_per_row() ||
+                       codes->lists() != model->lists() ||
                        codes->record_bytes() != 4 + model->code_bytes()))) {
           throw Damaged("the codes do not fit their rows or their model");
         }
@@ -340,11 +369,8 @@ void bind_search(nb::module_& m) {
       .def(
           "__init__",
           [](Selection* self, std::shared_ptr<const SegmentView> segment, RegionPtr rows,
-             RegionPtr entries, size_t count) {
-            new (self) Selection(segment, {segment->rows(), rows, count});
-            self->entries = entries;
-          },
-          "segment"_a, "rows"_a.none(), "entries"_a.none(), "count"_a);
+             size_t count) { new (self) Selection(segment, {segment->rows(), rows, count}); },
+          "segment"_a, "rows"_a.none(), "count"_a);
   nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
       .def(nb::init<float, float, float, Difficulty, Difficulty, size_t, std::optional<size_t>>(),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <new>
 #include <vector>
 
@@ -24,5 +25,14 @@ template <class T>
 using Buffer = std::vector<T, LineAllocator<T>>;
 
 constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+
+// Into the processor's cache.
+inline void prefetch(const void* start, size_t bytes) {
+  const uintptr_t first = reinterpret_cast<uintptr_t>(start);
+  for (uintptr_t line = first & ~uintptr_t(63); line < first + bytes; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line));
+    asm volatile("");  // GCC drops a call that does nothing but prefetch
+  }
+}
 
 }  // namespace nearkin

@@ -1,7 +1,7 @@
 // A float sum in independent lanes, which the compiler can vectorize.
 #pragma once
 
-#include <cstddef>
+#include "kernels/dispatch.h"
 
 namespace nearkin {
 
@@ -18,7 +18,7 @@ float sum_of(size_t count, Summand summand) {
 }
 
 inline float dot(const float* a, const float* b, size_t count) {
-  return sum_of(count, [&](size_t i) { return a[i] * b[i]; });
+  return kernels().dot(a, b, count);
 }
 
 }  // namespace nearkin

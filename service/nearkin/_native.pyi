@@ -54,14 +54,14 @@ class Codes:
         blocks: Region,
         starts: Sequence[int],
         record_bytes: int,
+        entries_per_row: int,
         entry_rows: Region | None,
         row_entries: Region | None,
     ) -> None: ...
     @staticmethod
     def pack(records: Bytes, starts: Sequence[int], /) -> Bytes: ...
     def records(self, rows: Positions, /) -> tuple[Positions, Bytes]:
-        """The list and the record of each."""
-    def flip_entries(self, before: Region, after: Region, entry_bits: Bytes, /) -> None: ...
+        """[row][entry]: the list and the record of each of the rows' entries."""
 
 def value_key(value: bool | int | float | str | None) -> bytes:
     """A scalar's part of a term: a byte for its type, then bytes that sort as the values do."""
@@ -161,6 +161,9 @@ class Codebooks:
         self, values: Floats, bounds: Sequence[int], axes: int, rotation: Floats | None
     ) -> None: ...
 
+class Groups:
+    def __init__(self, centres: Floats, starts: Sequence[int], records: Bytes, /) -> None: ...
+
 class Model:
     def __init__(
         self,
@@ -176,6 +179,8 @@ class Model:
         noise: float,
         shift: float,
         gain: float,
+        entries_per_row: int,
+        groups: Groups | None,
         /,
     ) -> None: ...
 
@@ -193,9 +198,7 @@ class SegmentView:
     def __init__(self, ids: Texts, metadata: Texts, dense: DenseField, /) -> None: ...
 
 class Selection:
-    def __init__(
-        self, segment: SegmentView, rows: Region | None, entries: Region | None, count: int
-    ) -> None: ...
+    def __init__(self, segment: SegmentView, rows: Region | None, count: int) -> None: ...
 
 class Difficulty:
     def __init__(self, distance: float, crowding: float, /) -> None: ...

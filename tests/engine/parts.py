@@ -1,11 +1,11 @@
 """The native module's objects, made from plain arrays."""
 
-from typing import NamedTuple
-
 import numpy as np
 from hypothesis import strategies as st
 
 from nearkin import _native
+from nearkin.quantize.model import Entries
+from nearkin.storage.segments.dense import code_arrays
 
 METRICS = ("cosine", "l2", "dot")
 generators = st.integers(0, 2**32).map(np.random.default_rng)
@@ -27,32 +27,34 @@ def _labels(count):
     return texts([b"%06d" % row for row in range(count)]), texts([b""] * count)
 
 
-class Part(NamedTuple):
-    view: _native.SegmentView
-    entry_rows: np.ndarray | None = None
-
-
 def plain_part(vectors):
     dense = _native.DenseField(
         region(vectors), vectors.dtype == np.float16, vectors.shape[1], None, None
     )
-    return Part(_native.SegmentView(*_labels(len(vectors)), dense))
+    return _native.SegmentView(*_labels(len(vectors)), dense)
 
 
 def codes_of(lists, records, list_count):
-    """The rows' codes, and the row of each entry."""
-    rows = np.argsort(lists, kind="stable").astype(np.uint32)
-    starts = np.searchsorted(lists[rows], np.arange(list_count + 1)).tolist()
-    packed = region(_native.Codes.pack(records[rows], starts))
-    return _native.Codes(packed, starts, records.shape[1], region(rows), None), rows
+    """From each row's list and record, or from those of its two entries."""
+    each = lists.shape[1] if lists.ndim == 2 else 1
+    entries = Entries(lists.reshape(-1, each), records.reshape(-1, each, records.shape[-1]))
+    arrays = code_arrays(entries, list_count, is_small=True)
+    return _native.Codes(
+        region(arrays["codes"]),
+        arrays["list_starts"].tolist(),
+        records.shape[-1],
+        each,
+        region(arrays["entry_rows"]),
+        region(arrays["row_entries"]) if each > 1 else None,
+    )
 
 
 def coded_part(model, lists, records, vectors=None):
-    codes, entry_rows = codes_of(lists, records, model.lists)
+    codes = codes_of(lists, records, model.lists)
     stored = None if vectors is None else region(vectors)
     halves = vectors is not None and vectors.dtype == np.float16
     dense = _native.DenseField(stored, halves, len(model.space.mean), model.native, codes)
-    return Part(_native.SegmentView(*_labels(len(records)), dense), entry_rows)
+    return _native.SegmentView(*_labels(len(records)), dense)
 
 
 def bits(flags):
@@ -60,11 +62,7 @@ def bits(flags):
 
 
 def selection(part, flags):
-    rows = entries = None
-    if not flags.all():
-        rows = region(bits(flags))
-        entries = None if part.entry_rows is None else region(bits(flags[part.entry_rows]))
-    return _native.Selection(part.view, rows, entries, int(flags.sum()))
+    return _native.Selection(part, None if flags.all() else region(bits(flags)), int(flags.sum()))
 
 
 def search(metric, queries, k, selected, probes=(), left_out=None):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nearkin import _native
 from nearkin.errors import Damaged
-from tests.engine.parts import bits, codes_of, generators, region
+from tests.engine.parts import codes_of, generators, region
 
 
 @given(
@@ -24,9 +24,9 @@ def test_records_are_packed_in_blocks_and_come_back(rng, sizes, code_bytes):
     assert packed[: records.size].tobytes() == expected
 
     order = rng.permutation(len(records)).astype(np.uint32)
-    codes = _native.Codes(region(packed), starts, 4 + code_bytes, None, None)
+    codes = _native.Codes(region(packed), starts, 4 + code_bytes, 1, None, None)
     lists = np.repeat(np.arange(len(sizes)), sizes)
-    np.testing.assert_equal(codes.records(order), (lists[order], records[order]))
+    np.testing.assert_equal(codes.records(order), (lists[order, None], records[order, None]))
     with pytest.raises(IndexError):
         codes.records(np.array([len(records)], np.uint32))
 
@@ -35,29 +35,21 @@ def test_records_are_packed_in_blocks_and_come_back(rng, sizes, code_bytes):
 def test_lists_that_do_not_fit_the_codes_are_damage(starts):
     packed = _native.Codes.pack(np.zeros((10, 6), np.uint8), [0, 10])
     with pytest.raises(Damaged):
-        _native.Codes(region(packed), starts, 6, None, None)
+        _native.Codes(region(packed), starts, 6, 1, None, None)
 
 
-@given(
-    rng=generators, count=st.integers(1, 300), shares=st.tuples(st.floats(0, 1), st.floats(0, 1))
-)
-def test_entries_are_found_by_their_rows(rng, count, shares):
-    lists, records = rng.integers(5, size=count), rng.integers(256, size=(count, 6), dtype=np.uint8)
-    codes, entry_rows = codes_of(lists, records, 5)
-    np.testing.assert_equal(codes.records(np.arange(count, dtype=np.uint32)), (lists, records))
-
-    before, after = (rng.random(count) < share for share in shares)
-    entry_bits = bits(before[entry_rows])
-    codes.flip_entries(region(bits(before)), region(bits(after)), entry_bits)
-    np.testing.assert_equal(entry_bits, bits(after[entry_rows]))
+@given(rng=generators, count=st.integers(1, 300), each=st.sampled_from([1, 2]))
+def test_entries_are_found_by_their_rows(rng, count, each):
+    lists = rng.integers(5, size=(count, each))
+    records = rng.integers(256, size=(count, each, 6), dtype=np.uint8)
+    found = codes_of(lists, records, 5).records(np.arange(count, dtype=np.uint32))
+    np.testing.assert_equal(found, (lists, records))
 
 
 @pytest.mark.parametrize("is_inverse_stored", [False, True])
 def test_an_entry_or_row_past_the_end_is_damage(is_inverse_stored):
     packed, wrong = _native.Codes.pack(np.zeros((2, 6), np.uint8), [0, 2]), np.uint32([2, 0])
     inverse = region(wrong) if is_inverse_stored else None
-    codes = _native.Codes(region(packed), [0, 2], 6, region(wrong), inverse)
+    codes = _native.Codes(region(packed), [0, 2], 6, 1, region(wrong), inverse)
     with pytest.raises(Damaged):
         codes.records(np.uint32([0]))
-    with pytest.raises(Damaged):
-        codes.flip_entries(region(bits([0, 0])), region(bits([1, 1])), bits([0, 0]))

@@ -1,7 +1,7 @@
 """The scan's estimates, against tables of floats.
 
 The models' matrices are exact in bytes, so all that the scan may lose is the rounding of each table
-entry: half a step in 127, where a wrong lane or table is off by tens of steps.
+entry and weight: about a step in 126, where a wrong lane or table is off by tens of steps.
 """
 
 import math
@@ -25,7 +25,7 @@ from tests.engine.parts import METRICS, coded_part, generators, plain_part, sear
 pytestmark = pytest.mark.usefixtures("simd")
 
 list_sizes = st.lists(
-    st.sampled_from([0, 0, 1, 7, 31, 33, 63, 64, 65, 128, 150]), min_size=1, max_size=5
+    st.sampled_from([0, 0, 1, 7, 31, 33, 63, 64, 65, 128, 150, 250, 300]), min_size=1, max_size=5
 ).filter(any)
 shares = st.sampled_from([1, 0.5, 0.03])
 
@@ -105,17 +105,12 @@ class Rows:
             group = slices[first : first + sharing]
             longest = sum((codebooks[:, a:b] ** 2).sum(1).max() for a, b in group) ** 0.5
             a, b = group[0][0], group[-1][1]
-            step = max(step, np.linalg.norm(rotated[a:b]) * longest / 127)
+            step = max(step, np.linalg.norm(rotated[a:b]) * longest / 126)
         values = origin + unit * (bases + self.offsets - weight * self.scales * sums)
 
-        # Half a step for each table or, where there are many, six standard deviations.
-        steps = (
-            0
-            if finely
-            else min(
-                model.quantizer.subquantizers / 2, 6 * math.sqrt(model.quantizer.subquantizers / 12)
-            )
-        )
+        # Half a step for each table and column or, where there are many, six standard deviations.
+        roundings = model.quantizer.subquantizers + len(rotated)
+        steps = 0 if finely else min(roundings / 2, 6 * math.sqrt(roundings / 12))
         in_16_bits = np.linalg.norm(inside) * 1e-4
         allowed = unit * (
             weight * (self.scales * steps * step + in_16_bits) + 2e-6 * (1 + abs(bases))

@@ -88,7 +88,7 @@ def _use(model_file, segment_file):
     model = StoredModel("model", read_model(model_sections))
     segment, everything = Segment(sections, 8, model), np.arange(70, dtype=np.uint32)
     selections, found = (
-        [Selection(segment, RowSet.at(70, everything[1:])).native(is_probed=True)],
+        [Selection(segment, RowSet.at(70, everything[1:])).native()],
         [],
     )
     probe = _native.Probe(model.model.native, [0], Effort(0.05, 0.05, least_lists=2).native())

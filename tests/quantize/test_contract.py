@@ -48,15 +48,15 @@ class Case:
         return vectors / norms if self.metric == "cosine" else vectors
 
     def scan(self, model, finely):
-        """[query][row]: the native scan's estimates."""
-        lists, records, _ = model.encode(self.rows)
-        order = np.argsort(lists, kind="stable")
-        selected = selection(coded_part(model, lists[order], records[order]), order >= 0)
+        """[query][row]: the native scan's estimates, of each row's first entry."""
+        model = replace(model, spill=False)
+        entries, _ = model.entries(self.rows)
+        selected = selection(coded_part(model, *entries), np.ones(len(self.rows), bool))
         probe = _native.Probe(
             model.native, [0], Effort(0, 0 if finely else math.inf, rerank=0).native()
         )
-        found = search(self.metric, self.queries, len(order), selected, [probe])
-        return np.array([distances[np.argsort(order[places])] for places, distances in found])
+        found = search(self.metric, self.queries, len(self.rows), selected, [probe])
+        return np.array([distances[np.argsort(places)] for places, distances in found])
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0]}-{case[1]}-{case[2]}")

@@ -81,14 +81,12 @@ def test_units_and_origin_do_not_change_the_relative_distortion(embeddings):
 
 def scanned(model, rows, queries):
     """Per query, the positions of the ten least estimates, and those."""
-    lists, records, _ = model.encode(rows)
-    order = np.argsort(lists, kind="stable")
-    selected = selection(coded_part(model, lists[order], records[order]), order >= 0)
+    selected = selection(coded_part(model, *model.entries(rows)[0]), np.ones(len(rows), bool))
     probe = _native.Probe(model.native, [0], Effort(0, 0, rerank=0).native())
     places, distances = zip(
         *search(model.space.metric, queries, 10, selected, [probe]), strict=True
     )
-    return order[np.array(places)], np.array(distances)
+    return np.array(places), np.array(distances)
 
 
 @pytest.mark.parametrize("name", ["opq", "anisotropic", "lopq"])

@@ -110,4 +110,4 @@ def test_a_training_counts_the_codes_that_it_will_write(open_local, vectors):
         SegmentLimit(10**12, 4 * segment.dense.dimension, 10**6),
     )
     codes = limit.share_once_encoded(segment, model) - limit.share_once_encoded(segment, None)
-    assert codes == pytest.approx(segment.live.count * model.model.record_bytes / 10**6)
+    assert codes == pytest.approx(2 * segment.live.count * model.model.record_bytes / 10**6)

@@ -13,11 +13,20 @@ Floats from_bytes(const int8_t* bytes) {
   return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(bytes)));
 }
 
-void to_bytes(Floats values, uint8_t* out) {
-  const __m256i whole = _mm256_cvtps_epi32(values);
+void to_bytes(Ints values, uint8_t* out) {
+  const __m256i whole = (__m256i)(values + 128);
   const __m128i words =
       _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
   _mm_storeu_si64(out, _mm_packus_epi16(words, words));
+}
+
+Ints add_products(Ints sums, Ints bytes, const int8_t* weights) {
+  const __m256i each = _mm256_set1_epi32(load<int32_t>(weights));
+  const __m256i even = _mm256_madd_epi16((__m256i)(bytes & 0xff00ff),
+                                         _mm256_srai_epi16(_mm256_slli_epi16(each, 8), 8));
+  const __m256i odd =
+      _mm256_madd_epi16(_mm256_srli_epi16((__m256i)bytes, 8), _mm256_srai_epi16(each, 8));
+  return sums + (Ints)even + (Ints)odd;
 }
 
 Floats from_halves(const uint16_t* halves) { return _mm256_cvtph_ps(load<__m128i>(halves)); }
@@ -77,17 +86,15 @@ __m256i look_up(const uint8_t* table, __m256i codes) {
 }
 
 template <bool kNibbles>
-uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const uint8_t* ahead,
-                    float* estimates) {
+void sum_block(const Scan& scan, const uint8_t* codes, size_t rows, Prefetcher& ahead,
+               Floats* totals) {
   constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk;
   const __m256i nibble = _mm256_set1_epi8(15);
-  const uint8_t *codes = block + 4 * rows, *table = scan.tables;
-  ahead = prefetch_terms(ahead);
-  Floats totals[kBlockRows / kLanes] = {};
+  const uint8_t* table = scan.tables;
   for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
     Sums sums[2];
     for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
-      __builtin_prefetch(ahead);
+      ahead.step();
       for (size_t half = 0; half < 2; half++) {
         const __m256i code = load<__m256i>(codes + 32 * half);
         if (kNibbles) {
@@ -98,12 +105,11 @@ uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const u
           sums[half].add(look_up(table, code));
         }
       }
-      codes += rows, ahead += 64, table += kNibbles ? 32 : 256;
+      codes += rows, table += kNibbles ? 32 : 256;
     }
     sums[0].pour(totals);
     sums[1].pour(totals + 4);
   }
-  return finish_block(scan, block, totals, estimates);
 }
 
 void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
@@ -132,6 +138,7 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
 
 }  // namespace
 
-constinit const Kernels kAvx2 = table_of("avx2", scan_block<false>, scan_block<true>, multiply);
+constinit const Kernels kAvx2 =
+    table_of("avx2", scan_blocks<sum_block<false>>, scan_blocks<sum_block<true>>, multiply);
 
 }  // namespace nearkin

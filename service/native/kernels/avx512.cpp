@@ -18,7 +18,13 @@ constexpr size_t kLanes = 16, kTileVectors = 4;
 Floats from_bytes(const int8_t* bytes) {
   return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(load<__m128i>(bytes)));
 }
-void to_bytes(Floats v, uint8_t* out) { store(out, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(v))); }
+void to_bytes(Ints v, uint8_t* out) {
+  store(out, _mm512_cvtsepi32_epi8((__m512i)v) ^ _mm_set1_epi8(-128));
+}
+Ints add_products(Ints sums, Ints bytes, const int8_t* weights) {
+  const __m512i each = _mm512_set1_epi32(load<int32_t>(weights));
+  return (Ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)bytes, each);
+}
 Floats from_halves(const uint16_t* halves) { return _mm512_cvtph_ps(load<__m256i>(halves)); }
 float total(Floats v) { return _mm512_reduce_add_ps(v); }
 float lowest(Floats v) { return _mm512_reduce_min_ps(v); }
@@ -38,47 +44,84 @@ struct Sums {
     odd = _mm512_add_epi16(odd, _mm512_srli_epi16(entries, 8));
   }
 
-  void pour(Floats* out) const {
+  void pour(Floats* out, bool adds) const {
     const __m512i even = _mm512_sub_epi16(both, _mm512_slli_epi16(odd, 8));
     Ints words = {0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39};
     for (size_t i = 0; i < 4; i++, words += 8) {
-      out[i] += _mm512_cvtepi32_ps(
+      const Floats sum = _mm512_cvtepi32_ps(
           _mm512_maskz_permutex2var_epi16(0x55555555, even, (__m512i)words, odd));
+      out[i] = adds ? out[i] + sum : sum;
     }
   }
 };
 
 __m512i sixteen(const uint8_t* table) { return _mm512_broadcast_i32x4(load<__m128i>(table)); }
 
+// The table of one code byte, in registers.
 template <bool kNibbles>
-uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const uint8_t* ahead,
-                    float* estimates) {
-  constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk;
-  const uint8_t *codes = block + 4 * rows, *table = scan.tables;
-  ahead = prefetch_terms(ahead);
-  Floats totals[kBlockRows / kLanes] = {};
-  for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
-    Sums sums;
-#pragma GCC unroll 2
-    for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
-      __builtin_prefetch(ahead);
-      __m512i code = load<__m512i>(codes);
-      asm("" : "+v"(code));  // load it once: it usually straddles two cache lines
-      if (kNibbles) {
-        // The table repeats four times, so the two bits above the nibble need no masking.
-        sums.add(_mm512_permutexvar_epi8(code, sixteen(table)));
-        sums.add(_mm512_permutexvar_epi8(_mm512_srli_epi16(code, 4), sixteen(table + 16)));
-      } else {
-        auto half = [&](const uint8_t* from) {
-          return _mm512_permutex2var_epi8(load<__m512i>(from), code, load<__m512i>(from + 64));
-        };
-        sums.add(_mm512_mask_blend_epi8(_mm512_movepi8_mask(code), half(table), half(table + 128)));
-      }
-      codes += rows, ahead += 64, table += kNibbles ? 32 : 256;
+struct Table {
+  explicit Table(const uint8_t* bytes) {
+    for (size_t i = 0; i < (kNibbles ? 2 : 4); i++) {
+      parts[i] = kNibbles ? sixteen(bytes + 16 * i) : load<__m512i>(bytes + 64 * i);
+      asm("" : "+v"(parts[i]));
     }
-    sums.pour(totals);
   }
-  return finish_block(scan, block, totals, estimates);
+
+  void look_up(__m512i codes, Sums& sums) const {
+    asm("" : "+v"(codes));  // load them once: they usually straddle two cache lines
+    if (kNibbles) {
+      // The table repeats four times, so the two bits above the nibble need no masking.
+      sums.add(_mm512_permutexvar_epi8(codes, parts[0]));
+      sums.add(_mm512_permutexvar_epi8(_mm512_srli_epi16(codes, 4), parts[1]));
+    } else {
+      sums.add(_mm512_mask_blend_epi8(_mm512_movepi8_mask(codes),
+                                      _mm512_permutex2var_epi8(parts[0], codes, parts[1]),
+                                      _mm512_permutex2var_epi8(parts[2], codes, parts[3])));
+    }
+  }
+
+  __m512i parts[4];
+};
+
+// Loading the tables costs more than looking up in them, so the blocks of a run share each load.
+template <bool kNibbles, size_t kBlocks>
+Summary scan_together(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
+  constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk, kFull = kBlocks - 1;
+  const size_t block_bytes = kBlockRows * (4 + scan.code_bytes),
+               last_rows = run.rows - kFull * kBlockRows;
+  Prefetcher prefetcher(ahead, 4 + scan.code_bytes, kBlocks * scan.code_bytes);
+  const uint8_t *full = run.bytes + 4 * kBlockRows,
+                *last = run.bytes + kFull * block_bytes + 4 * last_rows;
+  const uint8_t* tables = scan.tables;
+  Floats totals[kBlocks][kBlockRows / kLanes];
+  for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
+    Sums sums[kBlocks];
+    for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
+      const Table<kNibbles> table(tables);
+#pragma GCC unroll 4
+      for (size_t b = 0; b < kBlocks; b++) {
+        prefetcher.step();
+        table.look_up(load<__m512i>(b < kFull ? full + b * block_bytes : last), sums[b]);
+      }
+      full += kBlockRows, last += last_rows, tables += kNibbles ? 32 : 256;
+    }
+#pragma GCC unroll 4
+    for (size_t b = 0; b < kBlocks; b++) sums[b].pour(totals[b], done > 0);
+  }
+  Finisher finisher{estimates};
+#pragma GCC unroll 4
+  for (size_t b = 0; b < kBlocks; b++) {
+    finisher.finish(scan, run.bytes + b * block_bytes, b < kFull ? kBlockRows : last_rows,
+                    totals[b]);
+  }
+  return finisher.summary();
+}
+
+template <bool kNibbles>
+Summary scan_run(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
+  constexpr ScanRun kByBlocks[] = {scan_together<kNibbles, 1>, scan_together<kNibbles, 2>,
+                                   scan_together<kNibbles, 3>, scan_together<kNibbles, 4>};
+  return kByBlocks[(run.rows - 1) / kBlockRows](scan, run, ahead, estimates);
 }
 
 // VNNI multiplies bytes, so each input goes in as a high and a low signed byte.
@@ -118,6 +161,6 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
 
 }  // namespace
 
-constinit const Kernels kAvx512 = table_of("avx512", scan_block<false>, scan_block<true>, multiply);
+constinit const Kernels kAvx512 = table_of("avx512", scan_run<false>, scan_run<true>, multiply);
 
 }  // namespace nearkin

@@ -2,61 +2,111 @@
 //
 // Included inside an unnamed namespace, after the file has defined:
 //   kTileVectors           vectors of sums per row that fit the registers, for four rows
-//   from_bytes, to_bytes   kLanes signed bytes to floats; floats rounded to unsigned bytes
+//   from_bytes, to_bytes   kLanes signed bytes to floats; integers, clamped, to bytes plus 128
+//   add_products           adds to each lane its four unsigned bytes times four signed weights
 //   from_halves            kLanes half floats to floats
 //   total, lowest          across the lanes
 //   at_most                a bit per lane where a <= b
 //   shifted_in             the last lane of a, then all but the last of b
 #pragma once
 
-// Turns a block's table sums into estimates.
-inline uint64_t finish_block(const Scan& scan, const uint8_t* corrections, const Floats* sums,
-                             float* estimates) {
-  uint64_t passed = 0;
-  for (size_t i = 0; i < kBlockRows / kLanes; i++) {
-    const Ints correction = load<Ints>(corrections + 4 * kLanes * i);
-    const Floats offset = (Floats)(correction & int32_t(~kScaleMask));
-    const Floats scale =
-        (Floats)(((correction & int32_t(kScaleMask)) << kScaleShift) + int32_t(kSmallestScaleBits));
-    const Floats estimate = offset + scan.base - scale * (sums[i] * scan.step + scan.bias);
-    store(estimates + kLanes * i, estimate);
-    passed |= uint64_t(at_most(estimate, splat(scan.bound))) << (kLanes * i);
-  }
-  return passed;
+inline Ints lane_numbers() {
+  Ints numbers;
+  for (size_t lane = 0; lane < kLanes; lane++) numbers[lane] = lane;
+  return numbers;
 }
 
-// A block's corrections take four cache lines; the scan loops fetch the rest, a line per code byte.
-inline const uint8_t* prefetch_terms(const uint8_t* block) {
-  for (size_t line = 0; line < 4; line++) __builtin_prefetch(block + 64 * line);
-  return block + 4 * kBlockRows;
+// Prefetches some blocks evenly, over a known number of steps.
+struct Prefetcher {
+  Prefetcher(Blocks ahead, size_t record_bytes, size_t steps) : at(ahead.bytes) {
+    size_t bytes = ahead.rows * record_bytes + 63;
+    for (; bytes > 64 * steps; bytes -= 64, at += 64) __builtin_prefetch(at);
+    stride = (uint32_t(bytes) + uint32_t(steps) - 1) / uint32_t(steps);
+  }
+  void step() { __builtin_prefetch(at), at += stride; }
+
+  const uint8_t* at;
+  size_t stride;
+};
+
+// Turns blocks' table sums into estimates, and summarizes them.
+struct Finisher {
+  void finish(const Scan& scan, const uint8_t* block, size_t rows, const Floats* sums) {
+    for (size_t i = 0; i < kBlockRows / kLanes; i++, estimates += kLanes) {
+      const Ints correction = load<Ints>(block + 4 * kLanes * i);
+      const Floats offset = (Floats)(correction & int32_t(~kScaleMask));
+      const Floats scale = (Floats)(((correction & int32_t(kScaleMask)) << kScaleShift) +
+                                    int32_t(kSmallestScaleBits));
+      const Floats estimate = offset + scan.base - scale * (sums[i] * scan.step + scan.bias);
+      const auto is_row = lane_numbers() + int32_t(kLanes * i) < int32_t(rows);
+      const Floats padded = is_row ? estimate : splat(kInfinity);
+      store(estimates, padded);
+      low = padded < low ? padded : low, sum += is_row ? estimate : Floats{};
+    }
+  }
+  Summary summary() const { return {lowest(low), total(sum)}; }
+
+  float* estimates;
+  Floats low = splat(kInfinity), sum = {};
+};
+
+// A scan that takes one block at a time. sum_block steps the prefetcher once for each code byte.
+template <auto sum_block>
+Summary scan_blocks(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
+  const size_t record_bytes = 4 + scan.code_bytes,
+               blocks = (run.rows + kBlockRows - 1) / kBlockRows;
+  Prefetcher prefetcher(ahead, record_bytes, blocks * scan.code_bytes);
+  Finisher finisher{estimates};
+  for (size_t first = 0; first < run.rows; first += kBlockRows) {
+    const uint8_t* block = run.bytes + first * record_bytes;
+    const size_t rows = smaller(kBlockRows, run.rows - first);
+    Floats sums[kBlockRows / kLanes] = {};
+    sum_block(scan, block + 4 * rows, rows, prefetcher, sums);
+    finisher.finish(scan, block, rows, sums);
+  }
+  return finisher.summary();
 }
 
 template <size_t kVectors>
-void fill_entries(const float* weights, size_t axes, const int8_t* codebooks, size_t entries,
-                  uint8_t* table) {
-  Floats sums[kVectors];
-  for (Floats& sum : sums) sum = splat(128);
-  for (size_t axis = 0; axis < axes; axis++) {
+void fill_entries(const int8_t* weights, int shift, size_t quads, int32_t start,
+                  const uint8_t* codebooks, size_t entries, uint8_t* table) {
+  Ints sums[kVectors];
+  for (Ints& sum : sums) sum = start - Ints{};
+  for (size_t quad = 0; quad < quads; quad++, weights += 4, codebooks += 4 * entries) {
     for (size_t v = 0; v < kVectors; v++) {
-      sums[v] += weights[axis] * from_bytes(codebooks + axis * entries + v * kLanes);
+      sums[v] = add_products(sums[v], load<Ints>(codebooks + 4 * kLanes * v), weights);
     }
   }
-  for (size_t v = 0; v < kVectors; v++) to_bytes(sums[v], table + v * kLanes);
+  for (size_t v = 0; v < kVectors; v++) to_bytes(sums[v] >> shift, table + v * kLanes);
 }
 
-void fill_tables(const float* weights, const uint32_t* bounds, size_t slices,
-                 const int8_t* codebooks, size_t entries, uint8_t* tables) {
+void fill_tables(const int8_t* weights, int shift, const uint32_t* bounds, size_t slices,
+                 const uint8_t* codebooks, size_t entries, uint8_t* tables) {
   for (size_t slice = 0; slice < slices; slice++, tables += entries) {
-    const size_t first = bounds[slice], axes = bounds[slice + 1] - first;
-    const int8_t* codebook = codebooks + first * entries;
-    if (entries == 16) {
-      fill_entries<16 / kLanes>(weights + first, axes, codebook, 16, tables);
-      continue;
+    const size_t quads = bounds[slice + 1] - bounds[slice];
+    int32_t start = 1 << (shift - 1);  // to round, and to take back the codebooks' 128
+    for (const int8_t* w = weights; w < weights + 4 * quads; w += 4) {
+      start -= 128 * (w[0] + w[1] + w[2] + w[3]);
     }
-    for (size_t entry = 0; entry < 256; entry += 8 * kLanes) {
-      fill_entries<8>(weights + first, axes, codebook + entry, 256, tables + entry);
+    if (entries == 16)
+      fill_entries<16 / kLanes>(weights, shift, quads, start, codebooks, 16, tables);
+    for (size_t entry = 0; entries == 256 && entry < 256; entry += 8 * kLanes) {
+      fill_entries<8>(weights, shift, quads, start, codebooks + 4 * entry, 256, tables + entry);
+    }
+    weights += 4 * quads, codebooks += 4 * quads * entries;
+  }
+}
+
+float dot_bytes(const float* values, const int8_t* bytes, size_t count) {
+  Floats sums[4] = {};
+  size_t i = 0;
+  while (i + 4 * kLanes <= count) {
+    for (size_t chain = 0; chain < 4; chain++, i += kLanes) {
+      sums[chain] += load<Floats>(values + i) * from_bytes(bytes + i);
     }
   }
+  for (; i < count; i += kLanes) sums[0] += load<Floats>(values + i) * from_bytes(bytes + i);
+  return total(sums[0] + sums[1] + (sums[2] + sums[3]));
 }
 
 inline Floats from_stored(const float* values) { return load<Floats>(values); }
@@ -95,6 +145,32 @@ float distance(const float* query, const void* stored, size_t dimension) {
   return gap < 0 ? 0 : gap > 2 ? 2 : gap;
 }
 
+float dot(const float* a, const float* b, size_t count) {
+  return -distance<Metric::kDot, float>(a, b, count);
+}
+
+void standardize(const float* values, const float* mean, float scale, float limit, size_t count,
+                 float* out) {
+  for (size_t i = 0; i < count; i++) {
+    const float value = (values[i] - mean[i]) * scale, raised = value > -limit ? value : -limit;
+    out[i] = raised < limit ? raised : limit;
+  }
+}
+
+float round_to_words(const float* values, const float* scales, size_t count, int16_t* out) {
+  Floats squares = {};
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats scaled = load<Floats>(values + i) * load<Floats>(scales + i);
+    squares += scaled * scaled;
+  }
+  float square = total(squares);
+  for (; i < count; i++) square += values[i] * scales[i] * (values[i] * scales[i]);
+  const float unit = __builtin_sqrtf(square > 1e-30f ? square : 1e-30f) / 32000, inverse = 1 / unit;
+  for (i = 0; i < count; i++) out[i] = int32_t(values[i] * scales[i] * inverse + 32768.5f) - 32768;
+  return unit;
+}
+
 void widen(const uint16_t* halves, size_t count, float* out) {
   size_t i = 0;
   for (; i + kLanes <= count; i += kLanes) store(out + i, from_halves(halves + i));
@@ -119,18 +195,35 @@ size_t least(const float* values, size_t count) {
   return 0;
 }
 
-Summary summarize(const float* estimates, const uint64_t* selected, size_t blocks) {
-  Ints lane_bits;
-  for (size_t lane = 0; lane < kLanes; lane++) lane_bits[lane] = 1 << lane;
+Popped pop_least(float* keys, float* minima, size_t blocks) {
+  const size_t block = least(minima, blocks);
+  const float key = minima[block];
+  if (!(key < kInfinity)) return {0, kInfinity};
+  keys += block * kBlockRows;
+  Floats low = splat(kInfinity);
+  uint64_t found = 0;
+  for (size_t i = 0; i < kBlockRows; i += kLanes) {
+    found |= uint64_t(at_most(load<Floats>(keys + i), splat(key))) << i;
+  }
+  const int32_t slot = __builtin_ctzll(found);
+  for (size_t i = 0; i < kBlockRows; i += kLanes) {
+    const Floats left =
+        lane_numbers() + int32_t(i) == slot ? splat(kInfinity) : load<Floats>(keys + i);
+    store(keys + i, left);
+    low = left < low ? left : low;
+  }
+  minima[block] = lowest(low);
+  return {uint32_t(block * kBlockRows + slot), key};
+}
+
+Summary summarize(const float* estimates, size_t blocks) {
   Floats low = splat(kInfinity), sums = {};
-  for (size_t block = 0; block < blocks; block++) {
-    Floats block_low = splat(kInfinity), block_sums = {};
-    for (size_t row = 0; row < kBlockRows; row += kLanes, estimates += kLanes) {
-      const auto counts = (lane_bits & int32_t(selected[block] >> row)) != 0;
-      const Floats values = load<Floats>(estimates), kept = counts ? values : splat(kInfinity);
-      block_low = kept < block_low ? kept : block_low, block_sums += counts ? values : Floats{};
-    }
-    low = block_low < low ? block_low : low, sums += block_sums;
+  for (const float* end = estimates + blocks * kBlockRows; estimates < end;
+       estimates += 2 * kLanes) {
+    const Floats a = load<Floats>(estimates), b = load<Floats>(estimates + kLanes);
+    const Floats lower = a < b ? a : b;
+    low = lower < low ? lower : low;
+    sums += (a < kInfinity ? a : Floats{}) + (b < kInfinity ? b : Floats{});
   }
   return {lowest(low), total(sums)};
 }
@@ -145,21 +238,32 @@ uint64_t within(const float* estimates, float bound) {
 
 // An insertion with no branch: each lane takes the new value, clamped between its left neighbour
 // and itself.
+inline Floats inserted(Floats value, Floats before, Floats own) {
+  const Floats left = shifted_in(before, own), raised = value > left ? value : left;
+  return raised < own ? raised : own;
+}
+
 void keep_least(const float* estimates, uint64_t rows, float* sorted, size_t count) {
+  if (count == kLanes) {  // in a register
+    Floats own = load<Floats>(sorted);
+    for (; rows; rows &= rows - 1) {
+      own = inserted(splat(estimates[__builtin_ctzll(rows)]), splat(-kInfinity), own);
+    }
+    return store(sorted, own);
+  }
   for (; rows; rows &= rows - 1) {
     const Floats value = splat(estimates[__builtin_ctzll(rows)]);
     Floats before = splat(-kInfinity);
     for (size_t i = 0; i < count; i += kLanes) {
-      const Floats own = load<Floats>(sorted + i), left = shifted_in(before, own);
-      const Floats raised = value > left ? value : left;
-      store(sorted + i, raised < own ? raised : own);
+      const Floats own = load<Floats>(sorted + i);
+      store(sorted + i, inserted(value, before, own));
       before = own;
     }
   }
 }
 
 // A power of two comes from writing its exponent, fraction and all, into a float's bits.
-float decayed_sum(const float* keys, const float* weights, size_t count, float start, float slope) {
+float decayed_sum(const float* keys, size_t count, float start, float slope) {
   Floats sums[4] = {};
   for (size_t i = 0; i < count;) {
     for (size_t chain = 0; chain < 4; chain++, i += kLanes) {
@@ -167,7 +271,7 @@ float decayed_sum(const float* keys, const float* weights, size_t count, float s
       exponent = exponent < splat(127) ? exponent : splat(127);
       exponent = exponent > splat(1) ? exponent : Floats{};  // subnormal floats are slow
       const Floats power = (Floats) __builtin_convertvector(exponent * 0x1p23f, Ints);
-      sums[chain] += load<Floats>(weights + i) * power;
+      sums[chain] += power;
     }
   }
   return total(sums[0] + sums[1] + (sums[2] + sums[3]));
@@ -248,19 +352,23 @@ void screen(const float* rows, size_t count, size_t dimension, const float* pane
 }
 
 template <class Multiply>
-constexpr Kernels table_of(const char* name, ScanBlock bytes, ScanBlock nibbles,
-                           Multiply multiply) {
+constexpr Kernels table_of(const char* name, ScanRun bytes, ScanRun nibbles, Multiply multiply) {
   using enum Metric;
   return {name,
           bytes,
           nibbles,
           multiply,
           fill_tables,
+          dot,
+          standardize,
+          round_to_words,
+          dot_bytes,
           {{distance<kCosine, float>, distance<kCosine, uint16_t>},
            {distance<kL2, float>, distance<kL2, uint16_t>},
            {distance<kDot, float>, distance<kDot, uint16_t>}},
           widen,
           least,
+          pop_least,
           summarize,
           within,
           keep_least,

@@ -1,6 +1,5 @@
 #include "dispatch.h"
 
-#include <atomic>
 #include <stdexcept>
 
 namespace nearkin {
@@ -23,9 +22,9 @@ std::vector<const Kernels*> runnable() {
   return found;
 }
 
-std::atomic<const Kernels*> chosen = runnable().front();
-
 }  // namespace
+
+std::atomic<const Kernels*> chosen_kernels = runnable().front();
 
 std::vector<std::string> simd_levels() {
   std::vector<std::string> names;
@@ -35,11 +34,9 @@ std::vector<std::string> simd_levels() {
 
 void use_simd(const std::string& name) {
   for (const Kernels* level : runnable()) {
-    if (name == level->name) return chosen.store(level);
+    if (name == level->name) return chosen_kernels.store(level);
   }
   throw std::invalid_argument("this CPU cannot run the kernels named " + name);
 }
-
-const Kernels& kernels() { return *chosen.load(std::memory_order_relaxed); }
 
 }  // namespace nearkin

@@ -1,6 +1,7 @@
 // Chooses the kernels at run time.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,8 @@ namespace nearkin {
 
 std::vector<std::string> simd_levels();  // those this CPU runs, fastest first
 void use_simd(const std::string& level);
-const Kernels& kernels();
+
+extern std::atomic<const Kernels*> chosen_kernels;
+inline const Kernels& kernels() { return *chosen_kernels.load(std::memory_order_relaxed); }
 
 }  // namespace nearkin

@@ -14,7 +14,7 @@ enum class Metric { kCosine, kL2, kDot };
 
 constexpr float kInfinity = __builtin_inff();
 
-constexpr size_t kBlockRows = 64;   // rows that one scan call scores
+constexpr size_t kBlockRows = 64, kRunRows = 4 * kBlockRows;
 constexpr size_t kPanelWidth = 64;  // columns in a panel of a matrix
 
 // A row's correction is one word: the top 21 bits of its float offset, then its scale as 4 exponent
@@ -28,17 +28,28 @@ struct Scan {
   const uint8_t* tables;  // per code byte: 256 entries, or 16 for each nibble, low first
   size_t code_bytes;
   float step, bias, base;
-  float bound;  // rows at or under it are reported
 };
 
-// A block holds `rows` corrections, then `rows` codes for each code byte. The kernel reads and
-// reports all 64 rows, and the caller masks those past the end. `ahead` is the block to prefetch.
-using ScanBlock = uint64_t (*)(const Scan&, const uint8_t* block, size_t rows, const uint8_t* ahead,
-                               float* estimates);
+// Consecutive blocks of up to kRunRows rows in all, of which only the last may be short. A block of
+// n rows holds n corrections, then n codes for each code byte.
+struct Blocks {
+  const uint8_t* bytes;
+  size_t rows;
+};
 
 // The least and the sum of some estimates.
 struct Summary {
   float least = kInfinity, sum = 0;
+};
+
+// It reads and writes whole blocks, with infinite estimates past the last row, and meanwhile
+// prefetches `ahead`.
+using ScanRun = Summary (*)(const Scan&, Blocks run, Blocks ahead, float* estimates);
+
+// A key that has been taken out of a tournament, and where it was.
+struct Popped {
+  uint32_t slot;
+  float key;
 };
 
 // The final distance from a query, of unit length under cosine, to a stored row.
@@ -46,26 +57,41 @@ using Distance = float (*)(const float* query, const void* row, size_t dimension
 
 struct Kernels {
   const char* name;
-  ScanBlock scan_bytes, scan_nibbles;
+  ScanRun scan_bytes, scan_nibbles;
 
   // out = input x matrix, exactly. The matrix is [panel][quad of inputs][64 columns][4], each
   // weight stored plus 128. Inputs lie within +-32,000.
   void (*multiply)(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
                    int32_t* out);
 
-  // tables[slice][entry] = 128 + the sum over the slice's axes of weight x codebooks[axis][entry],
-  // rounded. The caller scales the weights so that this fits a byte.
-  void (*fill_tables)(const float* weights, const uint32_t* bounds, size_t slices,
-                      const int8_t* codebooks, size_t entries, uint8_t* tables);
+  // tables[slice][entry] = 128 + the sum over the slice's columns of weight x codeword / 2^shift,
+  // rounded and clamped. Slice j has the quads of columns from bounds[j] to bounds[j + 1], and the
+  // codebooks are [quad][entry][4], each value stored plus 128.
+  void (*fill_tables)(const int8_t* weights, int shift, const uint32_t* bounds, size_t slices,
+                      const uint8_t* codebooks, size_t entries, uint8_t* tables);
+
+  float (*dot)(const float* a, const float* b, size_t count);
+  // out = (values - mean) x scale, clipped to the limit.
+  void (*standardize)(const float* values, const float* mean, float scale, float limit,
+                      size_t count, float* out);
+  // Rounds values x scales to multiples of the unit that it returns, of which their norm is 32,000.
+  float (*round_to_words)(const float* values, const float* scales, size_t count, int16_t* out);
+
+  // The count is a multiple of 16.
+  float (*dot_bytes)(const float* values, const int8_t* bytes, size_t count);
 
   Distance distance[3][2];  // by metric; then float32, float16
   void (*widen)(const uint16_t* halves, size_t count, float* out);
 
-  // The first position of the least value; count is a multiple of 16.
+  // The first position of the least value. The values are padded to a multiple of 16.
   size_t (*least)(const float* values, size_t count);
 
-  // Of the estimates of some blocks, 64 to each, those with a bit in their block's `selected`.
-  Summary (*summarize)(const float* estimates, const uint64_t* selected, size_t blocks);
+  // Makes the least key of some blocks of 64 infinite. `minima` has each block's least, is padded
+  // with infinity to a multiple of 16, and is kept up to date.
+  Popped (*pop_least)(float* keys, float* minima, size_t blocks);
+
+  // Of the finite estimates of some blocks, 64 to each.
+  Summary (*summarize)(const float* estimates, size_t blocks);
 
   // A bit for each of a block's 64 estimates that is at most `bound`.
   uint64_t (*within)(const float* estimates, float bound);
@@ -74,10 +100,9 @@ struct Kernels {
   // The count is a multiple of 16.
   void (*keep_least)(const float* estimates, uint64_t rows, float* sorted, size_t count);
 
-  // The sum of weights[i] * min(1, 2^(slope * (start - keys[i]))), each summand up to 7% too large.
+  // The sum of min(1, 2^(slope * (start - keys[i]))), each summand up to 7% too large.
   // The count is a multiple of 64, and an infinite key adds nothing.
-  float (*decayed_sum)(const float* keys, const float* weights, size_t count, float start,
-                       float slope);
+  float (*decayed_sum)(const float* keys, size_t count, float start, float slope);
 
   // Per row, the column that maximizes <row, column> + lifts[column]. Panels are [panel][axis][64].
   void (*nearest)(const float* rows, size_t count, size_t stride, size_t dimension,

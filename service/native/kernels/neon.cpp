@@ -14,9 +14,14 @@ Floats from_bytes(const int8_t* bytes) {
   return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(four))));
 }
 
-void to_bytes(Floats values, uint8_t* out) {
-  const uint16x4_t words = vqmovun_s32(vcvtnq_s32_f32(values));
+void to_bytes(Ints values, uint8_t* out) {
+  const uint16x4_t words = vqmovun_s32((int32x4_t)(values + 128));
   store(out, vget_lane_u32(vreinterpret_u32_u8(vqmovn_u16(vcombine_u16(words, words))), 0));
+}
+
+Ints add_products(Ints sums, Ints bytes, const int8_t* weights) {
+  for (int i = 0; i < 4; i++) sums += (bytes >> 8 * i & 255) * weights[i];
+  return sums;
 }
 
 Floats from_halves(const uint16_t* h) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(h))); }
@@ -57,16 +62,14 @@ uint8x16_t look_up(const uint8_t* table, uint8x16_t codes) {
 }
 
 template <bool kNibbles>
-uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const uint8_t* ahead,
-                    float* estimates) {
+void sum_block(const Scan& scan, const uint8_t* codes, size_t rows, Prefetcher& ahead,
+               Floats* totals) {
   constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk;
-  const uint8_t *codes = block + 4 * rows, *table = scan.tables;
-  ahead = prefetch_terms(ahead);
-  Floats totals[kBlockRows / kLanes] = {};
+  const uint8_t* table = scan.tables;
   for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
     Sums sums[4];
     for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
-      __builtin_prefetch(ahead);
+      ahead.step();
       for (size_t quarter = 0; quarter < 4; quarter++) {
         const uint8x16_t code = vld1q_u8(codes + 16 * quarter);
         if (kNibbles) {
@@ -76,11 +79,10 @@ uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const u
           sums[quarter].add(look_up(table, code));
         }
       }
-      codes += rows, ahead += 64, table += kNibbles ? 32 : 256;
+      codes += rows, table += kNibbles ? 32 : 256;
     }
     for (size_t quarter = 0; quarter < 4; quarter++) sums[quarter].pour(totals + 4 * quarter);
   }
-  return finish_block(scan, block, totals, estimates);
 }
 
 void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
@@ -106,6 +108,7 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
 
 }  // namespace
 
-constinit const Kernels kNeon = table_of("neon", scan_block<false>, scan_block<true>, multiply);
+constinit const Kernels kNeon =
+    table_of("neon", scan_blocks<sum_block<false>>, scan_blocks<sum_block<true>>, multiply);
 
 }  // namespace nearkin

@@ -11,8 +11,13 @@ Floats from_bytes(const int8_t* b) {
   return Floats{1.f * b[0], 1.f * b[1], 1.f * b[2], 1.f * b[3]};
 }
 
-void to_bytes(Floats values, uint8_t* out) {
-  for (size_t i = 0; i < kLanes; i++) out[i] = uint8_t(values[i] + 0.5f);
+void to_bytes(Ints v, uint8_t* out) {
+  for (size_t i = 0; i < kLanes; i++) out[i] = v[i] < -128 ? 0 : v[i] > 127 ? 255 : v[i] + 128;
+}
+
+Ints add_products(Ints sums, Ints bytes, const int8_t* weights) {
+  for (int i = 0; i < 4; i++) sums += (bytes >> 8 * i & 255) * weights[i];
+  return sums;
 }
 
 // Stored halves are finite, so moving the bits up and rescaling the exponent is exact.
@@ -39,22 +44,19 @@ Floats shifted_in(Floats a, Floats b) { return Floats{a[3], b[0], b[1], b[2]}; }
 #include "common.h"
 
 template <bool kNibbles>
-uint64_t scan_block(const Scan& scan, const uint8_t* block, size_t rows, const uint8_t* ahead,
-                    float* estimates) {
-  ahead = prefetch_terms(ahead);
-  for (size_t j = 0; j < scan.code_bytes; j++) __builtin_prefetch(ahead + 64 * j);
-  Floats sums[kBlockRows / kLanes] = {};
+void sum_block(const Scan& scan, const uint8_t* codes, size_t rows, Prefetcher& ahead,
+               Floats* totals) {
+  for (size_t j = 0; j < scan.code_bytes; j++) ahead.step();
   for (size_t first = 0; first < rows; first += kLanes) {
-    const uint8_t *codes = block + 4 * rows + first, *table = scan.tables;
+    const uint8_t *own = codes + first, *table = scan.tables;
     uint32_t sum[kLanes] = {};
-    for (size_t j = 0; j < scan.code_bytes; j++, codes += rows, table += kNibbles ? 32 : 256) {
+    for (size_t j = 0; j < scan.code_bytes; j++, own += rows, table += kNibbles ? 32 : 256) {
       for (size_t i = 0; i < kLanes; i++) {
-        sum[i] += kNibbles ? table[codes[i] & 15] + table[16 + (codes[i] >> 4)] : table[codes[i]];
+        sum[i] += kNibbles ? table[own[i] & 15] + table[16 + (own[i] >> 4)] : table[own[i]];
       }
     }
-    for (size_t i = 0; i < kLanes; i++) sums[first / kLanes][i] = sum[i];
+    for (size_t i = 0; i < kLanes; i++) totals[first / kLanes][i] = sum[i];
   }
-  return finish_block(scan, block, sums, estimates);
 }
 
 void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
@@ -73,6 +75,6 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
 }  // namespace
 
 constinit const Kernels kPortable =
-    table_of("portable", scan_block<false>, scan_block<true>, multiply);
+    table_of("portable", scan_blocks<sum_block<false>>, scan_blocks<sum_block<true>>, multiply);
 
 }  // namespace nearkin

@@ -16,8 +16,10 @@ namespace nearkin {
 struct Tables {
   Buffer<uint8_t> bytes;  // 128 + each inner product in steps
   float step;
-  Buffer<float> columns;  // the query, as each column meets it
-  Buffer<float> weights;
+  float rounding_variance;  // of the sum of a code's entries, in squared steps
+  Buffer<float> columns;    // the query, as each column meets it
+  Buffer<int8_t> weights;
+  Buffer<int32_t> fine_weights;
 };
 
 class Codebooks {
@@ -37,10 +39,13 @@ class Codebooks {
 
  private:
   size_t codewords_, axes_;
+  float byte_squares_ = 0;  // the sum over the columns of their bytes' mean square
   std::vector<uint32_t> bounds_;
   std::optional<ByteMatrix> rotation_;
   std::vector<float> fine_codebooks_;
-  Buffer<int8_t> codebooks_;            // [column][codeword]
+  // For the kernel, each slice is padded to whole quads of columns.
+  std::vector<uint32_t> quad_bounds_, padded_columns_;
+  Buffer<uint8_t> codebooks_;           // [quad][codeword][4]
   std::vector<float> column_scales_;    // what one step of a codebook's byte is worth
   std::vector<float> longest_squares_;  // the squared length of each slice's longest codeword
 };

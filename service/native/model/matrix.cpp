@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "kernels/dispatch.h"
-#include "sums.h"
 
 namespace nearkin {
 
@@ -37,20 +36,14 @@ void ByteMatrix::multiply(const float* input, float* out) const {
   thread_local std::vector<int16_t> rounded_storage;
   thread_local Buffer<int32_t> sums_storage;
   const size_t inputs = input_scales_.size(), outputs = padded_outputs();
-  rounded_storage.assign(round_up(inputs, 4), 0);
+  if (rounded_storage.size() < inputs + 3) rounded_storage.resize(inputs + 3);
   if (sums_storage.size() < outputs) sums_storage.resize(outputs);
   int16_t* rounded = rounded_storage.data();
   int32_t* sums = sums_storage.data();
 
-  // No input exceeds the norm, and no sum 127 * sqrt(inputs) times the norm.
-  const float* scales = input_scales_.data();
-  const float norm = std::sqrt(
-      sum_of(inputs, [&](size_t i) { return (input[i] * scales[i]) * (input[i] * scales[i]); }));
-  const float unit = std::max(norm, 1e-15f) / 32000;
-  const float inverse = 1 / unit;
-  for (size_t i = 0; i < inputs; i++) {
-    rounded[i] = int16_t(int32_t(input[i] * scales[i] * inverse + 32768.5f) - 32768);
-  }
+  // No input exceeds the norm, and no sum 127 * sqrt(inputs) times the norm. The weights past the
+  // last input are zero, so it does not matter what they meet.
+  const float unit = kernels().round_to_words(input, input_scales_.data(), inputs, rounded);
   kernels().multiply(rounded, round_up(inputs, 4) / 4, weights_.data(), outputs / kPanelWidth,
                      sums);
   const float* output_scales = output_scales_.data();

@@ -73,7 +73,7 @@ class Nearest {
 // Two signs that a query is hard. Both grow with its difficulty.
 struct Difficulty {
   float distance;  // the k-th least estimate
-  float crowding;  // the log of the share of rows whose lists are about as near as the nearest
+  float crowding;  // the log of the number of lists that are about as near as the nearest
 };
 
 // What one query cost, and how hard it looked. A sign is NaN if the probe never had to judge it.

@@ -13,20 +13,6 @@ void require(bool holds, const char* otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
 }
 
-void mask_entries(Selection& selection) {
-  if (selection.is_whole()) return;
-  const size_t size = selection.size() / 8 + Mask::kSlackBytes;
-  auto bytes = std::make_shared<std::vector<uint8_t>>(3 * size);  // of entries, rows, and none
-  auto mask = [&](size_t part) {
-    return Mask(std::make_shared<Region>(bytes->data() + part * size, size, bytes));
-  };
-  selection.for_each_chunk([&](std::span<const uint32_t> positions) {
-    for (const uint32_t position : positions) (*bytes)[size + position / 8] |= 1 << position % 8;
-  });
-  selection.segment->dense.codes->flip_entries(mask(2), mask(1), bytes->data());
-  selection.entries = mask(0);
-}
-
 }  // namespace
 
 Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> selections,
@@ -40,7 +26,6 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
   require(k > 0, "k must be positive");
   for (const Selection& selection : selections_) {
     require(selection.segment->dense.dimension == dimension, "a segment has another dimension");
-    require(selection.entries.covers(selection.segment->rows()), "a mask is short");
   }
   std::iota(exact_.begin(), exact_.end(), 0);
   for (const Probe& probe : probes_) {
@@ -51,10 +36,8 @@ Plan::Plan(Metric metric, size_t dimension, size_t k, std::vector<Selection> sel
       const auto& segment = selection.segment;
       require(segment->dense.model == probe.model, "a segment was encoded by another model");
       require(segment->dense.vectors || probe.effort.rerank == 0, "reranking needs vectors");
-      require(selection.is_whole() == !selection.entries.bytes, "a probe needs the entries' mask");
       std::erase(exact_, number);
     }
-    list_rows_.emplace_back(probe, selections_);
   }
   for (const uint32_t number : exact_) {
     Selection& selection = selections_[number];
@@ -74,7 +57,6 @@ Plan Plan::narrowed(const Selected& selected) const {
   std::vector<Probe> probes = probes_;
   for (Probe& probe : probes) {
     std::erase_if(probe.selections, [&](uint32_t number) { return !selections[number].count; });
-    for (const uint32_t number : probe.selections) mask_entries(selections[number]);
   }
   std::erase_if(probes, [](const Probe& probe) { return probe.selections.empty(); });
   return {metric_, dimension_, k_, std::move(selections), std::move(probes)};
@@ -106,7 +88,7 @@ std::vector<Answer> Plan::search(const float* queries, size_t count,
   for (size_t q = 0; q < count; q++) {
     const float* query = queries + q * dimension_;
     for (size_t p = 0; p < probes_.size(); p++) {
-      run_probe(probes_[p], list_rows_[p], selections_, query, nearest[q], answers[q].work);
+      run_probe(probes_[p], selections_, query, nearest[q], answers[q].work);
     }
     answers[q].hits = std::move(nearest[q]).sorted();
   }

@@ -36,7 +36,6 @@ class Plan {
   size_t dimension_, k_;
   std::vector<Selection> selections_;
   std::vector<Probe> probes_;
-  std::vector<ListRows> list_rows_;  // for each probe
   std::vector<uint32_t> exact_;
 };
 

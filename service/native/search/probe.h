@@ -12,15 +12,7 @@ struct Probe {
   Effort effort;
 };
 
-// How many rows a probe has to choose from.
-struct ListRows {
-  ListRows(const Probe& probe, const std::vector<Selection>& selections);
-
-  Buffer<float> per_list;  // selected rows, padded as Lookup::keys is
-  size_t selected = 0, stored = 0;
-};
-
-void run_probe(const Probe& probe, const ListRows& rows, const std::vector<Selection>& selections,
-               const float* query, Nearest& nearest, Work& work);
+void run_probe(const Probe& probe, const std::vector<Selection>& selections, const float* query,
+               Nearest& nearest, Work& work);
 
 }  // namespace nearkin

@@ -28,8 +28,7 @@ struct DenseField {
 
   // Into the processor's cache.
   void prefetch_vector(size_t position) const {
-    const uint8_t* start = vectors->address(position * vector_bytes());
-    for (size_t at = 0; at < vector_bytes(); at += 64) __builtin_prefetch(start + at);
+    prefetch(vectors->address(position * vector_bytes()), vector_bytes());
   }
 };
 

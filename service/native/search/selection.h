@@ -13,7 +13,6 @@ struct Selection : SelectedRows {
   }
 
   std::shared_ptr<const SegmentView> segment;
-  Mask entries{nullptr};  // of its rows in the dense field; only a probe reads it
 };
 
 }  // namespace nearkin

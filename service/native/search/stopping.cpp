@@ -14,23 +14,26 @@ namespace {
 
 // Scanning.
 //
-// A group is whole lists with at least this many selected rows, and a verdict takes a few groups.
-constexpr size_t kLeastGroupRows = 64, kLeastGroups = 3;
-// Each group's minimum is adjusted to that of 2^7 rows. It falls by this share of its depth under
-// the mean when the rows grow by a factor of e.
-constexpr float kLog2GroupRows = 7, kFallPerLogRows = 0.144f;
-// Until there are many minima, their deviation is taken to be this share of their depth.
-constexpr float kDeviationPerDepth = 0.255f, kPriorGroups = 10;
-// A clump of near-copies says nothing about other lists. So a group counts only if its depth is
+// Minima are taken over whole lists with at least this many entries, and a verdict takes two.
+constexpr size_t kLeastEntries = 64, kLeastMinima = 2;
+// Each minimum is adjusted to that of this many entries. It falls by this share of its depth when
+// the entries grow by a factor of e.
+constexpr float kUsualEntries = 128, kFallPerLogEntries = 0.144f;
+// A clump of near-copies says nothing about other lists. So a minimum counts only if its depth is
 // this many standard deviations of a typical list's estimates, were its rows spread evenly.
 constexpr float kLeastDepth = 1;
-// How often the chance of a nearer row halves, per standard deviation of the minima.
-constexpr float kHalvingsPerDeviation = 2.7f;
-// A list is fruitful if it had more hits than one, plus this share of the misses allowed.
-constexpr float kFruitfulShare = 0.2f;
-// A tight list is scanned if its key is past the k-th estimate by less than this, in units of its
-// radius times the k-th distance.
-constexpr float kTightListMargin = 0.25f;
+// Hits that are assumed beyond those seen, so that a few empty lists do not pass for certainty.
+constexpr float kUnseenHits = 1.5f, kUnseenHitsPerK = 0.7f;
+// A list counts half as much as the next one for each such share of a depth that it lies beyond it.
+constexpr float kHalvingDepths = 1 / 16.f;
+// The log of the predicted misses is a constant, plus these multiples of the signs in `log_odds`.
+constexpr float kLogOdds = -1.2f, kPerNovelty = 2.5f, kPerGap = -2, kWithoutSpill = 0.8f;
+constexpr float kPerLogLists = -0.75f, kPerLogShare = -0.2f, kPerLogK = -0.1f;
+constexpr float kLeastProgress = 0.1f;  // in depths
+constexpr float kShortScan = 36;        // lists
+// A tight list is scanned if its key is past the k-th estimate by less than this, in units of the
+// typical radius times the k-th distance.
+constexpr float kTightListMargin = 0.1f;
 // A list is nearly the nearest within this, in the same units, per factor of e fewer misses
 // allowed.
 constexpr float kNearlyNearest = 0.125f;
@@ -41,10 +44,10 @@ constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 //
 // A list counts half towards crowding when it is this much further than the nearest, in units of
 // the radius times the leverage.
-constexpr float kCrowdingScale = 0.05f;
+constexpr float kCrowdingScale = 0.05f, kLeastCrowd = 0.01f;
 // Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
 // unlike any that calibration saw.
-constexpr float kCautionPerSpread = 1.3f, kCautionPerSquaredSpread = 0.6f, kMostCaution = 40;
+constexpr float kCautionPerSpread = 2.6f, kCautionPerSquaredSpread = 0.4f, kMostCaution = 40;
 // A query whose neighbours are far nearer than calibration ever saw is unfamiliar too.
 constexpr float kUsualSpreadsNearer = 3, kMostCautionWhenNearer = 5;
 constexpr float kUnmeasured = 1e29f;  // a usual distance above this says that there is none
@@ -64,7 +67,7 @@ constexpr float kRowsToTrustBias = 8;
 constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
 // Caution adds to the width. Under dot the nearest rows are long ones, whose errors are far greater
 // than the others', so an unusual query can need nearly every row.
-constexpr float kWidthPerCaution = 0.12f, kWidthPerSquaredCaution = 0.04f;
+constexpr float kWidthPerCaution = 0.06f, kWidthPerSquaredCaution = 0.02f;
 constexpr float kMostExtraWidth = 2, kMostExtraWidthOfDot = 8;
 // A copy of the query would be estimated at up to this many times its square on the uncoded axes.
 constexpr float kUncodedWeight = 1.5f;
@@ -87,49 +90,71 @@ double RecentMoments::variance(double prior, double prior_values) const {
   return pooled * (1 + 1 / values);
 }
 
-void ScanRule::observe(float key, Summary estimates, size_t rows, size_t hits) {
-  last_hits_ = hits;
-  nearest_key_ = std::min(nearest_key_, key);
-  group_.least = std::min(group_.least, estimates.least - key);
-  group_.sum += estimates.sum - key * rows;
-  group_rows_ += rows;
-  if (group_rows_ < kLeastGroupRows) return;
-  const float depth = group_.sum / group_rows_ - group_.least;
-  const float log_rows = std::log(group_rows_ / std::exp2(kLog2GroupRows));
+ScanRule::ScanRule(const Effort& effort, const Model& model, const Lookup& lookup,
+                   const Router& router, float share, size_t k)
+    : effort_(effort),
+      model_(model),
+      lookup_(lookup),
+      router_(router),
+      k_(k),
+      fixed_log_odds_(kLogOdds + kWithoutSpill * (model.entries_per_row() == 1) +
+                      kPerLogShare * std::log(share) + kPerLogK * std::log(float(k))) {}
+
+void ScanRule::observe(const ListYield& list) {
+  const float weight = ++lists_;
+  near_ += weight * list.near, hits_ += weight * list.hits;
+  latest_hits_ += weight * weight * list.hits;
+  nearest_key_ = std::min(nearest_key_, list.key);
+  pending_.least = std::min(pending_.least, list.estimates.least - list.key);
+  pending_.sum += list.estimates.sum - list.key * list.entries;
+  pending_entries_ += list.entries;
+  if (pending_entries_ < kLeastEntries) return;
+  const float depth = pending_.sum / pending_entries_ - pending_.least;
   if (squared(depth) * model_.dimension() >=
-      squared_leverage(model_, key) * squared(kLeastDepth * model_.typical_radius())) {
-    minima_.add(group_.least + kFallPerLogRows * depth * log_rows);
+      squared_leverage(model_, list.key) * squared(kLeastDepth * model_.typical_radius())) {
+    minima_.add(pending_.least +
+                kFallPerLogEntries * depth * std::log(pending_entries_ / kUsualEntries));
     depths_.add(depth);
   }
-  group_ = {}, group_rows_ = 0;
+  pending_ = {}, pending_entries_ = 0;
 }
 
-bool ScanRule::wants_more(uint32_t next, float next_key, float kth, float unseen_variance) {
+bool ScanRule::wants_more(std::span<const RankedList> next, float kth, float unseen_variance) {
   if (effort_.scan_tolerance == kInfinity) return false;
   difficulty_.distance = kth;
-  if (effort_.scan_tolerance == 0 || minima_.count() < kLeastGroups) return true;
-  // Whatever is predicted, a list that was still fruitful is no place to stop.
-  if (last_hits_ > 1 + kFruitfulShare * effort_.scan_tolerance * k_) return true;
+  if (effort_.scan_tolerance == 0 || minima_.count() < kLeastMinima) return true;
   if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
+  const float next_key = next[0].key, n = lists_;
   if (is_nearly_nearest(next_key, kth)) return true;
 
-  const float prior = squared(kDeviationPerDepth * depths_.mean());
-  const float variance = minima_.variance(prior, kPriorGroups) + unseen_variance;
-  const float slope = kHalvingsPerDeviation / std::sqrt(variance);
-  // In a list with this key, every row is expected to be among the k nearest.
-  const float start =
-      kth - minima_.mean() + std::sqrt(unseen_variance) / 2 - kLog2GroupRows / slope;
-  const float allowed = effort_.scan_tolerance * std::exp(-caution()) * k_;
-  float misses = rows_[next] * std::exp2(std::min(slope * (start - next_key), 0.f));
-  if (misses < allowed) {
-    misses +=
-        kernels().decayed_sum(lookup_.keys.data(), rows_.data(), lookup_.keys.size(), start, slope);
+  const float hits_per_list = latest_hits_ / (n * (n + 1) * (2 * n + 1) / 6) +
+                              std::min(kUnseenHits, kUnseenHitsPerK * k_) / n;
+  const float odds = std::exp(log_odds(next_key, kth + std::sqrt(unseen_variance)) + caution());
+  const float allowed_lists = effort_.scan_tolerance * k_ / (hits_per_list * odds);
+  const float slope = 1 / (kHalvingDepths * depths_.mean());
+  float lists = 0;
+  for (const RankedList list : next)
+    lists += std::exp2(std::min(slope * (next_key - list.key), 0.f));
+  if (lists < allowed_lists) {
+    lists += kernels().decayed_sum(router_.keys().data(), router_.keys().size(), next_key, slope);
   }
   // A NaN, from values too large to square, scans on.
-  if (misses < allowed && !is_tight_list_near(next, next_key, kth)) return false;
-  const float growth = std::min(kMostGrowth, kLeastGrowth * misses / allowed);
-  due_at_ = minima_.count() * (1 + growth);
+  if (lists < allowed_lists && !is_tight_list_near(next, kth)) return false;
+  due_at_ = n * (1 + std::min(kMostGrowth, kLeastGrowth * lists / allowed_lists));
   return true;
+}
+
+// The log of the misses in the lists that are left, over the hits in as many recent ones.
+//
+// A long scan settles for more misses, since each costs more to find. That is right while such
+// queries are few, and caution makes up for it where they are not.
+float ScanRule::log_odds(float next_key, float kth) const {
+  const float depth = depths_.mean(), prior = (lists_ + 1) / 2.f;
+  const float novelty = (hits_ + prior / 2) / (near_ + prior);
+  const float gap = (next_key + minima_.mean() - kth) / depth;  // to the next list's least estimate
+  const float progress = std::max(next_key - nearest_key_, 0.f) / depth + kLeastProgress;
+  return fixed_log_odds_ + kPerNovelty * novelty + kPerGap * gap +
+         kPerLogLists * std::log(std::max<float>(lists_, kShortScan)) - std::log(progress);
 }
 
 // A row near the query could as well have been assigned to any list that is about as near as the
@@ -142,21 +167,21 @@ bool ScanRule::is_nearly_nearest(float key, float kth) const {
 
 // The rows of a tight list are all about as near as its centroid, where those of the lists that
 // were measured lie well beyond theirs.
-bool ScanRule::is_tight_list_near(uint32_t next, float next_key, float kth) const {
-  const float margin =
-      kTightListMargin * (model_.metric() == Metric::kDot ? 0 : std::sqrt(std::max(kth, 0.f)));
-  return std::ranges::any_of(model_.tight_lists(), [&](uint32_t list) {
-    const float key = list == next ? next_key : lookup_.keys[list];
-    return key < kth + margin * model_.radius(list) && rows_[list];
-  });
+bool ScanRule::is_tight_list_near(std::span<const RankedList> next, float kth) const {
+  const float distance = model_.metric() == Metric::kDot ? 0 : std::sqrt(std::max(kth, 0.f));
+  const float edge = kth + kTightListMargin * distance * model_.typical_radius();
+  auto is_near = [&](RankedList list) {
+    return list.key < edge && model_.tight_lists(list.list) & 1;
+  };
+  return std::ranges::any_of(next, is_near) || router_.has_tight_list_within(edge);
 }
 
 float ScanRule::crowding() const {
   const float leverage = std::sqrt(squared_leverage(model_, std::max(nearest_key_, 1e-9f)));
   const float slope = 1 / (kCrowdingScale * leverage * model_.typical_radius());
-  const float near = kernels().decayed_sum(lookup_.keys.data(), rows_.data(), lookup_.keys.size(),
-                                           nearest_key_, slope);
-  return std::log((1 + near) / all_rows_);
+  const std::span<const float> keys = router_.keys();
+  return std::log(kLeastCrowd +
+                  kernels().decayed_sum(keys.data(), keys.size(), nearest_key_, slope));
 }
 
 float ScanRule::caution() const {
@@ -208,7 +233,8 @@ float RerankRule::estimate_of_a_copy() const {
 RerankWindow RerankRule::window(float kth, float caution) const {
   if (effort_.rerank_tolerance == 0) return {kInfinity};
   // The more rows have been in doubt, the more lie just past the edge.
-  const float log_odds = std::log(std::max(reranked_, k_) / (k_ * effort_.rerank_tolerance));
+  const float log_odds =
+      std::log((std::max(reranked_, k_) + k_) / (2 * k_ * effort_.rerank_tolerance));
   const float most_extra = model_.metric() == Metric::kDot ? kMostExtraWidthOfDot : kMostExtraWidth;
   const float deviations =
       std::sqrt(std::max(kWidthSlope * log_odds + kWidthIntercept, 0.f)) +

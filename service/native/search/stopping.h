@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "search/nearest.h"
+#include "search/router.h"
 
 namespace nearkin {
 
@@ -46,44 +47,59 @@ class RecentMoments {
   double count_ = 0, sum_ = 0, squares_ = 0;
 };
 
+// What the scan of a list found.
+struct ListYield {
+  float key;
+  Summary estimates;  // of all its entries, selected or not
+  uint32_t entries = 0;
+  uint32_t near = 0;  // the selected entries that were at most the k-th estimate so far
+  uint32_t hits = 0;  // those of them whose rows had not been met in another list
+};
+
 // Decides whether the lists that are left are worth scanning.
 //
-// The scanned rows are cut into groups, and a group's least estimate is compared with its list's
-// key. Such minima have an exponential tail, so their mean and spread give the chance that a row
-// of any other list is among the k nearest.
+// The misses that it predicts are the hits in a recent list, times the lists that are about as near
+// as the next. They are more while the hits are new rows and not second entries of known ones, and
+// fewer as the keys leave the nearest list's and the k-th estimate behind.
+//
+// Keys are measured in depths. A depth is how far a list's least estimate lies under its mean.
 class ScanRule {
  public:
-  // `rows` has each list's selected rows. A key in `lookup` must be infinite once it is popped.
-  ScanRule(const Effort& effort, const Model& model, const Lookup& lookup,
-           const Buffer<float>& rows, size_t all_rows, size_t k)
-      : effort_(effort), model_(model), lookup_(lookup), rows_(rows), all_rows_(all_rows), k_(k) {}
+  // `share` is that of the segments' rows which is selected.
+  ScanRule(const Effort& effort, const Model& model, const Lookup& lookup, const Router& router,
+           float share, size_t k);
 
-  // Takes note of a scanned list's selected rows, of which `hits` were among the k least so far.
-  void observe(float key, Summary estimates, size_t rows, size_t hits);
+  void observe(const ListYield& list);
   // A verdict costs about as much as a list, so it is not asked for while stopping is far off.
-  bool is_due() const { return minima_.count() >= due_at_; }
-  // `next` is the nearest list left, and `kth` the k-th least estimate. `unseen_variance` is that
-  // of the estimates' errors, so far as it is not in their spread.
-  bool wants_more(uint32_t next, float next_key, float kth, float unseen_variance);
+  bool is_due() const { return lists_ >= due_at_; }
+  // `next` are the lists that the router has handed out but are not scanned, and `kth` the k-th
+  // least estimate. `unseen_variance` is that of the estimates' errors, so far as it is not in
+  // their spread.
+  bool wants_more(std::span<const RankedList> next, float kth, float unseen_variance);
 
   Difficulty difficulty() const { return difficulty_; }
   float caution() const;  // the effort's, and this query's own
 
  private:
   bool is_nearly_nearest(float key, float kth) const;
-  bool is_tight_list_near(uint32_t next, float next_key, float kth) const;
+  bool is_tight_list_near(std::span<const RankedList> next, float kth) const;
+  float log_odds(float next_key, float kth) const;
   float crowding() const;
 
   const Effort& effort_;
   const Model& model_;
   const Lookup& lookup_;
-  const Buffer<float>& rows_;
-  const size_t all_rows_, k_;
+  const Router& router_;
+  const size_t k_;
+  const float fixed_log_odds_;
+  size_t lists_ = 0;
+  // Sums over the lists, in which the n-th has the weight n or, for the last, n².
+  float near_ = 0, hits_ = 0, latest_hits_ = 0;
   float nearest_key_ = kInfinity;
   Difficulty difficulty_ = Work().difficulty;
-  Summary group_;  // of estimates less their keys
-  size_t group_rows_ = 0, due_at_ = 0, last_hits_ = 0;
-  RecentMoments minima_, depths_;  // per group: its least, and how far that is under its mean
+  Summary pending_;  // of the estimates since the last minimum was taken, less their keys
+  size_t pending_entries_ = 0, due_at_ = 0;
+  RecentMoments minima_, depths_;  // of estimates less their keys
 };
 
 // The rows to rerank: those whose estimate is at most `edge` of their list's radius.

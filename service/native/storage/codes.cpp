@@ -1,5 +1,7 @@
 #include "storage/codes.h"
 
+#include <algorithm>
+
 namespace nearkin {
 namespace {
 
@@ -11,14 +13,16 @@ uint32_t below(size_t size, uint32_t stored) {
 }  // namespace
 
 Codes::Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes,
-             RegionPtr entry_rows, RegionPtr row_entries)
+             size_t entries_per_row, RegionPtr entry_rows, RegionPtr row_entries)
     : blocks_(std::move(blocks)),
       entry_rows_(std::move(entry_rows)),
       row_entries_(std::move(row_entries)),
       starts_(std::move(starts)),
-      record_bytes_(record_bytes) {
+      record_bytes_(record_bytes),
+      entries_per_row_(entries_per_row) {
   if (starts_.size() < 2 || starts_[0] != 0 || !std::is_sorted(starts_.begin(), starts_.end()) ||
-      blocks_->size() != size() * record_bytes + kSlackBytes) {
+      blocks_->size() != size() * record_bytes + kSlackBytes ||
+      (entries_per_row != 1 && !(entry_rows_ && row_entries_))) {
     throw Damaged("the codes do not fit their lists");
   }
 }
@@ -50,31 +54,10 @@ size_t Codes::copy_record(size_t entry, uint8_t* record) const {
   return end - starts_.begin() - 1;
 }
 
-uint32_t Codes::entry_of(size_t row) const {
-  if (row >= size()) throw std::out_of_range("no row at that position");
-  return entry_rows_ ? below(size(), row_entries().at<uint32_t>(row)) : row;
-}
-
-void Codes::flip_entries(const Mask& before, const Mask& after, uint8_t* entry_bits) const {
-  constexpr size_t kBatch = 256;  // rows whose entries are being fetched from memory
-  const size_t rows = size();
-  const auto* entries = reinterpret_cast<const uint32_t*>(row_entries().read(0, 4 * rows));
-  for (size_t first = 0; first < rows;) {
-    uint32_t changed[kBatch + 64];
-    size_t count = 0;
-    for (; first < rows && count < kBatch; first += 64) {
-      const size_t width = std::min<size_t>(64, rows - first);
-      for (uint64_t bits = before.bits(first, width) ^ after.bits(first, width); bits;
-           bits &= bits - 1) {
-        changed[count] = first + std::countr_zero(bits);
-        __builtin_prefetch(&entries[changed[count++]]);
-      }
-    }
-    for (size_t i = 0; i < count; i++) {
-      const uint32_t entry = below(rows, entries[changed[i]]);
-      entry_bits[entry / 8] ^= 1 << entry % 8;
-    }
-  }
+uint32_t Codes::entry_of(size_t row, size_t which) const {
+  const size_t at = row * entries_per_row_ + which;
+  if (at >= size()) throw std::out_of_range("no row at that position");
+  return entry_rows_ ? below(size(), row_entries().at<uint32_t>(at)) : row;
 }
 
 const Region& Codes::row_entries() const {

@@ -1,6 +1,7 @@
-// The codes of a dense field, as entries in the order of the scan. Each entry names its row.
+// The codes of a dense field, as entries in the order of the scan. Each entry names its row,
+// and a row has one entry or, with spill, two.
 //
-// Entries are sorted by list, and each list is cut into blocks of 64 (see ScanBlock). The last
+// Entries are sorted by list, and each list is cut into blocks of 64 (see Blocks). The last
 // block of a list is as short as it needs to be, so no byte is spent on padding, and entry e lies
 // in the block that starts at most 63 entries before byte e * record_bytes.
 //
@@ -8,9 +9,11 @@
 #pragma once
 
 #include <mutex>
+#include <numeric>
 
+#include "buffer.h"
 #include "kernels/kernels.h"
-#include "storage/mask.h"
+#include "storage/region.h"
 
 namespace nearkin {
 
@@ -20,9 +23,10 @@ class Codes {
   static constexpr size_t kSlackBytes = 4 * kBlockRows;
 
   // `starts` has each list's first entry, then the number of entries. With no `entry_rows`, the
-  // entries are the rows, in order. With no `row_entries`, that inverse is derived when needed.
-  Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes, RegionPtr entry_rows,
-        RegionPtr row_entries);
+  // entries are the rows, in order. `row_entries` is [row][its entries]; with one entry to a row it
+  // may be absent, and is then derived when needed.
+  Codes(RegionPtr blocks, std::vector<uint32_t> starts, size_t record_bytes, size_t entries_per_row,
+        RegionPtr entry_rows, RegionPtr row_entries);
 
   static std::vector<uint8_t> pack(const uint8_t* records, size_t record_bytes,
                                    const std::vector<uint32_t>& starts);
@@ -31,23 +35,30 @@ class Codes {
   uint32_t row_of(size_t entry) const {
     return entry_rows_ ? entry_rows_->at<uint32_t>(entry) : entry;
   }
-  void prefetch_row_of(size_t entry) const {
-    if (entry_rows_) __builtin_prefetch(entry_rows_->address(4 * entry));
+  // The rows of up to a block of entries, which may be written to `spare`.
+  const uint32_t* rows_of(size_t first, size_t count, uint32_t (&spare)[kBlockRows]) const {
+    if (entry_rows_)
+      return reinterpret_cast<const uint32_t*>(entry_rows_->read(4 * first, 4 * count));
+    std::iota(spare, spare + count, first);
+    return spare;
   }
-  // These two may wait for another thread, so they require that the GIL is released.
-  uint32_t entry_of(size_t row) const;
-  // Flips the bit of each entry whose row is in just one of the masks.
-  void flip_entries(const Mask& before, const Mask& after, uint8_t* entry_bits) const;
+  void prefetch_rows_of(size_t first, size_t count) const {
+    if (entry_rows_) prefetch(entry_rows_->address(4 * first), 4 * count);
+  }
+  // It may wait for another thread, so it requires that the GIL is released.
+  uint32_t entry_of(size_t row, size_t which = 0) const;
 
   size_t size() const { return starts_.back(); }
+  size_t entries_per_row() const { return entries_per_row_; }
   size_t lists() const { return starts_.size() - 1; }
   size_t start(size_t list) const { return starts_[list]; }
-  void prefetch_start(size_t list) const { __builtin_prefetch(&starts_[list]); }
   size_t record_bytes() const { return record_bytes_; }
 
   const uint8_t* read(size_t first, size_t count) const {
     return blocks_->read(first * record_bytes_, count * record_bytes_);
   }
+  // For prefetching, or for codes that never left memory.
+  const uint8_t* address(size_t first) const { return blocks_->address(first * record_bytes_); }
 
  private:
   const Region& row_entries() const;
@@ -56,7 +67,7 @@ class Codes {
   mutable RegionPtr row_entries_;
   mutable std::mutex deriving_;
   std::vector<uint32_t> starts_;
-  size_t record_bytes_;
+  size_t record_bytes_, entries_per_row_;
 };
 
 }  // namespace nearkin

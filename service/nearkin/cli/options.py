@@ -129,6 +129,7 @@ class TrainingFlags(Flags):
     bits: Annotated[int | None, _training("Bits for each slice, 1 to 8.")] = None
     code_bytes: Annotated[int | None, _training("A budget per row, in place of those two.")] = None
     partition: Annotated[Partition | None, _training("How rows are put into cells.")] = None
+    spill: Annotated[bool | None, _training("Store each row in a second list too.")] = None
     lists: Annotated[int | None, _training("The number of cells.")] = None
     seed: Annotated[int | None, _training("The same seed and data give the same model.")] = None
 

@@ -51,6 +51,7 @@ class Model(Struct):
     training_rows: int
     held_out_rows: int
     trained_at: datetime
+    spill: bool = False
 
 
 class LiveRecall(Struct):

@@ -61,6 +61,7 @@ class TrainingOptions(TypedDict, total=False):
     bits: int | None
     code_bytes: int | None
     partition: Partition | None
+    spill: bool | None
     lists: int | None
     seed: int | None
 

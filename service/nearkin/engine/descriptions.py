@@ -47,6 +47,7 @@ class Model(BaseModel):
     bits: int
     partition: str
     lists: int
+    spill: bool = Field(False, description="Whether each row is also stored in a second list")
     seed: int
     code_bytes: int = Field(description="Per row; each row has 4 more for its offset and scale")
     distortion: float = Field(description="Mean squared error per vector held out of training")

@@ -53,7 +53,10 @@ class SegmentLimit:
 
     def share_once_encoded(self, segment: LiveSegment, model: StoredModel | None) -> float:
         data, rows = segment.data, segment.live.count
-        old, new = (m.model.record_bytes if m else 0 for m in (data.dense.model, model))
+        old, new = (
+            m.model.record_bytes * m.model.entries_per_row if m else 0
+            for m in (data.dense.model, model)
+        )
         size = data.nbytes * rows // len(data) + (new - old) * rows
         return self._share(size, 0 if data.dense.vectors is None else rows)
 

@@ -19,6 +19,12 @@ from nearkin.quantize.space import Space
 
 File = str | PathLike[str] | IO[bytes]
 
+# What a model of format 1 leaves out.
+_BEFORE_GROUPS: dict[str, Array] = {
+    "group_starts": np.empty(0, np.uint32),
+    "spill": np.zeros(1, np.uint8),
+}
+
 
 def model_arrays(model: Model) -> dict[str, Array]:
     quantizer = model.quantizer
@@ -31,6 +37,8 @@ def model_arrays(model: Model) -> dict[str, Array]:
         "scale": np.array([model.space.scale]),
         "centroids": model.partition.centroids,
         "side": np.array([model.partition.side]),
+        "group_starts": model.partition.group_starts,
+        "spill": np.array([model.spill], np.uint8),
         "radii": model.radii,
         "noise": np.array([model.noise]),
         "estimator": np.array(model.estimator, np.float64),
@@ -41,13 +49,15 @@ def model_from(arrays: Mapping[str, Array]) -> Model:
     if (name := arrays["quantizer"].item()) not in METHODS:
         raise Invalid(f"this Nearkin has no quantizer named {name!r}; upgrade Nearkin")
     stored: dict[str, Any] = {field.name: arrays[field.name] for field in fields(METHODS[name])}
+    arrays = {**_BEFORE_GROUPS, **arrays}
     return Model(
         Space(arrays["metric"].item(), arrays["mean"], arrays["scale"].item()),
-        Partition(arrays["centroids"], arrays["side"].item()),
+        Partition(arrays["centroids"], arrays["side"].item(), arrays["group_starts"]),
         arrays["radii"],
         METHODS[name](**stored | {"bounds": arrays["bounds"].tolist()}),
         arrays["noise"].item(),
         Estimator(*arrays["estimator"].tolist()),
+        bool(arrays["spill"].item()),
     )
 
 

@@ -8,7 +8,7 @@ in which only ⟨q, r̂⟩ depends on the code, and is a sum of one table entry 
 Centroids count only along the quantizer's coded axes, so that a query needs no others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,6 +39,13 @@ class Encoded(NamedTuple):
     errors: Floats  # squared, in the model's space
 
 
+class Entries(NamedTuple):
+    """Rows as an index stores them: each has an entry in one list or, with spill, in two."""
+
+    lists: Positions  # [row][entry]
+    records: Bytes  # [row][entry][byte]
+
+
 @dataclass(frozen=True)
 class Model:
     space: Space
@@ -47,6 +54,11 @@ class Model:
     quantizer: Quantizer
     noise: float  # a code's error along one direction, relative to the residual's length
     estimator: Estimator = CLASSICAL
+    spill: bool = False  # whether an index stores each row in a second list too
+
+    @property
+    def entries_per_row(self) -> int:
+        return 1 + self.spill
 
     @property
     def lists(self) -> int:
@@ -59,6 +71,17 @@ class Model:
     @property
     def record_bytes(self) -> int:
         return CORRECTION_BYTES + self.code_bytes
+
+    @property
+    def setup_bytes(self) -> int:
+        """About how many bytes of the model a query reads before it scans."""
+        ranked = self.partition.group_centres if self._has_router else self.partition.centroids
+        return ranked.size + self.quantizer.axes.size + self.quantizer.codebooks.size
+
+    @property
+    def _has_router(self) -> bool:
+        """Ranking lists by their codes takes groups, and one set of tables for all."""
+        return len(self.partition.group_starts) > 0 and len(self.quantizer.codebook_sets()) == 1
 
     @cached_property
     def native(self) -> _native.Model:
@@ -76,31 +99,90 @@ class Model:
             self.noise,
             self.estimator.shift,
             self.estimator.gain,
+            self.entries_per_row,
+            self._groups() if self._has_router else None,
         )
+
+    def _groups(self) -> _native.Groups:
+        """The centroids, coded like rows in their groups, so that a query's tables rank them."""
+        partition = self.rotated_partition
+        starts, centroids = partition.group_starts, partition.centroids
+        groups = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        typical_list = np.full(self.lists, np.argsort(self.radii)[self.lists // 2], np.uint32)
+        points = self.partition.centroids if self.space.metric == "dot" else centroids
+        centres = partition.group_centres
+        records = self._fitted_records(points, centroids, centres[groups], typical_list)
+        return _native.Groups(centres, starts.tolist(), records)
 
     @cached_property
     def rotated_partition(self) -> Partition:
-        return self.partition._replace(centroids=self.quantizer.rotate(self.partition.centroids))
+        return replace(self.partition, centroids=self.quantizer.rotate(self.partition.centroids))
 
     def quantize(self, points: Floats) -> Quantized:
-        """For rows in the model's space."""
-        quantizer, space, origin = self.quantizer, self.space, self.space.origin()[None]
-        rotated, rotated_origin = quantizer.rotate(points), quantizer.rotate(origin)
-        if space.metric == "dot" or self.partition.side:  # directions and halves need every axis
-            lists = self.partition.choose(points, space)
-        else:
-            lists = self.rotated_partition.choose(rotated, space)
-        centres = self.rotated_partition.centres(lists)
-        residuals = rotated - centres
-        codes = quantizer.encode(Rows(rotated, residuals, lists, rotated_origin))
-        rebuilt = quantizer.decode(codes, lists)
+        """For rows in the model's space, each in its nearest list."""
+        rotated = self.quantizer.rotate(points)
+        return self._quantize(points, rotated, self._choose(points, rotated, spill=False)[:, 0])
 
+    def encode(self, vectors: Array) -> Encoded:
+        """Each row's entry in its nearest list."""
+        lists, codes, _, products = self.quantize(self.space.enter(vectors))
+        records = self._records(codes, products, self.quantizer.gains_of(lists))
+        return Encoded(lists, records, products.errors())
+
+    def entries(self, vectors: Array) -> tuple[Entries, Floats]:
+        """All of each row's entries, and the squared error of its first."""
+        points = self.space.enter(vectors)
+        rotated = self.quantizer.rotate(points)
+        lists = self._choose(points, rotated, self.spill)
+        first, codes, _, products = self._quantize(points, rotated, lists[:, 0])
+        records = [self._records(codes, products, self.quantizer.gains_of(first))]
+        for second in lists.T[1:]:
+            centres = self.rotated_partition.centres(second)
+            records.append(self._fitted_records(points, rotated, centres, second))
+        return Entries(lists, np.stack(records, 1)), products.errors()
+
+    def _choose(self, points: Floats, rotated: Floats, spill: bool) -> Positions:
+        if self.space.metric == "dot" or self.partition.side:  # these need every axis
+            return self.partition.choose(points, self.space, spill)
+        return self.rotated_partition.choose(rotated, self.space, spill)
+
+    def _quantize(self, points: Floats, rotated: Floats, lists: Positions) -> Quantized:
+        quantizer, centres = self.quantizer, self.rotated_partition.centres(lists)
+        residuals = rotated - centres
+        codes = quantizer.encode(Rows(rotated, residuals, lists, self._rotated_origin))
+        rebuilt = quantizer.decode(codes, lists)
+        products = self._products(points, rotated, centres, residuals, rebuilt)
+        return Quantized(lists, codes, rebuilt, products)
+
+    def _fitted_records(
+        self, points: Floats, rotated: Floats, centres: Floats, lists: Positions
+    ) -> Bytes:
+        """For residuals of any length. Each is coded at the length that its list's codebooks
+        expect, and its record's scale undoes that; so it can be scanned, but not decoded."""
+        quantizer, residuals = self.quantizer, rotated - centres
+        gains = quantizer.gains_of(lists)
+        fitted = round_scales(gains * np.sqrt(squared_lengths(residuals)) / self.radii[lists])
+        stretch = (fitted / gains)[:, None]
+        codes = quantizer.encode(Rows(rotated, residuals / stretch, lists, self._rotated_origin))
+        rebuilt = quantizer.decode(codes, lists)
+        rebuilt *= stretch
+        products = self._products(points, rotated, centres, residuals, rebuilt)
+        return self._records(codes, products, fitted)
+
+    @cached_property
+    def _rotated_origin(self) -> Floats:
+        return self.quantizer.rotate(self.space.origin()[None])
+
+    def _products(
+        self, points: Floats, rotated: Floats, centres: Floats, residuals: Floats, rebuilt: Floats
+    ) -> Products:
         squares, overlaps = squared_lengths(residuals), np.vecdot(residuals, rebuilt)
-        if quantizer.coded_axes < points.shape[1]:
+        if rotated.shape[1] < points.shape[1]:
             squares += np.maximum(squared_lengths(points) - squared_lengths(rotated), 0)
         along_residual, along_rebuilt = squares, np.vecdot(centres, rebuilt)
-        if space.metric == "dot":
-            whole, rotated_whole = points - origin, rotated - rotated_origin
+        if self.space.metric == "dot":
+            origin = self.space.origin()
+            whole, rotated_whole = points - origin, rotated - self._rotated_origin
             # A row at the origin has no direction, and its rounding errors must not pass for one.
             shortest = max(1e-3 * float(np.linalg.norm(origin)), 1e-12)
             lengths = np.maximum(np.sqrt(squared_lengths(whole)), shortest)
@@ -108,19 +190,13 @@ class Model:
                 np.vecdot(whole, points) - np.vecdot(rotated_whole, centres)
             ) / lengths
             along_rebuilt = np.vecdot(rotated_whole, rebuilt) / lengths
-        products = Products(
-            squares, squared_lengths(rebuilt), overlaps, along_residual, along_rebuilt
-        )
-        return Quantized(lists, codes, rebuilt, products)
+        return Products(squares, squared_lengths(rebuilt), overlaps, along_residual, along_rebuilt)
 
-    def encode(self, vectors: Array) -> Encoded:
-        lists, codes, _, products = self.quantize(self.space.enter(vectors))
-        gains = self.quantizer.gains_of(lists)
+    def _records(self, codes: Positions, products: Products, gains: Floats) -> Bytes:
         offsets, scales = self.estimator.corrections(products, self.space.metric, gains)
         corrections = pack_corrections(offsets, round_scales(scales * gains))
         packed = pack_codes(codes, self.quantizer.bits)
-        records = np.hstack([corrections.view(np.uint8).reshape(-1, CORRECTION_BYTES), packed])
-        return Encoded(lists, records, products.errors())
+        return np.hstack([corrections.view(np.uint8).reshape(-1, CORRECTION_BYTES), packed])
 
     def codes(self, records: Bytes) -> Positions:
         """[row][subquantizer]."""

@@ -14,8 +14,11 @@ MethodName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(METHO
 
 # Enough to give every entry of a byte's codebook a row.
 FEWEST_ROWS = 256
-MOST_LISTS = 65_536
+MOST_LISTS = 2**20
+MOST_MULTI_INDEX_LISTS = 65_536  # a query ranks them all
 FEWEST_ROWS_PER_LIST = 24
+# With spill, lists have this many rows of their own, and past a million rows somewhat more.
+SMALL_LIST_ROWS, FEWEST_ROWS_PER_SMALL_LIST = 64, 8
 
 
 class TrainingOptions(BaseModel):
@@ -34,6 +37,9 @@ class TrainingOptions(BaseModel):
     lists: int | None = Field(
         default=None, ge=1, le=MOST_LISTS, description="Cells of the partition"
     )
+    spill: bool | None = Field(
+        default=None, description="Whether each row is also stored in a second list"
+    )
     seed: int | None = Field(default=None, ge=0, lt=2**63)
 
     @model_validator(mode="after")
@@ -50,6 +56,10 @@ class TrainingOptions(BaseModel):
             )
         if self.partition == "none" and self.lists not in (None, 1):
             raise ValueError("partition none has a single list; leave lists out, or use ivf")
+        if self.spill and not self._can_spill:
+            raise ValueError("spill needs the partition ivf, with at least two lists")
+        if self.partition == "multi_index" and (self.lists or 0) > MOST_MULTI_INDEX_LISTS:
+            raise ValueError(f"multi_index has at most {MOST_MULTI_INDEX_LISTS} lists; use ivf")
         side = math.isqrt(self.lists or 4)
         if self.partition == "multi_index" and self.lists not in (None, max(side, 2) ** 2):
             raise ValueError(
@@ -64,6 +74,17 @@ class TrainingOptions(BaseModel):
             return METHODS[self.quantizer]
         choices = (METHODS["opq"], *METHODS.values())
         return next(method for method in choices if self.rotation in (None, *method.rotations))
+
+    @property
+    def _can_spill(self) -> bool:
+        return self.partition in (None, "ivf") and self.lists != 1
+
+    @property
+    def spills(self) -> bool:
+        """By default it does, unless the method wants a few large lists."""
+        if self.spill is None:
+            return self._can_spill and not self.method.rows_per_list
+        return self.spill
 
     def code_spec(self, dimension: int, metric: Metric) -> CodeSpec:
         rotation, partition = self.rotation or self.method.rotations[0], self.partition or "ivf"
@@ -91,11 +112,14 @@ class TrainingOptions(BaseModel):
         """Balances the bytes that a query reads to choose lists against those that it scans."""
         if self.partition == "none" or self.lists:
             return self.lists or 1
-        most = min(MOST_LISTS, rows / 96)
+        most = min(MOST_LISTS, rows / (SMALL_LIST_ROWS if self.spills else 96))
         if needed := self.method.rows_per_list:
             most = min(most, max(2, training_rows / needed))
         if self.partition == "multi_index":
-            return max(2, math.isqrt(int(most))) ** 2
+            return max(2, math.isqrt(int(min(most, MOST_MULTI_INDEX_LISTS)))) ** 2
+        if self.spills:
+            wanted = rows**0.75 * 10**1.5 / SMALL_LIST_ROWS
+            return max(2, round(min(most, wanted, training_rows / FEWEST_ROWS_PER_SMALL_LIST)))
         bytes_per_axis = 1 / 4 if dimension <= 128 else 1 / 7
         lists = min(
             most, 5 * math.sqrt(rows * bytes_per_axis), training_rows / FEWEST_ROWS_PER_LIST

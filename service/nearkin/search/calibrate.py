@@ -71,7 +71,7 @@ def sweep(truth: GroundTruth, k: int) -> Curve:
         recall = float(recalls.mean())
         error = standard_error(recalls, k) * math.sqrt(1 + queries / _USERS_QUERIES)
         floor = recall - MARGIN_IN_STANDARD_ERRORS * error
-        scanned = min(1.0, float(work.scanned[:_COSTED_QUERIES].mean()) / truth.rows)
+        scanned = min(1.0, float(work.scanned[:_COSTED_QUERIES].mean()) / truth.entries)
         reranked = float(work.reranked[:_COSTED_QUERIES].mean())
         curve.points.append(CurvePoint(tolerance, recall, floor, scanned, reranked))
         if tolerance < _LOW_TOLERANCE and (recall == 1 or floor >= _HIGHEST_FLOOR):

@@ -48,14 +48,14 @@ EXHAUSTIVE = Effort(0, 0)
 
 
 def _most_tolerance(target: float, k: int) -> float:
-    """A limit that holds on every index: 0.285 for a target of 0.90, 0.085 for 0.95, and so on.
+    """A limit that holds on every index: 0.34 for a target of 0.90, 0.085 for 0.95, and so on.
 
     Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
     the target for them. Other queries would then fall short. At a large k a search predicts a
     smaller part of its misses, so the limit is lower.
     """
     misses = 1 - target
-    return misses * (0.55 + 23 * misses) * (1 if k <= 10 else 0.7)
+    return misses * (0.7 + 13 * misses + 140 * misses**2) * (1 if k <= 10 else 0.7)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
@@ -64,7 +64,7 @@ class CurvePoint(msgspec.Struct, frozen=True):
     tolerance: float
     recall: float
     floor: float  # the recall less a margin for sampling error
-    scanned: float  # the share of the rows that a query scanned
+    scanned: float  # the share of the lists' entries that a query scanned
     reranked: float  # rows per query
 
 

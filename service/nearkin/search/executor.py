@@ -78,5 +78,5 @@ class Executor:
             for stored, effort in efforts.items()
             if (numbers := [number for number, model in enumerate(models) if model is stored])
         ]
-        native = [s.native(is_probed=s.segment.dense.model in efforts) for s in selections]
+        native = [selection.native() for selection in selections]
         return _native.Plan(_native.Metric[metric], dimension, k, native, probes)

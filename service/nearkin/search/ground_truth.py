@@ -114,6 +114,7 @@ class GroundTruth:
         stored = segments[0].dense.model
         assert stored
         self._stored, self.rows = stored, sum(segment.live.count for segment in segments)
+        self.entries = self.rows * stored.model.entries_per_row
         self.queries, own_addresses = draw_stored_queries(segments, count, np.random.default_rng(0))
         selections = [Selection(segment.data, segment.live) for segment in segments]
         k = CALIBRATED_KS[-1] + MOST_COPIES

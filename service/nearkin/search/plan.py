@@ -200,10 +200,10 @@ class _Probing:
     live: int
     effort: Effort
     is_by_hand: bool
-    share: float  # of the rows, that a usual query scans if all of them match
+    share: float  # of the entries, that a usual query scans if all rows match
     least_share: float
     reranked: int
-    record_bytes: int
+    record_bytes: int  # of all of a row's entries
     setup_bytes: int
 
     @classmethod
@@ -236,13 +236,13 @@ class _Probing:
             share=share,
             least_share=(options.nprobe or 0) / model.lists,
             reranked=3 * k if options.rerank is None else options.rerank,
-            record_bytes=model.record_bytes,
-            setup_bytes=model.partition.centroids.size + model.quantizer.axes.size,
+            record_bytes=model.record_bytes * model.entries_per_row,
+            setup_bytes=model.setup_bytes,
         )
 
     def cost(self, matching: int, row_bytes: int) -> float:
         """Under a filter the probe goes on until it has seen as many matching rows."""
         live = self.live
         share = max(self.share * live / max(matching, 1), self.least_share)
-        scanned, reranked = min(share * live, live, 64 * matching), min(matching, self.reranked)
+        scanned, reranked = min(share, 1) * live, min(matching, self.reranked)
         return scanned * self.record_bytes + reranked * row_bytes + self.setup_bytes

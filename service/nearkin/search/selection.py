@@ -87,15 +87,10 @@ class Selection(NamedTuple):
 
     segment: Segment
     rows: RowSet
-    filter_digest: bytes = b""  # selections with the same one differ only by deletes
 
-    def native(self, is_probed: bool) -> _native.Selection:
-        rows = entries = None
-        if (bits := self.rows.bits) is not None:
-            rows = _native.Region(bits)
-            if is_probed:
-                entries = _native.Region(self.segment.dense.entry_mask(bits, self.filter_digest))
-        return _native.Selection(self.segment.native, rows, entries, self.rows.count)
+    def native(self) -> _native.Selection:
+        rows = None if self.rows.bits is None else _native.Region(self.rows.bits)
+        return _native.Selection(self.segment.native, rows, self.rows.count)
 
 
 @dataclass(frozen=True, eq=False)

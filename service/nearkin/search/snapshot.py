@@ -59,9 +59,7 @@ class Snapshot:
 
     @property
     def _plan_bytes(self) -> int:
-        lists = sum(stored.model.lists for stored in self.models.values())
-        entries = sum(len(segment.data) for segment in self.segments)
-        return _PLAN_BYTES_PER_SEGMENT * len(self.segments) + 4 * lists + entries // 8
+        return _PLAN_BYTES_PER_SEGMENT * len(self.segments)
 
     @property
     def model(self) -> StoredModel | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Positions
 from nearkin.index_record import IndexRecord
+from nearkin.quantize.model import Entries
 from nearkin.search.answers import NarrowableSearcher
 from nearkin.search.executor import Executor, Retrieval
 from nearkin.search.selection import LiveSegment, RowSet
@@ -20,7 +21,7 @@ from nearkin.shards.scatter import Scatter
 from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import Coded, DenseField, DenseLayout, NoteEncoded
+from nearkin.storage.segments.dense import DenseField, DenseLayout, NoteEncoded
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -36,8 +37,8 @@ class _RemoteField(DenseField):
         if placement.descriptor.dense.has_vectors:
             self.vectors = _RemoteVectors(cluster, placement, rows)
 
-    def coded(self, positions: Positions) -> Coded:
-        return Coded(*map(np.array, self._ask("coded", positions)))
+    def coded(self, positions: Positions) -> Entries:
+        return Entries(*map(np.array, self._ask("coded", positions)))
 
 
 class _RemoteVectors:

@@ -21,6 +21,7 @@ from nearkin.cores import map_chunks
 from nearkin.errors import NearkinError
 from nearkin.index_record import IndexRecord
 from nearkin.processes import raise_open_file_limit
+from nearkin.quantize.model import Entries
 from nearkin.search.answers import Searcher
 from nearkin.search.effort import Effort
 from nearkin.search.executor import Executor, Retrieval
@@ -29,7 +30,7 @@ from nearkin.settings import Settings
 from nearkin.storage.files.bucket import Bucket
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import Coded, EncodingErrors
+from nearkin.storage.segments.dense import EncodingErrors
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -44,7 +45,6 @@ class NodeSelection(NamedTuple):
 
     descriptor: SegmentDescriptor
     rows: Any  # a RowSet; or a reference to one, so that its bits travel once for all searches
-    filter_digest: bytes
 
 
 class NodeRetrieval(NamedTuple):
@@ -164,9 +164,9 @@ class Shard:
         self, index: IndexRecord, k: int, named: list[NodeSelection], by_id: dict[str, Effort]
     ) -> Searcher:
         selections = []
-        for descriptor, rows, filter_digest in named:
+        for descriptor, rows in named:
             rows = rows if isinstance(rows, RowSet) else ray.get(rows)
-            selections.append(Selection(self._open.segment(index, descriptor), rows, filter_digest))
+            selections.append(Selection(self._open.segment(index, descriptor), rows))
         models = {selection.segment.dense.model for selection in selections}
         efforts = {model: by_id[model.id] for model in models if model and model.id in by_id}
         retrieval = Retrieval(index.metric, index.dimension, k, selections, efforts)
@@ -177,7 +177,7 @@ class Shard:
         assert vectors is not None
         return vectors.take(positions)
 
-    def coded(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Coded:
+    def coded(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Entries:
         return self._open.segment(index, stored).dense.coded(positions)
 
 

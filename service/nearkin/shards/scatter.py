@@ -54,7 +54,7 @@ class Scatter:
                 segment,
                 live if rows.count() == live.count else RowSet.at(live.size, rows.positions()),
             )
-            for (segment, live, _), rows in zip(
+            for (segment, live), rows in zip(
                 self._retrieval.selections, selected.rows(), strict=True
             )
         ]
@@ -105,9 +105,9 @@ class Scatter:
     def _share(self, numbers: list[int]) -> _Share:
         selections = []
         for number in numbers:
-            _, rows, filter_digest = self._retrieval.selections[number]
+            rows = self._retrieval.selections[number].rows
             descriptor = self._placements[number].descriptor
-            selections.append(NodeSelection(descriptor, _for_sending(rows), filter_digest))
+            selections.append(NodeSelection(descriptor, _for_sending(rows)))
         efforts = {stored.id: effort for stored, effort in self._retrieval.efforts.items()}
         index = self._placements[numbers[0]].record
         retrieval = NodeRetrieval(index, self._retrieval.k, selections, efforts)

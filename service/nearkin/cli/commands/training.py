@@ -72,12 +72,15 @@ def compare(
     remote.answer(job, comparison_view(job.result["candidates"]) if job.result else job_view(job))
 
 
+_BOOLEANS = {"true": True, "false": False}
+
+
 def _parse_candidate(text: str) -> Any:
-    options: dict[str, str | int] = {}
+    options: dict[str, str | int | bool] = {}
     for part in text.replace(",", " ").split():
         key, _, value = part.rpartition("=")
         key = key.lstrip("-").replace("-", "_") or "quantizer"
         if key in options:
             raise typer.BadParameter(f"{text!r} gives {key} twice; put a space between candidates")
-        options[key] = int(value) if value.isdecimal() else value
+        options[key] = int(value) if value.isdecimal() else _BOOLEANS.get(value, value)
     return options

@@ -11,6 +11,7 @@ from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
 from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.sampling import as_segment, draw, row_columns, sample_columns
+from nearkin.jobs.kinds.train import options_for
 from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
 from nearkin.search.calibrate import QUERIES, sweep
@@ -69,7 +70,10 @@ def run_compare(context: JobContext) -> None:
     )
     sizes = {name: sum(len(at) for _, at in columns) for name, columns in sources.items()}
     source = max(sizes, key=lambda name: sizes[name])
-    candidates = [TrainingOptions(**options) for options in context.job.options["candidates"]]
+    candidates = [
+        options_for(index, TrainingOptions(**options))
+        for options in context.job.options["candidates"]
+    ]
     count = _row_count(index, sizes[source])
     for options in candidates:  # rows may have gone since the request
         options.check(index.dimension, index.metric, count)

@@ -37,16 +37,25 @@ def check_trainable(index: IndexRecord, samples: int, options: TrainingOptions) 
     options.check(index.dimension, index.metric, samples or index.live_rows)
 
 
+def options_for(index: IndexRecord, asked: TrainingOptions) -> TrainingOptions:
+    """An index that keeps only codes is meant to be small, so it spills only if asked to."""
+    if index.keep_vectors == "none" and asked.spill is None:
+        return asked.model_copy(update={"spill": False})
+    return asked
+
+
 def run_train(context: JobContext) -> None:
     start = context.snapshot()
-    index, options = start.index, TrainingOptions(**context.job.options)
+    index, options = start.index, options_for(start.index, TrainingOptions(**context.job.options))
     samples = [] if context.job.automatic else sample_columns(context)
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
     size = sum(segment.data.nbytes for segment in start.segments)
     context.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
-    wanted = sample_size(index.dimension, sized_for, options)
+    wanted = sample_size(
+        index.dimension, sized_for, options, context.store.settings.memory_bytes / 3
+    )
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
     del start
     trained = train_model(vectors, index.metric, options, sized_for, context.stage(0.02, 0.6))

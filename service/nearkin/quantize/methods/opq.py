@@ -37,7 +37,7 @@ class Optimized(Quantizer):
         if data.rotation != "learned":
             return cls.train_without_gains(data)
         best, losses = _learn(data)
-        radii = list_radii(data.rows, data.lists)
+        radii = list_radii(data.rows.lists, squared_lengths(data.rows.residuals), data.lists)
         typical = np.sqrt(np.square(radii[data.rows.lists]).mean())
         gained = cls._refined(best, data, round_scales((radii / typical).clip(1 / 4, 4)))
         if gained.distortion(data.held_out) <= best.distortion(data.held_out):

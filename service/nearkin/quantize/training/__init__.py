@@ -1,5 +1,6 @@
 """Trains a model from a sample of vectors."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,12 +8,17 @@ import numpy as np
 from pydantic import ValidationError
 from threadpoolctl import threadpool_limits
 
-from nearkin.arrays import Array, Floats, Metric
+from nearkin.arrays import Array, Floats, Metric, squared_lengths
 from nearkin.errors import Invalid
 from nearkin.quantize.methods.pq import Plain
 from nearkin.quantize.model import Model
-from nearkin.quantize.options import TrainingOptions
-from nearkin.quantize.partition import list_radii, train_inverted_file, train_multi_index
+from nearkin.quantize.options import FEWEST_ROWS, FEWEST_ROWS_PER_SMALL_LIST, TrainingOptions
+from nearkin.quantize.partition import (
+    list_radii,
+    train_grouped_inverted_file,
+    train_inverted_file,
+    train_multi_index,
+)
 from nearkin.quantize.quantizer import CODEBOOK_ROWS, Progress, TrainingSet
 from nearkin.quantize.rotation import Spectrum
 from nearkin.quantize.space import Space, checked_vectors
@@ -20,9 +26,13 @@ from nearkin.quantize.training.holdout import distinct, is_held_out
 from nearkin.quantize.training.ranking import fit_estimator
 from nearkin.quantize.training.report import Report, make_report
 
-ROWS_PER_LIST = 64
+ROWS_PER_LIST = 32
+# Past this many lists they are put in groups, and a query ranks only those of the nearest groups.
+# That makes small lists pay. Large ones are ranked exactly for as long as that is affordable.
+MOST_UNGROUPED_SMALL_LISTS, MOST_UNGROUPED_LISTS = 256, 4096
 MOST_HELD_OUT = 8192
 MOST_SAMPLE_VALUES = 2**27
+_BYTES_PER_SAMPLE_VALUE = 16  # the sample, its points and residuals, and one passing copy
 
 
 class Trained(NamedTuple):
@@ -35,12 +45,18 @@ class Trained(NamedTuple):
     report: Report
 
 
-def sample_size(dimension: int, rows: int, options: TrainingOptions) -> int:
-    """How many of `rows` vectors are worth reading to train on."""
+def sample_size(
+    dimension: int, rows: int, options: TrainingOptions, most_bytes: float = math.inf
+) -> int:
+    """How many of `rows` vectors are worth reading to train on, within this much memory."""
     lists = options.choose_lists(dimension, rows, rows)
     per_list = max(ROWS_PER_LIST, options.method.rows_per_list)
     useful = max(CODEBOOK_ROWS, per_list * lists) * 8 // 7
-    return min(rows, useful, max(MOST_SAMPLE_VALUES // dimension, 2 * lists))
+    needed = FEWEST_ROWS_PER_SMALL_LIST * lists * 8 // 7
+    fitting = max(
+        most_bytes / (_BYTES_PER_SAMPLE_VALUE * dimension), 2 * max(options.lists or 0, FEWEST_ROWS)
+    )
+    return int(min(rows, useful, max(MOST_SAMPLE_VALUES // dimension, needed), fitting))
 
 
 def train(vectors: Array, metric: Metric = "cosine", **options: Any) -> Trained:
@@ -86,7 +102,11 @@ def _train(
     rng, spec = np.random.default_rng(seed), options.code_spec(dimension, metric)
     space, points, held_out = _set_aside(vectors, metric, rng)
     lists = options.choose_lists(dimension, expected_rows, len(points))
-    train_lists = train_multi_index if spec.partition == "multi_index" else train_inverted_file
+    train_lists = train_inverted_file
+    if spec.partition == "multi_index":
+        train_lists = train_multi_index
+    elif lists > (MOST_UNGROUPED_SMALL_LISTS if options.spills else MOST_UNGROUPED_LISTS):
+        train_lists = train_grouped_inverted_file
     partition = train_lists(points, lists, space, rng, stage(0, 0.25))
     # With nothing held out, every distinct vector is a training row and stands for itself.
     rows = partition.split(points, space)
@@ -99,7 +119,8 @@ def _train(
     data = replace(data, plain=plain, progress=stage(0.4, 0.9))
     quantizer, losses = (plain, []) if method is Plain else method.train(data)
 
-    model = Model(space, partition, list_radii(rows, lists), quantizer, noise=0)
+    radii = list_radii(rows.lists, squared_lengths(rows.residuals), lists)
+    model = Model(space, partition, radii, quantizer, noise=0, spill=options.spills)
     products = model.quantize(validation.points).products
     error = float(products.errors().mean(dtype=np.float64))
     lost = min(0.9, error / max(float(products.residual.mean()), 1e-12))
@@ -112,6 +133,7 @@ def _train(
         bits=quantizer.bits,
         partition=spec.partition,
         lists=lists,
+        spill=options.spills,
         seed=seed,
     )
     report, units = make_report(model, data, plain.distortion(validation), bias), space.scale**2

@@ -4,7 +4,7 @@ vectors        in the order of the rows
 codes          the entries, by list and within a list by row; see native/storage/codes.h
 list_starts    each list's first entry, then the number of entries
 entry_rows     each entry's row; absent in format 1, whose entries are its rows
-row_entries    each row's entry; an index of codes alone derives it in memory, to stay small
+row_entries    each row's one or two entries; an index of codes alone leaves it out, to stay small
 """
 
 import math
@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin import _native
-from nearkin.arrays import Array, Bytes, Floats, Positions, chunks
-from nearkin.recent import Recent
+from nearkin.arrays import Array, Floats, Positions, chunks
+from nearkin.quantize.model import Entries
 from nearkin.storage.container import Contents, Stream
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
@@ -47,13 +47,6 @@ class EncodingErrors:
 NoteEncoded = Callable[[EncodingErrors], None]
 
 
-class Coded(NamedTuple):
-    """Some rows' codes: for each, its list and its record."""
-
-    lists: Positions
-    records: Bytes
-
-
 class Vectors(Protocol):
     """A column of vectors, which may be on another machine."""
 
@@ -76,13 +69,6 @@ class DenseLayout(NamedTuple):
         return [suffix for suffix, is_there in files.items() if is_there]
 
 
-class _Masks(NamedTuple):
-    """One set of rows, as a bit for each row and as a bit for each entry."""
-
-    rows: Bytes
-    entries: Bytes
-
-
 class DenseField:
     """A dense field that is open for reading. It has vectors, or a model's codes, or both."""
 
@@ -100,38 +86,16 @@ class DenseField:
     def is_lossless(self) -> bool:
         return self.vectors is not None and self.vectors.dtype == np.float32
 
-    def coded(self, positions: Positions) -> Coded:
-        return Coded(*self._codes.records(positions))
+    def coded(self, positions: Positions) -> Entries:
+        return Entries(*self._codes.records(positions))
 
     def best_vectors(self, positions: Positions) -> Floats:
         """The stored vectors or, where there are none, what the codes decode to."""
         if self.vectors is not None:
             return self.vectors.take(positions).astype(np.float32, copy=False)
         assert self.model
-        return self.model.model.decode(*self.coded(positions))
-
-    def entry_mask(self, row_mask: Bytes, key: bytes) -> Bytes:
-        """The bits of the entries whose rows have theirs set, which is what a scan reads.
-
-        It is derived from the last mask with this key, at the cost of the rows that differ.
-        """
-        if "entry_rows" not in self._sections:
-            return row_mask
-        last = self._masks.get(key)
-        if last is None:  # start from all rows or from none, whichever is nearer
-            is_mostly_set = np.bitwise_count(row_mask).sum() > 4 * len(row_mask)
-            uniform = np.full_like(row_mask, 0xFF if is_mostly_set else 0)
-            last = _Masks(uniform, uniform)
-        if last.rows is row_mask:
-            return last.entries
-        entries = last.entries.copy()
-        self._codes.flip_entries(_native.Region(last.rows), _native.Region(row_mask), entries)
-        self._masks.put(key, _Masks(row_mask, entries))
-        return entries
-
-    @cached_property
-    def _masks(self) -> Recent[bytes, _Masks]:
-        return Recent(8, lambda _, masks: masks.rows.nbytes + masks.entries.nbytes)
+        lists, records = self.coded(positions)
+        return self.model.model.decode(lists[:, 0], records[:, 0])
 
     @cached_property
     def _codes(self) -> _native.Codes:
@@ -140,6 +104,7 @@ class DenseField:
             self._sections["codes"].region,
             self._sections["list_starts"].whole().tolist(),
             self.model.model.record_bytes,
+            self.model.model.entries_per_row,
             self._region("entry_rows"),
             self._region("row_entries"),
         )
@@ -165,7 +130,7 @@ class DenseBuilder:
     dimension: int
     vectors: Array | Stream | None
     model: StoredModel | None = None
-    coded: Coded | None = None
+    coded: Entries | None = None
 
     @classmethod
     def merge(
@@ -182,7 +147,7 @@ class DenseBuilder:
         coded = None
         if model:
             parts = [part for source in sources for part in _encode(*source, model, note)]
-            coded = Coded(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
+            coded = Entries(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
         return cls(sources[0][0].dimension, _merge_vectors(sources, order), model, coded)
 
     @property
@@ -200,7 +165,7 @@ class DenseBuilder:
         """Requires that it is `loaded`."""
         assert not isinstance(self.vectors, Stream)
         vectors = None if self.vectors is None else self.vectors[rows]
-        coded = self.coded and Coded(self.coded.lists[rows], self.coded.records[rows])
+        coded = self.coded and Entries(self.coded.lists[rows], self.coded.records[rows])
         return replace(self, vectors=vectors, coded=coded)
 
     def files(self, is_small: bool) -> dict[str, Contents]:
@@ -209,31 +174,35 @@ class DenseBuilder:
         if self.vectors is not None:
             files["vectors"] = {"vectors": self.vectors}
         if self.model and self.coded:
-            lists, records = self.coded
-            rows = np.argsort(lists, kind="stable").astype(np.uint32)
-            starts = np.searchsorted(lists[rows], np.arange(self.model.model.lists + 1))
-            arrays: dict[str, Array] = {
-                "codes": _native.Codes.pack(records[rows], starts.tolist()),
-                "list_starts": starts.astype(np.uint32),
-                "entry_rows": rows,
-            }
-            if not is_small:
-                arrays["row_entries"] = np.empty_like(rows)
-                arrays["row_entries"][rows] = np.arange(len(rows))
-            files["codes"] = arrays
+            files["codes"] = code_arrays(self.coded, self.model.model.lists, is_small)
         return files
+
+
+def code_arrays(coded: Entries, lists: int, is_small: bool) -> dict[str, Array]:
+    each, width = coded.records.shape[1:]
+    order = np.argsort(coded.lists.ravel(), kind="stable").astype(np.uint32)
+    starts = np.append(0, np.bincount(coded.lists.ravel(), minlength=lists).cumsum())
+    arrays: dict[str, Array] = {
+        "codes": _native.Codes.pack(coded.records.reshape(-1, width)[order], starts.tolist()),
+        "list_starts": starts.astype(np.uint32),
+        "entry_rows": order // np.uint32(each),
+    }
+    if each > 1 or not is_small:
+        arrays["row_entries"] = np.empty_like(order)
+        arrays["row_entries"][order] = np.arange(len(order))
+    return arrays
 
 
 def _encode(
     field: DenseField, positions: Positions, model: StoredModel, note: NoteEncoded
-) -> Iterator[Coded]:
+) -> Iterator[Entries]:
     for part in chunks(len(positions), _CHUNK_VALUES // field.dimension):
         if field.model and field.model.id == model.id:
             yield field.coded(positions[part])
         elif field.vectors is not None:
-            lists, records, errors = model.model.encode(field.vectors.take(positions[part]))
+            entries, errors = model.model.entries(field.vectors.take(positions[part]))
             note(EncodingErrors.of(errors))
-            yield Coded(lists, records)
+            yield entries
         else:
             raise ValueError("rows without vectors cannot move to another model")
 

@@ -69,6 +69,7 @@ function details(model) {
     ["Rotation", model.rotation],
     ["Code", `${model.subquantizers} × ${model.bits} bits`],
     ["Partition", `${model.partition}, ${counted(model.lists, "list")}`],
+    ["Lists per row", model.spill ? "2" : "1"],
     ["Smallest, median, largest list", sizes.join(", ")],
     ["Imbalance, where 1 is even", figure(lists.imbalance)],
     ["Bias of distances", `${percent(bias.corrected)}; uncorrected ${percent(bias.uncorrected)}`],

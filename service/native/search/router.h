@@ -1,0 +1,58 @@
+// Hands out a model's lists, nearest first.
+#pragma once
+
+#include <span>
+
+#include "kernels/dispatch.h"
+#include "model/model.h"
+
+namespace nearkin {
+
+// A list, and the key by which it is ranked.
+struct RankedList {
+  uint32_t list;
+  float key;
+};
+
+// Most queries want a few lists, so nothing is sorted: a tournament keeps the least key of each
+// block of 64. A key that has been handed out becomes infinite.
+class Tournament {
+ public:
+  void clear() { blocks_ = 0; }
+  // Requires that `keys` has the blocks that were entered before, and one more.
+  void enter_block(const float* keys);
+  size_t blocks() const { return blocks_; }
+  Popped pop(float* keys) { return kernels().pop_least(keys, minima_.data(), blocks_); }
+
+ private:
+  size_t blocks_ = 0;
+  Buffer<float> minima_;  // padded to a multiple of 16 with infinity
+};
+
+// Where lists are in groups, only those of the nearest groups are ranked, and more groups as the
+// search goes on, until none is left.
+class Router {
+ public:
+  void reset(const Model& model, Lookup& lookup);
+  // The key is infinite once the lists have run out.
+  RankedList pop();
+
+  // Of the lists that are ranked and not handed out; infinite elsewhere. They fill whole blocks.
+  std::span<const float> keys() const { return {keys_, lists_.blocks() * kBlockRows}; }
+  // Whether a tight list among those has a key of at most this.
+  bool has_tight_list_within(float key) const;
+
+ private:
+  void rank_next_group();
+
+  const Model* model_;
+  Lookup* lookup_;
+  Tournament lists_, groups_;
+  Popped next_group_;
+  float* keys_;
+  Buffer<float> scanned_keys_;
+  std::vector<uint32_t> first_lists_;  // of each block
+  size_t ranked_, popped_;
+};
+
+}  // namespace nearkin
