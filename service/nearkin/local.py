@@ -222,12 +222,17 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             )
         case "update":
             return index.update(ids, rows.metadata or [], namespace=options.get("namespace"))
+        case "update_matching":
+            return index.update_matching(_decoded(requests.UpdateMatching, options))
         case "delete":
             return index.delete(_decoded(requests.Delete, options))
         case "fetch":
             return _as_rows(index.fetch(_decoded(requests.Fetch, options)))
         case "count":
             return index.count(_decoded(requests.Matching, options))
+        case "facets":
+            facets = index.facets(_decoded(requests.FacetRequest, options))
+            return [answers.Facet(facet.value, facet.count) for facet in facets]
         case "page":
             page = index.page(_decoded(requests.Listing, options))
             return answers.Page(_as_rows(page.rows), page.cursor)

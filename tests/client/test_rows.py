@@ -245,3 +245,20 @@ async def test_both_clients_work_inside_a_running_event_loop(server, name):
         client.create_index(name, 3).upsert(["x"], AXES[:1])
     async with AsyncClient(server.url, KEY) as client:
         assert await client.index(name).count() == 1
+
+
+def test_facets_ordered_pages_and_update_by_filter(client, name):
+    index = client.create_index(name, 1, "l2")
+    index.upsert(["other"], [[0]], [{"n": 1, "tags": ["b"]}])
+    acme = index.namespace("acme")
+    acme.upsert(range(5), np.ones((5, 1)), [{"n": -n, "tags": ["a", n % 2]} for n in range(5)])
+    assert acme.update(filter={"tags": 1}, metadata={"tags": ["a", "b"], "n": None}) == 2
+    counted = [(facet.value, facet.count) for facet in acme.facets("tags")]
+    assert counted == [("a", 5), (0, 3), ("b", 2)]
+    assert [facet.value for facet in acme.facets("tags", {"n": None}, 1)] == ["a"]
+    assert [page.ids for page in acme.pages(size=3, order_by="n")] == [["4", "2", "0"], ["1", "3"]]
+    [page] = acme.pages({"tags": 0}, order_by={"field": "n", "direction": "desc"})
+    assert page.ids == ["0", "2", "4"]
+    for mistake in ({}, {"filter": {"n": 0}}, {"filter": {"n": 0}, "metadata": [{"n": 1}]}):
+        with pytest.raises(Invalid, match="metadata"):
+            acme.update(**mistake)

@@ -170,3 +170,14 @@ def test_a_search_by_words(console):
     console.fill(query="b", words="time_wait", k="3")
     page.keyboard.press("Enter")
     expect(console.ids("Hits")).to_have_text(["a", "b", "c"])
+
+
+def test_ordered_rows_and_a_fields_values(console):
+    index = console.server.create(2)
+    index.add([[1, n] for n in range(3)], metadata=[{"n": n, "odd": n == 1} for n in range(3)])
+    console.open(f"indexes/{index.name}/search?order=n&descending=on&facet=odd")
+    expect(console.ids("Rows")).to_have_text(["2", "1", "0"])
+    values = console.page.get_by_role("table", name="Values")
+    expect(values.get_by_role("cell")).to_have_text(["false", "2", "true", "1"])
+    values.get_by_role("button", name="false").click()
+    expect(console.ids("Rows")).to_have_text(["2", "0"])

@@ -5,7 +5,7 @@ import numpy as np
 from nearkin.indexes import reading
 from nearkin.search.plan import SearchOptions, plan_search
 from tests.store.oracle import GROUPS, in_group
-from tests.support.stepped import NAME
+from tests.support.stepped import NAME, every_row
 
 
 def described(ids):
@@ -28,7 +28,7 @@ def stock(local, vectors, name=NAME, **options):
 def contents(local, name=NAME):
     """Each row's vector and metadata, once sure that fetches, filters and searches agree."""
     snapshot = local.snapshot(name)
-    listed = reading.list_rows(snapshot, b"", None, b"", 10**6)
+    listed = every_row(snapshot)
     rows = {}
     for segment in {row.segment for row in listed}:
         at = np.array([row.position for row in listed if row.segment is segment], np.uint32)

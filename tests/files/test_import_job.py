@@ -10,7 +10,7 @@ from nearkin.indexes import reading
 from tests.files.helpers import npy
 from tests.store.conftest import local, no_grace, open_local, vectors  # noqa: F401
 from tests.support.damage import writable
-from tests.support.stepped import NAME
+from tests.support.stepped import NAME, every_row
 
 # ruff: noqa: F811
 
@@ -38,7 +38,7 @@ def table(ids, vectors):
 
 
 def stored(local):
-    found = reading.list_rows(local.snapshot(), b"", None, b"", 10**6)
+    found = every_row(local.snapshot())
     assert local.store.record(NAME).live_rows == len(found)
     return {
         r.id().decode(): v.tolist() for r, v in zip(found, reading.vectors_of(found), strict=True)

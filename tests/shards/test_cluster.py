@@ -99,6 +99,12 @@ def test_vectors_come_from_the_nodes(store, embeddings):
 
     patches = [{"id": row, "metadata": {"seen": True}} for row in ids[:50]]
     assert store.index.call("vectors/update", items=patches) == {"updated": 50}
+    patch = {"filter": {"$id": {"$in": ids[40:60]}}, "metadata": {"again": 1}}
+    assert store.index.call("vectors/update", **patch) == {"updated": 20}
+    for route, asked in [("facets", {"field": "topic"}), ("list", {"order_by": "again"})]:
+        assert store.index.call(f"vectors/{route}", **asked) == store.alone.call(
+            f"vectors/{route}", **asked
+        )
     [hit] = store.index.search(embeddings.rows[ids[9]], k=1)
     assert (hit["id"], hit["metadata"]["seen"]) == (str(ids[9]), True)
     store.index.settle()

@@ -28,7 +28,7 @@ from nearkin.catalogue import tables
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.manifest import count_samples
 from nearkin.engine import Batch
-from nearkin.engine.requests import Delete, Deletion, IndexChanges
+from nearkin.engine.requests import Delete, Deletion, IndexChanges, UpdateMatching
 from nearkin.indexes.namespaces import list_namespaces
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up
@@ -55,6 +55,7 @@ _writes_of_rows = st.one_of(
     st.tuples(st.just("upsert"), _ids),
     st.tuples(st.just("import_file"), _ids),
     st.tuples(st.just("update"), _ids, _patches),
+    st.tuples(st.just("update_group"), _groups, _patches),
     st.tuples(st.just("delete"), _ids),
     st.tuples(st.just("delete_group"), _groups),
     st.tuples(st.just("replace_group"), _groups, _ids),
@@ -126,7 +127,16 @@ class Rows:
         keys = [_EVERY_ID[number] for number in ids]
         known = self.oracle.keys() & keys
         assert self._local.update(ids, [patch] * len(ids), namespace=self._namespace) == len(known)
-        for row in map(self.oracle.get, known):
+        self._expect_patched(known, patch)
+
+    def update_group(self, group, patch):
+        keys, encoded = self.oracle.ids_in(group), msgspec.json.encode(patch)
+        asked = UpdateMatching(in_group(group).text, encoded, namespace=self._namespace)
+        assert self._local.index(NAME).update_matching(asked) == len(keys)
+        self._expect_patched(keys, patch)
+
+    def _expect_patched(self, keys, patch):
+        for row in map(self.oracle.get, keys):
             row.metadata = {k: v for k, v in (row.metadata | patch).items() if v is not None}
 
     def delete(self, ids):

@@ -1,5 +1,6 @@
 """A plain dict of rows, and the checks that a snapshot holds exactly those."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import msgspec
@@ -7,6 +8,9 @@ import numpy as np
 
 from nearkin.documents import decode_metadata
 from nearkin.indexes import reading
+from nearkin.indexes.facets import commonest_values
+from nearkin.indexes.listing import list_rows
+from nearkin.indexes.ordering import ByField, ById
 from nearkin.search.filters import parse_filter
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.settings import Settings
@@ -43,8 +47,17 @@ class Oracle(dict[bytes, Expected]):
         self._check_fetch(snapshot, every_id)
         for condition, ids in [(None, sorted(self)), (in_group(group), self.ids_in(group))]:
             assert reading.count_rows(snapshot, self.namespace, condition) == len(ids)
-            assert _paged_ids(snapshot, self.namespace, condition) == ids
+            assert _paged_ids(snapshot, self.namespace, condition, ById()) == ids
+            self._check_fields(snapshot, condition, ids)
             self._check_search(snapshot, condition, ids, query)
+
+    def _check_fields(self, snapshot, condition, ids):
+        groups = {key: self[key].metadata.get("group", -1) for key in ids}
+        by_group = _paged_ids(snapshot, self.namespace, condition, ByField("group", True))
+        assert by_group == sorted(ids, key=lambda key: -groups[key])
+        facets = commonest_values(snapshot, self.namespace, condition, "group", GROUPS, 100)
+        expected = Counter(group for group in groups.values() if group >= 0)
+        assert {facet.value: facet.count for facet in facets} == expected
 
     def _check_fetch(self, snapshot, every_id):
         found = reading.find_rows(snapshot, self.namespace, every_id)
@@ -81,9 +94,9 @@ class Oracle(dict[bytes, Expected]):
             assert abs(errors).max(initial=0) < (_WORST_CODE_ERROR if codes_only else 1e-5)
 
 
-def _paged_ids(snapshot, namespace, condition):
-    ids = []
-    while page := reading.list_rows(snapshot, namespace, condition, ids[-1] if ids else b"", 150):
-        ids += [row.id() for row in page]
-        assert ids == sorted(set(ids))
+def _paged_ids(snapshot, namespace, condition, order):
+    ids, last = [], None
+    while page := list_rows(snapshot, namespace, condition, order, last, 150):
+        ids, last = ids + [place.id for place, _ in page], page[-1][0]
+        assert len(ids) == len(set(ids))
     return ids

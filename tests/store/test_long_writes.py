@@ -5,10 +5,11 @@ import pytest
 from nearkin.documents import decode_metadata
 from nearkin.indexes import reading
 from nearkin.indexes.writing import changes
+from tests.support.stepped import every_row
 
 
 def read_all(local):
-    rows = reading.list_rows(local.snapshot(), b"", None, b"", 10**6)
+    rows = every_row(local.snapshot())
     pairs = zip(rows, reading.vectors_of(rows), strict=True)
     return {int(r.id()): (v.tolist(), decode_metadata(r.metadata())) for r, v in pairs}
 

@@ -12,7 +12,7 @@ from nearkin.indexes.writing import writer
 from nearkin.indexes.writing.by_id import Delete, Update, Upsert
 from nearkin.indexes.writing.writer import Write
 from tests.support.server import wait_until
-from tests.support.stepped import NAME
+from tests.support.stepped import NAME, every_row
 
 NAMESPACES = b"", b"one", b"two"
 
@@ -90,7 +90,7 @@ def rows_in(local, name):
     snapshot = local.store.snapshot(name)
     found = {}
     for namespace in NAMESPACES:
-        rows = reading.list_rows(snapshot, namespace, None, b"", 100)
+        rows = every_row(snapshot, namespace)
         for row, vector in zip(rows, reading.vectors_of(rows), strict=True):
             found[namespace, row.id()] = vector.tolist(), decode_metadata(row.metadata())
     return found

@@ -13,6 +13,8 @@ from nearkin.engine import Batch, Engine
 from nearkin.engine.opening import open_store
 from nearkin.engine.requests import Delete, Listing, NewIndex
 from nearkin.formats import FileOptions
+from nearkin.indexes.listing import list_rows
+from nearkin.indexes.ordering import ById
 from nearkin.indexes.store import Store
 from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
@@ -36,6 +38,11 @@ def watch_writes(files, after_write):
         return size
 
     files.write = watched
+
+
+def every_row(snapshot, namespace=b""):
+    """In the order of their ids."""
+    return [row for _, row in list_rows(snapshot, namespace, None, ById(), None, 10**6)]
 
 
 class SteppedEngine(Engine):

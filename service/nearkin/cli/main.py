@@ -14,6 +14,7 @@ from nearkin.cli.commands import (
     keys,
     maintenance,
     namespaces,
+    rows,
     search,
     training,
     transfer,
@@ -91,6 +92,9 @@ app.command(rich_help_panel="Run")(demo.demo)
 app.command("import", rich_help_panel="Use")(transfer.import_file)
 app.command(rich_help_panel="Use")(search.search)
 app.command(rich_help_panel="Use")(search.recall)
+app.command("list", rich_help_panel="Use")(rows.list_rows)
+app.command(rich_help_panel="Use")(rows.facets)
+app.command(rich_help_panel="Use")(rows.update)
 app.command("export", rich_help_panel="Use")(transfer.export_file)
 
 app.command(rich_help_panel="Manage")(training.train)

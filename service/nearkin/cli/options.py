@@ -143,17 +143,23 @@ class EffortFlags(Flags):
 
 
 def parse_filter(text: str | None) -> dict[str, Any] | None:
+    return (
+        None if text is None else parse_object(text, "--filter", "; join the conditions with $and")
+    )
+
+
+def parse_object(text: str, flag: str, advice: str = "") -> dict[str, Any]:
+    """`advice` says what to do about a key that is repeated."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(fields := dict(pairs)) < len(pairs):
-            raise Invalid("--filter repeats a key; join the conditions with $and")
+            raise Invalid(f"{flag} repeats a key{advice}")
         return fields
 
-    if text is None:
-        return None
     try:
         parsed = json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError):
         parsed = None
     if not isinstance(parsed, dict):
-        raise Invalid(f"""--filter takes a JSON object, such as '{{"pos": "noun"}}', not: {text}""")
+        raise Invalid(f"""{flag} takes a JSON object, such as '{{"pos": "noun"}}', not: {text}""")
     return parsed

@@ -1,7 +1,7 @@
 """How indexes, jobs and hits look to a person."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from nearkin.cli.terminal import facts, plain, table
-from nearkin.client import Hits, IndexInfo, Job
+from nearkin.client import Facet, Hit, Hits, IndexInfo, Job, Row
 from nearkin.client.answers import IndexInfos
 
 _MOST_FIELDS = 6
@@ -143,22 +143,42 @@ def comparison_view(candidates: Sequence[Mapping[str, Any]]) -> RenderableType:
     )
 
 
-def hits_view(hits: Hits) -> RenderableType:
-    fields = list(dict.fromkeys(name for hit in hits for name in hit.metadata))
+def _with_metadata(
+    items: Sequence[Hit | Row], header: list[str], cells: Iterable[list[str]], right: str = ""
+) -> list[RenderableType]:
+    """A table in which each item has its cells, and then the first of its fields."""
+    if not items:
+        return [plain("No row matches.")]
+    fields = list(dict.fromkeys(name for item in items for name in item.metadata))
     shown = fields[:_MOST_FIELDS]
-    group = ["group"] if hits and hits[0].group is not None else []
     rows = (
-        [hit.id, f"{hit.distance if hit.score is None else hit.score:.4f}"]
-        + ([_value(hit.group)] if group else [])
-        + [_value(hit.metadata[name]) if name in hit.metadata else "" for name in shown]
-        for hit in hits
+        first + [_value(item.metadata[name]) if name in item.metadata else "" for name in shown]
+        for item, first in zip(items, cells, strict=True)
     )
-    header = ["id", "distance" if hits and hits[0].score is None else "score", *group, *shown]
-    parts: list[RenderableType] = [table(header, rows, " r")] if hits else []
-    if not hits:
-        parts.append(plain("No row matches."))
+    parts: list[RenderableType] = [table([*header, *shown], rows, right)]
     if more := len(fields) - len(shown):
         parts.append(plain(f"{counted(more, 'more field')}: use --field or --json", "dim"))
+    return parts
+
+
+def rows_view(rows: Sequence[Row]) -> RenderableType:
+    return Group(*_with_metadata(rows, ["id"], ([row.id] for row in rows)))
+
+
+def facets_view(field: str, facets: Sequence[Facet]) -> RenderableType:
+    rows = ([_value(facet.value), f"{facet.count:,}"] for facet in facets)
+    return table([field, "rows"], rows, " r") if facets else plain("No row has a value there.")
+
+
+def hits_view(hits: Hits) -> RenderableType:
+    group = ["group"] if hits and hits[0].group is not None else []
+    cells = (
+        [hit.id, f"{hit.distance if hit.score is None else hit.score:.4f}"]
+        + ([_value(hit.group)] if group else [])
+        for hit in hits
+    )
+    header = ["id", "distance" if hits and hits[0].score is None else "score", *group]
+    parts = _with_metadata(hits, header, cells, " r")
     if work := hits.explain:
         postings = work.postings_scored
         parts.append(

@@ -1,6 +1,18 @@
 """The Python client. It speaks HTTP, and imports none of the server."""
 
-from nearkin.client.answers import Hit, Hits, IndexInfo, Job, Key, NewKey, Recall, Row, Rows, Schema
+from nearkin.client.answers import (
+    Facet,
+    Hit,
+    Hits,
+    IndexInfo,
+    Job,
+    Key,
+    NewKey,
+    Recall,
+    Row,
+    Rows,
+    Schema,
+)
 from nearkin.client.errors import JobFailed, TimedOut, Unreachable
 from nearkin.client.index import AsyncIndex, Index
 from nearkin.client.service import AsyncClient, Client
@@ -25,6 +37,7 @@ __all__ = [
     "Conflict",
     "Damaged",
     "DiskFull",
+    "Facet",
     "Forbidden",
     "Hit",
     "Hits",

@@ -256,6 +256,13 @@ class Result(Struct):
     explain: Explanation | None = None
 
 
+class Facet(Struct):
+    """A value of a field, and how many rows have it."""
+
+    value: bool | int | float | str
+    count: int
+
+
 class NamespaceCount(Struct):
     name: str
     count: int

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.client.answers import (
+    Facet,
     Hit,
     Hits,
     IndexInfo,
@@ -39,6 +40,7 @@ from nearkin.client.options import (
     Fields,
     FileOptions,
     Filter,
+    Listing,
     SearchOptions,
     SparseVector,
     TrainingOptions,
@@ -62,7 +64,9 @@ _IN_A_NAMESPACE = frozenset(
         "update",
         "delete",
         "fetch",
+        "update_matching",
         "count",
+        "facets",
         "page",
         "search",
         "search_many",
@@ -155,9 +159,22 @@ class _Index:
 
     @operation
     async def update(
-        self, ids: Iterable[Id], metadata: Iterable[Metadata], *, namespace: Id | None = None
+        self,
+        ids: Iterable[Id] | None = None,
+        metadata: Iterable[Metadata] | Metadata | None = None,
+        *,
+        filter: Filter | None = None,
+        namespace: Id | None = None,
     ) -> int:
-        """Merges fields into rows' metadata; None removes one. Unknown ids are not counted."""
+        """Merges fields into rows' metadata; None removes one. Unknown ids are not counted.
+
+        `metadata` has a patch for each id or, with a filter, is the one for all its rows.
+        """
+        if (ids is None) == (filter is None) or metadata is None:
+            raise Invalid("give either ids or filter, with the metadata to merge into those rows")
+        if ids is None:
+            asked = {"filter": filter, "metadata": metadata, **_named(namespace)}
+            return await self._call("update_matching", int, asked)
         rows = Columns(each_to_json(ids, "ids"), metadata=each_to_json(metadata, "metadata"))
         return sum(await self._in_batches("update", int, rows, _named(namespace)))
 
@@ -187,6 +204,19 @@ class _Index:
     @operation
     async def count(self, filter: Filter | None = None, *, namespace: Id | None = None) -> int:
         return await self._call("count", int, {"filter": filter, **_named(namespace)})
+
+    @operation
+    async def facets(
+        self,
+        field: str,
+        filter: Filter | None = None,
+        limit: int = 10,
+        *,
+        namespace: Id | None = None,
+    ) -> list[Facet]:
+        """A field's commonest values among the matching rows, each with its count of rows."""
+        asked = {"field": field, "filter": filter, "limit": limit, **_named(namespace)}
+        return await self._call("facets", list[Facet], asked)
 
     @operation
     async def search(
@@ -332,9 +362,9 @@ class _Index:
         return type(self)(self._transport, name, self._namespace)
 
     async def _page(
-        self, filter: Filter | None, size: int, cursor: str | None, fields: Fields
+        self, filter: Filter | None, size: int, cursor: str | None, fields: Listing
     ) -> Page:
-        refuse_unknown(fields, {"filter", "size", *Fields.__annotations__}, "pages")
+        refuse_unknown(fields, {"filter", "size", *Listing.__annotations__}, "pages")
         listing = {"filter": filter, "limit": size, "cursor": cursor, **fields}
         return await self._call("page", Page, listing)
 
@@ -407,9 +437,9 @@ class Index(_Index, Blocking):
     """An index, or an alias, as Client.index and Client.create_index give it."""
 
     def pages(
-        self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Fields]
+        self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Listing]
     ) -> Iterator[Rows]:
-        """Every matching row, in the order of the ids."""
+        """Every matching row, in the order of the ids, or else of the field `order_by`."""
         index, page = finish(self._pinned()), Page([], "")
         while page.cursor is not None:
             page = finish(index._page(filter, size, page.cursor, fields))
@@ -421,9 +451,9 @@ class AsyncIndex(_Index):
     """The same as Index, with each method awaited."""
 
     async def pages(
-        self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Fields]
+        self, filter: Filter | None = None, size: int = 1000, **fields: Unpack[Listing]
     ) -> AsyncIterator[Rows]:
-        """Every matching row, in the order of the ids."""
+        """Every matching row, in the order of the ids, or else of the field `order_by`."""
         index, page = await self._pinned(), Page([], "")
         while page.cursor is not None:
             page = await index._page(filter, size, page.cursor, fields)

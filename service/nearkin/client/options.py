@@ -1,7 +1,7 @@
 """The keyword options of requests. They reach the engine as they are, and it checks them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from nearkin.errors import Invalid
 
@@ -39,6 +39,15 @@ class Effort(Scoped, total=False):
 class Fields(Scoped, total=False):
     include_metadata: bool | Sequence[str]
     include_vector: bool
+
+
+class OrderBy(TypedDict):
+    field: str
+    direction: NotRequired[Literal["asc", "desc"]]
+
+
+class Listing(Fields, total=False):
+    order_by: OrderBy | str | None
 
 
 class Stages(TypedDict, total=False):

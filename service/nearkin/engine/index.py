@@ -1,6 +1,5 @@
 """An index's rows: searched, written, fetched and paged."""
 
-import base64
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,15 +9,19 @@ from typing import NamedTuple
 from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage, Page, read_columns
+from nearkin.engine.cursors import cursor_after, cursor_at, last_in, place_in
 from nearkin.engine.grants import Grant
 from nearkin.engine.requests import (
     Delete,
     Deletion,
     Effort,
+    FacetRequest,
     Fetch,
     Listing,
     Matching,
     NamespaceListing,
+    OrderBy,
+    UpdateMatching,
 )
 from nearkin.engine.scored_search import ScoredSearch
 from nearkin.engine.search import Query, Search, check_batch, search_options
@@ -26,8 +29,12 @@ from nearkin.errors import Invalid, NotFound
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
+from nearkin.indexes.facets import Facet, commonest_values
+from nearkin.indexes.field_values import refuse_list_positions
+from nearkin.indexes.listing import list_rows
 from nearkin.indexes.named_vectors import stored_named
 from nearkin.indexes.namespaces import drop_namespace, list_namespaces
+from nearkin.indexes.ordering import ByField, ById, Order
 from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing import by_id, changes
@@ -40,7 +47,6 @@ from nearkin.settings import Settings
 Prepared = Search | ScoredSearch
 
 _DRAWN_QUERIES = 1000
-_CURSOR_MARK = b"after:"
 _ID, _VECTOR, _METADATA = (f"items[{{}}].{part}".format for part in ("id", "vector", "metadata"))
 
 
@@ -96,12 +102,16 @@ class Index:
         """Merges a patch into each row's metadata, and counts the rows that were there."""
         return self.commit(self.updating(ids, patches, namespace=namespace)).removed
 
+    def update_matching(self, asked: UpdateMatching) -> int:
+        """Merges one patch into the metadata of every matching row, and counts those."""
+        return self.commit(self.updating_matching(asked)).removed
+
     def delete(self, asked: Delete) -> int:
         """Removes rows, and counts those that were there."""
         return self.commit(self.deleting(asked)).removed
 
     def commit(self, write: Write) -> Counts:
-        """The second half of a write, which one of the next three methods has checked."""
+        """The second half of a write, which one of the next four methods has checked."""
         return self._writer.write(self.snapshot.index.id, write)
 
     def upserting(
@@ -135,6 +145,17 @@ class Index:
         )
         return Write(update, retry and retry.within(scope))
 
+    def updating_matching(self, asked: UpdateMatching, retry: KeyedRequest | None = None) -> Write:
+        namespace, limits = self.namespace(asked.namespace), self._limits
+        [patch] = checks.Patches([asked.metadata], limits, "metadata".format)
+        if not (condition := checks.checked_filter(asked.filter, limits)):
+            raise Invalid(
+                'an empty filter would change every row; for that, send {"$id": {"$exists": true}}'
+            )
+        decide = changes.update_matching(namespace, condition, patch, limits)
+        cache_matches = partial(reading.count_rows, self.snapshot, namespace, condition)
+        return Write(decide, retry and retry.within(namespace), cache_matches)
+
     def deleting(self, asked: Delete, retry: KeyedRequest | None = None) -> Write:
         return self._deletion(self.namespace(asked.namespace), asked, retry)
 
@@ -155,14 +176,14 @@ class Index:
     def namespaces(self, asked: NamespaceListing) -> NamespacePage:
         """The namespaces after the cursor that have rows, in the order of their names."""
         prefix = checks.stored_namespace(asked.prefix, self._limits, "prefix")
-        after = _id_in(asked.cursor) if asked.cursor else None
+        after = last_in(asked.cursor) if asked.cursor else None
         if (own := self._grant.namespace) is None:
             found = list_namespaces(self.snapshot, prefix, after, asked.limit + 1)
         else:
             first = list_namespaces(self.snapshot, own, after, 1) if own.startswith(prefix) else []
             found = [count for count in first if count.name == own]
         listed = [NamespaceCount(name.decode(), rows) for name, rows in found[: asked.limit]]
-        cursor = _cursor_after(found[-2].name) if len(found) > len(listed) else None
+        cursor = cursor_after(found[-2].name) if len(found) > len(listed) else None
         return NamespacePage(listed, cursor)
 
     def delete_namespace(self, named: Id, retry: KeyedRequest | None = None) -> None:
@@ -180,15 +201,33 @@ class Index:
         return reading.count_rows(self.snapshot, self.namespace(asked.namespace), condition)
 
     def page(self, asked: Listing) -> Page:
-        """The matching rows after the cursor, in the order of their ids."""
+        """The matching rows after the cursor, in the order of their ids or of a field."""
         if asked.limit > (most := self._limits.max_batch_rows):
             raise Invalid(f"limit is {asked.limit}, over the limit of {most}")
         condition = checks.checked_filter(asked.filter, self._limits)
-        namespace, after = self.namespace(asked.namespace), _id_in(asked.cursor)
-        found = reading.list_rows(self.snapshot, namespace, condition, after, asked.limit + 1)
-        rows = found[: asked.limit]
-        cursor = _cursor_after(rows[-1].id()) if len(found) > len(rows) else None
-        return Page(read_columns(rows, asked), cursor)
+        order = self._order(namespace := self.namespace(asked.namespace), asked.order_by)
+        after = place_in(asked.cursor, order) if asked.cursor else None
+        found = list_rows(self.snapshot, namespace, condition, order, after, asked.limit + 1)
+        cursor = cursor_at(found[-2][0], order) if len(found) > asked.limit else None
+        return Page(read_columns([row for _, row in found[: asked.limit]], asked), cursor)
+
+    def _order(self, namespace: bytes, asked: OrderBy | str | None) -> Order:
+        if asked is None:
+            return ById()
+        by = OrderBy(asked) if isinstance(asked, str) else asked
+        return ByField(self._path(namespace, by.field, "order_by"), by.direction == "desc")
+
+    def facets(self, asked: FacetRequest) -> list[Facet]:
+        """A field's commonest values among the matching rows."""
+        condition = checks.checked_filter(asked.filter, self._limits)
+        path = self._path(namespace := self.namespace(asked.namespace), asked.field, "field")
+        most_bytes = self._limits.max_response_bytes
+        return commonest_values(self.snapshot, namespace, condition, path, asked.limit, most_bytes)
+
+    def _path(self, namespace: bytes, path: str, option: str) -> str:
+        checks.check_path(path, option, self._limits)
+        refuse_list_positions(self.snapshot, namespace, path, option)
+        return path
 
     def recall(
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None
@@ -213,17 +252,3 @@ class Index:
             )
         save(self.snapshot.model.model, archive := io.BytesIO())
         return archive.getvalue()
-
-
-def _cursor_after(last_id: bytes) -> str:
-    return base64.urlsafe_b64encode(_CURSOR_MARK + last_id).decode()
-
-
-def _id_in(cursor: str | None) -> bytes:
-    try:
-        last_id = base64.urlsafe_b64decode(cursor or "").removeprefix(_CURSOR_MARK)
-        if not cursor or _cursor_after(last_id) == cursor:
-            return last_id
-    except ValueError:
-        pass
-    raise Invalid("cursor is not one that a page returned; leave it out to start from the top")

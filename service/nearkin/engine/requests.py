@@ -103,7 +103,28 @@ class Matching(Scoped):
     filter: Filter = field(default_factory=Raw)
 
 
+class UpdateMatching(Matching):
+    metadata: Annotated[
+        Raw,
+        Meta(
+            description="With `filter`, a JSON merge patch for every row that matches",
+            extra_json_schema={"type": "object"},
+        ),
+    ] = field(default_factory=Raw)
+
+
+class FacetRequest(Matching, kw_only=True):
+    field: Annotated[str, Meta(description="A metadata field, or its dotted path")]
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 10
+
+
+class OrderBy(RowRequest):
+    field: str
+    direction: Literal["asc", "desc"] = "asc"
+
+
 class Listing(Matching):
+    order_by: Annotated[OrderBy | str, Meta(description="By default, the ids' order")] | None = None
     limit: Positive = 100
     cursor: str | None = None
     include_metadata: Fields = True

@@ -1,14 +1,11 @@
-"""Reads rows from a snapshot: by id, by address, or page by page."""
+"""Reads rows from a snapshot: by id or by address, and counts them."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, repeat
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin._native import SelectedRows
 from nearkin.arrays import Floats, Integers, Positions, chunks
 from nearkin.errors import NotFound
 from nearkin.search.answers import RowAddresses
@@ -120,28 +117,3 @@ def vectors_at(segments: Sequence[Segment], addresses: Integers) -> Floats:
 
 def count_rows(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int:
     return sum(rows.count() for _, rows in snapshot.selector.each(namespace, condition))
-
-
-def list_rows(
-    snapshot: Snapshot, namespace: bytes, condition: Filter | None, after: bytes, limit: int
-) -> list[Row]:
-    """A page of rows in the order of their ids, which no flush, merge or training changes."""
-    pages = []
-    for segment, selected in snapshot.selector.each(namespace, condition):
-        positions = _first_after(segment, namespace, selected, after, limit)
-        rows = map(Row, repeat(segment), positions.tolist())
-        pages.append(zip(segment.ids.get(positions), rows, strict=True))
-    return [row for _, row in islice(heapq.merge(*pages, key=lambda pair: pair[0]), limit)]
-
-
-def _first_after(
-    segment: Segment, namespace: bytes, selected: SelectedRows, after: bytes, limit: int
-) -> Positions:
-    order = segment.id_order(segment.namespaces.rows(namespace))
-    start, step = segment.ids.native.rank(after, True, order.region), 2 * limit
-    found = np.empty(0, np.uint32)
-    while start < len(order) and len(found) < limit:
-        positions = order.between(start, min(start + step, len(order)))
-        found = np.append(found, selected.among(positions))
-        start, step = start + step, 4 * step
-    return found[:limit]

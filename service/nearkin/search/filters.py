@@ -22,8 +22,7 @@ _FIELD_OPERATORS = (
 )
 # The most that Python takes for a value in a list, and for a field or container with its nodes.
 _VALUE_BYTES, _NODE_BYTES = 96, 512
-# A text that is no longer than this has no room for an integer that is too large.
-_SHORT_BYTES = 308
+_DIGITS_AS_ZEROS, _TOO_MANY_DIGITS = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 309
 
 
 class AllOf(Struct, frozen=True):
@@ -128,7 +127,8 @@ def parse_filter(text: bytes, limits: Settings) -> Filter | None:
         raise Invalid(f"filter: {error}") from None
     if document is None:
         return None
-    if len(text) > _SHORT_BYTES or text.count(b"{") + text.count(b"[") >= limits.max_filter_depth:
+    may_be_deep = text.count(b"{") + text.count(b"[") >= limits.max_filter_depth
+    if may_be_deep or text.translate(_DIGITS_AS_ZEROS).find(_TOO_MANY_DIGITS) >= 0:
         check_document(document, "filter", limits.max_filter_depth)
     try:
         refuse_repeated_keys(text, "filter", document)

@@ -19,6 +19,7 @@ from nearkin.text.analyzer import Analyzer
 # A quick selection visits at most this many rows, and indexes at most this much of the log's
 # metadata. Each takes about half a millisecond.
 _QUICK_ROWS, _QUICK_METADATA_BYTES = 2**18, 2**13
+_QUICK_FILTER_BYTES = 2**14
 
 # Which postings a selection reads: none, those that are stored, or those with no term missing.
 _Reads = Literal["none", "stored", "complete"]
@@ -65,6 +66,8 @@ class Selector:
         """None if it would take more than about a millisecond."""
         if condition is None:
             return self._native("none").select(namespace, None, [], _QUICK_ROWS)
+        if len(condition.text) > _QUICK_FILTER_BYTES:
+            return None
         compiled = Compiled(condition.root, self._analyzer)
         reads = self._reads(compiled)
         if compiled.finders or not (reads in self._natives or self._is_quick_to_prepare(reads)):

@@ -51,7 +51,7 @@ def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
             return False  # the patterns below would add 2% to a small search
     elif kind in (wire.NewItem, wire.Patch):
         return text.count(b":") > _least_colons(decoded)
-    elif kind in (wire.Upsert, wire.Update):
+    elif kind in (wire.Upsert, wire.Update) and decoded.items is not None:
         around = 1 + (decoded.namespace is not None)
         if kind is wire.Upsert and decoded.delete:
             around += 2 + bytes(decoded.delete.filter).count(b":")

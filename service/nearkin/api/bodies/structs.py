@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nearkin.api.bodies.repeats import may_repeat_a_field, read_fields
-from nearkin.engine.requests import Deletion, LastHit
+from nearkin.engine.requests import Deletion, LastHit, OrderBy
 from nearkin.errors import Invalid
 from nearkin.parsing import Text, parse, too_many_rows
 from nearkin.settings import Settings
@@ -60,8 +60,8 @@ def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
             "the body, apart from its rows,", f"a filter {limits.max_filter_bytes}", limits
         )
     asked: S = parse(partial(msgspec.json.decode, type=kind), msgspec.json.encode(fields), "")
-    for name, inner in (("delete", Deletion), ("after", LastHit)):
-        if name in fields:
+    for name, inner in (("delete", Deletion), ("after", LastHit), ("order_by", OrderBy)):
+        if name in fields and bytes(fields[name]).startswith(b"{"):
             read_fields(inner, name, bytes(fields[name]))
     return msgspec.structs.replace(asked, **rows)
 

@@ -17,10 +17,11 @@ from nearkin.engine.requests import (
     Id,
     QueryOptions,
     RowRequest,
-    Scoped,
     SingleOptions,
+    UpdateMatching,
     UpsertOptions,
 )
+from nearkin.indexes.facets import Facet
 from nearkin.sparse_vectors import SparseVector
 
 Vector = Annotated[
@@ -60,8 +61,10 @@ class Patch(RowRequest):
     metadata: Annotated[Metadata, Meta(description="A JSON merge patch: null removes")]
 
 
-class Update(Scoped):
-    items: list[Patch]
+class Update(UpdateMatching):
+    """Either `items`, or a `filter` with `metadata`."""
+
+    items: list[Patch] | None = None
 
 
 class Search(SingleOptions):
@@ -120,6 +123,10 @@ class Items(Struct):
 
 class Page(Items):
     cursor: str | None
+
+
+class Facets(Struct):
+    values: list[Facet]
 
 
 class SampleTotal(Struct):

@@ -15,6 +15,7 @@ from nearkin.api.service import Body, Using
 from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import Batch, Index, requests
+from nearkin.errors import Invalid
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.writing.writer import Write
 from nearkin.settings import Settings
@@ -89,12 +90,17 @@ async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
 async def update_metadata(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> bytes:
-    """Unknown ids are passed over, and not counted."""
+    """By id, or by a filter. Unknown ids are passed over, and not counted."""
 
     def check(index: Index) -> Write:
         asked = decode_body(body, wire.Update, service.settings)
-        ids, patches = [item.id for item in asked.items], [item.metadata for item in asked.items]
         retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
+        by_filter = [bytes(raw) not in (b"", b"null") for raw in (asked.filter, asked.metadata)]
+        if by_filter != [asked.items is None] * 2:
+            raise Invalid("send either items, or a filter with the metadata to merge into its rows")
+        if asked.items is None:
+            return index.updating_matching(asked, retry)
+        ids, patches = [item.id for item in asked.items], [item.metadata for item in asked.items]
         return index.updating(ids, patches, retry, asked.namespace)
 
     return encode(wire.Updated((await commit(service, name, len(body), check)).removed))
@@ -139,8 +145,23 @@ def count_vectors(name: str, body: Body, service: Using) -> Response:
     answer=wire.Page,
 )
 def list_vectors(name: str, body: Body, service: Using) -> Response:
-    """Pages through the rows in the order of their ids."""
+    """Pages through the rows in the order of their ids or of a field."""
     index, limits = service.engine.index(name), service.settings
     asked = decode_body(body, requests.Listing, limits)
     rows, cursor = index.page(asked)
     return respond(wire.Page([], cursor), Encoder(asked.include_vector, limits).items(rows))
+
+
+@routes.add(
+    "POST",
+    "/facets",
+    Access.READ,
+    lane="read",
+    scope=Scope.NAMESPACE,
+    body=Rows(requests.FacetRequest),
+    answer=wire.Facets,
+)
+def count_facets(name: str, body: Body, service: Using) -> Response:
+    """A field's values, each with the number of matching rows that have it, commonest first."""
+    index, limits = service.engine.index(name), service.settings
+    return respond(wire.Facets(index.facets(decode_body(body, requests.FacetRequest, limits))))

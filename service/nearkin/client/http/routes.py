@@ -61,10 +61,12 @@ ROUTES = {
     "delete_alias": Route("DELETE", "/v1/aliases/{}", "unsafe"),
     "upsert": Route("POST", f"{_INDEX}/vectors", "keyed", "upserted"),
     "update": Route("POST", f"{_INDEX}/vectors/update", "keyed", "updated"),
+    "update_matching": Route("POST", f"{_INDEX}/vectors/update", "keyed", "updated"),
     # A second copy would count nothing, and a filter would also take the rows added between.
     "delete": Route("POST", f"{_INDEX}/vectors/delete", "unsafe", "deleted"),
     "fetch": Route("POST", f"{_INDEX}/vectors/fetch", answer_field="items"),
     "count": Route("POST", f"{_INDEX}/vectors/count", answer_field="count"),
+    "facets": Route("POST", f"{_INDEX}/vectors/facets", answer_field="values"),
     "page": Route("POST", f"{_INDEX}/vectors/list"),
     "namespaces": Route("GET", f"{_INDEX}/namespaces"),
     "delete_namespace": Route("DELETE", f"{_INDEX}/namespaces", "keyed"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, Integers, chunks
-from nearkin.documents import Document, decode_metadata
+from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
 from nearkin.errors import Invalid
 from nearkin.indexes.named_vectors import NamedVectors
 from nearkin.search.filters import Filter
@@ -105,6 +105,25 @@ def _matching(snapshot: Snapshot, namespace: bytes, condition: Filter) -> list[S
 
 def delete_matching(namespace: bytes, condition: Filter) -> Decide:
     return lambda snapshot: Change([], numbers_at(_matching(snapshot, namespace, condition)))
+
+
+def update_matching(
+    namespace: bytes, condition: Filter, patch: Document, limits: Settings
+) -> Decide:
+    def patched(_: bytes, row_id: bytes, document: Document) -> bytes:
+        where = f"the metadata of {row_id.decode()!r}, once merged,"
+        return encode_metadata(merge_patch(document, patch), where, limits)
+
+    def decide(snapshot: Snapshot) -> Change:
+        sources = _matching(snapshot, namespace, condition)
+        if (count := sum(len(at) for _, at in sources)) > limits.max_batch_rows:
+            raise Invalid(
+                f"the filter matches {count} rows, over the limit of {limits.max_batch_rows} for "
+                "one update; narrow it, as by a range of $id"
+            )
+        return Change(rewrite_metadata(sources, patched, limits), numbers_at(sources))
+
+    return decide
 
 
 def rewrite_metadata(

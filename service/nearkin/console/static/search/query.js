@@ -47,6 +47,9 @@ export const stages = ({ group, size, diversity, after }) => ({
   after: after ? JSON.parse(after) : undefined,
 });
 
+export const order = ({ order, descending }) =>
+  order ? { field: order, direction: descending ? "desc" : "asc" } : undefined;
+
 /** The filter's text with one more condition. */
 export function narrowed(text, name, value) {
   const [filter, condition] = [readFilter(text), { [name]: value }];

@@ -1,12 +1,13 @@
-// The playground's two answers: the hits of a search or, with no query, the rows to pick one from.
+// The playground's answers: the hits of a search or, with no query, the rows to pick one from; and
+// a field's values.
 
 import { call } from "../api/api.js";
 import { h } from "../ui/dom.js";
 import { count, counted, figure } from "../ui/format.js";
 import { authorization } from "../api/key.js";
-import { badge, button, empty } from "../ui/parts.js";
-import { body, curl, optional, stages, target } from "./query.js";
-import { gist, rowsTable, shortened } from "./rows.js";
+import { badge, button, empty, table } from "../ui/parts.js";
+import { body, curl, optional, order, stages, target } from "./query.js";
+import { chip, gist, rowsTable, shortened } from "./rows.js";
 
 const PAGE_ROWS = 25;
 
@@ -85,15 +86,32 @@ export async function hits(indexPath, asked, links, signal) {
   );
 }
 
+const askOfRows = (indexPath, asked, signal) => (route, fields) =>
+  call("POST", `${indexPath}/vectors/${route}`, {
+    body: body({ ...fields, ...within(asked) }, asked.filter),
+    signal,
+  });
+
+export async function facets(indexPath, asked, links, signal) {
+  const field = asked.facet;
+  const { values } = await askOfRows(indexPath, asked, signal)("facets", { field });
+  if (!values.length) return empty(`No row here has a value in the field ${field}`);
+  const columns = [
+    { title: field, cell: ({ value }) => chip(field, value, links.narrow), look: "values" },
+    { title: "Rows", cell: (facet) => count(facet.count), look: "number" },
+  ];
+  return h(
+    "section.card.results",
+    summary("Commonest values", "Among all the rows that match; pick one to filter"),
+    table("Values", columns, values),
+  );
+}
+
 export async function rows(indexPath, asked, links, signal) {
   const { filter, cursor } = asked;
-  const ask = (route, fields) =>
-    call("POST", `${indexPath}/vectors/${route}`, {
-      body: body({ ...fields, ...within(asked) }, filter),
-      signal,
-    });
+  const ask = askOfRows(indexPath, asked, signal);
   const [page, total] = await Promise.all([
-    ask("list", { limit: PAGE_ROWS, cursor }),
+    ask("list", { limit: PAGE_ROWS, cursor, order_by: order(asked) }),
     ask("count", {}),
   ]);
   if (!total.count) return nothing(filter);

@@ -18,6 +18,13 @@ export function shortened(text) {
 /** A row's values on one line. */
 export const gist = ({ metadata }) => shortened(Object.values(metadata).map(textOf).join(" · "));
 
+/** A button that adds a value to the filter. */
+export function chip(name, value, narrow) {
+  const title = `Keep rows whose ${name} is ${JSON.stringify(value)}`;
+  const label = textOf(value).slice(0, LONGEST_TEXT) || '""';
+  return h("button.chip", { title, onclick: () => narrow(name, value) }, label);
+}
+
 function valueCell(value, name, narrow) {
   const isReachable = !/^\$|^$|\./.test(name); // a filter would read it as an operator or a path
   const isShort = (one) =>
@@ -25,10 +32,7 @@ function valueCell(value, name, narrow) {
   const values = Array.isArray(value) ? value : [value];
   const canFilter = values.length > 0 && values.length <= 10 && values.every(isShort);
   if (!isReachable || !canFilter) return shortened(textOf(value));
-  return values.map((one) => {
-    const title = `Keep rows whose ${name} is ${JSON.stringify(one)}`;
-    return h("button.chip", { title, onclick: () => narrow(name, one) }, textOf(one) || '""');
-  });
+  return values.map((one) => chip(name, one, narrow));
 }
 
 function metadataColumns(rows, narrow) {

@@ -5,7 +5,7 @@ import { h, patch } from "../ui/dom.js";
 import { choice, field } from "../ui/fields.js";
 import { problem } from "../ui/parts.js";
 import { narrowed } from "./query.js";
-import { hits, rows } from "./results.js";
+import { facets, hits, rows } from "./results.js";
 import { indexHeading, indexLink } from "../indexes/summary.js";
 
 const DEFAULTS = {
@@ -20,6 +20,9 @@ const DEFAULTS = {
   size: "",
   diversity: "",
   check: "",
+  order: "",
+  descending: "",
+  facet: "",
 };
 
 const readAddress = () => ({
@@ -37,6 +40,7 @@ function searchForm(index, onsubmit) {
   const text = (name, placeholder) =>
     h("textarea", { name, placeholder, spellcheck: "false", onkeydown: submitOnEnter });
   const number = (name, limits) => h("input", { name, type: "number", ...limits });
+  const fieldName = (name) => h("input", { name, placeholder: "A field", spellcheck: "false" });
   const by = (value, label) => choice("radio", label, { name: "by", value });
   const recall = number("recall", {
     min: 0,
@@ -63,7 +67,7 @@ function searchForm(index, onsubmit) {
     field(
       "Filter",
       text("filter", '{"year": {"$gte": 2020}}'),
-      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $exists $and $or $not $id`",
+      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists $and $or $not $id`",
     ),
     h(
       "div.fields",
@@ -72,11 +76,17 @@ function searchForm(index, onsubmit) {
     ),
     h(
       "div.fields",
-      field("Group by", h("input", { name: "group", placeholder: "A field", spellcheck: "false" })),
+      field("Group by", fieldName("group")),
       field("Rows per group", number("size", { min: 1, placeholder: 1 })),
       field("Diversity", number("diversity", { min: 0, max: 1, step: "any", placeholder: 0 })),
     ),
     hasVectors && choice("checkbox", "Check against exact search", { name: "check" }),
+    h(
+      "div.fields",
+      field("Order rows by", fieldName("order")),
+      field("Count values of", fieldName("facet")),
+    ),
+    choice("checkbox", "Greatest value first", { name: "descending" }),
     h("button.primary", "Search"),
   );
 }
@@ -122,7 +132,10 @@ export async function searchPage({ name, signal }) {
     }
     output.ariaBusy = "true";
     const answer = asked.query || asked.words ? hits : rows;
-    const content = await answer(indexPath(name), asked, links, mine.signal).catch(problem);
+    const answers = asked.facet ? [facets, answer] : [answer];
+    const content = await Promise.all(
+      answers.map((each) => each(indexPath(name), asked, links, mine.signal).catch(problem)),
+    );
     if (mine.signal.aborted) return;
     patch(output, content);
     output.ariaBusy = null;
