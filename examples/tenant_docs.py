@@ -49,8 +49,14 @@ def as_acme(docs: Index) -> None:
     recent = {"updated": {"$gte": "2026-02-01T01:00:00+01:00"}, "path": {"$prefix": "guide/"}}
     unread = recent | {"$id": {"$nin": page.ids}}
     print("unread, in recent guides:", docs.search(question, filter=unread).ids)
+
+    first_chunks = {"n": 0}
+    print("pages by tag:", {tag.value: tag.count for tag in docs.facets("tags", first_chunks)})
+    newest = next(docs.pages(first_chunks, order_by={"field": "updated", "direction": "desc"}))
+    print("newest first:", [row.metadata["path"] for row in newest])
     sensitive = {"tags": {"$all": ["admin", "security"]}}
-    print("for administrators:", docs.search(question, filter=sensitive).ids)
+    print("made internal:", docs.update(filter=sensitive, metadata={"internal": True}))
+    print("public:", docs.search(question, filter={"internal": {"$ne": True}}).ids)
     try:
         docs.search(question, namespace="globex")
     except Forbidden:

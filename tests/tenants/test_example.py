@@ -9,7 +9,10 @@ next page: ['guide/keys#2', 'guide/login#0']
 one for each page: ['guide/keys#0', 'guide/login#0', 'readme#0']
 varied: ['guide/keys#0', 'readme#0']
 unread, in recent guides: ['guide/keys#2', 'guide/login#0']
-for administrators: ['guide/keys#0', 'guide/keys#1', 'guide/keys#2']
+pages by tag: {'security': 2, 'admin': 1, 'intro': 1}
+newest first: ['readme', 'guide/keys', 'guide/login']
+made internal: 3
+public: ['guide/login#0', 'readme#0']
 another tenant's pages: forbidden
 tenants: {'acme': 5, 'globex': 1}
 once Acme has left: {'globex': 1}
