@@ -343,21 +343,31 @@ void bind_model(nb::module_& m) {
           "codebook_sets"_a, "set_of_list"_a, "noise"_a, "shift"_a, "gain"_a, "entries_per_row"_a,
           "groups"_a.none());
 
+  nb::class_<Excerpt>(m, "Excerpt")
+      .def("__init__",
+           [](Excerpt* self, uint32_t first, uint32_t end, std::shared_ptr<const Codes> codes) {
+             new (self) Excerpt{{first, end}, codes};
+           });
+
   nb::class_<DenseField>(m, "DenseField")
       .def(nb::init<RegionPtr, bool, size_t, std::shared_ptr<const Model>,
-                    std::shared_ptr<const Codes>>(),
-           "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(), "codes"_a.none());
+                    std::shared_ptr<const Codes>, std::vector<Excerpt>>(),
+           "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(), "codes"_a.none(),
+           "excerpts"_a = std::vector<Excerpt>());
 
   nb::class_<SegmentView>(m, "SegmentView")
       .def("__init__", [](SegmentView* self, std::shared_ptr<const Texts> ids,
                           std::shared_ptr<const Texts> metadata, const DenseField& dense) {
         const auto& model = dense.model;
         const auto& codes = dense.codes;
-        if (!model != !codes ||
+        auto fits = [&](const Codes& some, size_t rows) {
+          return model && some.size() == rows * model->entries_per_row() &&
+                 some.lists() == model->lists() && some.record_bytes() == 4 + model->code_bytes();
+        };
+        auto is_misfit = [&](const Excerpt& one) { return !fits(*one.codes, one.rows.size()); };
+        if (!model != !codes || std::ranges::any_of(dense.excerpts, is_misfit) ||
             (model && (codes->entries_per_row() != model->entries_per_row() ||
-                       codes->size() != ids->size() * codes->entries_per_row() ||
-                       codes->lists() != model->lists() ||
-                       codes->record_bytes() != 4 + model->code_bytes()))) {
+                       !fits(*codes, ids->size())))) {
           throw Damaged("the codes do not fit their rows or their model");
         }
         new (self) SegmentView{ids, metadata, dense};

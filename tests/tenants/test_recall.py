@@ -35,6 +35,7 @@ def engine(tmp_path_factory, tenants):
             engine.upsert(range(len(rows)), rows, namespace=name)
             engine.settle()
             engine.indexes.configure(NAME, IndexChanges(auto_train=False))
+        engine.run("compact")
         yield engine
 
 
@@ -56,6 +57,16 @@ def test_the_target_holds_in_each_namespace(engine, tenants, k, target):
         assert recalls(results, exact_neighbours(rows, queries, "l2", k)).mean() >= target, name
         plans[name] = results[0].explanation.plan
     assert plans["usual"] == "index" or target == 0.99
+
+
+def test_a_probe_scans_only_its_own_namespace_where_that_has_an_excerpt(engine, tenants):
+    rows, queries = tenants["odd"]
+    everything = {"nprobe": engine.snapshot().model.model.lists, "k": len(rows) + 1}
+    for rerank in (0, len(rows)):
+        [hits] = search(engine, "odd", queries[:1], rerank=rerank, **everything)
+        assert sorted(map(int, hits.rows.ids)) == list(range(len(rows)))
+        assert hits.explanation.rows_scanned <= 2 * len(rows)
+    assert len(engine.snapshot().segments) == 1
 
 
 def test_a_tenants_queries_change_only_its_own_effort(engine, tenants, monkeypatch):

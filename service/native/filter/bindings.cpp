@@ -187,6 +187,12 @@ void bind_selection(nb::module_& m) {
              for (const SelectedRows& rows : self.segments) counts.append(rows.count);
              return counts;
            })
+      .def("spans",
+           [](const Selected& self) {
+             nb::list spans;
+             for (const SelectedRows& rows : self.segments) spans.append(rows.range().size());
+             return spans;
+           })
       .def("listing_cost", total_of<&SelectedRows::listing_cost>)
       .def("nbytes", total_of<&SelectedRows::most_bytes>);
 

@@ -14,6 +14,8 @@ constexpr size_t kMostListed = 1 << 15;
 SelectedRows::SelectedRows(size_t size, Mask mask, size_t count)
     : count(count), size_(size), range_{0, uint32_t(size)}, mask_(std::move(mask)) {
   if (!mask_.covers(size)) throw std::invalid_argument("a mask is short");
+  while (range_.size() && !mask_.has(range_.first)) range_.first++;
+  while (range_.size() && !mask_.has(range_.end - 1)) range_.end--;
 }
 
 SelectedRows::SelectedRows(Target& target, const Filter* filter, std::shared_ptr<const void> owner)

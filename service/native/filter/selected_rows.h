@@ -34,8 +34,9 @@ class SelectedRows {
   void list_if_few();
 
   size_t exact_count() const;
-  size_t most_bytes() const;             // that it holds, even once it is listed
-  size_t size() const { return size_; }  // of its segment
+  size_t most_bytes() const;              // that it holds, even once it is listed
+  size_t size() const { return size_; }   // of its segment
+  Range range() const { return range_; }  // in which they all lie
 
   // Of its rows. Where counting would take a pass over many, it is an estimate, which is not zero.
   size_t count = 0;

@@ -31,7 +31,7 @@ struct Totals {
   Totals(const Probe& probe, const std::vector<Selection>& selections) {
     for (const uint32_t number : probe.selections) {
       const Selection& selection = selections[number];
-      selected += selection.count, rows += selection.segment->rows();
+      selected += selection.count, rows += selection.coded_rows;
       vector_bytes += selection.count * selection.segment->dense.vector_bytes();
     }
   }
@@ -148,8 +148,9 @@ class Prober {
   // Of the row's first entry, so that it does not depend on which lists were scanned.
   float estimate_finely(const Candidate& candidate) {
     const Codes& codes = *field(candidate.row.selection).codes;
-    const size_t entry =
-        codes.entries_per_row() > 1 ? codes.entry_of(candidate.row.position) : candidate.entry;
+    const bool is_first =
+        codes.entries_per_row() == 1 && selections_[candidate.row.selection].codes == &codes;
+    const size_t entry = is_first ? candidate.entry : codes.entry_of(candidate.row.position);
     s_.record.resize(model_.record_bytes());
     const size_t list = codes.copy_record(entry, s_.record.data());
     return model_.estimate_finely(list, s_.record.data(), s_.lookup);

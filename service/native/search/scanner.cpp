@@ -26,7 +26,7 @@ void Scanner::reset(const Model& model, Lookup& lookup, const std::vector<Select
     find_lists(at + 1);
     if (at == runs_.size()) break;
     prefetch(runs_[at].bytes, runs_[at].entries * model.record_bytes());
-    field(runs_[at].selection).codes->prefetch_rows_of(runs_[at].first, runs_[at].entries);
+    (*selections_)[runs_[at].selection].codes->prefetch_rows_of(runs_[at].first, runs_[at].entries);
   }
 }
 
@@ -45,7 +45,7 @@ void Scanner::find_lists(size_t runs) {
 }
 
 void Scanner::add_runs(int32_t number, uint32_t list) {
-  const Codes& codes = *field(number).codes;
+  const Codes& codes = *(*selections_)[number].codes;
   for (size_t first = codes.start(list), end = codes.start(list + 1); first < end;
        first += kRunRows) {
     const uint32_t count = std::min(kRunRows, end - first);
@@ -64,7 +64,7 @@ ListYield Scanner::scan_next() {
   ListYield yield{key, {}};
   for (size_t at = list.first_run; at < list.end_run; at++) {
     const Run &run = runs_[at], &ahead = runs_[std::min(at + kRunsAhead, runs_.size() - 1)];
-    field(ahead.selection).codes->prefetch_rows_of(ahead.first, ahead.entries);
+    (*selections_)[ahead.selection].codes->prefetch_rows_of(ahead.first, ahead.entries);
     Summary summary = scan_run(scan, {run.bytes, run.entries}, {ahead.bytes, ahead.entries},
                                &estimates_[run.first_estimate]);
     yield.entries += run.entries;
@@ -79,7 +79,7 @@ ListYield Scanner::scan_next() {
 template <class Edge, class Visit>
 void Scanner::for_each_block(const Run& run, Edge edge, Visit visit) {
   const Selection& selection = (*selections_)[run.selection];
-  const Codes& codes = *selection.segment->dense.codes;
+  const Codes& codes = *selection.codes;
   for (size_t done = 0; done < run.entries; done += kBlockRows) {
     float* estimates = &estimates_[run.first_estimate + done];
     // The estimates past a run's end are infinite.

@@ -3,9 +3,17 @@
 
 #include "model/model.h"
 #include "storage/codes.h"
+#include "storage/mask.h"
 #include "storage/texts.h"
 
 namespace nearkin {
+
+// The entries of one namespace's rows, stored a second time by themselves. They can only be
+// scanned.
+struct Excerpt {
+  Range rows;
+  std::shared_ptr<const Codes> codes;
+};
 
 // A vector for each row, a model's codes of them, or both.
 struct DenseField {
@@ -14,6 +22,7 @@ struct DenseField {
   size_t dimension;
   std::shared_ptr<const Model> model;  // null, like the codes, until the rows are encoded
   std::shared_ptr<const Codes> codes;
+  std::vector<Excerpt> excerpts;  // in the order of their rows
 
   size_t vector_bytes() const { return dimension * (halves ? 2 : 4); }
 

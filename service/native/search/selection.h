@@ -10,9 +10,20 @@ struct Selection : SelectedRows {
   Selection(std::shared_ptr<const SegmentView> view, SelectedRows rows)
       : SelectedRows(std::move(rows)), segment(std::move(view)) {
     if (size() != segment->rows()) throw std::invalid_argument("the rows are of another segment");
+    codes = segment->dense.codes.get(), coded_rows = size();
+    const auto& excerpts = segment->dense.excerpts;
+    const auto next = std::ranges::partition_point(
+        excerpts, [&](const Excerpt& excerpt) { return excerpt.rows.end < range().end; });
+    if (next != excerpts.end() && next->rows.first <= range().first) {
+      codes = next->codes.get(), coded_rows = next->rows.size();
+    }
   }
 
   std::shared_ptr<const SegmentView> segment;
+  // What a probe scans for them, which is the segment's codes or an excerpt, and how many rows
+  // that has.
+  const Codes* codes;
+  size_t coded_rows;
 };
 
 }  // namespace nearkin

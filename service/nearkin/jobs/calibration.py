@@ -18,8 +18,8 @@ from nearkin.search.executor import Executor
 from nearkin.search.selection import LiveSegment
 from nearkin.storage.segments.namespaces import namespace_digest
 
-# A namespace is large if it has this share of the rows, which bounds their number, and this many.
-_LEAST_SHARE, _LEAST_ROWS = 1 / 16, 1000
+# The largest namespaces are calibrated apart: at most this many, of at least this many rows.
+_MOST_APART, _LEAST_ROWS = 24, 2000
 # With this share, the whole's calibration is as good as its own.
 _NEARLY_ALL = 0.99
 # A namespace gets its share of the usual number of queries, but no fewer than this.
@@ -43,9 +43,7 @@ def calibrate_index(
     def part(number: int) -> Progress:
         return lambda done: progress((number + done) / (1 + len(large)))
 
-    large = [
-        name for name, rows in counts.items() if rows >= max(_LEAST_SHARE * total, _LEAST_ROWS)
-    ]
+    large = [name for name, rows in counts.most_common(_MOST_APART) if rows >= _LEAST_ROWS]
     whole, apart = calibrate(executor, metric, segments, part(0)), {}
     for number, name in enumerate(large, 1):
         own = (replace(s, live=s.live.within(s.data.namespaces.rows(name))) for s in segments)

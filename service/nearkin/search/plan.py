@@ -11,9 +11,10 @@ from nearkin.search.answers import NarrowableSearcher, Searcher
 from nearkin.search.effort import EXHAUSTIVE, Effort
 from nearkin.search.executor import Retrieval
 from nearkin.search.filters import Filter
-from nearkin.search.selection import Selection
+from nearkin.search.selection import RowSet, Selection
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
+from nearkin.storage.segments.excerpts import has_excerpt
 from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, namespace_digest
 from nearkin.storage.segments.segment import Segment
 
@@ -128,7 +129,7 @@ class Planner:
         probed: tuple[_Probing, ...] = ()
         for probing in self._probings:
             matching = sum(compress(counts, probing.is_of_segment))
-            probe_cost = probing.cost(matching, self._row_bytes)
+            probe_cost = probing.cost(selected, matching, self._row_bytes)
             # Vectors come from memory at about half the rate of codes, which mostly stay in cache.
             exact_cost = matching * (2 * self._row_bytes + listing_cost)
             if probing.is_by_hand or matching == probing.live or probe_cost <= exact_cost:
@@ -198,6 +199,7 @@ class _Probing:
     stored: StoredModel
     is_of_segment: list[bool]
     live: int
+    shared: list[tuple[int, RowSet]]  # the number and live rows of each that may have excerpts
     effort: Effort
     is_by_hand: bool
     share: float  # of the entries, that a usual query scans if all rows match
@@ -231,6 +233,11 @@ class _Probing:
             stored,
             is_of_segment,
             live=sum(selection.rows.count for selection in compress(selections, is_of_segment)),
+            shared=[
+                (number, selection.rows)
+                for number, selection in compress(enumerate(selections), is_of_segment)
+                if len(selection.segment.namespaces) > 1 and snapshot.index.keep_vectors != "none"
+            ],
             effort=effort._replace(least_lists=options.nprobe or 1, rerank=rerank),
             is_by_hand=is_by_hand,
             share=share,
@@ -240,9 +247,13 @@ class _Probing:
             setup_bytes=model.setup_bytes,
         )
 
-    def cost(self, matching: int, row_bytes: int) -> float:
+    def cost(self, selected: _native.Selected, matching: int, row_bytes: int) -> float:
         """Under a filter the probe goes on until it has seen as many matching rows."""
-        live = self.live
-        share = max(self.share * live / max(matching, 1), self.least_share)
+        live = among = self.live
+        spans = selected.spans() if self.shared else []
+        for number, rows in self.shared:
+            if not spans[number] or has_excerpt(spans[number], rows.size):
+                among += spans[number] - rows.count
+        share = max(self.share * among / max(matching, 1), self.least_share)
         scanned, reranked = min(share, 1) * live, min(matching, self.reranked)
         return scanned * self.record_bytes + reranked * row_bytes + self.setup_bytes

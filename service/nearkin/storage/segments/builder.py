@@ -12,6 +12,7 @@ from nearkin.storage.merged_texts import AnyTexts, merge_texts
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 from nearkin.storage.segments.dense import DenseBuilder, NoteEncoded
+from nearkin.storage.segments.excerpts import choose_excerpts
 from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, Namespaces, merge_namespaces
 from nearkin.storage.segments.postings import Postings
 from nearkin.storage.segments.segment import Segment, big_endian
@@ -65,7 +66,8 @@ class SegmentBuilder:
     def files(self, is_small: bool) -> dict[str, Contents]:
         """Each file's contents, by its suffix. `is_small` is for an index of codes alone."""
         rows = self._row_contents() | Postings.build(self.metadata).contents()
-        return {"rows": rows, **self.dense.files(is_small)}
+        excerpts = [] if is_small else choose_excerpts((at for _, at in self.namespaces), len(self))
+        return {"rows": rows, **self.dense.files(is_small, excerpts)}
 
     def contents(self) -> dict[str, Array]:
         """Everything but the postings, together and in memory, as a log entry holds it."""

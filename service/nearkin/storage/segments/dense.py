@@ -5,6 +5,7 @@ codes          the entries, by list and within a list by row; see native/storage
 list_starts    each list's first entry, then the number of entries
 entry_rows     each entry's row; absent in format 1, whose entries are its rows
 row_entries    each row's one or two entries; an index of codes alone leaves it out, to stay small
+excerpts, ...  the entries of some namespaces again, each by itself; see `excerpts`
 """
 
 import math
@@ -24,6 +25,7 @@ from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 
 _CHUNK_VALUES = 2**22
+_EXCERPT_ARRAYS = "codes", "list_starts", "entry_rows"
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,21 @@ class DenseField:
             self.dimension,
             self.model.model.native if self.model else None,
             self._codes if self.model else None,
+            list(self._excerpts()),
         )
+
+    def _excerpts(self) -> Iterator[_native.Excerpt]:
+        if self.model is None or "excerpts" not in self._sections:
+            return
+        for number, (first, end) in enumerate(self._sections["excerpts"].whole().tolist()):
+            blocks, starts, rows = (
+                self._sections[f"excerpt.{number}.{n}"] for n in _EXCERPT_ARRAYS
+            )
+            width = self.model.model.record_bytes
+            codes = _native.Codes(
+                blocks.region, starts.whole().tolist(), width, 1, rows.region, None
+            )
+            yield _native.Excerpt(first, end, codes)
 
     def _region(self, name: str) -> _native.Region | None:
         return self._sections[name].region if name in self._sections else None
@@ -168,13 +184,15 @@ class DenseBuilder:
         coded = self.coded and Entries(self.coded.lists[rows], self.coded.records[rows])
         return replace(self, vectors=vectors, coded=coded)
 
-    def files(self, is_small: bool) -> dict[str, Contents]:
+    def files(self, is_small: bool, excerpts: Sequence[range] = ()) -> dict[str, Contents]:
         """Each file's contents, by its suffix. `is_small` leaves out what can be derived."""
         files: dict[str, Contents] = {}
         if self.vectors is not None:
             files["vectors"] = {"vectors": self.vectors}
         if self.model and self.coded:
-            files["codes"] = code_arrays(self.coded, self.model.model.lists, is_small)
+            lists = self.model.model.lists
+            arrays = code_arrays(self.coded, lists, is_small)
+            files["codes"] = arrays | _excerpt_arrays(self.coded, lists, excerpts)
         return files
 
 
@@ -190,6 +208,20 @@ def code_arrays(coded: Entries, lists: int, is_small: bool) -> dict[str, Array]:
     if each > 1 or not is_small:
         arrays["row_entries"] = np.empty_like(order)
         arrays["row_entries"][order] = np.arange(len(order))
+    return arrays
+
+
+def _excerpt_arrays(coded: Entries, lists: int, excerpts: Sequence[range]) -> dict[str, Array]:
+    if not excerpts:
+        return {}
+    arrays: dict[str, Array] = {
+        "excerpts": np.array([(r.start, r.stop) for r in excerpts], np.uint32)
+    }
+    for number, rows in enumerate(excerpts):
+        own = Entries(*(column[rows.start : rows.stop] for column in coded))
+        packed = code_arrays(own, lists, is_small=True)
+        packed["entry_rows"] += np.uint32(rows.start)
+        arrays |= {f"excerpt.{number}.{name}": packed[name] for name in _EXCERPT_ARRAYS}
     return arrays
 
 
