@@ -45,7 +45,7 @@ def _near_rows(queries: Floats, rows: Floats, metric: Metric) -> Array:
     count = min(_CANDIDATES, len(rows))
     lifts = 0 if metric == "dot" else squared_lengths(rows) / 2
     found = []
-    for part in chunks(len(queries), 200):
+    for part in chunks(len(queries), 32):  # each takes a megabyte or two
         costs = lifts - multiply(rows, queries[part].T).T.copy()
         nearest = np.argpartition(costs, count - 1, axis=1)[:, :count]
         found.append(
