@@ -224,8 +224,9 @@ def measure_trickle(stores: Path | None, report: Report) -> None:
     """What all of a server's processes spend, their upkeep and their idling included."""
     data = load_set("wordnet")
     with _kept_or_temporary(stores) as folder, _restored(_backup_of(data, folder)) as index:
-        index.add(data.queries[:1], ["first"])
-        time.sleep(sized(10, quick=0))  # until the worker has started
+        # So that the worker has started, and has loaded what its jobs need.
+        index.add(data.queries[:100], [f"first-{row}" for row in range(100)])
+        index.settle(600)
         before = usage(index.server.process.pid)
         with _writing(index, Workloads(data), _TRICKLE_PAUSE) as statuses:
             time.sleep(_TRICKLE_SECONDS)
