@@ -64,7 +64,7 @@ def test_rows_get_the_terms_of_the_strings_at_each_path():
         {"title": ["two", None, "parts"], "a.b": "dotted"},
         {"title": 5},
     ]
-    found = analyzer.analyze([*(json.dumps(row).encode() for row in rows), b""])
+    found = analyzer.analyze([[json.dumps(row).encode() for row in rows], [b""]])
     parts = np.split(found.distinct[found.ranks], found.sizes.cumsum()[:-1])
     texts = ["x-1 東京", "Running late, running", "dotted", "two parts", "", "", "", ""]
     assert [part.tolist() for part in parts] == [terms(text, "english") for text in texts]

@@ -12,20 +12,22 @@
 namespace nearkin {
 namespace {
 
-// Windows start small, since nothing can be skipped until k rows have been found.
-constexpr uint32_t kFirstWindow = 256, kWindow = 8192;
+// A window costs a few mispredicted branches for each term, so it is made wide enough to touch
+// about this many rows. The threshold rises only between windows, so it is made no wider.
+constexpr uint32_t kRowsPerWindow = 1024, kNarrowest = 1024, kWidest = 65536;
 // Covers the rounding of bounds, so that a row which ties with the k-th is never skipped.
 constexpr float kSlack = 1.00001f;
 // Looking a row up in a term's postings costs about as much as scoring this many of them.
-constexpr size_t kLookupCost = 4;
+constexpr size_t kLookupCost = 6;
 // How many postings of the weightiest terms are read for a first threshold, beyond 2k of each.
-constexpr size_t kPrimingPostings = 256, kPrimingTerms = 3;
+constexpr size_t kPrimingPostings = 256, kPrimingTerms = 2;
 
 struct Cursor {
-  size_t at, end;
+  size_t at, stop, end;  // the term's postings in the window, and the end of them all
   float weight;
   float bound;  // on the term's part of any score in the window
-  size_t stop;  // the term's postings in the window are before this
+
+  size_t size() const { return stop - at; }
 };
 
 struct Candidate {
@@ -33,12 +35,37 @@ struct Candidate {
   uint32_t row;
 };
 
-// A thread's working memory. Between uses, `scores` and `touched` are all zero.
+// Adding to this is as adding to zero, but no sum gives it back, so it marks a row as untouched.
+constexpr double kUntouched = -0.0;
+
+// A thread's working memory, by a row's place in the window. Between uses, no score is touched.
 struct Scratch {
-  double scores[kWindow];
-  uint64_t touched[kWindow / 64];
-  Candidate candidates[kWindow];
+  Scratch() { std::ranges::fill(scores, kUntouched); }
+
+  double scores[kWidest];
+  uint32_t touched[kWidest + 1];
+  Candidate candidates[kWidest];
 };
+
+// The number of the sorted values that are under the key, with no branch that depends on them.
+size_t count_under(const uint32_t* values, size_t size, uint32_t key) {
+  const uint32_t* at = values;
+  for (; size > 1; size -= size / 2) at += (at[size / 2 - 1] < key) * (size / 2);
+  return at - values + (size && *at < key);
+}
+
+// A score that at least k of the candidates reach: the least of the best scores of k groups. It is
+// under the k-th best, but takes no branch that depends on a score. Requires at least k.
+float score_of_some(std::span<const Candidate> candidates, size_t k) {
+  double least = kInfinity;
+  for (size_t group = 0; group < k; group++) {
+    double best = -kInfinity;
+    for (size_t i = group; i < candidates.size(); i += k)
+      best = std::max(best, candidates[i].score);
+    least = std::min(least, best);
+  }
+  return least;
+}
 
 // How a sparse vector's postings are scored.
 struct Products {
@@ -76,15 +103,22 @@ class MaxScore {
         scratch_(scratch) {}
 
   size_t run(std::span<const WeightedPostings> terms) {
+    size_t total = 0;
+    cursors_.reserve(terms.size());
     for (const auto& [postings, weight] : terms) {
-      cursors_.push_back({postings.first, postings.end, weight, 0, 0});
+      cursors_.push_back({postings.first, postings.first, postings.end, weight, 0});
+      total += postings.size();
     }
-    prime();
-    uint32_t width = floor_ > 0 || nearest_.bound() < kInfinity ? kWindow : kFirstWindow;
-    for (first_ = corpus_.first_row(); first_ < corpus_.end_row(); first_ += width_) {
-      width_ = std::min(width, corpus_.end_row() - first_);
-      width = std::min(2 * width, kWindow);
-      score_window();
+    present_.reserve(terms.size());
+    optional_.reserve(terms.size());
+    auto is_negative = [](const Cursor& cursor) { return cursor.weight < 0; };
+    if (!corpus_.field().has_negatives && std::ranges::none_of(cursors_, is_negative)) prime();
+    const uint32_t end = corpus_.end_row();
+    double density = 1. * total / (end - corpus_.first_row());
+    for (first_ = corpus_.first_row(); first_ < end; first_ += width_) {
+      const double wanted = std::clamp<double>(kRowsPerWindow / density, kNarrowest, kWidest);
+      width_ = std::min<uint32_t>(wanted, end - first_);
+      density = (score_window() + 1.) / width_;
     }
     return scored_;
   }
@@ -93,83 +127,97 @@ class MaxScore {
   // The least score that may still be among the best.
   float threshold() const { return std::max(floor_, -nearest_.bound()); }
 
-  // Where no term lowers a score, the k-th best that any one term gives is a floor for the k-th
-  // best score. A rare term's rows are spread thin, and the windows would come to that floor late.
+  // Where no term lowers a score, the k-th best that one term gives is a floor for the k-th best. A
+  // rare term's rows are spread thin, and the windows would come to that floor late.
   void prime() {
-    auto is_negative = [](const Cursor& cursor) { return cursor.weight < 0; };
-    if (corpus_.field().has_negatives || std::ranges::any_of(cursors_, is_negative)) return;
     std::ranges::sort(cursors_, std::greater(), &Cursor::weight);
     const size_t k = nearest_.k();
     size_t tried = 0;
     for (const Cursor& cursor : cursors_) {
       if (cursor.end - cursor.at < k) continue;
       if (tried++ == kPrimingTerms) break;
-      const size_t end = std::min(cursor.end, cursor.at + kPrimingPostings + 2 * k);
-      std::vector<float> parts;
-      parts.reserve(end - cursor.at);
+      const size_t end =
+          std::min(cursor.end, cursor.at + std::min<size_t>(kPrimingPostings + 2 * k, kWidest));
+      size_t count = 0;
       for (size_t at = cursor.at; at < end; at++) {
         const uint32_t row = rows_[at];
         if (row < corpus_.first_row() || row >= corpus_.end_row()) break;
-        const float part = cursor.weight * scorer_(at, row);
-        if (part > threshold() && selection_.contains(row)) parts.push_back(part);
+        scratch_.candidates[count++] = {cursor.weight * scorer_(at, row), row};
       }
-      if (parts.size() < k) continue;
-      std::ranges::nth_element(parts, parts.begin() + (k - 1), std::greater());
-      floor_ = parts[k - 1];
+      raise_floor(keep_selected(count));
     }
   }
 
-  void score_window() {
+  // Raises the floor towards the k-th best of the candidates, and keeps those that reach it.
+  // Requires that they are selected, and that their scores cannot fall.
+  size_t raise_floor(size_t count) {
+    const size_t k = nearest_.k();
+    while (count >= k) {
+      floor_ = std::max(floor_, score_of_some({scratch_.candidates, count}, k));
+      const size_t before = std::exchange(count, keep_candidates(count, threshold()));
+      if (8 * count > 7 * before) break;
+    }
+    return count;
+  }
+
+  // Returns how many rows the essential terms touched.
+  size_t score_window() {
     present_.clear();
     double total = 0;
     for (Cursor& cursor : cursors_) {
-      if (!enter_window(cursor)) continue;
+      enter_window(cursor);
+      if (!cursor.size()) continue;
       present_.push_back(&cursor);
       total += cursor.bound;
     }
     const float needed = threshold();
-    if (present_.empty() || total < needed) return;
+    if (present_.empty() || total < needed) return 0;
 
     // Those that spare the most postings for their bound are the first to be made optional.
-    std::ranges::sort(present_, {}, [](const Cursor* c) { return c->bound / (c->stop - c->at); });
+    std::ranges::sort(present_, {}, [](const Cursor* c) { return c->bound / c->size(); });
     optional_.clear();
     double rest = 0;
+    size_t touched = 0;
     for (Cursor* cursor : present_) {
       if (rest + cursor->bound < needed) {
         rest += cursor->bound;
         optional_.push_back(cursor);
       } else {
-        add_essential(*cursor, needed - (total - cursor->bound));
+        touched = add_essential(*cursor, needed - (total - cursor->bound), touched);
       }
     }
 
-    size_t count = collect_candidates(needed - rest);
+    size_t count = keep_selected(collect_candidates(touched, needed - rest));
     if (count) std::ranges::sort(optional_, std::greater(), &Cursor::bound);
     for (size_t i = 0; i < optional_.size() && count; i++) {
       add_optional(*optional_[i], {scratch_.candidates, count});
       rest = std::max(0., rest - optional_[i]->bound);
       count = keep_candidates(count, needed - rest);
     }
+    count = raise_floor(count);  // which is cheaper than offering rows that will not stay
     for (const auto& [score, row] : std::span(scratch_.candidates, count)) {
       nearest_.offer({-float(score), {row, number_}});
     }
+    return touched;
   }
 
-  // Moves the cursor to the window's first block, and bounds it there. False if it has no row here.
-  bool enter_window(Cursor& cursor) const {
-    if (cursor.at == cursor.end) return false;
-    size_t block = block_of(cursor, first_);
-    cursor.at = std::max(cursor.at, block * kBlockPostings);
-    if (rows_[cursor.at] >= first_ + width_) return false;
+  void enter_window(Cursor& cursor) const {
+    cursor.at = cursor.stop;
+    if (cursor.at == cursor.end) return;
+    const uint32_t end_row = first_ + width_;
     const size_t last = (cursor.end - 1) / kBlockPostings;
-    if (block == last && rows_[cursor.end - 1] < first_) return cursor.at = cursor.end, false;
+    size_t block = cursor.at / kBlockPostings;
     float peak = peaks_[block];
-    while (block < last && last_rows_[block] < first_ + width_) {
-      peak = std::max(peak, peaks_[++block]);
-    }
-    cursor.stop = std::min(cursor.end, (block + 1) * kBlockPostings);
+    while (block < last && last_rows_[block] < end_row) peak = std::max(peak, peaks_[++block]);
+    cursor.stop = seek_in_block({cursor.at, cursor.end}, block, end_row);
     cursor.bound = bound(cursor, peak);
-    return true;
+  }
+
+  // The first of the postings whose row is at least this one, given the block that has it.
+  size_t seek_in_block(PostingRange postings, size_t block, uint32_t row) const {
+    const size_t first = std::max(postings.first, block * kBlockPostings);
+    const size_t end = std::min(postings.end, (block + 1) * kBlockPostings);
+    return first + count_under(rows_ + first, end - first, row);
   }
 
   float bound(const Cursor& cursor, float peak) const {
@@ -177,74 +225,52 @@ class MaxScore {
     return most >= 0 ? most : 0;  // a NaN, from a file that was tampered with, would not sort
   }
 
-  // The first of the cursor's blocks that could hold the row.
-  size_t block_of(const Cursor& cursor, uint32_t row) const {
-    size_t block = cursor.at / kBlockPostings;
-    const size_t last = (cursor.end - 1) / kBlockPostings;
-    while (block < last && last_rows_[block] < row) block++;
-    return block;
-  }
-
-  // Moves to the first posting whose row is at least this one. Requires that one is left.
-  void seek(Cursor& cursor, uint32_t row) const {
-    const size_t block = block_of(cursor, row);
-    const size_t first = std::max(cursor.at, block * kBlockPostings);
-    const size_t end = std::min(cursor.end, (block + 1) * kBlockPostings);
-    uint32_t before = 0;
-    for (size_t at = first; at < end; at++) before += rows_[at] < row;
-    cursor.at = first + before;
-  }
-
-  // Calls visit(slot, part) for the cursor's postings in the window, up to `stop`, and moves on.
+  // Calls visit(place in the window, part) for the cursor's postings from `at` to `stop`.
   template <class Visit>
-  void score_run(Cursor& cursor, size_t stop, Visit visit) {
+  void score_run(const Cursor& cursor, size_t at, size_t stop, Visit visit) {
     const Scorer scorer = scorer_;
-    const uint32_t first = first_, width = width_;
+    const uint32_t first = first_, width = width_, *rows = rows_;
     const float weight = cursor.weight;
-    size_t at = cursor.at;
-    for (; at < stop && rows_[at] - first < width; at++) {
-      visit(rows_[at] - first, weight * scorer(at, rows_[at]));
+    scored_ += stop - at;
+    for (; at < stop && rows[at] - first < width; at++) {
+      visit(rows[at] - first, weight * scorer(at, rows[at]));
     }
-    scored_ += at - cursor.at;
-    cursor.at = at;
   }
 
   // Passes over each block in which the term gives less than `least`: its rows cannot make it.
-  void add_essential(Cursor& cursor, double least) {
-    if (rows_[cursor.at] < first_) seek(cursor, first_);
-    while (cursor.at < cursor.stop) {
-      const size_t block = cursor.at / kBlockPostings;
-      const size_t stop = std::min(cursor.stop, (block + 1) * kBlockPostings);
-      if (least > 0 && bound(cursor, peaks_[block]) < least) {
-        if (stop == cursor.stop) return;  // the last block may go on into the next window
-        cursor.at = stop;
-        continue;
-      }
-      score_run(cursor, stop, [&](uint32_t slot, float part) {
-        scratch_.scores[slot] += part;
-        scratch_.touched[slot / 64] |= uint64_t(1) << slot % 64;
-      });
-      if (cursor.at < stop) return;
+  // Takes and returns the number of rows that have been touched.
+  size_t add_essential(const Cursor& cursor, double least, size_t touched) {
+    auto add = [&touched, &scratch = scratch_](uint32_t place, float part) {
+      double& score = scratch.scores[place];
+      scratch.touched[touched] = place;
+      touched += std::bit_cast<uint64_t>(score) == std::bit_cast<uint64_t>(kUntouched);
+      score += part + 0.0;  // which is never a negative zero
+    };
+    if (least <= 0) return score_run(cursor, cursor.at, cursor.stop, add), touched;
+    for (size_t at = cursor.at, stop; at < cursor.stop; at = stop) {
+      const size_t block = at / kBlockPostings;
+      stop = std::min(cursor.stop, (block + 1) * kBlockPostings);
+      if (bound(cursor, peaks_[block]) >= least) score_run(cursor, at, stop, add);
     }
+    return touched;
   }
 
-  // The selected rows that have an essential term, and at least this score so far.
-  size_t collect_candidates(double least) {
+  // The rows that have an essential term, and at least this score so far.
+  size_t collect_candidates(size_t touched, double least) {
     size_t count = 0;
     least -= margin();
-    for (uint32_t word = 0; 64 * word < width_; word++) {
-      for (uint64_t bits = std::exchange(scratch_.touched[word], 0); bits; bits &= bits - 1) {
-        const uint32_t slot = 64 * word + std::countr_zero(bits);
-        const double score = std::exchange(scratch_.scores[slot], 0);
-        scratch_.candidates[count] = {score, first_ + slot};
-        count += score >= least;
-      }
+    for (const uint32_t place : std::span(scratch_.touched, touched)) {
+      const double score = std::exchange(scratch_.scores[place], kUntouched);
+      scratch_.candidates[count] = {score, first_ + place};
+      count += score >= least;
     }
+    return count;
+  }
+
+  size_t keep_selected(size_t count) {
     if (selection_.is_whole()) return count;
     const std::span found(scratch_.candidates, count);
-    auto is_left_out = [&](const Candidate& candidate) {
-      return !selection_.contains(candidate.row);
-    };
+    auto is_left_out = [&](const Candidate& each) { return !selection_.contains(each.row); };
     return std::ranges::remove_if(found, is_left_out).begin() - found.begin();
   }
 
@@ -261,21 +287,25 @@ class MaxScore {
   // A sum that is this far under the threshold may still round to it.
   double margin() const { return (kSlack - 1) * std::abs(threshold()); }
 
-  void add_optional(Cursor& cursor, std::span<Candidate> candidates) {
-    if (kLookupCost * candidates.size() < cursor.stop - cursor.at) {
+  void add_optional(const Cursor& cursor, std::span<Candidate> candidates) {
+    if (kLookupCost * candidates.size() < cursor.size()) {
+      const size_t first_block = cursor.at / kBlockPostings;
+      const size_t blocks = (cursor.stop - 1) / kBlockPostings - first_block;
       for (auto& [score, row] : candidates) {
-        if (rows_[cursor.at] < row) seek(cursor, row);
-        if (cursor.at == cursor.end) break;
-        if (rows_[cursor.at] == row) score += cursor.weight * scorer_(cursor.at, row), scored_++;
+        const size_t block = first_block + count_under(last_rows_ + first_block, blocks, row);
+        const size_t at =
+            std::min(seek_in_block({cursor.at, cursor.stop}, block, row), cursor.stop - 1);
+        score += (rows_[at] == row) * (cursor.weight * scorer_(at, row));
       }
+      scored_ += candidates.size();
       return;
     }
-    seek(cursor, first_);
-    const size_t first = cursor.at;
-    score_run(cursor, cursor.stop,
-              [&](uint32_t slot, float part) { scratch_.scores[slot] = part; });
-    for (auto& [score, row] : candidates) score += scratch_.scores[row - first_];
-    for (size_t at = first; at < cursor.at; at++) scratch_.scores[rows_[at] - first_] = 0;
+    double* scores = scratch_.scores;
+    score_run(cursor, cursor.at, cursor.stop,
+              [=](uint32_t place, float part) { scores[place] = part; });
+    for (auto& [score, row] : candidates) score += scores[row - first_];
+    for (size_t at = cursor.at; at < cursor.stop; at++)
+      scores[(rows_[at] - first_) % kWidest] = kUntouched;
   }
 
   const Corpus& corpus_;
@@ -291,7 +321,7 @@ class MaxScore {
   std::vector<Cursor> cursors_;
   std::vector<Cursor*> present_, optional_;  // in the window
   uint32_t first_ = 0, width_ = 0;           // the window
-  float floor_ = -kInfinity;
+  float floor_ = -kInfinity;                 // k selected rows are known to score at least this
   size_t scored_ = 0;
 };
 

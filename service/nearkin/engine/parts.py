@@ -1,7 +1,8 @@
 """The parts of a search that gives scores: what each ranks the rows by, checked and made ready."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from nearkin.arrays import Floats
 from nearkin.engine.requests import QueryPart
@@ -18,14 +19,16 @@ from nearkin.storage.segments.sparse import FieldKey
 from nearkin.vectors import Naming
 
 MOST_PARTS = 16
+_NAMES_OF_ONE = "vector".format, "id".format, "text".format
+_NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format, "texts[{}]".format
 
 
-class DensePart(NamedTuple):
+class DensePart(Struct, gc=False):
     queries: Floats
     weight: float = 1
 
 
-class SparsePart(NamedTuple):
+class SparsePart(Struct, gc=False):
     """Of sparse vectors or of text, whose terms stand as a sparse vector's indices."""
 
     queries: list[SparseVector]
@@ -38,7 +41,8 @@ Part = DensePart | SparsePart
 
 def listed_parts(query: Query, listed: Sequence[QueryPart], index: IndexRecord) -> list[Part]:
     """Of a single search's `queries`. One of no weight is checked, and then left out."""
-    if any(given is not None for given in (*_sources(query), query.texts, query.options.using)):
+    others = query.vectors, query.named, query.ids, query.texts, query.options.using
+    if any(given is not None for given in others):
         raise Invalid("with queries, each vector, text and using goes in an entry of that list")
     if not 0 < len(listed) <= MOST_PARTS:
         raise Invalid(f"queries has {len(listed)} entries; it takes 1 to the limit of {MOST_PARTS}")
@@ -61,18 +65,18 @@ def _listed_part(asked: QueryPart, where: str, index: IndexRecord) -> Part:
         part = _sparse_part([asked.vector], asked.using, name, index)
     if part is None:
         raise Invalid(f"{where} takes either a text, or a vector with perhaps the name it is using")
-    return part._replace(weight=asked.weight)
+    part.weight = asked.weight
+    return part
 
 
 def implied_parts(
     query: Query, snapshot: Snapshot, namespace: bytes, limits: Settings
 ) -> list[Part]:
     """Of a search by vectors or stored rows, by texts, or by one of each for each query."""
-    index, using, parts = snapshot.index, query.options.using, list[Part]()
-    vector, row_id, text = (
-        (field if query.is_single else field + "s[{}]").format for field in ("vector", "id", "text")
-    )
-    if sum(source is not None for source in _sources(query)) > 1:
+    index, using = snapshot.index, query.options.using
+    vector, row_id, text = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
+    parts: list[Part] = []
+    if query.ids is not None and (query.vectors is not None or query.named is not None):
         raise Invalid("send either a vector or the id of a stored row to search by, and not both")
     if using is not None:
         check_vector_name(using, index, "using")
@@ -100,10 +104,6 @@ def implied_parts(
     return parts
 
 
-def _sources(query: Query) -> tuple[object, ...]:
-    return query.vectors, query.named, query.ids
-
-
 def _sparse_part(
     raws: Sequence[checks.Json], using: str, name: Naming, index: IndexRecord
 ) -> SparsePart:
@@ -117,5 +117,8 @@ def _text_part(texts: Sequence[str], name: Naming, index: IndexRecord) -> Sparse
             f"{index.name!r} has no text to search; name the metadata fields that hold it in the "
             f"index's text_fields, with PATCH /v1/indexes/{index.name}"
         )
-    each = (analyzer.query_terms(text, name(at)) for at, text in enumerate(texts))
-    return SparsePart([SparseVector(terms, [1.0] * len(terms)) for terms in each], analyzer)
+    queries = []
+    for at, text in enumerate(texts):
+        terms = analyzer.query_terms(text, name(at))
+        queries.append(SparseVector(terms, [1.0] * len(terms)))
+    return SparsePart(queries, analyzer)

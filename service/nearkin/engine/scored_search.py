@@ -49,8 +49,13 @@ class ScoredSearch:
             self._parts = listed_parts(query, query.parts, index)
         if asked.diversity:
             index.require_dense("diversity")
+        if (asked.nprobe, asked.rerank, asked.max_distance) != (None, None, None):
+            self._require_dense_part()
+
+    def _require_dense_part(self) -> None:
         for option in ("nprobe", "rerank", "max_distance"):
-            if getattr(asked, option) is not None and DensePart not in map(type, self._parts):
+            is_given = getattr(self.query.options, option) is not None
+            if is_given and DensePart not in map(type, self._parts):
                 raise Invalid(f"{option} is for a dense vector, and this search has none")
 
     def _check_batch(self, limits: Settings) -> int:
@@ -94,7 +99,11 @@ class ScoredSearch:
             weights = [part.weight for part in self._parts]
             retriever = FusedRetriever(snapshot.selector.segments, checkpoint, parts, weights)
         ranking = retriever.retrieve(self._depth)
-        picks = self._stages.run(retriever, ranking) if self._stages else Picks(*ranking[:2])
+        picks = (
+            self._stages.run(retriever, ranking)
+            if self._stages
+            else Picks(ranking.addresses, ranking.distances)
+        )
         if rounds.latest and rounds.latest.method != "exact":
             for part in parts:
                 if isinstance(part, DenseRetriever):

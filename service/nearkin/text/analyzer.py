@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import count
+from itertools import chain, count, filterfalse
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +13,7 @@ import Stemmer
 from xxhash import xxh3_64_intdigest
 
 from nearkin.arrays import Array, Positions
-from nearkin.documents import decode_metadata, reach
+from nearkin.documents import Document, reach
 from nearkin.errors import Invalid
 from nearkin.text.words import words_of, words_of_piece
 
@@ -65,17 +65,21 @@ class Analyzer(NamedTuple):
         """
         words = checked_words(text, where)
         if self.language in ("none", "english"):
-            words = [word for word in words if word not in STOP_WORDS] or words
-        identifiers = [word for word in words if not word.isalnum() and _IS_IDENTIFIER(word)]
-        if len(identifiers) < len(words):
-            words += 2 * identifiers
+            words = list(filterfalse(STOP_WORDS.__contains__, words)) or words
+        if not "".join(words).isalnum():
+            identifiers = [word for word in words if not word.isalnum() and _IS_IDENTIFIER(word)]
+            words += 2 * identifiers if len(identifiers) < len(words) else []
         return self.terms(words)
 
-    def analyze(self, metadata: Iterable[bytes]) -> RowTerms:
-        """The strings that a field's path leads to are its text. Other values have no words."""
+    def analyze(self, metadata: Iterable[list[bytes]]) -> RowTerms:
+        """The strings that a field's path leads to are its text. Other values have no words.
+
+        Takes the rows' stored metadata, in chunks.
+        """
+        documents = chain.from_iterable(map(_decode_all, metadata))
         pieces, numbers, sizes = _Pieces(), bytearray(), array("I")
         numbers_of, paths = pieces.__getitem__, [field.split(".") for field in self.fields]
-        for document in map(decode_metadata, metadata):
+        for document in documents:
             for steps in paths:
                 text = document.get(steps[0]) if len(steps) == 1 else None
                 if type(text) is not str:
@@ -101,6 +105,13 @@ def checked_words(query: str, where: str) -> list[str]:
     return words
 
 
+def _decode_all(stored: list[bytes]) -> list[Document]:
+    documents: list[Document] = msgspec.json.decode(
+        b"[%s]" % b",".join([s or b"{}" for s in stored])
+    )
+    return documents
+
+
 class _Pieces(dict[str, bytes]):
     """For each piece of text between spaces, the numbers of its words, in four bytes each.
 
@@ -114,5 +125,11 @@ class _Pieces(dict[str, bytes]):
     def __missing__(self, piece: str) -> bytes:
         if len(self) >= _MOST_PIECES:
             self.clear()
-        self[piece] = numbers = b"".join(map(self.words.__getitem__, words_of_piece(piece)))
+        words = words_of_piece(piece)
+        numbers = (
+            self.words[words[0]]
+            if len(words) == 1
+            else b"".join(map(self.words.__getitem__, words))
+        )
+        self[piece] = numbers
         return numbers

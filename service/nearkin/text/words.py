@@ -37,7 +37,13 @@ _PUNCTUATION = ".,;:!?()[]{}<>\"'`*-/=|\\"
 
 
 def words_of(text: str) -> list[str]:
-    return [word for piece in text.split() for word in words_of_piece(piece)]
+    words = []
+    for piece in text.split():
+        if piece.isalnum() and piece.isascii():
+            words.append(piece.lower())
+        else:
+            words += words_of_piece(piece)
+    return words
 
 
 def words_of_piece(piece: str) -> list[str]:

@@ -21,7 +21,6 @@ the vectors themselves, sparse/NAME. A log entry has only those columns.
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -68,7 +67,7 @@ class SparseField:
     @classmethod
     def of_text(cls, metadata: AnyTexts, analyzer: Analyzer) -> "SparseField":
         parts = in_chunks(metadata, np.arange(len(metadata), dtype=np.uint32))
-        return cls._invert(analyzer.analyze(chain.from_iterable(parts)), None)
+        return cls._invert(analyzer.analyze(parts), None)
 
     @classmethod
     def _invert(cls, terms: RowTerms, values: Floats | None) -> "SparseField":
