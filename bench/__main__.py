@@ -11,6 +11,7 @@ from bench import (
     engine,
     growth,
     hard,
+    hybrid,
     listing,
     many,
     memory,
@@ -23,6 +24,7 @@ from bench import (
     shards,
     stages,
     tenants,
+    text,
     traffic,
 )
 from bench.contenders.peers import PEERS
@@ -50,6 +52,9 @@ BENCHMARKS = {
     "trickle": lambda asked, report: traffic.measure_trickle(asked.stores, report),
     "routes": lambda asked, report: routes.measure(report),
     "listing": lambda asked, report: listing.measure(report),
+    "text": lambda asked, report: text.compare(asked.stores, report),
+    "hybrid": lambda asked, report: hybrid.measure_quality(report),
+    "hybrid-speed": lambda asked, report: hybrid.measure_speed(report),
     "stages": lambda asked, report: stages.measure(report),
     "scale": lambda asked, report: scale.compare(report),
     "many": lambda asked, report: many.measure(report),

@@ -153,7 +153,7 @@ def test_a_search_by_words(console):
     page = console.open("indexes")
     console.press("New index")
     console.fill(name="worded", dimension="2", text_fields="title\ntext")
-    console.press("Create")
+    console.press("Create", "dialog")
     expect(page.get_by_text("text in title, text")).to_be_visible()
     texts = {"a": "TIME_WAIT", "b": "time to wait", "c": "wait"}
     items = [

@@ -67,7 +67,7 @@ function searchForm(index, onsubmit) {
     field(
       "Filter",
       text("filter", '{"year": {"$gte": 2020}}'),
-      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists $and $or $not $id`",
+      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $text $exists $and $or $not $id`",
     ),
     h(
       "div.fields",
