@@ -228,6 +228,20 @@ Summary summarize(const float* estimates, size_t blocks) {
   return {lowest(low), total(sums)};
 }
 
+void count_less(float* keys, size_t count, int32_t* out) {
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats own = load<Floats>(keys + i);
+    store(keys + i, own < kInfinity ? own : splat(kInfinity));
+  }
+  for (size_t i = 0; i < count; i += kLanes) {
+    const Floats own = load<Floats>(keys + i);
+    Ints less = {};
+#pragma GCC unroll 4
+    for (size_t other = 0; other < count; other++) less = keys[other] < own ? less + 1 : less;
+    store(out + i, less);
+  }
+}
+
 uint64_t within(const float* estimates, float bound) {
   uint64_t passed = 0;
   for (size_t first = 0; first < kBlockRows; first += kLanes) {
@@ -370,6 +384,7 @@ constexpr Kernels table_of(const char* name, ScanRun bytes, ScanRun nibbles, Mul
           least,
           pop_least,
           summarize,
+          count_less,
           within,
           keep_least,
           decayed_sum,

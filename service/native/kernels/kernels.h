@@ -93,6 +93,10 @@ struct Kernels {
   // Of the finite estimates of some blocks, 64 to each.
   Summary (*summarize)(const float* estimates, size_t blocks);
 
+  // For each key, how many are less; a NaN counts as infinity. Both arrays are padded to a multiple
+  // of 16.
+  void (*count_less)(float* keys, size_t count, int32_t* out);
+
   // A bit for each of a block's 64 estimates that is at most `bound`.
   uint64_t (*within)(const float* estimates, float bound);
 

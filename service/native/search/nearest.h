@@ -4,6 +4,7 @@
 #include <span>
 
 #include "search/selection.h"
+#include "search/sorting.h"
 
 namespace nearkin {
 
@@ -37,18 +38,22 @@ class Nearest {
 
   void offer(Hit hit) {
     if (hit.distance > bound_ || std::ranges::count(left_out_, hit.row)) return;
-    if (heap_.size() == k_) {
-      if (!closer_(hit, heap_.front())) return;
+    if (heap_.size() < k_) {
+      heap_.push_back(hit);
+      if (heap_.size() < k_) return;
+      std::make_heap(heap_.begin(), heap_.end(), closer_);
+    } else if (closer_(hit, heap_.front())) {
       std::pop_heap(heap_.begin(), heap_.end(), closer_);
-      heap_.pop_back();
+      heap_.back() = hit;
+      std::push_heap(heap_.begin(), heap_.end(), closer_);
     }
-    heap_.push_back(hit);
-    std::push_heap(heap_.begin(), heap_.end(), closer_);
-    if (heap_.size() == k_) bound_ = heap_.front().distance;
+    bound_ = heap_.front().distance;
   }
 
   std::vector<Hit> sorted() && {
-    std::sort_heap(heap_.begin(), heap_.end(), closer_);
+    sort_by(heap_, &Hit::distance);
+    auto are_tied = [](const Hit& a, const Hit& b) { return a.distance == b.distance; };
+    if (std::ranges::adjacent_find(heap_, are_tied) != heap_.end()) std::ranges::sort(heap_, closer_);
     return std::move(heap_);
   }
 

@@ -12,6 +12,9 @@ constexpr float kRoundingDeviations = 4;
 
 constexpr float kCollectingSlack = 0.4f;
 
+// The window's width is worked out anew when the reranked rows have grown by one part in this many.
+constexpr size_t kReviews = 4;
+
 // Vectors are prefetched this far ahead of the one being scored.
 constexpr size_t kVectorBytesAhead = 6144;
 
@@ -119,7 +122,7 @@ class Prober {
     std::vector<Candidate>& candidates = s_.candidates;
     const size_t before = candidates.size();
     scanner_.collect(window, slack, candidates);
-    if (candidates.size() > before) std::ranges::sort(candidates, {}, &Candidate::estimate);
+    if (candidates.size() > before) sort_by(candidates, &Candidate::estimate);
     if (effort_.rerank > 0 && effort_.rerank < candidates.size()) {
       const float last = candidates[*effort_.rerank - 1].estimate;
       std::erase_if(candidates, [&](const Candidate& c) { return c.estimate > last; });
@@ -156,12 +159,15 @@ class Prober {
     return model_.estimate_finely(list, s_.record.data(), s_.lookup);
   }
 
-  RerankWindow window() const {
-    const float bound = scanner_.bound();
-    if (effort_.rerank || bound == kInfinity) return {bound};
+  // The k-th exact distance or, until k rows have been reranked, estimate.
+  float kth() const {
     const bool has_k = rerank_rule_.reranked() >= nearest_.k();
-    const float kth = has_k ? model_.estimate_of(nearest_.bound(), s_.lookup) : bound;
-    return rerank_rule_.window(kth, scan_rule_.caution());
+    return has_k ? model_.estimate_of(nearest_.bound(), s_.lookup) : scanner_.bound();
+  }
+
+  RerankWindow window() const {
+    if (effort_.rerank || scanner_.bound() == kInfinity) return {scanner_.bound()};
+    return rerank_rule_.window(kth(), scan_rule_.caution());
   }
 
   // Reranks until no scanned row is left in the window, which moves with each row reranked.
@@ -170,7 +176,7 @@ class Prober {
     std::vector<Candidate>& candidates = s_.candidates;
     RerankWindow now = window();
     auto matters = [&](const Candidate& c) { return !(c.estimate > now.edge(c.radius)); };
-    size_t before;
+    size_t before, next_review = 0;
     do {
       before = rerank_rule_.reranked();
       collect(now, kCollectingSlack);
@@ -188,7 +194,10 @@ class Prober {
           continue;
         }
         score(query, candidates[i]);
-        if (rerank_rule_.reranked() >= nearest_.k()) now = window();
+        const size_t reranked = rerank_rule_.reranked();
+        if (effort_.rerank || reranked < nearest_.k()) continue;
+        now.kth = kth();
+        if (reranked >= next_review) now = window(), next_review = reranked + reranked / kReviews;
       }
       candidates.resize(kept);
     } while (!effort_.rerank && rerank_rule_.reranked() > before);

@@ -4,7 +4,7 @@ namespace nearkin {
 namespace {
 
 // The lists that are ranked at first, and for each one that is handed out.
-constexpr size_t kFirstRanked = 400, kRankedPerList = 22;
+constexpr size_t kFirstRanked = 280, kRankedPerList = 26;
 
 }  // namespace
 
