@@ -153,7 +153,9 @@ def contender(built: Built) -> Contender:
     name = f"{model.lists} lists, {model.code_bytes} bytes" + ", 4-bit" * (
         model.quantizer.bits == 4
     )
-    knobs = Knobs(np.arange(-5, 20, 0.08).round(3).tolist(), (0, 0.7, 1.3, 2, 3, 4, 5, 7, 9, 12), at)
+    knobs = Knobs(
+        np.arange(-5, 20, 0.08).round(3).tolist(), (0, 0.7, 1.3, 2, 3, 4, 5, 7, 9, 12), at
+    )
     return Contender("Nearkin", name, built.bytes_per_row().total(), built.seconds, knobs)
 
 

@@ -120,19 +120,24 @@ Floats from_last_few(const Stored* values, size_t count) {
 }
 
 template <Metric kMetric, class Stored>
-float distance(const float* query, const void* stored, size_t dimension) {
+float distance(const float* query, const void* stored, size_t dimension, const void* ahead) {
   const Stored* row = static_cast<const Stored*>(stored);
   Floats sums[4] = {}, squares[4] = {};
   auto add = [&](size_t chain, Floats q, Floats x) {
     sums[chain] += kMetric == Metric::kL2 ? (q - x) * (q - x) : q * x;
     if (kMetric == Metric::kCosine) squares[chain] += x * x;
   };
+  const Stored* later = static_cast<const Stored*>(ahead);
+  constexpr size_t kLine = 64 / sizeof(Stored);
   size_t i = 0;
   while (i + 4 * kLanes <= dimension) {
+    for (size_t at = 0; at < 4 * kLanes; at += kLine) __builtin_prefetch(later + i + at);
     for (size_t chain = 0; chain < 4; chain++, i += kLanes) {
       add(chain, from_stored(query + i), from_stored(row + i));
     }
   }
+  for (size_t at = i; at < dimension; at += kLine) __builtin_prefetch(later + at);
+  __builtin_prefetch(later + dimension - 1);
   for (; i + kLanes <= dimension; i += kLanes) add(0, from_stored(query + i), from_stored(row + i));
   if (const size_t left = dimension - i) {
     add(1, from_last_few(query + i, left), from_last_few(row + i, left));
@@ -146,7 +151,7 @@ float distance(const float* query, const void* stored, size_t dimension) {
 }
 
 float dot(const float* a, const float* b, size_t count) {
-  return -distance<Metric::kDot, float>(a, b, count);
+  return -distance<Metric::kDot, float>(a, b, count, b);
 }
 
 void standardize(const float* values, const float* mean, float scale, float limit, size_t count,

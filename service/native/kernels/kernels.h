@@ -52,8 +52,10 @@ struct Popped {
   float key;
 };
 
-// The final distance from a query, of unit length under cosine, to a stored row.
-using Distance = float (*)(const float* query, const void* row, size_t dimension);
+// The final distance from a query, of unit length under cosine, to a stored row. It prefetches the
+// row `ahead` as it goes, which keeps memory busier than a burst of prefetches does.
+using Distance = float (*)(const float* query, const void* row, size_t dimension,
+                           const void* ahead);
 
 struct Kernels {
   const char* name;

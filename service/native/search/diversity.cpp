@@ -32,7 +32,8 @@ std::vector<uint32_t> diversify(Metric metric, const float* vectors, size_t dime
       // A comparison can only lower a merit, so one that is already beaten needs no more.
       while (c->compared < chosen.size() && merit(*c) > best_merit) {
         const float* query = &queries[c->compared++ * dimension];
-        c->apart = std::min(c->apart, distance(query, vectors + c->number * dimension, dimension));
+        c->apart =
+            std::min(c->apart, distance(query, vectors + c->number * dimension, dimension, query));
       }
       if (merit(*c) > best_merit) best = c, best_merit = merit(*c);
     }

@@ -11,9 +11,6 @@ namespace {
 // From this many queries on, a matrix product that screens the rows beats scoring each pair.
 constexpr size_t kScreenedFrom = 12;
 
-// Scattered vectors are prefetched this far ahead of the one being scored.
-constexpr size_t kVectorBytesAhead = 4096;
-
 // A lower bound on each pair's distance, from an inner product less its worst rounding error. The
 // pairs that pass are scored directly, so the result is the same as with no screen.
 class Screen {
@@ -85,9 +82,10 @@ size_t score_exactly(const Selection& selection, int32_t number, Metric metric,
                      const float* queries, std::span<Nearest> nearest) {
   const DenseField& field = selection.segment->dense;
   const Distance distance = kernels().distance[size_t(metric)][field.halves];
-  auto score = [&](size_t q, uint32_t position) {
+  auto score = [&](size_t q, uint32_t position, uint32_t ahead) {
     const float* query = queries + q * field.dimension;
-    const float found = distance(query, field.vector(position), field.dimension);
+    const float found =
+        distance(query, field.vector(position), field.dimension, field.address(ahead));
     nearest[q].offer({found, {position, number}});
   };
 
@@ -100,14 +98,16 @@ size_t score_exactly(const Selection& selection, int32_t number, Metric metric,
     return is_scattered;
   };
   if (nearest.size() < kScreenedFrom) {
-    const size_t ahead = std::clamp<size_t>(kVectorBytesAhead / field.vector_bytes(), 2, 16);
+    const size_t ahead = field.rows_ahead();
     selection.for_each_chunk([&](std::span<const uint32_t> positions) {
-      size_t fetched = fetch_if_scattered(positions) ? 0 : positions.size();
-      for (size_t i = 0; i < positions.size(); i++) {
-        while (fetched < std::min(i + 1 + ahead, positions.size())) {
-          field.prefetch_vector(positions[fetched++]);
-        }
-        for (size_t q = 0; q < nearest.size(); q++) score(q, positions[i]);
+      const size_t last = positions.size() - 1;
+      if (fetch_if_scattered(positions)) {
+        for (size_t i = 0; i < std::min(ahead, last); i++)
+          prefetch(field.address(positions[i]), field.vector_bytes());
+      }
+      for (size_t i = 0; i <= last; i++) {
+        for (size_t q = 0; q < nearest.size(); q++)
+          score(q, positions[i], positions[std::min(i + ahead, last)]);
       }
     });
     return scored;
@@ -121,7 +121,7 @@ size_t score_exactly(const Selection& selection, int32_t number, Metric metric,
       screen.pass(first, nearest, passed);
       for (size_t i = 0; i < positions.size(); i++) {
         for (uint64_t bits = passed[i]; bits; bits &= bits - 1) {
-          score(first + std::countr_zero(bits), positions[i]);
+          score(first + std::countr_zero(bits), positions[i], positions[i]);
         }
       }
     }

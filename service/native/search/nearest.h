@@ -53,7 +53,8 @@ class Nearest {
   std::vector<Hit> sorted() && {
     sort_by(heap_, &Hit::distance);
     auto are_tied = [](const Hit& a, const Hit& b) { return a.distance == b.distance; };
-    if (std::ranges::adjacent_find(heap_, are_tied) != heap_.end()) std::ranges::sort(heap_, closer_);
+    if (std::ranges::adjacent_find(heap_, are_tied) != heap_.end())
+      std::ranges::sort(heap_, closer_);
     return std::move(heap_);
   }
 

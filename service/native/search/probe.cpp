@@ -15,9 +15,6 @@ constexpr float kCollectingSlack = 0.4f;
 // The window's width is worked out anew when the reranked rows have grown by one part in this many.
 constexpr size_t kReviews = 4;
 
-// Vectors are prefetched this far ahead of the one being scored.
-constexpr size_t kVectorBytesAhead = 6144;
-
 // A thread gives back the memory that a query took for more estimates than this.
 constexpr size_t kKeptEstimates = 1 << 21;
 
@@ -25,7 +22,8 @@ constexpr size_t kKeptEstimates = 1 << 21;
 struct Scratch {
   Lookup lookup;
   Scanner scanner;
-  std::vector<Candidate> candidates;
+  std::vector<Candidate> candidates;  // not reranked
+  std::vector<Candidate> due;         // being reranked
   std::vector<uint8_t> record;
 };
 
@@ -120,9 +118,8 @@ class Prober {
   // Keeps the candidates sorted, and no more of them than a fixed count to rerank, but for ties.
   void collect(RerankWindow window, float slack) {
     std::vector<Candidate>& candidates = s_.candidates;
-    const size_t before = candidates.size();
     scanner_.collect(window, slack, candidates);
-    if (candidates.size() > before) sort_by(candidates, &Candidate::estimate);
+    sort_by(candidates, &Candidate::estimate);
     if (effort_.rerank > 0 && effort_.rerank < candidates.size()) {
       const float last = candidates[*effort_.rerank - 1].estimate;
       std::erase_if(candidates, [&](const Candidate& c) { return c.estimate > last; });
@@ -172,43 +169,53 @@ class Prober {
 
   // Reranks until no scanned row is left in the window, which moves with each row reranked.
   void rerank(const float* query) {
-    const size_t ahead = std::clamp<size_t>(kVectorBytesAhead / (4 * model_.dimension()), 2, 16);
-    std::vector<Candidate>& candidates = s_.candidates;
-    RerankWindow now = window();
-    auto matters = [&](const Candidate& c) { return !(c.estimate > now.edge(c.radius)); };
-    size_t before, next_review = 0;
-    do {
-      before = rerank_rule_.reranked();
+    for (RerankWindow now = window();;) {
       collect(now, kCollectingSlack);
-      for (const Candidate& soon : candidates) {
-        if (matters(soon)) field(soon.row.selection).prefetch_vectors(&soon.row.position, 1);
-      }
-      size_t kept = 0;
-      for (size_t i = 0, fetched = 0; i < candidates.size(); i++) {
-        for (; fetched < std::min(i + 1 + ahead, candidates.size()); fetched++) {
-          const Candidate& soon = candidates[fetched];
-          if (matters(soon)) field(soon.row.selection).prefetch_vector(soon.row.position);
-        }
-        if (!matters(candidates[i])) {
-          candidates[kept++] = candidates[i];
-          continue;
-        }
-        score(query, candidates[i]);
-        const size_t reranked = rerank_rule_.reranked();
-        if (effort_.rerank || reranked < nearest_.k()) continue;
-        now.kth = kth();
-        if (reranked >= next_review) now = window(), next_review = reranked + reranked / kReviews;
-      }
-      candidates.resize(kept);
-    } while (!effort_.rerank && rerank_rule_.reranked() > before);
+      s_.due.clear();
+      std::erase_if(s_.candidates, [&](const Candidate& candidate) {
+        if (!is_within(now, candidate)) return false;
+        s_.due.push_back(candidate);
+        return true;
+      });
+      if (s_.due.empty()) return;
+      rerank_due(query, now);
+      if (effort_.rerank) return;
+    }
   }
 
-  void score(const float* query, const Candidate& candidate) {
+  static bool is_within(RerankWindow window, const Candidate& candidate) {
+    return !(candidate.estimate > window.edge(candidate.radius));
+  }
+
+  // Those that the window has left by their turn become candidates again.
+  void rerank_due(const float* query, RerankWindow& now) {
+    const std::vector<Candidate>& due = s_.due;
+    const size_t ahead = field(due[0].row.selection).rows_ahead();
+    for (size_t i = 0; i < due.size(); i++) {
+      const DenseField& dense = field(due[i].row.selection);
+      dense.prefetch_vectors(&due[i].row.position, 1);
+      if (i < ahead) prefetch(dense.address(due[i].row.position), dense.vector_bytes());
+    }
+    for (size_t i = 0; i < due.size(); i++) {
+      if (!is_within(now, due[i])) {
+        s_.candidates.push_back(due[i]);
+        continue;
+      }
+      const bool is_worth_fetching = i + ahead < due.size() && is_within(now, due[i + ahead]);
+      score(query, due[i], due[is_worth_fetching ? i + ahead : i].row);
+      const size_t reranked = rerank_rule_.reranked();
+      if (effort_.rerank || reranked < nearest_.k()) continue;
+      now.kth = kth();
+      if (reranked >= next_review_) now = window(), next_review_ = reranked + reranked / kReviews;
+    }
+  }
+
+  void score(const float* query, const Candidate& candidate, RowAddress ahead) {
     const RowAddress row = candidate.row;
     const DenseField& dense = field(row.selection);
     const Distance distance = kernels().distance[size_t(model_.metric())][dense.halves];
-    dense.prefetch_vectors(&row.position, 1);  // in case the window has only now reached it
-    const float exact = distance(query, dense.vector(row.position), dense.dimension);
+    const float exact = distance(query, dense.vector(row.position), dense.dimension,
+                                 field(ahead.selection).address(ahead.position));
     nearest_.offer({exact, row});
     rerank_rule_.observe(candidate.estimate, model_.estimate_of(exact, s_.lookup),
                          candidate.radius);
@@ -226,6 +233,7 @@ class Prober {
   ScanRule scan_rule_;
   RerankRule rerank_rule_;
   size_t scanned_ = 0;  // entries
+  size_t next_review_ = 0;
 };
 
 }  // namespace

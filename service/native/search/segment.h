@@ -8,6 +8,8 @@
 
 namespace nearkin {
 
+constexpr size_t kVectorBytesAhead = 6144;
+
 // The entries of one namespace's rows, stored a second time by themselves. They can only be
 // scanned.
 struct Excerpt {
@@ -35,9 +37,12 @@ struct DenseField {
     vectors->request_rows({positions, count}, vector_bytes());
   }
 
-  // Into the processor's cache.
-  void prefetch_vector(size_t position) const {
-    prefetch(vectors->address(position * vector_bytes()), vector_bytes());
+  // For prefetching into the processor's cache, as is how many rows before it is scored.
+  const uint8_t* address(size_t position) const {
+    return vectors->address(position * vector_bytes());
+  }
+  size_t rows_ahead() const {
+    return std::clamp<size_t>(kVectorBytesAhead / vector_bytes(), 2, 16);
   }
 };
 

@@ -8,8 +8,8 @@
 
 namespace nearkin {
 
-// Comparison sorts spend their time on mispredicted branches, so a few values are sorted by counting
-// those that are less than each.
+// Comparison sorts spend their time on mispredicted branches, so a few values are sorted by
+// counting those that are less than each.
 template <class T>
 void sort_by(std::vector<T>& values, float T::* key) {
   constexpr size_t kMostCounted = 320;
