@@ -29,7 +29,7 @@ _LISTS_PER_GROUP = 56
 _NEIGHBOURHOOD = 2048  # the centroids that a row is compared with
 _TILE_ROWS = 96  # whose distances to a neighbourhood stay in cache
 # SOAR's λ (Sun et al. 2023): what a second residual pays for pointing the same way as the first.
-_SPILL_PENALTY = 3
+_SPILL_PENALTY = 1.5
 
 
 @dataclass(frozen=True)
