@@ -121,11 +121,13 @@ void Model::code_groups(Groups groups) {
 }
 
 void Model::prepare(const float* query, Lookup& lookup) const {
-  enter_space(query, lookup);
-  lookup.square = dot(lookup.query.data(), lookup.query.data(), dimension());
+  thread_local Buffer<float> inside;
+  if (inside.size() < dimension()) inside.resize(dimension());
+  enter_space(query, inside.data(), lookup);
+  lookup.square = dot(inside.data(), inside.data(), dimension());
   lookup.rotated.resize(axes_.padded_outputs());
   float* rotated = lookup.rotated.data();
-  axes_.multiply(lookup.query.data(), rotated);
+  axes_.multiply(inside.data(), rotated);
   const float coded = dot(rotated, rotated, axis_count_);
   lookup.uncoded = axis_count_ < dimension() ? std::max(lookup.square - coded, 0.f) : 0;
   centres_->rank(rotated, metric_ == Metric::kDot ? 0 : lookup.square, lookup.ranks);
@@ -165,15 +167,13 @@ float Model::estimate_finely(size_t list, const uint8_t* record, Lookup& lookup)
   const float scale =
       std::bit_cast<float>(((correction & kScaleMask) << kScaleShift) + kSmallestScaleBits);
   const float product = along_centroid(list, lookup.rotated.data()) +
-                        scale * lookup.codebooks->sum_finely(record + 4, lookup.tables);
+                        scale * lookup.codebooks->sum_finely(record + 4, *lookup.tables);
   if (metric_ == Metric::kDot) return offset - product;
   return lookup.square + lists_[list].square + offset - 2 * product;
 }
 
-void Model::enter_space(const float* query, Lookup& lookup) const {
+void Model::enter_space(const float* query, float* inside, Lookup& lookup) const {
   const size_t count = dimension();
-  lookup.query.resize(count);
-  float* inside = lookup.query.data();
   if (metric_ == Metric::kDot) {
     const float length = std::max(std::sqrt(dot(query, query, count)), 1e-18f);
     for (size_t i = 0; i < count; i++) inside[i] = query[i] * (1 / length);
@@ -187,10 +187,10 @@ void Model::enter_space(const float* query, Lookup& lookup) const {
 }
 
 void Model::fill_tables(const Codebooks& codebooks, Lookup& lookup) const {
-  codebooks.fill(lookup.rotated.data(), lookup.tables);
-  const float weight = metric_ == Metric::kDot ? 1 : 2, step = lookup.tables.step;
+  codebooks.fill(lookup.rotated.data(), *lookup.tables);
+  const float weight = metric_ == Metric::kDot ? 1 : 2, step = lookup.tables->step;
   const float from_centroids = kByteError * typical_centroid_;
-  const float variance = step * step * lookup.tables.rounding_variance +
+  const float variance = step * step * lookup.tables->rounding_variance +
                          from_centroids * from_centroids * lookup.square / axis_count_;
   lookup.codebooks = &codebooks;
   lookup.step = weight * step;

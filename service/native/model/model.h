@@ -45,12 +45,12 @@ struct ModelArrays {
 // What a model derives from one query, shared by every list and segment.
 struct Lookup {
   const Codebooks* codebooks;  // whose tables these are
-  Tables tables;
+  Tables* tables;              // which the queries of a batch fill in turn
   float step, bias;
   float rounding;      // the standard deviation that the byte arithmetic adds to an estimate
   Ranks ranks;         // of the groups if there are any, or else of the lists
   float unit, origin;  // a distance (squared, under l2) is origin + unit * estimate
-  Buffer<float> query, rotated;
+  Buffer<float> rotated;
   Buffer<float> against_bytes;  // `rotated`, in the scales of the centroids' bytes
   float square;                 // of the query's length
   float uncoded;                // the part of that square that lies outside the coded axes
@@ -80,6 +80,7 @@ class Model {
   float noise() const { return noise_; }
 
   void prepare(const float* query, Lookup& lookup) const;
+  size_t lookup_bytes() const { return 8 * (axis_count_ + (groups_ ? groups_->lists() : lists())); }
   // The estimate for the list's own centroid.
   float base(size_t list, const Lookup& lookup) const;
   void prefetch_base(size_t list) const;
@@ -87,7 +88,7 @@ class Model {
   // How to scan entries that have this list's codebooks, around a centre with this base.
   Scan scan(size_t list, float base, Lookup& lookup) const {
     open(list, lookup);
-    return {lookup.tables.bytes.data(), code_bytes(), lookup.step, lookup.bias, base};
+    return {lookup.tables->bytes.data(), code_bytes(), lookup.step, lookup.bias, base};
   }
   ScanRun scan_kernel() const {
     return codebook_sets_[0]->has_nibbles() ? kernels().scan_nibbles : kernels().scan_bytes;
@@ -106,7 +107,7 @@ class Model {
 
   void round_centroids();
   void code_groups(Groups groups);
-  void enter_space(const float* query, Lookup& lookup) const;
+  void enter_space(const float* query, float* inside, Lookup& lookup) const;
   // Makes the tables those of the list's codebooks. Most models have one set for all.
   void open(size_t list, Lookup& lookup) const {
     const Codebooks& codebooks =

@@ -84,14 +84,10 @@ std::vector<Answer> Plan::search(const float* queries, size_t count,
   for (const uint32_t number : exact_) {
     shared.scored_exactly += score_exactly(selections_[number], number, metric_, queries, nearest);
   }
-  std::vector<Answer> answers(count, {{}, shared});
-  for (size_t q = 0; q < count; q++) {
-    const float* query = queries + q * dimension_;
-    for (size_t p = 0; p < probes_.size(); p++) {
-      run_probe(probes_[p], selections_, query, nearest[q], answers[q].work);
-    }
-    answers[q].hits = std::move(nearest[q]).sorted();
-  }
+  std::vector<Work> work(count, shared);
+  for (const Probe& probe : probes_) run_probe(probe, selections_, queries, nearest, work);
+  std::vector<Answer> answers(count);
+  for (size_t q = 0; q < count; q++) answers[q] = {std::move(nearest[q]).sorted(), work[q]};
   return answers;
 }
 

@@ -18,9 +18,13 @@ constexpr size_t kReviews = 4;
 // A thread gives back the memory that a query took for more estimates than this.
 constexpr size_t kKeptEstimates = 1 << 21;
 
+// The queries that are prepared together take about this much memory.
+constexpr size_t kLookupBytes = 1 << 17;
+
 // Kept per thread, so that a query allocates nothing.
 struct Scratch {
-  Lookup lookup;
+  std::vector<Lookup> lookups;  // of the queries that are prepared together
+  Tables tables;
   Scanner scanner;
   std::vector<Candidate> candidates;  // not reranked
   std::vector<Candidate> due;         // being reranked
@@ -43,23 +47,23 @@ struct Totals {
 class Prober {
  public:
   Prober(const Probe& probe, const std::vector<Selection>& selections, Nearest& nearest, Work& work,
-         Scratch& scratch)
+         Lookup& lookup, Scratch& scratch)
       : probe_(probe),
         model_(*probe.model),
         effort_(probe.effort),
         selections_(selections),
         nearest_(nearest),
         work_(work),
+        lookup_(lookup),
         s_(scratch),
         scanner_(scratch.scanner),
         totals_(probe, selections),
-        scan_rule_(effort_, model_, s_.lookup, scanner_.router(),
+        scan_rule_(effort_, model_, lookup_, scanner_.router(),
                    float(totals_.selected) / totals_.rows, nearest.k()),
-        rerank_rule_(effort_, model_, s_.lookup, nearest.k()) {}
+        rerank_rule_(effort_, model_, lookup_, nearest.k()) {}
 
   void run(const float* query) {
-    model_.prepare(query, s_.lookup);
-    scanner_.reset(model_, s_.lookup, selections_, probe_.selections, nearest_,
+    scanner_.reset(model_, lookup_, selections_, probe_.selections, nearest_,
                    effort_.rerank.value_or(0));
     s_.candidates.clear();
     scan_lists();
@@ -128,13 +132,13 @@ class Prober {
 
   void offer_estimates() {
     const bool finely = effort_.rerank_tolerance < kInfinity;
-    const float margin = finely * kRoundingDeviations * s_.lookup.rounding;
+    const float margin = finely * kRoundingDeviations * lookup_.rounding;
     auto offer_up_to = [&](float edge) {
       float worst = -kInfinity;
       scanner_.collect({edge + margin}, 0, s_.candidates);
       for (const Candidate& candidate : s_.candidates) {
         const float estimate = finely ? estimate_finely(candidate) : candidate.estimate;
-        nearest_.offer({model_.distance_of(estimate, s_.lookup), candidate.row});
+        nearest_.offer({model_.distance_of(estimate, lookup_), candidate.row});
         worst = std::max(worst, estimate);
       }
       s_.candidates.clear();
@@ -153,13 +157,13 @@ class Prober {
     const size_t entry = is_first ? candidate.entry : codes.entry_of(candidate.row.position);
     s_.record.resize(model_.record_bytes());
     const size_t list = codes.copy_record(entry, s_.record.data());
-    return model_.estimate_finely(list, s_.record.data(), s_.lookup);
+    return model_.estimate_finely(list, s_.record.data(), lookup_);
   }
 
   // The k-th exact distance or, until k rows have been reranked, estimate.
   float kth() const {
     const bool has_k = rerank_rule_.reranked() >= nearest_.k();
-    return has_k ? model_.estimate_of(nearest_.bound(), s_.lookup) : scanner_.bound();
+    return has_k ? model_.estimate_of(nearest_.bound(), lookup_) : scanner_.bound();
   }
 
   RerankWindow window() const {
@@ -217,8 +221,7 @@ class Prober {
     const float exact = distance(query, dense.vector(row.position), dense.dimension,
                                  field(ahead.selection).address(ahead.position));
     nearest_.offer({exact, row});
-    rerank_rule_.observe(candidate.estimate, model_.estimate_of(exact, s_.lookup),
-                         candidate.radius);
+    rerank_rule_.observe(candidate.estimate, model_.estimate_of(exact, lookup_), candidate.radius);
   }
 
   const Probe& probe_;
@@ -227,6 +230,7 @@ class Prober {
   const std::vector<Selection>& selections_;
   Nearest& nearest_;
   Work& work_;
+  Lookup& lookup_;
   Scratch& s_;
   Scanner& scanner_;
   const Totals totals_;
@@ -238,11 +242,27 @@ class Prober {
 
 }  // namespace
 
-void run_probe(const Probe& probe, const std::vector<Selection>& selections, const float* query,
-               Nearest& nearest, Work& work) {
-  thread_local Scratch scratch;
-  Prober(probe, selections, nearest, work, scratch).run(query);
-  if (scratch.scanner.estimates() > kKeptEstimates) scratch = {};
+// Queries are prepared a few together, while the rotation is in cache.
+void run_probe(const Probe& probe, const std::vector<Selection>& selections, const float* queries,
+               std::span<Nearest> nearest, std::span<Work> work) {
+  thread_local Scratch thread_scratch;
+  Scratch& scratch = thread_scratch;
+  const Model& model = *probe.model;
+  const size_t together = std::max<size_t>(1, kLookupBytes / model.lookup_bytes());
+  for (size_t first = 0; first < nearest.size(); first += together) {
+    const size_t count = std::min(together, nearest.size() - first);
+    if (scratch.lookups.size() < count) scratch.lookups.resize(count);
+    for (size_t q = first; q < first + count; q++) {
+      scratch.lookups[q - first].tables = &scratch.tables;
+      model.prepare(queries + q * model.dimension(), scratch.lookups[q - first]);
+    }
+    for (size_t q = first; q < first + count; q++) {
+      Prober(probe, selections, nearest[q], work[q], scratch.lookups[q - first], scratch)
+          .run(queries + q * model.dimension());
+    }
+  }
+  if (scratch.scanner.estimates() > kKeptEstimates || scratch.lookups.size() > together)
+    scratch = {};
 }
 
 }  // namespace nearkin

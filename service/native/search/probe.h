@@ -1,4 +1,4 @@
-// One query through the segments of one model: choose lists, scan their codes, rerank.
+// Queries through the segments of one model: choose lists, scan their codes, rerank.
 #pragma once
 
 #include "search/stopping.h"
@@ -12,7 +12,8 @@ struct Probe {
   Effort effort;
 };
 
-void run_probe(const Probe& probe, const std::vector<Selection>& selections, const float* query,
-               Nearest& nearest, Work& work);
+// There is one query for each entry of `nearest` and of `work`.
+void run_probe(const Probe& probe, const std::vector<Selection>& selections, const float* queries,
+               std::span<Nearest> nearest, std::span<Work> work);
 
 }  // namespace nearkin
