@@ -346,6 +346,38 @@ def few_heavy_tailed_values(m, rng):
     return Scene("l2", rows, queries, kinds)
 
 
+def conversation(m, rng):
+    """Each row is most of the one before it, so the rows lie along one winding path."""
+    rows = m.text[:30_000].copy()
+    for at in range(1, len(rows)):
+        rows[at] = 0.95 * rows[at - 1] + 0.3 * rows[at]
+    is_recent, early = np.arange(len(rows)) >= 0.7 * len(rows), rows[: len(rows) // 2]
+    turns = rng.permutation(early)[: len(m.text_queries)] + 0.3 * m.text_queries
+    kinds = plain(single_turns=m.text_queries)
+    kinds["early turns among recent ones"] = [Searches(turns, {"group": 1}, is_recent)]
+    return Scene("cosine", rows, turns, kinds, is_recent.astype(int))
+
+
+def products(m, rng):
+    """Each row is the sum of one of 30 kinds, one of 30 brands, and a little of its own."""
+    own, count = m.text[60:30_000], len(m.text_queries)
+
+    def drawn(first, size):
+        return m.text[first + rng.integers(30, size=size)]
+
+    rows = drawn(0, len(own)) + drawn(30, len(own)) + 0.5 * own
+    easy = drawn(0, count) + drawn(30, count) + 0.5 * m.text_queries
+    return Scene("l2", rows, easy, plain(a_kind_with_no_brand=drawn(0, count) + m.text_queries))
+
+
+def popular_items(m, rng):
+    """Under dot, the rows' lengths follow a power law, and users like and dislike some rows."""
+    rows = m.text[:30_000] * (1 + rng.pareto(5, (len(m.text[:30_000]), 1)))
+    liked = rows[rng.integers(len(rows), size=(len(m.text_queries), 8))]
+    tastes = np.einsum("qi,qid->qd", rng.standard_normal(liked.shape[:2]), liked)
+    return Scene("dot", rows, m.text_queries, plain(mixed_tastes=tastes))
+
+
 SCENES = [
     text,
     pictures,
@@ -369,6 +401,9 @@ SCENES = [
     uneven_documents,
     pictures_by_angle,
     few_heavy_tailed_values,
+    conversation,
+    products,
+    popular_items,
 ]
 
 
