@@ -231,7 +231,7 @@ float RerankRule::estimate_of_a_copy() const {
 }
 
 RerankWindow RerankRule::window(float kth, float caution) const {
-  if (effort_.rerank_tolerance == 0) return {kInfinity};
+  if (effort_.rerank_tolerance == 0) return {.kth = kth, .floor = kInfinity};
   // The more rows have been in doubt, the more lie just past the edge.
   const float log_odds =
       std::log((std::max(reranked_, k_) + k_) / (2 * k_ * effort_.rerank_tolerance));
