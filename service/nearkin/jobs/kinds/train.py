@@ -54,7 +54,7 @@ def run_train(context: JobContext) -> None:
     context.store.executor.require_room(2 * size, f"training {index.name}, which writes it anew,")
     sized_for = max(sample_count, start.count)
     wanted = sample_size(
-        index.dimension, sized_for, options, context.store.settings.memory_bytes / 3
+        index.dimension, sized_for, options, context.store.settings.memory_bytes / 4
     )
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
     del start
