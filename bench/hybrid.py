@@ -106,9 +106,12 @@ def measure_speed(report: Report) -> None:
     whole = load_set("wordnet")
     assert whole.metadata
     count = len(whole.queries)
-    texts = [row["text"].split(": ", 1)[-1] for row in whole.metadata[:count]]
+    metadata = whole.metadata
+    if QUICK:  # whose rows have no text
+        metadata = [{"text": f"row {number}"} for number in range(len(whole.rows))]
+    texts = [row["text"].split(": ", 1)[-1] for row in metadata[:count]]
     vectors = list(map(b64, whole.rows[:count]))
-    rest = whole.rows[count:], whole.queries, whole.neighbours, whole.metadata[count:]
+    rest = whole.rows[count:], whole.queries, whole.neighbours, metadata[count:]
     bodies = {
         "Dense": [{"vector": vector} for vector in vectors],
         "Text": [{"text": text} for text in texts],
