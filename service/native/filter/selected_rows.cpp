@@ -7,6 +7,10 @@ namespace {
 // Where the candidates are hardly more than the sample, they are all tested.
 constexpr size_t kFirstSample = 64, kSampleGrowth = 4, kEnoughMatches = 16;
 
+// Candidates that repeat inflate an estimate, so the whole range is sampled in their place if they
+// are at least one in this many of its rows.
+constexpr size_t kDenseRepeats = 32;
+
 constexpr size_t kMostListed = 1 << 15;
 
 }  // namespace
@@ -75,7 +79,7 @@ size_t SelectedRows::most_bytes() const {
 }
 
 void SelectedRows::estimate_count(Allowance& allowance) {
-  const size_t candidates = std::min(matcher_ ? matcher_->candidates.count : -1, range_.size());
+  const size_t candidates = samples_runs() ? matcher_->candidates.count : range_.size();
   const size_t tests = matcher_ ? matcher_->tests : 1;
   for (size_t sample = kFirstSample; sample * kSampleGrowth < candidates; sample *= kSampleGrowth) {
     allowance.spend(sample * tests);
@@ -88,10 +92,16 @@ void SelectedRows::estimate_count(Allowance& allowance) {
   list();
 }
 
+bool SelectedRows::samples_runs() const {
+  if (!matcher_) return false;
+  const Candidates& candidates = matcher_->candidates;
+  return candidates.count * (candidates.may_repeat ? kDenseRepeats : 1) < range_.size();
+}
+
 // It takes one candidate from each of equal stretches, at a place in it that no pattern predicts.
 // The sample must be a multiple of 64.
 size_t SelectedRows::count_in_sample(size_t sample) const {
-  const bool is_of_runs = matcher_ && matcher_->candidates.count < range_.size();
+  const bool is_of_runs = samples_runs();
   const size_t candidates = is_of_runs ? matcher_->candidates.count : range_.size();
   size_t found = 0, run = 0, before_run = 0;
   uint32_t positions[64];

@@ -43,6 +43,7 @@ class SelectedRows {
 
  private:
   void estimate_count(Allowance& allowance);
+  bool samples_runs() const;
   size_t count_in_sample(size_t sample) const;
   void walk(const Visit& visit) const;
   void list();

@@ -28,8 +28,6 @@ from nearkin.storage.texts import Texts
 NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT, TIME = (bytes([tag]) for tag in range(1, 8))
 PATH_KEY_BYTES = 8
 
-Scalar = bool | int | float | str | None
-
 
 def path_key(path: str, parent: bytes = b"") -> bytes:
     """`parent` is the key of the object that the path starts from, unless that is the whole."""
