@@ -1,6 +1,7 @@
 """A server of several processes, which pass each index's small writes to one of them."""
 
 import asyncio
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -47,7 +48,7 @@ class Process:
 async def pair(tmp_path_factory):
     """The store, the process that holds the only slot, and another."""
     folder = tmp_path_factory.mktemp("relay")
-    with closing(SteppedEngine(folder / "data", None)) as local:
+    with closing(SteppedEngine(tmp_path_factory.mktemp("store") / "data", None)) as local:
         local.create()
         processes = [Process(local, folder) for _ in range(2)]
         for process in processes:
@@ -103,6 +104,19 @@ async def test_a_write_whose_holder_dies_is_neither_acknowledged_nor_repeated(pa
     holder.writer.is_open.set()
     assert await other.add(b"next", embeddings) == (1, 0)
     assert (holder.writer.taken, other.writer.taken) == (2, 0)
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+async def test_no_write_is_passed_once_the_private_folder_is_gone(pair, embeddings, is_made_again):
+    """As when a cleaner of temporary files removes it. Anyone may then take its name."""
+    local, holder, other = pair
+    shutil.rmtree(folder := holder.relay._folder)
+    if is_made_again:
+        folder.mkdir()
+        folder.chmod(0o777)
+    assert await other.add(b"a", embeddings) == (1, 0)
+    assert (other.writer.taken, local.ids()) == (1, ["a"])
+    assert (folder.exists(), list(folder.glob("*"))) == (is_made_again, [])
 
 
 def test_every_process_reads_what_any_has_acknowledged(start_server):

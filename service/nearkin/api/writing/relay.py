@@ -8,6 +8,7 @@ This only saves work: the catalogue's lock orders the writes, so any process may
 """
 
 import asyncio
+import os
 import pickle
 import struct
 from collections.abc import AsyncIterator
@@ -95,14 +96,14 @@ class Relay:
 
     async def start(self) -> None:
         for slot in range(self._slots):
-            if await self._take(slot):
+            if not self._is_private() or await self._take(slot):
                 return
 
     async def commit(self, index_id: str, write: Write) -> Counts:
         slot = crc32(index_id.encode()) % self._slots
         if not self._is_settled(slot):
             async with self._linking:
-                if not self._is_settled(slot) and not await self._take(slot):
+                if not self._is_settled(slot) and self._is_private() and not await self._take(slot):
                     await self._connect(slot)
         link = self._links.get(slot)
         return await (link if link and link.takes_writes else self._groups).commit(index_id, write)
@@ -110,9 +111,16 @@ class Relay:
     def _is_settled(self, slot: int) -> bool:
         return slot in self._held or (slot in self._links and self._links[slot].takes_writes)
 
+    def _is_private(self) -> bool:
+        """Messages are pickles, and anyone may make the folder again if a cleaner removes it."""
+        with suppress(OSError):
+            found = self._folder.lstat()
+            return found.st_uid == os.geteuid() and not found.st_mode & 0o077
+        return False
+
     async def _take(self, slot: int) -> bool:
         lock = filelock.FileLock(self._folder / f"writes-{slot}.lock")
-        with suppress(OSError):  # another process holds it, or the folder has been removed
+        with suppress(OSError):  # another process holds it
             lock.acquire(blocking=False)
             self._socket(slot).unlink(missing_ok=True)
             self._held[slot] = (
