@@ -9,6 +9,7 @@ from sqlalchemy import insert, select, update
 
 from nearkin.catalogue import jobs, tables
 from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.engine.requests import Listing
 from nearkin.indexes.namespaces import MOST_TOMBSTONES
 from tests.data.make_store import STORES
 from tests.support.stepped import NAME, SteppedEngine
@@ -131,6 +132,23 @@ def test_an_import_keeps_none_of_its_file_once_its_index_is_deleted(local, vecto
     assert [job.options for job in ended] == [{}] * 3
     assert list(map(local.job, jobs["other"])) == untouched
     assert SECRET not in caplog.text and bad.id in caplog.text
+
+
+def test_an_import_keeps_nothing_of_a_namespace_that_is_deleted(local, vectors):
+    local.create()
+    for namespace, cell in [(SECRET, SECRET), ("other", "public")]:
+        local.request_import(["a"], vectors[:1], [{}], namespace=namespace)
+        local.request_import(["a"], vectors[:1], [{"vector": [cell] * 8}], namespace=namespace)
+    local.settle()
+    others = [job for job in read_all(local, tables.jobs) if "other" in job.options.values()]
+    waiting = local.request_import(["b"], vectors[:1], [{}], namespace=SECRET)
+    local.index(NAME).delete_namespace(SECRET)
+
+    after = read_all(local, tables.jobs)
+    assert [job.id for job in after if SECRET in json.dumps(list(job))] == [waiting.id]
+    assert len(others) == 2 and all(job in after for job in others)
+    local.settle()
+    assert local.index(NAME).page(Listing(namespace=SECRET)).rows.ids == ["b"]
 
 
 def test_imports_of_indexes_that_were_deleted_earlier_are_erased_too(local, vectors):

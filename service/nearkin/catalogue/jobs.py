@@ -14,7 +14,6 @@ from nearkin.catalogue.idempotency import forget_expired_keys
 from nearkin.catalogue.tables import indexes, jobs
 from nearkin.errors import NotFound
 
-_ERASED = "the cause was erased when the index was deleted"
 Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[State, ...] = ("queued", "running")
@@ -142,19 +141,32 @@ def forget_old(database: Database, connection: Connection) -> None:
 
 
 def erase_orphaned_imports(connection: Connection) -> None:
-    """An import's error may quote a cell, and its options and result name the file's columns.
-
-    Its state and its counts stay. Empty options mark an import that has been erased.
-    """
-    orphans = select(*jobs.c["id", "state", "error", "result"]).where(
+    """Those of indexes that have been deleted."""
+    orphans = select(jobs).where(
         jobs.c.kind == "import",
         jobs.c.index_id.not_in(select(indexes.c.id)),
         cast(jobs.c.options, Text) != "{}",
     )
-    for job in connection.execute(orphans.order_by(jobs.c.id)).all():
-        counts = job.result and {
-            name: value if isinstance(value, int) else None for name, value in job.result.items()
-        }
-        error = _ERASED if job.state == "failed" else job.error
-        erasure = update(jobs).filter_by(id=job.id).values(options={}, result=counts, error=error)
-        connection.execute(erasure)
+    for row in connection.execute(orphans.order_by(jobs.c.id)).all():
+        _erase_import(connection, JobRecord(*row), "index")
+
+
+def erase_imports_into(connection: Connection, index_id: str, namespace: str) -> None:
+    """Those that named a namespace which is being deleted, and have ended."""
+    for job in read_jobs(connection, namespace=namespace, index_id=index_id):
+        if job.state not in ACTIVE:
+            _erase_import(connection, job, "namespace")
+
+
+def _erase_import(connection: Connection, job: JobRecord, deleted: str) -> None:
+    """Its error may quote a cell, and its options and result name its namespace and columns.
+
+    Its state and its counts stay. Empty options mark an import that has been erased.
+    """
+    counts = job.result and {
+        name: value if isinstance(value, int) else None for name, value in job.result.items()
+    }
+    erased = f"the cause was erased when the {deleted} was deleted"
+    error = erased if job.state == "failed" else job.error
+    erasure = update(jobs).filter_by(id=job.id).values(options={}, result=counts, error=error)
+    connection.execute(erasure)

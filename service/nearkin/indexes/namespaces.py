@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
 from nearkin.catalogue.indexes import save_counters
+from nearkin.catalogue.jobs import erase_imports_into
 from nearkin.catalogue.manifest import read_segments
 from nearkin.indexes.loading import pack_live
 from nearkin.indexes.store import Store
@@ -63,6 +64,7 @@ def drop_namespace(
     with store.locked(index_id) as (connection, now):
         if is_repeat(retry, store.database, connection, index_id):
             return
+        erase_imports_into(connection, index_id, namespace.decode())
         logged, cleared = [], set()
         for segment in now.segments:
             rows = segment.live_in(namespace)
