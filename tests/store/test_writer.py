@@ -3,9 +3,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec import Raw
 
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.documents import decode_metadata
+from nearkin.engine import requests
 from nearkin.errors import Conflict, DiskFull, Invalid, Overloaded
 from nearkin.indexes import reading
 from nearkin.indexes.writing import writer
@@ -46,6 +48,19 @@ def test_concurrent_writers_lose_nothing_while_jobs_run(open_local, vectors):
         assert local.ids() == sorted([*kept, "contested", "shared"])
         shared = reading.find_rows(local.snapshot(), b"", [b"shared"])[b"shared"]
         assert decode_metadata(shared.metadata()) == dict.fromkeys(keys.values(), 1)
+
+
+def test_a_write_by_filter_is_judged_by_the_latest_settings(open_local, vectors):
+    """A server checks a write against whichever snapshot it holds."""
+    lagging, other = open_local(), open_local()
+    lagging.create()
+    lagging.upsert(["a", "b"], vectors[:2], [{"title": "old news"}, {"title": "a poem"}])
+    index = lagging.index(NAME)
+    deletion = requests.Delete(filter=Raw(b'{"title": {"$text": "news"}}'))
+    with pytest.raises(Invalid, match="text"):
+        index.delete(deletion)
+    other.indexes.configure(NAME, requests.IndexChanges(text_fields=["title"]))
+    assert (index.delete(deletion), lagging.ids()) == (1, ["b"])
 
 
 def write_together(local, decisions):

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -64,7 +65,8 @@ class Writer:
     def write(self, index_id: str, write: Write) -> Counts:
         """Returns once the change is durable."""
         if write.warm_up:
-            write.warm_up()
+            with suppress(NearkinError):  # its snapshot may lag, so only `decide` may refuse
+                write.warm_up()
         [outcome] = self.write_all(index_id, [write])
         if isinstance(outcome, BaseException):
             raise outcome
