@@ -172,3 +172,11 @@ def test_readers_never_find_a_document_gone_while_it_is_replaced(index):
         finally:
             done.set()
     assert all(len(reader.result()) > 5 for reader in readers)
+
+
+def test_a_facet_is_not_written_as_another_namespace_wrote_it(index):
+    for namespace, values in [("a", [1.0, -0.0, 2.0**60, 2.5]), ("b", [1, 0, 2**60, 2.5])]:
+        index.call("vectors", items=[item("row", n=values)], namespace=namespace)
+    compact(index)
+    facets = index.call("vectors/facets", field="n", namespace="b")["values"]
+    assert [repr(facet["value"]) for facet in facets] == ["0", "1", "2.5", str(2**60)]

@@ -59,8 +59,14 @@ def commonest_values(
         here = is_wanted[some]
         found = values_of_terms(tally.segment, path, tally.ranks[here])
         for place, value in zip(some[here].tolist(), found, strict=True):
-            values[place], size = value, size + len(str(value).encode())
+            values[place], size = _plainest(value), size + len(str(value).encode())
             if size > most_bytes:
                 raise Invalid(f"the values are over the limit of {most_bytes} bytes; ask for fewer")
         is_wanted[some] = False
     return [Facet(values[place], int(totals[place])) for place in commonest.tolist()]
+
+
+def _plainest(value: Value) -> Value:
+    """A value is read from any row with its term, and another tenant may have written 1 as 1.0."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**64
+    return int(value) if is_whole else value
