@@ -216,6 +216,8 @@ class Effort:
         caution: float,
         usual: Difficulty,
         spread: Difficulty,
+        usual_rows: float,
+        growth: float,
         least_lists: int,
         rerank: int | None,
     ) -> None: ...

@@ -58,8 +58,8 @@ class Prober {
         s_(scratch),
         scanner_(scratch.scanner),
         totals_(probe, selections),
-        scan_rule_(effort_, model_, lookup_, scanner_.router(),
-                   float(totals_.selected) / totals_.rows, nearest.k()),
+        scan_rule_(effort_, model_, lookup_, scanner_.router(), totals_.selected, totals_.rows,
+                   nearest.k()),
         rerank_rule_(effort_, model_, lookup_, nearest.k()) {}
 
   void run(const float* query) {

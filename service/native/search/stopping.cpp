@@ -91,14 +91,17 @@ double RecentMoments::variance(double prior, double prior_values) const {
 }
 
 ScanRule::ScanRule(const Effort& effort, const Model& model, const Lookup& lookup,
-                   const Router& router, float share, size_t k)
+                   const Router& router, size_t selected, size_t rows, size_t k)
     : effort_(effort),
       model_(model),
       lookup_(lookup),
       router_(router),
       k_(k),
       fixed_log_odds_(kLogOdds + kWithoutSpill * (model.entries_per_row() == 1) +
-                      kPerLogShare * std::log(share) + kPerLogK * std::log(float(k))) {}
+                      kPerLogShare * std::log(float(selected) / rows) +
+                      kPerLogK * std::log(float(k))),
+      usual_distance_(effort.usual.distance +
+                      effort.growth * std::log(std::max(effort.usual_rows / selected, 1.f))) {}
 
 void ScanRule::observe(const ListYield& list) {
   const float weight = ++lists_;
@@ -187,7 +190,7 @@ float ScanRule::crowding() const {
 float ScanRule::caution() const {
   const auto& [usual, spread] = std::tie(effort_.usual, effort_.spread);
   // std::max keeps its first argument against a NaN.
-  float excess = std::max(0.f, (difficulty_.distance - usual.distance) / spread.distance);
+  float excess = std::max(0.f, (difficulty_.distance - usual_distance_) / spread.distance);
   excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
   const float own = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
   const float central = kCautionAtCentre * std::max(0.f, 1 - lookup_.square / kCentralSquare);

@@ -25,6 +25,9 @@ struct Effort {
   // this much, a query adds more for each `spread` by which it is harder than `usual`.
   float caution;
   Difficulty usual, spread;
+  // The usual distance is among this many rows. Among fewer it is greater, by `growth` for each
+  // factor of e, and that alone does not make a query hard.
+  float usual_rows, growth;
   size_t least_lists;
   // If given, this many rows are reranked. With 0 the estimates are returned: those of the scan if
   // `rerank_tolerance` is infinite, and otherwise finer ones, without the rounding to bytes.
@@ -65,9 +68,9 @@ struct ListYield {
 // Keys are measured in depths. A depth is how far a list's least estimate lies under its mean.
 class ScanRule {
  public:
-  // `share` is that of the segments' rows which is selected.
+  // Of the segments' `rows`, this many are `selected`.
   ScanRule(const Effort& effort, const Model& model, const Lookup& lookup, const Router& router,
-           float share, size_t k);
+           size_t selected, size_t rows, size_t k);
 
   void observe(const ListYield& list);
   // A verdict costs about as much as a list, so it is not asked for while stopping is far off.
@@ -91,7 +94,7 @@ class ScanRule {
   const Lookup& lookup_;
   const Router& router_;
   const size_t k_;
-  const float fixed_log_odds_;
+  const float fixed_log_odds_, usual_distance_;
   size_t lists_ = 0;
   // Sums over the lists, in which the n-th has the weight n or, for the last, n².
   float near_ = 0, hits_ = 0, latest_hits_ = 0;

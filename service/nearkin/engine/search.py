@@ -211,10 +211,11 @@ class Search:
         return self._read_hits(plan, answers, 0, seconds)
 
     def _note_cost(self, plan: Plan, answers: Answers) -> None:
-        """Unusual queries come in runs, and each may rerank most of the rows."""
-        reranked = Work(*answers.work()[0]).reranked
-        is_costly = bool(reranked * 4 * self._snapshot.index.dimension > CHEAP_BYTES)
-        plan.planner.was_costly = is_costly
+        """Unusual queries come in runs, and each may scan or rerank most of the rows."""
+        work, snapshot = Work(*answers.work()[0]), self._snapshot
+        code_bytes = snapshot.model.model.record_bytes if snapshot.model else 0
+        cost = work.reranked * 4 * snapshot.index.dimension + work.scanned * code_bytes
+        plan.planner.was_costly = bool(cost > CHEAP_BYTES)
 
     def _start(self) -> tuple[Plan, Floats]:
         snapshot, queries = self._snapshot, self.query.vectors

@@ -11,6 +11,8 @@ from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, namespace_dig
 
 CALIBRATED_KS = (1, 10, 100)  # a decade apart
 DEFAULT_TARGET_RECALL = 0.95
+# In the model's space. A distance that grows faster has stepped out of a family of rows, just once.
+_MOST_GROWTH_PER_DECADE = 0.25
 
 
 class Difficulty(NamedTuple):
@@ -28,6 +30,8 @@ class Effort(NamedTuple):
     usual: Difficulty = Difficulty(math.inf, math.inf)
     spread: Difficulty = Difficulty(1, 1)
     caution: float = 0
+    usual_rows: int = 0
+    growth: float = 0
     least_lists: int = 1
     rerank: int | None = None
 
@@ -39,6 +43,8 @@ class Effort(NamedTuple):
             self.caution,
             usual,
             spread,
+            self.usual_rows,
+            self.growth,
             self.least_lists,
             self.rerank,
         )
@@ -130,10 +136,14 @@ class Calibration(msgspec.Struct, frozen=True):
         tolerance = first.tolerance * (second.tolerance / first.tolerance) ** decades
         usual = Difficulty(*map(between, low.usual, high.usual))
         spread = Difficulty(*map(between, low.spread, high.spread))
-        if k > above:  # the k-th distance goes on growing as it did over the last decade
-            growth = usual.distance - self.curves[above // 10].usual.distance
-            usual = usual._replace(distance=usual.distance + growth * decades)
-        return Effort(tolerance, tolerance, usual, spread), between(first.scanned, second.scanned)
+        # The k-th distance goes on growing as it did over the last decade. Selecting a tenth of the
+        # rows has the same effect on it as asking for ten times as many.
+        per_decade = self.curves[100].usual.distance - self.curves[10].usual.distance
+        if k > above:
+            usual = usual._replace(distance=usual.distance + per_decade * decades)
+        growth = min(max(per_decade, 0), _MOST_GROWTH_PER_DECADE) / math.log(10)
+        effort = Effort(tolerance, tolerance, usual, spread, usual_rows=self.rows, growth=growth)
+        return effort, between(first.scanned, second.scanned)
 
     def expected_recall(self, target: float) -> float:
         """At k = 10, as measured at the effort that this target gets."""

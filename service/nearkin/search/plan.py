@@ -248,12 +248,13 @@ class _Probing:
         )
 
     def cost(self, selected: _native.Selected, matching: int, row_bytes: int) -> float:
-        """Under a filter the probe goes on until it has seen as many matching rows."""
+        """Under a filter that is unrelated to the query, the scan grows about as the square root of
+        how many rows there are to each one that matches."""
         live = among = self.live
         spans = selected.spans() if self.shared else []
         for number, rows in self.shared:
             if not spans[number] or has_excerpt(spans[number], rows.size):
                 among += spans[number] - rows.count
-        share = max(self.share * among / max(matching, 1), self.least_share)
+        share = max(self.share * math.sqrt(among / max(matching, 1)), self.least_share)
         scanned, reranked = min(share, 1) * live, min(matching, self.reranked)
         return scanned * self.record_bytes + reranked * row_bytes + self.setup_bytes
