@@ -218,7 +218,7 @@ def _excerpt_arrays(coded: Entries, lists: int, excerpts: Sequence[range]) -> di
         "excerpts": np.array([(r.start, r.stop) for r in excerpts], np.uint32)
     }
     for number, rows in enumerate(excerpts):
-        own = Entries(*(column[rows.start : rows.stop] for column in coded))
+        own = Entries(coded.lists[rows.start : rows.stop], coded.records[rows.start : rows.stop])
         packed = code_arrays(own, lists, is_small=True)
         packed["entry_rows"] += np.uint32(rows.start)
         arrays |= {f"excerpt.{number}.{name}": packed[name] for name in _EXCERPT_ARRAYS}
