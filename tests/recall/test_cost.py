@@ -6,13 +6,15 @@ import numpy as np
 
 from nearkin.engine import search
 from nearkin.engine.requests import NewIndex, SingleOptions
+from nearkin.engine.stages import rounds
 from tests.support.stepped import NAME, SteppedEngine
 
 
 def test_searches_are_not_cheap_while_unusual_queries_last(tmp_path, embeddings, monkeypatch):
     rows = embeddings.rows[:4000, :128]
-    monkeypatch.setattr(search, "_CHEAP_SECONDS", 0)
-    monkeypatch.setattr(search, "_CHEAP_BYTES", rows.nbytes // 4)
+    monkeypatch.setattr(search, "CHEAP_SECONDS", 0)
+    for module in search, rounds:
+        monkeypatch.setattr(module, "CHEAP_BYTES", rows.nbytes // 4)
     weakest = np.linalg.eigh(np.cov(rows.T)).eigenvectors[:, 0]
     with closing(SteppedEngine(tmp_path / "data", None)) as engine:
         engine.indexes.create(NewIndex(name=NAME, dimension=128, metric="dot", auto_train=False))
