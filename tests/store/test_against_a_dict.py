@@ -93,7 +93,8 @@ def test_a_history_through_every_state(local, vectors, keep_vectors):
         (machine.compact, [("delete", range(IDS))]),
         (machine.upkeep, []),
         (machine.drop_and_recreate,),
-        (machine.write, churn),
+        (machine.write, [*churn, tenants[0]]),
+        (machine.train, [drop_b]),  # without vectors, only a first training encodes any rows
     ]
     try:
         for step, *arguments in history:
