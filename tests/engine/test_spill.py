@@ -98,6 +98,15 @@ def test_a_count_to_rerank_is_of_rows_and_not_of_entries(case):
     assert set(answers.work()[:, 2]) == {25}
 
 
+def test_leaving_out_a_far_row_does_not_change_the_work(case):
+    """Calibration leaves rows out, and what it measures must be what other searches get."""
+    plan, furthest = case.plan(10, Effort(1, 0.1)), [[rows[-1]] for rows, _ in case.exact(5000)]
+    usual, leaving_out = (
+        plan.search(case.queries, rows).work() for rows in (None, np.array(furthest))
+    )
+    assert (usual[:, :3] == leaving_out[:, :3]).all(1).mean() > 0.95
+
+
 def test_a_filter_that_is_far_from_the_query_ends_in_exact_scoring(case):
     flags = np.zeros(len(case.rows), bool)
     flags[case.exact(len(flags))[0][0][-40:]] = True

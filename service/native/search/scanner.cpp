@@ -95,33 +95,38 @@ void Scanner::for_each_block(const Run& run, Edge edge, Visit visit) {
 
 // Lowers the bound by the run's entries whose rows are selected and have not been met.
 void Scanner::count_rows(const Run& run, Summary& summary, ListYield& yield) {
-  // No row of the first list has been met, and most will not be worth remembering.
-  const bool are_all_new = scanned_ == 1 && !leaves_out_;
   auto edge = [&] { return bound(); };
+  if (leaves_out_) hide_left_out(run, summary, yield);
+  // No row of the first list has been met, and most will not be worth remembering.
+  const bool are_all_new = scanned_ == 1;
   if (are_all_new) {
     for_each_block(run, edge, [&](uint32_t, float* estimates, const uint32_t*, uint64_t near) {
       offer(estimates, near);
     });
   }
-  const uint32_t entries = yield.entries;
   for_each_block(run, edge, [&](uint32_t, float* estimates, const uint32_t* rows, uint64_t near) {
+    yield.near += std::popcount(near);
     uint64_t hits = 0;
     for (; near; near &= near - 1) {
       const int i = std::countr_zero(near);
-      Marks& marks = marks_[{rows[i], run.selection}];
-      if (marks.is_left_out) {
-        estimates[i] = kInfinity, yield.entries--;
-        continue;
-      }
-      const bool is_new = !std::exchange(marks.is_counted, true);
-      hits |= uint64_t(is_new) << i, yield.hits += is_new, yield.near++;
+      const bool is_new = !std::exchange(marks_[{rows[i], run.selection}].is_counted, true);
+      hits |= uint64_t(is_new) << i, yield.hits += is_new;
     }
     if (!are_all_new) offer(estimates, hits);
   });
-  if (yield.entries < entries) {
-    summary = kernels().summarize(&estimates_[run.first_estimate],
-                                  round_up(run.entries, kBlockRows) / kBlockRows);
-  }
+}
+
+// Calibration leaves rows out, and its searches must run just as if they were not stored.
+void Scanner::hide_left_out(const Run& run, Summary& summary, ListYield& yield) {
+  auto hide = [&](uint32_t, float* estimates, const uint32_t* rows, uint64_t near) {
+    for (; near; near &= near - 1) {
+      const int i = std::countr_zero(near);
+      if (marks_[{rows[i], run.selection}].is_left_out) estimates[i] = kInfinity, yield.entries--;
+    }
+  };
+  for_each_block(run, [&] { return bound(); }, hide);
+  const size_t blocks = round_up(run.entries, kBlockRows) / kBlockRows;
+  summary = kernels().summarize(&estimates_[run.first_estimate], blocks);
 }
 
 void Scanner::offer(const float* estimates, uint64_t entries) {

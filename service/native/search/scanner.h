@@ -65,6 +65,7 @@ class Scanner {
   template <class Edge, class Visit>
   void for_each_block(const Run& run, Edge edge, Visit visit);
   void count_rows(const Run& run, Summary& summary, ListYield& yield);
+  void hide_left_out(const Run& run, Summary& summary, ListYield& yield);
   void offer(const float* estimates, uint64_t entries);
 
   const Model* model_;

@@ -58,9 +58,11 @@ def _most_tolerance(target: float, k: int) -> float:
 
     Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
     the target for them. Other queries would then fall short. At a large k a search predicts a
-    smaller part of its misses, so the limit is lower.
+    smaller part of its misses, so the limit is lower; at k = 1 it predicts too many.
     """
     misses = 1 - target
+    if k == 1:
+        return misses * (2 + 14 * misses)
     return misses * (0.7 + 13 * misses + 140 * misses**2) * (1 if k <= 10 else 0.7)
 
 
