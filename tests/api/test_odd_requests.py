@@ -148,10 +148,11 @@ def test_odd_paths_and_methods(server, index):
             ("POST", f"/v1/indexes/{name}/samples"),
             ("DELETE", f"/v1/aliases/{name}"),
             ("GET", f"/v1/jobs/{name}"),
-            ("GET", f"/v1/jobs?index={name}"),
             ("GET", f"/{name}"),
         ]:
             assert refusal(server.http.request(method, path), 404)
+        status = 422 if name == "%ff" else 404  # a parameter must be UTF-8
+        assert refusal(server.http.get(f"/v1/jobs?index={name}"), status)
     wrong_method = server.http.get(f"{index.path}/search")
     assert "GET" in refusal(wrong_method, 405)
     assert wrong_method.headers["allow"] == "POST"
