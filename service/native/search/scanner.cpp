@@ -77,9 +77,10 @@ ListYield Scanner::scan_next() {
 }
 
 template <class Edge, class Visit>
-void Scanner::for_each_block(const Run& run, Edge edge, Visit visit) {
+size_t Scanner::for_each_block(const Run& run, Edge edge, Visit visit) {
   const Selection& selection = (*selections_)[run.selection];
   const Codes& codes = *selection.codes;
+  size_t unselected = 0;
   for (size_t done = 0; done < run.entries; done += kBlockRows) {
     float* estimates = &estimates_[run.first_estimate + done];
     // The estimates past a run's end are infinite.
@@ -88,9 +89,11 @@ void Scanner::for_each_block(const Run& run, Edge edge, Visit visit) {
     uint32_t spare[kBlockRows];
     const uint32_t* rows =
         codes.rows_of(run.first + done, std::min(kBlockRows, run.entries - done), spare);
-    visit(run.first + done, estimates, rows,
-          selection.is_whole() ? near : selection.keep(rows, near));
+    const uint64_t selected = selection.is_whole() ? near : selection.keep(rows, near);
+    if (selected != near) unselected += std::popcount(near ^ selected);
+    visit(run.first + done, estimates, rows, selected);
   }
+  return unselected;
 }
 
 // Lowers the bound by the run's entries whose rows are selected and have not been met.
@@ -104,16 +107,17 @@ void Scanner::count_rows(const Run& run, Summary& summary, ListYield& yield) {
       offer(estimates, near);
     });
   }
-  for_each_block(run, edge, [&](uint32_t, float* estimates, const uint32_t* rows, uint64_t near) {
-    yield.near += std::popcount(near);
-    uint64_t hits = 0;
-    for (; near; near &= near - 1) {
-      const int i = std::countr_zero(near);
-      const bool is_new = !std::exchange(marks_[{rows[i], run.selection}].is_counted, true);
-      hits |= uint64_t(is_new) << i, yield.hits += is_new;
-    }
-    if (!are_all_new) offer(estimates, hits);
-  });
+  yield.unselected += for_each_block(
+      run, edge, [&](uint32_t, float* estimates, const uint32_t* rows, uint64_t near) {
+        yield.near += std::popcount(near);
+        uint64_t hits = 0;
+        for (; near; near &= near - 1) {
+          const int i = std::countr_zero(near);
+          const bool is_new = !std::exchange(marks_[{rows[i], run.selection}].is_counted, true);
+          hits |= uint64_t(is_new) << i, yield.hits += is_new;
+        }
+        if (!are_all_new) offer(estimates, hits);
+      });
 }
 
 // Calibration leaves rows out, and its searches must run just as if they were not stored.

@@ -62,8 +62,9 @@ class Scanner {
   void add_runs(int32_t number, uint32_t list);
   // Calls visit(a block's first entry, its estimates, its rows, its selected entries that are at
   // most edge()).
+  // Returns how many other entries are.
   template <class Edge, class Visit>
-  void for_each_block(const Run& run, Edge edge, Visit visit);
+  size_t for_each_block(const Run& run, Edge edge, Visit visit);
   void count_rows(const Run& run, Summary& summary, ListYield& yield);
   void hide_left_out(const Run& run, Summary& summary, ListYield& yield);
   void offer(const float* estimates, uint64_t entries);

@@ -29,6 +29,7 @@ constexpr float kHalvingDepths = 1 / 16.f;
 // The log of the predicted misses is a constant, plus these multiples of the signs in `log_odds`.
 constexpr float kLogOdds = -1.2f, kPerNovelty = 2.5f, kPerGap = -2, kWithoutSpill = 0.8f;
 constexpr float kPerLogLists = -0.75f, kPerLogShare = -0.2f, kPerLogK = -0.1f;
+constexpr float kPerLogDepletion = 1.5f, kMostDepletion = 4;
 constexpr float kLeastProgress = 0.1f;  // in depths
 constexpr float kShortScan = 36;        // lists
 // A tight list is scanned if its key is past the k-th estimate by less than this, in units of the
@@ -97,15 +98,16 @@ ScanRule::ScanRule(const Effort& effort, const Model& model, const Lookup& looku
       lookup_(lookup),
       router_(router),
       k_(k),
+      share_(float(selected) / rows),
       fixed_log_odds_(kLogOdds + kWithoutSpill * (model.entries_per_row() == 1) +
-                      kPerLogShare * std::log(float(selected) / rows) +
-                      kPerLogK * std::log(float(k))),
+                      kPerLogShare * std::log(share_) + kPerLogK * std::log(float(k))),
       usual_distance_(effort.usual.distance +
                       effort.growth * std::log(std::max(effort.usual_rows / selected, 1.f))) {}
 
 void ScanRule::observe(const ListYield& list) {
   const float weight = ++lists_;
   near_ += weight * list.near, hits_ += weight * list.hits;
+  unselected_ += weight * list.unselected;
   latest_hits_ += weight * weight * list.hits;
   nearest_key_ = std::min(nearest_key_, list.key);
   pending_.least = std::min(pending_.least, list.estimates.least - list.key);
@@ -156,8 +158,12 @@ float ScanRule::log_odds(float next_key, float kth) const {
   const float novelty = (hits_ + prior / 2) / (near_ + prior);
   const float gap = (next_key + minima_.mean() - kth) / depth;  // to the next list's least estimate
   const float progress = std::max(next_key - nearest_key_, 0.f) / depth + kLeastProgress;
-  return fixed_log_odds_ + kPerNovelty * novelty + kPerGap * gap +
-         kPerLogLists * std::log(std::max<float>(lists_, kShortScan)) - std::log(progress);
+  // A filter that selects less here than overall leaves the hits to lists that are further off.
+  const float depletion =
+      std::clamp(share_ * (near_ + unselected_ + prior) / (near_ + prior), 1.f, kMostDepletion);
+  return fixed_log_odds_ + kPerLogDepletion * std::log(depletion) + kPerNovelty * novelty +
+         kPerGap * gap + kPerLogLists * std::log(std::max<float>(lists_, kShortScan)) -
+         std::log(progress);
 }
 
 // A row near the query could as well have been assigned to any list that is about as near as the

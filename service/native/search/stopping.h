@@ -55,8 +55,9 @@ struct ListYield {
   float key;
   Summary estimates;  // of all its entries, selected or not
   uint32_t entries = 0;
-  uint32_t near = 0;  // the selected entries that were at most the k-th estimate so far
-  uint32_t hits = 0;  // those of them whose rows had not been met in another list
+  uint32_t near = 0;        // the selected entries that were at most the k-th estimate so far
+  uint32_t unselected = 0;  // the other entries that were
+  uint32_t hits = 0;        // the near ones whose rows had not been met in another list
 };
 
 // Decides whether the lists that are left are worth scanning.
@@ -94,10 +95,10 @@ class ScanRule {
   const Lookup& lookup_;
   const Router& router_;
   const size_t k_;
-  const float fixed_log_odds_, usual_distance_;
+  const float share_, fixed_log_odds_, usual_distance_;
   size_t lists_ = 0;
-  // Sums over the lists, in which the n-th has the weight n or, for the last, n².
-  float near_ = 0, hits_ = 0, latest_hits_ = 0;
+  // Sums over the lists, in which the n-th has the weight n or, in `latest_hits_`, n².
+  float near_ = 0, hits_ = 0, latest_hits_ = 0, unselected_ = 0;
   float nearest_key_ = kInfinity;
   Difficulty difficulty_ = Work().difficulty;
   Summary pending_;  // of the estimates since the last minimum was taken, less their keys
