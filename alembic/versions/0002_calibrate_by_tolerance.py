@@ -6,7 +6,8 @@ and so searches cautiously until the worker has calibrated it again.
 
 Segments also get their format version, by which upkeep finds those that it must rewrite.
 Indexes get the time of their next review, and a trigger that brings it forward when they change.
-Indexes and segments get the columns that describe their text and their sparse vectors.
+Indexes and segments get the columns that describe their text and their named vectors, and models
+and samples the name of their dense field.
 """
 
 import sqlalchemy as sa
@@ -79,12 +80,16 @@ def _add_keys() -> None:
     op.create_index("ix_api_keys_digest", "api_keys", ["digest"], unique=True)
 
 
-def _add_sparse_fields() -> None:
+def _add_fields() -> None:
     for table, name, kind, default in [
         ("indexes", "text_fields", sa.JSON(none_as_null=True), "[]"),
         ("indexes", "language", sa.String(32), "none"),
         ("indexes", "vectors", sa.JSON(none_as_null=True), "{}"),
         ("segments", "has_sparse", sa.Boolean(), sa.false()),
+        ("indexes", "vector_counters", sa.JSON(none_as_null=True), "{}"),
+        ("segments", "named_models", sa.JSON(none_as_null=True), "{}"),
+        ("models", "field_name", sa.String(128), ""),
+        ("samples", "field_name", sa.String(128), ""),
     ]:
         op.add_column(table, sa.Column(name, kind, nullable=False, server_default=default))
     op.add_column("segments", sa.Column("text_signature", sa.Text()))
@@ -95,7 +100,7 @@ def upgrade() -> None:
     _add_reviews()
     version = sa.Column("format_version", sa.Integer(), nullable=False, server_default="1")
     op.add_column("segments", version)
-    _add_sparse_fields()
+    _add_fields()
     connection = op.get_bind()
     connection.execute(indexes.update().values(live_calibration=sa.null()))
     stored = sa.select(models, indexes.c.keep_vectors, indexes.c.changes, indexes.c.live_rows)

@@ -351,9 +351,9 @@ void bind_model(nb::module_& m) {
 
   nb::class_<DenseField>(m, "DenseField")
       .def(nb::init<RegionPtr, bool, size_t, std::shared_ptr<const Model>,
-                    std::shared_ptr<const Codes>, std::vector<Excerpt>>(),
+                    std::shared_ptr<const Codes>, std::vector<Excerpt>, RegionPtr>(),
            "vectors"_a.none(), "halves"_a, "dimension"_a, "model"_a.none(), "codes"_a.none(),
-           "excerpts"_a = std::vector<Excerpt>());
+           "excerpts"_a = std::vector<Excerpt>(), "slots"_a = nb::none());
 
   nb::class_<SegmentView>(m, "SegmentView")
       .def("__init__", [](SegmentView* self, std::shared_ptr<const Texts> ids,
@@ -361,7 +361,7 @@ void bind_model(nb::module_& m) {
         const auto& model = dense.model;
         const auto& codes = dense.codes;
         auto fits = [&](const Codes& some, size_t rows) {
-          return model && some.size() == rows * model->entries_per_row() &&
+          return model && (dense.slots || some.size() == rows * model->entries_per_row()) &&
                  some.lists() == model->lists() && some.record_bytes() == 4 + model->code_bytes();
         };
         auto is_misfit = [&](const Excerpt& one) { return !fits(*one.codes, one.rows.size()); };

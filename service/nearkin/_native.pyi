@@ -197,6 +197,7 @@ class DenseField:
         model: Model | None,
         codes: Codes | None,
         excerpts: list[Excerpt] = [],
+        slots: Region | None = None,
     ) -> None: ...
 
 class SegmentView:

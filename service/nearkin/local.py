@@ -30,7 +30,6 @@ from nearkin.errors import Invalid, Misconfigured, Unavailable
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
-from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage.files.base import MARK
 
@@ -143,10 +142,15 @@ def _on_file(engine: Engine, operation: str, name: str, options: Options, file: 
     index, chunks = engine.store.record(name), file.chunks(file.size())
     if operation == "import_file":
         asked = _validated(requests.ImportQuery, options)
-        return engine.jobs.import_file(index, asked.options(), chunks, namespace=asked.namespace)
-    return engine.samples.import_file(
-        index, _validated(requests.FileQuery, options).options(), chunks
-    )
+        return engine.jobs.import_file(
+            index, asked.options(), chunks, namespace=asked.namespace, using=asked.using
+        )
+    samples = _validated(requests.FileQuery, options)
+    return engine.samples.import_file(index.chosen(samples.using), samples.options(), chunks)
+
+
+def _using(options: Options) -> str | None:
+    return _validated(requests.FieldChoice, options).using
 
 
 def _on_store(engine: Engine, operation: str, target: str, options: Options, rows: Columns) -> Any:
@@ -168,11 +172,14 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
         case "delete_alias":
             engine.indexes.delete_alias(target)
         case "add_samples" if rows.vectors is not None:
-            return engine.samples.add(engine.store.record(target), rows.vectors)
+            return engine.samples.add(
+                engine.store.record(target).chosen(_using(options)), rows.vectors
+            )
         case "delete_samples":
-            engine.samples.delete(target)
+            engine.samples.delete(target, _using(options))
         case "train":
-            return engine.jobs.train(target, _validated(TrainingOptions, options))
+            asked = _validated(requests.TrainingRequest, options)
+            return engine.jobs.train(target, asked.options(), using=asked.using)
         case "compare":
             return engine.jobs.compare(target, _validated(requests.Comparison, options))
         case "compact":
@@ -245,7 +252,7 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             measured = index.recall(_decoded(requests.Effort, options), rows.vectors)
             return answers.Recall(**asdict(measured))
         case "model":
-            return index.export_model()
+            return index.export_model(_using(options))
 
 
 def _listed(decoder: msgspec.json.Decoder[T], each: list[bytes], name: str) -> T:
@@ -290,5 +297,10 @@ def _completed(items: list[answers.Item], rows: columns.Columns) -> list[answers
             item.metadata = msgspec.json.decode(metadata)
     for item, (vector, is_approximate, named) in zip(items, rows.vectors or (), strict=False):
         item.vector = np.array(vector, np.float32) if len(vector) else None
-        item.approximate, item.vectors = is_approximate, msgspec.to_builtins(named)
+        item.approximate = is_approximate
+        if named:
+            item.vectors = answers.NamedVectors(
+                (name, one.copy() if isinstance(one, np.ndarray) else msgspec.to_builtins(one))
+                for name, one in named.items()
+            )
     return items

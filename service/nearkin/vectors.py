@@ -15,8 +15,9 @@ LARGEST_HALF = 65_504
 Naming = Callable[[int], str]  # a row's place in the request, such as "items[3].vector"
 
 
-def wrong_length(where: str, length: int, dimension: int) -> Invalid:
-    return Invalid(f"{where} has {length} values, but this index has dimension {dimension}")
+def wrong_length(where: str, length: int, dimension: int, name: str = "") -> Invalid:
+    owner = f"the vector {name!r}" if name else "this index"
+    return Invalid(f"{where} has {length} values, but {owner} has dimension {dimension}")
 
 
 def check_vectors(vectors: Floats, metric: Metric, name: Naming) -> None:

@@ -81,7 +81,7 @@ def test_searches_and_settings(nearkin, name, tmp_path):
 def test_a_bad_sparse_vector_in_a_file_is_refused_by_its_line(nearkin, server, name, tmp_path):
     nearkin(f"indexes create {name} --sparse terms")
     repeated = {"indices": [2, 2], "values": [1, 1]}
-    for bad, status, cause in [(repeated, 1, "2 repeated"), ([1], 2, "not an object")]:
+    for bad, status, cause in [(repeated, 1, "2 repeated"), ([1], 1, "Expected `object`")]:
         rows = [{"id": 1, "terms": TERMS[0]}, {"id": 2, "terms": bad}]
         (tmp_path / "bad.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         said = " ".join(nearkin(f"import {name} bad.jsonl", status).stderr.split())

@@ -32,7 +32,7 @@ def _state(local):
     except NotFound:
         return None
     with local.store.database.read() as connection:
-        return rows, count_samples(connection, index.id)
+        return rows, count_samples(connection, index)
 
 
 def _unfinished(local):

@@ -34,11 +34,14 @@ def in_memory(documents):
 
 
 def from_files(documents, folder):
-    files, stored = Folder(folder), SegmentDescriptor("index", "segment", DenseLayout(True, None))
+    files, stored = (
+        Folder(folder),
+        SegmentDescriptor("index", "segment", (("", DenseLayout(True, None)),)),
+    )
     contents = builder_of(documents).files(is_small=False).values()
     for key, sections in zip(stored.keys, contents, strict=True):
         files.write(key, serialize(sections))
-    return stored.open(files, 1, None)
+    return stored.open(files, {"": 1}, {})
 
 
 def as_first_released(documents):
@@ -55,7 +58,7 @@ def as_first_released(documents):
 
     builder = builder_of(documents)
     contents = builder.contents() | Postings.build(builder.metadata, add=add_old_terms).contents()
-    return Segment({name: Section(array) for name, array in contents.items()}, 1, None, 1)
+    return Segment({name: Section(array) for name, array in contents.items()}, {"": 1}, {}, 1)
 
 
 def parsed(query, **style):

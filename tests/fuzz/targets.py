@@ -75,7 +75,7 @@ def _stored():
     model = StoredModel("model", train(vectors, "l2", **options).model)
     ids, metadata = ([b"%d" % n for n in range(70)], [json.dumps(d).encode() for d in DOCUMENTS])
     rows = SegmentBuilder.of(Texts.of(ids), Texts.of(metadata * 14), vectors[:70])
-    builder = merge_rows([Source(rows.in_memory(), np.arange(70, dtype=np.uint32))], model)
+    builder = merge_rows([Source(rows.in_memory(), np.arange(70, dtype=np.uint32))], {"": model})
     files = builder.files(is_small=False)
     segment = files["rows"] | files["codes"] | builder.contents()
     return {"model": model_arrays(model.model), "segment": segment}
@@ -86,7 +86,7 @@ def _use(model_file, segment_file):
         parse(np.frombuffer(file, np.uint8), "the file") for file in (model_file, segment_file)
     )
     model = StoredModel("model", read_model(model_sections))
-    segment, everything = Segment(sections, 8, model), np.arange(70, dtype=np.uint32)
+    segment, everything = Segment(sections, {"": 8}, {"": model}), np.arange(70, dtype=np.uint32)
     selections, found = (
         [Selection(segment, RowSet.at(70, everything[1:])).native()],
         [],

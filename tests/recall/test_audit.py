@@ -164,4 +164,4 @@ def test_an_index_may_be_deleted_during_its_audit(engine):
     audited = engine.snapshot()
     engine.indexes.delete(NAME)
     engine.auditor.run_due([audited])
-    assert not engine.auditor.is_pending(audited.index.id, audited.index.model_id)
+    assert not engine.auditor.is_pending(audited.index)

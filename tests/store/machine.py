@@ -345,7 +345,7 @@ class StoreMachine(RuleBasedStateMachine):
         self.rows.check(snapshot, query, group)
         with store.database.read() as connection:
             assert read_aliases(connection) == ({_ALIAS: NAME} if self.has_alias else {})
-            assert count_samples(connection, snapshot.index.id) == self.samples
+            assert count_samples(connection, snapshot.index) == self.samples
 
     def _note(self, snapshot):
         stored = [segment for segment in snapshot.segments if segment.id]

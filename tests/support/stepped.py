@@ -20,8 +20,7 @@ from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
 from nearkin.settings import Settings
 from nearkin.storage.model_file import model_key
-from nearkin.storage.segments.dense import DenseLayout
-from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.descriptor import SegmentDescriptor, dense_layouts
 
 NAME = "rows"
 DIMENSION = 8
@@ -88,11 +87,11 @@ class SteppedEngine(Engine):
         assert page.cursor is None
         return page.rows.ids
 
-    def request(self, kind, name=NAME, **options):
+    def request(self, kind, name=NAME, using=None, **options):
         """Queues a job as a user would or, for a flush, as upkeep would."""
         if kind == "train":
             options = TrainingOptions(**CHEAP_TRAINING | options)
-            return self.job(self.jobs.train(name, options))
+            return self.job(self.jobs.train(name, options, using=using))
         if kind == "compact":
             return self.job(self.jobs.compact(name))
         index_id = self.store.record(name).id
@@ -160,7 +159,7 @@ class SteppedEngine(Engine):
             for row in connection.execute(select(tables.models)):
                 keys.append(model_key(row.index_id, row.id))
             for row in connection.execute(select(tables.segments)):
-                dense = DenseLayout(row.has_vectors, row.model_id)
+                dense = dense_layouts({"": row.model_id} | row.named_models, row.has_vectors)
                 others = row.text_signature is not None, row.has_sparse
                 keys += SegmentDescriptor(row.index_id, row.id, dense, *others).keys
         return set(keys)

@@ -251,7 +251,7 @@ def test_refusals(words, route, body, cause):
     ("settings", "cause"),
     [
         ({}, "dimension is required"),
-        ({"vectors": {"image": {"dimension": 4}}}, "must be"),
+        ({"vectors": {"image": {"dimension": 4, "sparse": True}}}, "either a dimension"),
         ({"vectors": {"a/b": {"sparse": True}}}, "a vector's name"),
         ({"vectors": {f"v{n}": {"sparse": True} for n in range(17)}}, "at most 16"),
         ({"text_fields": [f"f{n}" for n in range(17)]}, "at most 16"),

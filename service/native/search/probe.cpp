@@ -151,10 +151,12 @@ class Prober {
 
   // Of the row's first entry, so that it does not depend on which lists were scanned.
   float estimate_finely(const Candidate& candidate) {
-    const Codes& codes = *field(candidate.row.selection).codes;
+    const DenseField& dense = field(candidate.row.selection);
+    const Codes& codes = *dense.codes;
     const bool is_first =
         codes.entries_per_row() == 1 && selections_[candidate.row.selection].codes == &codes;
-    const size_t entry = is_first ? candidate.entry : codes.entry_of(candidate.row.position);
+    const size_t entry =
+        is_first ? candidate.entry : codes.entry_of(dense.slot(candidate.row.position));
     s_.record.resize(model_.record_bytes());
     const size_t list = codes.copy_record(entry, s_.record.data());
     return model_.estimate_finely(list, s_.record.data(), lookup_);

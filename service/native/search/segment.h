@@ -17,7 +17,7 @@ struct Excerpt {
   std::shared_ptr<const Codes> codes;
 };
 
-// A vector for each row, a model's codes of them, or both.
+// Its rows' vectors, a model's codes of them, or both. Searches select only rows that it has.
 struct DenseField {
   RegionPtr vectors;  // null when only codes are kept
   bool halves;        // whether the vectors are float16
@@ -25,21 +25,27 @@ struct DenseField {
   std::shared_ptr<const Model> model;  // null, like the codes, until the rows are encoded
   std::shared_ptr<const Codes> codes;
   std::vector<Excerpt> excerpts;  // in the order of their rows
+  RegionPtr slots;                // each row's place among the vectors; null if every row has one
+
+  size_t slot(size_t position) const { return slots ? slots->at<uint32_t>(position) : position; }
 
   size_t vector_bytes() const { return dimension * (halves ? 2 : 4); }
 
   const uint8_t* vector(size_t position) const {
-    return vectors->read(position * vector_bytes(), vector_bytes());
+    return vectors->read(slot(position) * vector_bytes(), vector_bytes());
   }
 
   // Has the disk start on the vectors that are about to be scored, unless they are in memory.
   void prefetch_vectors(const uint32_t* positions, size_t count) const {
-    vectors->request_rows({positions, count}, vector_bytes());
+    if (!slots) return vectors->request_rows({positions, count}, vector_bytes());
+    for (size_t i = 0; i < count; i++) {
+      vectors->request(slot(positions[i]) * vector_bytes(), vector_bytes());
+    }
   }
 
   // For prefetching into the processor's cache, as is how many rows before it is scored.
   const uint8_t* address(size_t position) const {
-    return vectors->address(position * vector_bytes());
+    return vectors->address(slot(position) * vector_bytes());
   }
   size_t rows_ahead() const {
     return std::clamp<size_t>(kVectorBytesAhead / vector_bytes(), 2, 16);

@@ -10,13 +10,12 @@ struct Selection : SelectedRows {
   Selection(std::shared_ptr<const SegmentView> view, SelectedRows rows)
       : SelectedRows(std::move(rows)), segment(std::move(view)) {
     if (size() != segment->rows()) throw std::invalid_argument("the rows are of another segment");
-    codes = segment->dense.codes.get(), coded_rows = size();
+    codes = segment->dense.codes.get();
     const auto& excerpts = segment->dense.excerpts;
     const auto next = std::ranges::partition_point(
         excerpts, [&](const Excerpt& excerpt) { return excerpt.rows.end < range().end; });
-    if (next != excerpts.end() && next->rows.first <= range().first) {
-      codes = next->codes.get(), coded_rows = next->rows.size();
-    }
+    if (next != excerpts.end() && next->rows.first <= range().first) codes = next->codes.get();
+    coded_rows = codes ? codes->size() / segment->dense.model->entries_per_row() : 0;
   }
 
   std::shared_ptr<const SegmentView> segment;

@@ -1,6 +1,6 @@
 """Edits: a change to an index's segments and models is a value, which one function applies."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.garbage import adopt, retire
-from nearkin.catalogue.indexes import change_layout
+from nearkin.catalogue.indexes import change_layout, read_index, update_field
 from nearkin.catalogue.manifest import ModelRecord, ModelSummary, SegmentRecord, SegmentSummary
 from nearkin.catalogue.tables import log, models, segments
 from nearkin.index_record import IndexRecord
@@ -24,7 +24,7 @@ class LogPrefix(NamedTuple):
 
 
 class Training(NamedTuple):
-    """A model to become the index's own, and the options that the user chose for it."""
+    """A model to become its field's own, and the options that the user chose for it."""
 
     model: ModelRecord
     options: dict[str, Any]
@@ -38,6 +38,13 @@ class Recalibration(NamedTuple):
     changes: int
 
 
+class Drift(NamedTuple):
+    """A field's model, with newly encoded rows counted."""
+
+    model: ModelSummary
+    extra_changes: int  # what those rows add to `changes`, for being unlike the others
+
+
 @dataclass(frozen=True)
 class Edit:
     """What a job, a repair or the drop of a namespace changes in an index."""
@@ -47,10 +54,9 @@ class Edit:
     thinned: Sequence[SegmentRecord] = ()  # segments that stay, with fewer live rows
     flushed: LogPrefix | None = None  # entries whose effect is now all in the segments
     training: Training | None = None
-    drops_model: bool = False  # leaves the index untrained
+    untrained: Collection[str] = ()  # the dense fields that lose their model
     recalibration: Recalibration | None = None
-    drift: ModelSummary | None = None  # the index's model, with newly encoded rows counted
-    extra_changes: int = 0  # what those rows add to `changes`, for being unlike the others
+    drifts: Sequence[Drift] = ()
     reserved_numbers: int = 0  # row numbers that are set aside for an import
     imported_rows: int = 0  # rows of the added segments that are new to the index
     dropped_rows: int = 0  # rows that the thinned segments lose, and that have no tombstones
@@ -83,34 +89,52 @@ def apply_edit(
     if new := edit.recalibration:
         row = {"calibration": new.calibration, "calibrated_at_changes": new.changes}
         connection.execute(update(models).filter_by(id=new.model_id).values(row))
-    if drift := edit.drift:
-        row = {"new_rows": drift.new_rows, "new_error": drift.new_error}
-        connection.execute(update(models).filter_by(id=drift.id).values(row))
-    columns = _index_columns(database, index, edit)
-    change_layout(connection, index, **columns)
-    _drop_unused_models(database, connection, index.id, columns.get("model_id", index.model_id))
+    change_layout(connection, index, **_index_columns(database, index, edit))
+    for model, extra_changes in edit.drifts:
+        row = {"new_rows": model.new_rows, "new_error": model.new_error}
+        connection.execute(update(models).filter_by(id=model.id).values(row))
+        if extra_changes:
+            field = read_index(connection, index.id).using(model.field_name)
+            update_field(connection, field, changes=field.changes + extra_changes)
+    current = dict(index.model_ids)
+    for name, columns in _model_columns(edit).items():
+        # What was measured goes with the old model.
+        update_field(
+            connection, index.using(name), **columns, live_calibration=None, live_recall=None
+        )
+        current[name] = columns["model_id"]
+    _drop_unused_models(database, connection, index, current.values())
+
+
+def _model_columns(edit: Edit) -> dict[str, dict[str, Any]]:
+    """By the name of each field whose model changes."""
+    changed: dict[str, dict[str, Any]] = {name: {"model_id": None} for name in edit.untrained}
+    if edit.training:
+        model, options = edit.training
+        changed[model.field_name] = {"model_id": model.id, "training_options": options}
+    return changed
 
 
 def _index_columns(database: Database, index: IndexRecord, edit: Edit) -> dict[str, Any]:
     columns: dict[str, Any] = {"next_number": index.next_number + edit.reserved_numbers}
-    columns["changes"] = index.changes + edit.imported_rows + edit.dropped_rows + edit.extra_changes
+    columns["changes"] = index.changes + edit.imported_rows + edit.dropped_rows
     if edit.flushed:
         columns["flushed_through"] = edit.flushed.through
         columns["tail_bytes"] = index.tail_bytes - edit.flushed.bytes
     if edit.imported_rows or edit.dropped_rows:
         columns["live_rows"] = index.live_rows + edit.imported_rows - edit.dropped_rows
         columns["written_at"] = database.now
-    if edit.training or edit.drops_model:  # what was measured goes with the old model
-        columns |= {"model_id": None, "live_calibration": None, "live_recall": None}
-    if edit.training:
-        columns |= {"model_id": edit.training.model.id, "training_options": edit.training.options}
     return columns
 
 
 def _drop_unused_models(
-    database: Database, connection: Connection, index_id: str, current_id: str | None
+    database: Database, connection: Connection, index: IndexRecord, current: Collection[str | None]
 ) -> None:
-    unused = delete(models).where(models.c.index_id == index_id, models.c.id != current_id)
+    index_id, used = index.id, set(current)
+    if index.named_dense:
+        named = connection.scalars(select(segments.c.named_models).filter_by(index_id=index_id))
+        used.update(model_id for ids in named for model_id in ids.values())
+    unused = delete(models).where(models.c.index_id == index_id, models.c.id.not_in(used - {None}))
     for table in (segments, log):
         users = select(table.c.model_id).where(table.c.index_id == index_id)
         unused = unused.where(models.c.id.not_in(users.where(table.c.model_id.is_not(None))))

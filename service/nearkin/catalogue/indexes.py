@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exc, insert
 
 from nearkin.catalogue.tables import indexes, names
 from nearkin.errors import Conflict, NotFound
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import FIELD_COUNTERS, UNNAMED, IndexRecord
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _WITH_IDS = select(indexes).where(indexes.c.id.in_(bindparam("ids")))
@@ -97,7 +97,8 @@ def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, tup
 
 
 def insert_index(connection: Connection, index: IndexRecord) -> None:
-    connection.execute(insert(indexes).values(asdict(index)))
+    columns = {name: value for name, value in asdict(index).items() if name in indexes.c}
+    connection.execute(insert(indexes).values(columns))
     _insert_name(connection, index.name, index.id)
 
 
@@ -109,27 +110,39 @@ def drop_index(connection: Connection, index_id: str) -> None:
 def save_counters(connection: Connection, index: IndexRecord) -> None:
     """Saves the columns that appending to the log changes."""
     counters = {name: getattr(index, name) for name in _COUNTERS}
+    if index.vector_counters:
+        counters["vector_counters"] = index.vector_counters
     connection.execute(_UPDATE, {"index_id": index.id, **counters})
 
 
-def save_unindexed(connection: Connection, index_id: str, rows: int) -> None:
-    _update(connection, index_id, unindexed=rows)
-
-
-def save_live_recall(connection: Connection, index_id: str, audit: dict[str, Any]) -> None:
-    _update(connection, index_id, live_recall=audit)
+def update_field(connection: Connection, locked: IndexRecord, **columns: Any) -> None:
+    """Changes columns of the dense field that the record stands for, with no new version."""
+    if locked.field_name == UNNAMED:
+        return _update(connection, locked.id, **columns)
+    stored = read_index(connection, locked.id)
+    for column, value in columns.items():
+        fields = stored.vector_counters if column in FIELD_COUNTERS else stored.vectors
+        fields[locked.field_name][column] = value
+    return _update(
+        connection, locked.id, vectors=stored.vectors, vector_counters=stored.vector_counters
+    )
 
 
 def save_live_calibration(
     connection: Connection, locked: IndexRecord, calibration: dict[str, Any] | None
 ) -> None:
-    change_layout(connection, locked, live_calibration=calibration)
+    update_field(connection, locked, live_calibration=calibration)
+    change_layout(connection, locked)
 
 
 def configure(connection: Connection, locked: IndexRecord, **settings: Any) -> None:
     """Changes the settings that are given. A new target voids the audit of the old one."""
-    voided = {"live_recall": None} if "target_recall" in settings else {}
-    change_layout(connection, locked, **settings, **voided)
+    if own := {
+        key: settings.pop(key) for key in ("target_recall", "auto_train") if key in settings
+    }:
+        voided = {"live_recall": None} if "target_recall" in own else {}
+        update_field(connection, locked, **own, **voided)
+    change_layout(connection, locked, **settings)
 
 
 def _update(connection: Connection, index_id: str, **columns: Any) -> None:

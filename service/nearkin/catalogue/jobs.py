@@ -13,6 +13,7 @@ from nearkin.catalogue.database import Database
 from nearkin.catalogue.idempotency import forget_expired_keys
 from nearkin.catalogue.tables import indexes, jobs
 from nearkin.errors import NotFound
+from nearkin.index_record import UNNAMED
 
 Kind = Literal["flush", "compact", "calibrate", "train", "import", "compare"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -48,10 +49,20 @@ class JobRecord:
     started_at: float | None
     finished_at: float | None
 
+    @property
+    def using(self) -> str:
+        """The name of the dense field that it trains, calibrates, compares or imports."""
+        return str(self.options.get("using", UNNAMED))
+
     def excludes(self, other: "JobRecord") -> bool:
         """An index runs a flush, an import and one other job at once: new rows never wait."""
         same_lane = self.kind == other.kind or not {self.kind, other.kind} & {"flush", "import"}
         return same_lane and self.index_id == other.index_id and self.id != other.id
+
+
+def options_using(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a job for the dense field of this name."""
+    return options if name == UNNAMED else options | {"using": name}
 
 
 def read_jobs(

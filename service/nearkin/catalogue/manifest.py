@@ -1,17 +1,17 @@
 """The manifest: the segments, models and samples that an index has, and the files of each."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Select, Table, bindparam, delete, func, insert, select
 
 from nearkin.catalogue.tables import indexes, models, samples, segments
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import model_key
-from nearkin.storage.segments.dense import DenseLayout
-from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.descriptor import SegmentDescriptor, dense_layouts
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class SegmentSummary:
     format_version: int = FORMAT_VERSION
     text_signature: str | None = None
     has_sparse: bool = False
+    named_models: dict[str, str | None] = field(default_factory=dict, hash=False)
+
+    @property
+    def model_ids(self) -> dict[str, str | None]:
+        """Of each dense field, by its name."""
+        return {UNNAMED: self.model_id, **self.named_models}
 
     @property
     def dead_rows(self) -> int:
@@ -38,7 +44,7 @@ class SegmentSummary:
         return self.bytes * self.live_rows // self.rows
 
     def descriptor(self, index_id: str) -> SegmentDescriptor:
-        dense = DenseLayout(self.has_vectors, self.model_id)
+        dense = dense_layouts(self.model_ids, self.has_vectors)
         return SegmentDescriptor(
             index_id, self.id, dense, bool(self.text_signature), self.has_sparse
         )
@@ -64,6 +70,7 @@ class ModelSummary:
     calibrated_at_changes: int
     new_rows: int = 0
     new_error: float = 0
+    field_name: str = UNNAMED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +95,7 @@ def _read(
     connection: Connection, record: type[T], table: Table, ids: list[str]
 ) -> dict[str, list[T]]:
     """By index. One that has none gets an empty list."""
-    found, query = defaultdict(list), _selecting(table, *(field.name for field in fields(record)))
+    found, query = defaultdict(list), _selecting(table, *(each.name for each in fields(record)))
     for row in connection.execute(query, {"ids": ids}).mappings() if ids else ():
         columns = dict(row)
         found[columns.pop("index_id")].append(record(**columns))
@@ -126,30 +133,32 @@ def sample_key(index_id: str, sample_id: str) -> str:
     return f"{index_id}-{sample_id}.samples"
 
 
-def sample_keys(connection: Connection, index_id: str) -> list[str]:
+def sample_keys(connection: Connection, index_id: str, **equal: str) -> list[str]:
     """The files of an index's samples, in the order of their upload."""
-    ids = select(samples.c.id).filter_by(index_id=index_id).order_by(samples.c.ordinal)
+    ids = select(samples.c.id).filter_by(index_id=index_id, **equal).order_by(samples.c.ordinal)
     return [sample_key(index_id, sample_id) for sample_id in connection.scalars(ids)]
 
 
-def count_samples_of(connection: Connection, ids: list[str]) -> Counter[str]:
-    totals = select(samples.c.index_id, func.sum(samples.c.rows)).group_by(samples.c.index_id)
+def count_samples_of(connection: Connection, ids: list[str]) -> Counter[tuple[str, str]]:
+    """By the index's id and the field's name."""
+    owner = samples.c.index_id, samples.c.field_name
+    totals = select(*owner, func.sum(samples.c.rows)).group_by(*owner)
     rows = connection.execute(totals.where(samples.c.index_id.in_(ids)))
-    return Counter({index_id: int(total) for index_id, total in rows})
+    return Counter({(index_id, name): int(total) for index_id, name, total in rows})
 
 
-def count_samples(connection: Connection, index_id: str) -> int:
-    return count_samples_of(connection, [index_id])[index_id]
+def count_samples(connection: Connection, index: IndexRecord) -> int:
+    return count_samples_of(connection, [index.id])[index.id, index.field_name]
 
 
-def insert_samples(connection: Connection, index_id: str, file_id: str, rows: range) -> None:
-    """Records a file of samples. `rows` is its place among all of the index's."""
-    row = {"id": file_id, "index_id": index_id, "ordinal": rows.start, "rows": len(rows)}
-    connection.execute(insert(samples).values(row))
+def insert_samples(connection: Connection, index: IndexRecord, file_id: str, rows: range) -> None:
+    """Records a file of samples. `rows` is its place among all of the field's."""
+    row = {"id": file_id, "index_id": index.id, "ordinal": rows.start, "rows": len(rows)}
+    connection.execute(insert(samples).values(**row, field_name=index.field_name))
 
 
-def drop_samples(connection: Connection, index_id: str) -> None:
-    connection.execute(delete(samples).filter_by(index_id=index_id))
+def drop_samples(connection: Connection, index: IndexRecord) -> None:
+    connection.execute(delete(samples).filter_by(index_id=index.id, field_name=index.field_name))
 
 
 def index_files(connection: Connection, index_id: str) -> list[str]:

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    text,
 )
 
 metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
@@ -38,6 +39,10 @@ def _owner(primary_key: bool = False) -> Column[str]:
     return Column(
         "index_id", _ID, owner, nullable=False, primary_key=primary_key, index=not primary_key
     )
+
+
+def _field_name() -> Column[str]:
+    return Column("field_name", String(128), nullable=False, server_default=text("''"))
 
 
 # One row, whose id also names an empty file in the data folder: the two belong together.
@@ -88,7 +93,10 @@ indexes = Table(
     Column("live_recall", _JSON),
     Column("text_fields", _JSON, nullable=False, server_default="[]"),
     Column("language", String(32), nullable=False, server_default="none"),
+    # By name. The columns above are the unnamed dense field's, and a named one has its own in these
+    # two: its counters in the second, and its settings and its model's state in the first.
     Column("vectors", _JSON, nullable=False, server_default="{}"),
+    Column("vector_counters", _JSON, nullable=False, server_default="{}"),
     # When the scheduler must next look at it, or null for never. See `reviews` for its trigger.
     Column("review_at", Double, server_default="0", index=True),
 )
@@ -121,6 +129,7 @@ segments = Table(
     Column("format_version", Integer, nullable=False, server_default="1"),  # of its files
     Column("text_signature", Text),  # of the analyzer that made its text, if it has one
     Column("has_sparse", Boolean, nullable=False, server_default=false()),
+    Column("named_models", _JSON, nullable=False, server_default="{}"),  # of its named dense fields
 )
 
 models = Table(
@@ -135,6 +144,7 @@ models = Table(
     _required("new_rows", BigInteger),  # encoded since the training
     _required("new_error", Double),  # their error, with the latest counting most
     _required("calibrated_at_changes", BigInteger),
+    _field_name(),
 )
 
 samples = Table(
@@ -144,6 +154,7 @@ samples = Table(
     _owner(),
     _required("ordinal", Integer),
     _required("rows", BigInteger),
+    _field_name(),
 )
 
 idempotency_keys = Table(

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, is_dataclass
@@ -27,6 +28,9 @@ FilterText = Annotated[
 ]
 Namespace = Annotated[
     str | None, typer.Option(metavar="NAME", help="A namespace, in place of the default one.")
+]
+Using = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A named vector, in place of the unnamed one.")
 ]
 Wait = Annotated[bool, typer.Option(help="Follow the job to its end, or only print it.")]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Give up waiting after these seconds.")]
@@ -91,6 +95,9 @@ class IndexFlags(Flags):
     auto_train: Annotated[bool | None, _new("Train whenever the rows call for it; on.")] = None
     text_field: Annotated[list[str] | None, _new("Index its words; may be repeated.")] = None
     language: Annotated[str | None, _new("By which words are stemmed; none.")] = None
+    dense: Annotated[list[str] | None, _new("A named vector, as image=512 or image=512,dot.")] = (
+        None
+    )
     sparse: Annotated[list[str] | None, _new("A sparse vector's name; may be repeated.")] = None
     sparse_idf: Annotated[list[str] | None, _new("The same, weighted by rarity.")] = None
 
@@ -102,6 +109,13 @@ class IndexFlags(Flags):
         for flag, idf in (("sparse", False), ("sparse_idf", True)):
             for name in given.pop(flag, ()):
                 given.setdefault("vectors", {})[name] = {"sparse": True, "idf": idf}
+        for text in given.pop("dense", ()):
+            if not (found := re.fullmatch(r"([^=]+)=([0-9]{1,9})(?:,(\w+))?", text)):
+                raise Invalid(
+                    f"--dense takes NAME=DIMENSION or NAME=DIMENSION,METRIC, not {text!r}"
+                )
+            metric = {"metric": found[3]} if found[3] else {}
+            given.setdefault("vectors", {})[found[1]] = {"dimension": int(found[2]), **metric}
         return given
 
 

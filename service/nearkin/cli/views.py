@@ -61,13 +61,14 @@ def index_view(index: IndexInfo) -> Table:
             "rows": f"{index.count:,}{waiting}",
             "vectors": index.dimension
             and f"{index.dimension} wide, {index.metric}, kept as {index.keep_vectors}",
-            "sparse": ", ".join(index.vectors),
+            **{f"vector {n}": _dense_vector(v) for n, v in index.vectors.items() if "model" in v},
+            "sparse": ", ".join(name for name, vector in index.vectors.items() if "idf" in vector),
             "text": index.text_fields and _text_settings(index),
             "size": decimal(index.bytes),
             "samples": index.samples and f"{index.samples:,}",
             "model": f"{model.quantizer}, in {counted(model.lists, 'list')}"
             if model
-            else "none yet, so searches are exact",
+            else index.dimension and "none yet, so searches are exact",
             "codes": model
             and f"{counted(model.code_bytes, 'byte')} a row, "
             f"{4 * (index.dimension or 0) / model.code_bytes:.3g} times smaller than float32",
@@ -78,6 +79,13 @@ def index_view(index: IndexInfo) -> Table:
             "last error": index.last_error and plain(str(index.last_error), "red"),
         }
     )
+
+
+def _dense_vector(vector: Mapping[str, Any]) -> str:
+    model, target = vector["model"], vector["target_recall"]
+    recall = f"recall {_recall(model['recall'])} for a target of {target:g}" if model else "exact"
+    rows = counted(vector["count"], "row")
+    return f"{vector['dimension']} wide, {vector['metric']}, in {rows}; {recall}"
 
 
 def _text_settings(index: IndexInfo) -> str:
@@ -107,7 +115,9 @@ def job_view(job: Job) -> RenderableType:
     summary = facts(
         {
             "job": job.id,
-            "kind": f"{job.kind} of {job.index}" + (", automatic" if job.automatic else ""),
+            "kind": f"{job.kind} of {job.index}"
+            + (f", using {job.using}" if job.using else "")
+            + (", automatic" if job.automatic else ""),
             "state": plain(_state(job), _STATE_STYLES.get(job.state, "")),
             "took": took and f"{took.total_seconds():.1f} s",
             "error": job.error,

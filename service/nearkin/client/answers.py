@@ -18,15 +18,27 @@ KeyAccess = Literal["read", "write"]
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
-def _decode_vector(_: type, text: str) -> NDArray[np.float32]:
+class NamedVectors(dict[str, Any]):
+    """A row's vectors by name: arrays and, for sparse ones, their `indices` and `values`."""
+
+
+def _decode_vector(text: str) -> NDArray[np.float32]:
     return np.frombuffer(msgspec.convert(text, bytearray), "<f4").astype(np.float32, copy=False)
+
+
+def _decode_vectors(kind: type, sent: Any) -> NDArray[np.float32] | NamedVectors:
+    if kind is not NamedVectors:
+        return _decode_vector(sent)
+    return NamedVectors(
+        (k, _decode_vector(v) if isinstance(v, str) else v) for k, v in sent.items()
+    )
 
 
 def decode(body: bytes, kind: type[T], field: str | None = None) -> T:
     """The whole answer, or one field of it."""
     try:
         part = msgspec.json.decode(body, type=dict[str, msgspec.Raw])[field] if field else body
-        return msgspec.json.decode(part, type=kind, dec_hook=_decode_vector)
+        return msgspec.json.decode(part, type=kind, dec_hook=_decode_vectors)
     except (msgspec.DecodeError, KeyError) as error:
         raise NearkinError(f"the answer is not Nearkin's; check the URL ({error})") from None
 
@@ -119,6 +131,7 @@ class Job(Struct):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    using: str | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -171,7 +184,7 @@ class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
     metadata: dict[str, Any] = {}
     vector: NDArray[np.float32] | None = None
     approximate: bool = False
-    vectors: dict[str, Any] = {}  # by name
+    vectors: NamedVectors = {}  # type: ignore[assignment]  # msgspec omits only a plain {}
 
 
 class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
@@ -187,7 +200,7 @@ class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
     approximate: bool = False
     group: str | int | float | bool | None = None
     score: float | None = None
-    vectors: dict[str, Any] = {}  # by name
+    vectors: NamedVectors = {}  # type: ignore[assignment]  # msgspec omits only a plain {}
 
 
 Item = TypeVar("Item", Row, Hit)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date
+from itertools import starmap
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -59,9 +60,13 @@ def to_json(value: object, where: str = "the request") -> bytes:
         raise Invalid(f"{where} cannot be sent: {error}") from None
 
 
-def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
+def _require_rows(values: object, name: str) -> None:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
+
+
+def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
+    _require_rows(values, name)
     return [
         b"%d" % value if type(value) is int else to_json(value, f"{name}[{row}]")
         for row, value in enumerate(values)
@@ -89,15 +94,30 @@ def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
     return floats
 
 
-def packed_part(part: Any, where: str) -> Any:
-    """An entry of a search's `queries`, with a dense vector as base64."""
-    vector = part.get("vector") if isinstance(part, Mapping) else None
+def _packed(vector: Any, where: str) -> Any:
+    """A dense vector as base64, and anything else as it is."""
     if vector is None or isinstance(vector, Mapping):
+        return vector
+    return base64.b64encode(to_floats(vector, where, 1).data).decode()
+
+
+def packed_part(part: Any, where: str) -> Any:
+    """An entry of a search's `queries`."""
+    if not isinstance(part, Mapping) or "vector" not in part:
         return part
-    return {
-        **part,
-        "vector": base64.b64encode(to_floats(vector, f"{where}.vector", 1).data).decode(),
-    }
+    return {**part, "vector": _packed(part["vector"], f"{where}.vector")}
+
+
+def named_to_json(rows: Iterable[Any]) -> list[bytes]:
+    """Each row's vectors by name."""
+
+    def packed(row: int, vectors: Any) -> Any:
+        if not isinstance(vectors, Mapping):
+            return vectors
+        return {name: _packed(one, f"named[{row}].{name}") for name, one in vectors.items()}
+
+    _require_rows(rows, "named")
+    return each_to_json(starmap(packed, enumerate(rows)), "named")
 
 
 @np.errstate(over="ignore")

@@ -29,6 +29,7 @@ from nearkin.client.encoding import (
     checked_name,
     checked_namespace,
     each_to_json,
+    named_to_json,
     packed_part,
     to_floats,
     to_json,
@@ -120,13 +121,18 @@ class _Index:
         auto_train: bool | None = None,
         text_fields: Sequence[str] | None = None,
         language: str | None = None,
+        using: str | None = None,
     ) -> IndexInfo:
-        """After a change to the text's fields or language, `settle` waits until it is indexed."""
+        """After a change to the text's fields or language, `settle` waits until it is indexed.
+
+        `using` names the dense vector whose `target_recall` and `auto_train` these are.
+        """
         changes = {
             "target_recall": target_recall,
             "auto_train": auto_train,
             "text_fields": text_fields,
             "language": language,
+            **_using(using),
         }
         return await self._call("configure", IndexInfo, changes)
 
@@ -137,7 +143,7 @@ class _Index:
         vectors: ArrayLike | None = None,
         metadata: Iterable[Metadata | None] | None = None,
         *,
-        named: Iterable[Mapping[str, SparseVector | None] | None] | None = None,
+        named: Iterable[Mapping[str, ArrayLike | SparseVector | None] | None] | None = None,
         delete: Deletion | None = None,
         namespace: Id | None = None,
     ) -> int:
@@ -151,7 +157,7 @@ class _Index:
             None if vectors is None else to_floats(vectors, "vectors", 2),
         )
         fields = [b"null"] * len(names) if metadata is None else each_to_json(metadata, "metadata")
-        by_name = None if named is None else each_to_json(named, "named")
+        by_name = None if named is None else named_to_json(named)
         rows, options = Columns(names, matrix, fields, by_name), _named(namespace)
         if delete is not None:
             return await self._call("upsert", int, {"delete": delete, **options}, rows)
@@ -237,7 +243,7 @@ class _Index:
         """
         asked: dict[str, Any] = {"k": k, **options}
         query = None
-        if isinstance(vector, Mapping) or (vector is not None and options.get("using")):
+        if isinstance(vector, Mapping):
             query = Columns(named=[to_json(vector, "vector")])
         elif vector is not None:
             query = Columns(vectors=to_floats(vector, "vector", 1)[None])
@@ -267,7 +273,7 @@ class _Index:
         words = None if texts is None else each_to_json(texts, "texts")
         if vectors is None:
             queries = Columns(texts=words)
-        elif options.get("using"):
+        elif isinstance(vectors, Sequence) and any(isinstance(v, Mapping) for v in vectors[:1]):
             queries = Columns(named=each_to_json(cast(Any, vectors), "vectors"), texts=words)
         else:
             queries = Columns(vectors=to_floats(cast(Any, vectors), "vectors", 2), texts=words)
@@ -293,18 +299,23 @@ class _Index:
         wait: bool = True,
         progress: Progress | None = None,
         namespace: Id | None = None,
+        using: str | None = None,
         **options: Unpack[FileOptions],
     ) -> Job:
-        """Adds all of a file's rows or none. `progress` hears the share that has been uploaded."""
+        """Adds all of a file's rows or none. `progress` hears the share that has been uploaded.
+
+        `using` names the dense vector that the file's vectors are, in an index with no dimension.
+        """
         file = Upload(Path(path), progress)
-        job = await self._upload("import_file", Job, file, {**options, **_named(namespace)})
+        asked = {**options, **_named(namespace), **_using(using)}
+        job = await self._upload("import_file", Job, file, asked)
         return await self._awaited(job, wait)
 
     @operation
-    async def add_samples(self, vectors: ArrayLike) -> int:
-        """Adds vectors to train on, and returns how many the index now has."""
+    async def add_samples(self, vectors: ArrayLike, *, using: str | None = None) -> int:
+        """Adds vectors to train on, and returns how many that dense vector now has."""
         samples = Columns(vectors=to_floats(vectors, "vectors", 2))
-        return (await self._in_batches("add_samples", int, samples))[-1]
+        return (await self._in_batches("add_samples", int, samples, _using(using)))[-1]
 
     @operation
     async def import_samples(
@@ -312,27 +323,39 @@ class _Index:
         path: str | PathLike[str],
         *,
         progress: Progress | None = None,
+        using: str | None = None,
         **options: Unpack[FileOptions],
     ) -> int:
         """The same as add_samples, from a file."""
-        return await self._upload("add_samples", int, Upload(Path(path), progress), options)
+        file = Upload(Path(path), progress)
+        return await self._upload("add_samples", int, file, {**options, **_using(using)})
 
     @operation
-    async def delete_samples(self) -> None:
-        await self._call("delete_samples", bytes)
+    async def delete_samples(self, *, using: str | None = None) -> None:
+        await self._call("delete_samples", bytes, _using(using))
 
     @operation
-    async def train(self, *, wait: bool = True, **options: Unpack[TrainingOptions]) -> Job:
+    async def train(
+        self, *, wait: bool = True, using: str | None = None, **options: Unpack[TrainingOptions]
+    ) -> Job:
         """Trains on the samples or, if there are none, on the stored rows."""
-        return await self._awaited(await self._call("train", Job, options), wait)
+        return await self._awaited(
+            await self._call("train", Job, {**options, **_using(using)}), wait
+        )
 
     @operation
     async def compare(
-        self, candidates: Sequence[TrainingOptions] | None = None, *, wait: bool = True
+        self,
+        candidates: Sequence[TrainingOptions] | None = None,
+        *,
+        wait: bool = True,
+        using: str | None = None,
     ) -> Job:
         """Trains and measures each set of options, and changes nothing. See the job's result."""
         options = {} if candidates is None else {"candidates": candidates}
-        return await self._awaited(await self._call("compare", Job, options), wait)
+        return await self._awaited(
+            await self._call("compare", Job, {**options, **_using(using)}), wait
+        )
 
     @operation
     async def compact(self, *, wait: bool = True) -> Job:
@@ -351,9 +374,9 @@ class _Index:
         return await wait_for_upkeep(self._transport, self.name, timeout, until)
 
     @operation
-    async def model(self) -> dict[str, NDArray[Any]]:
+    async def model(self, *, using: str | None = None) -> dict[str, NDArray[Any]]:
         """The rotation, centroids and codebooks."""
-        with np.load(io.BytesIO(await self._call("model", bytes))) as arrays:
+        with np.load(io.BytesIO(await self._call("model", bytes, _using(using)))) as arrays:
             return dict(arrays)
 
     async def _pinned(self) -> Self:
@@ -418,6 +441,10 @@ class _Index:
 
 def _named(namespace: Id | None) -> Options:
     return {} if namespace is None else {"namespace": checked_namespace(namespace)}
+
+
+def _using(name: str | None) -> Options:
+    return {} if name is None else {"using": name}
 
 
 def _last_hit(after: Hit | Mapping[str, Any]) -> Mapping[str, Any]:

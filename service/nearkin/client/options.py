@@ -29,6 +29,7 @@ class Deletion(TypedDict, total=False):
 
 
 class Effort(Scoped, total=False):
+    using: str | None
     filter: Filter | None
     exact: bool
     target_recall: float | None
@@ -58,7 +59,6 @@ class Stages(TypedDict, total=False):
 
 
 class SearchOptions(Effort, Fields, Stages, total=False):
-    using: str | None
     max_distance: float | None
     explain: bool
 

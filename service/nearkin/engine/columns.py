@@ -10,7 +10,7 @@ from nearkin.arrays import Floats
 from nearkin.documents import choose_fields, decode_metadata
 from nearkin.engine.requests import Fetch, Listing, QueryOptions
 from nearkin.errors import Invalid
-from nearkin.indexes.reading import Row, ids_of, metadata_of, vectors_of
+from nearkin.indexes.reading import Row, ids_of, metadata_of, named_vectors_of, vectors_of
 from nearkin.sparse_vectors import SparseVector
 
 _MOST_FIELDS = 256
@@ -18,8 +18,8 @@ _MOST_FIELDS = 256
 
 class StoredVector(NamedTuple):
     values: Floats  # empty if the index has no dimension
-    is_approximate: bool  # only float16 or a code was kept
-    named: dict[str, SparseVector]
+    is_approximate: bool  # of one of its vectors, only float16 or a code was kept
+    named: dict[str, SparseVector | Floats]
 
 
 class Columns(Struct, gc=False):
@@ -88,10 +88,8 @@ def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> 
     elif fields:
         columns.metadata = metadata_of(rows)
     if asked.include_vector:
-        approximate = (not row.segment.dense.is_lossless for row in rows)
-        columns.vectors = map(
-            StoredVector, vectors_of(rows), approximate, map(Row.named_vectors, rows)
-        )
+        approximate = (not row.is_lossless() for row in rows)
+        columns.vectors = map(StoredVector, vectors_of(rows), approximate, named_vectors_of(rows))
     return columns
 
 

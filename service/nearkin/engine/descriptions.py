@@ -1,6 +1,7 @@
 """How an index and a job are described to users."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,6 @@ from nearkin.catalogue.manifest import (
     read_models,
     read_summaries_of,
 )
-from nearkin.engine.requests import NamedVector
 from nearkin.index_record import IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.store import Store
@@ -81,6 +81,29 @@ class UpkeepError(BaseModel):
     retry_at: datetime | None = Field(description="Null once the retry is due or under way")
 
 
+class SparseSettings(BaseModel):
+    sparse: Literal[True]
+    idf: bool
+
+
+class DenseSettings(BaseModel):
+    dimension: int
+    metric: Metric
+    keep_vectors: KeepVectors
+    target_recall: float
+    auto_train: bool
+
+
+class DenseVector(DenseSettings):
+    """A named dense vector, with the figures that an index has for its unnamed one."""
+
+    count: int = Field(description="Rows that have it")
+    samples: int
+    unindexed: int
+    model: Model | None
+    live_recall: LiveRecall | None
+
+
 class Schema(BaseModel):
     """What a row must fit. It says nothing of the rows that there are."""
 
@@ -90,7 +113,7 @@ class Schema(BaseModel):
     keep_vectors: KeepVectors
     text_fields: list[str]
     language: str
-    vectors: dict[str, NamedVector]
+    vectors: dict[str, SparseSettings | DenseSettings]
 
 
 class Index(BaseModel):
@@ -103,7 +126,7 @@ class Index(BaseModel):
     auto_train: bool
     text_fields: list[str]
     language: str
-    vectors: dict[str, NamedVector]
+    vectors: dict[str, SparseSettings | DenseVector]
     count: int
     text_pending: int = Field(description="Rows whose text is yet to be indexed")
     samples: int
@@ -126,6 +149,11 @@ class Job(BaseModel):
     id: str
     index: str = Field(validation_alias="index_name")
     kind: Kind
+    using: Annotated[
+        str | None,
+        Field(description="The named dense vector that it is for"),
+        AfterValidator(lambda name: name or None),
+    ]
     automatic: bool
     state: State
     progress: float
@@ -140,6 +168,10 @@ class Job(BaseModel):
         return cls.model_validate(job, from_attributes=True)
 
 
+def schema_of(index: IndexRecord) -> Schema:
+    return Schema.model_validate(vars(index))
+
+
 def describe(
     connection: Connection, indexes: list[IndexRecord], store: Store, auditor: Auditor
 ) -> list[Index]:
@@ -150,21 +182,34 @@ def describe(
     pending_of = read_pending(connection, indexes, store)
     for index in indexes:
         summaries, pending = summaries_of[index.id], pending_of[index.id]
-        auditing = auditor.is_pending(index.id, index.model_id)
+        auditing = any(map(auditor.is_pending, index.fields))
+        named = {
+            field.field_name: vars(field) | _figures(connection, field, samples)
+            for field in index.fields[1:]
+        }
         derived = {
             "aliases": aliases[index.name],
             "target_recall": None if index.keep_vectors == "none" else index.target_recall,
-            "count": index.live_rows,
+            "vectors": index.vectors | named,
             "text_pending": _text_pending(index, summaries),
-            "samples": samples[index.id],
             "pending_jobs": pending.jobs + auditing,
             "last_error": _describe_error(pending),
             "segments": len(summaries),
             "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
-            "model": _describe_model(connection, index) if index.model_id else None,
+            **_figures(connection, index, samples),
         }
         described.append(Index.model_validate(vars(index) | derived))
     return described
+
+
+def _figures(
+    connection: Connection, field: IndexRecord, samples: Mapping[tuple[str, str], int]
+) -> dict[str, Any]:
+    return {
+        "count": field.live_rows,
+        "samples": samples[field.id, field.field_name],
+        "model": _describe_model(connection, field) if field.model_id else None,
+    }
 
 
 def _text_pending(index: IndexRecord, summaries: list[SegmentSummary]) -> int:
@@ -187,7 +232,7 @@ def _describe_error(pending: Pending) -> dict[str, object] | None:
 
 def _describe_model(connection: Connection, index: IndexRecord) -> Model:
     """Where rows remain under older models, the recall is the lowest of them all."""
-    rows = read_models(connection, index.id)
+    rows = [row for row in read_models(connection, index.id) if row.field_name == index.field_name]
     [report] = [row.report for row in rows if row.id == index.model_id]
     calibrations = [Calibration.decode(row.calibration, row.calibrated_at_changes) for row in rows]
     worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))

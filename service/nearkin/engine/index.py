@@ -85,8 +85,14 @@ class Index:
     def prepare(self, query: Query) -> Prepared:
         """The first half of `search`, for a caller that must know its cost before it runs."""
         namespace = self.namespace(query.options.namespace)
-        kind = ScoredSearch if query.is_scored else Search
-        return kind(self.snapshot, namespace, query, self._limits, self._auditor)
+        snapshot, using = self.snapshot, query.options.using
+        is_dense = snapshot.index.is_dense(using) if using else query.named is None
+        if using and is_dense:
+            query = query.of_dense(snapshot.using(using).index, self._limits)
+        if not is_dense or query.texts is not None or query.parts is not None:
+            return ScoredSearch(snapshot, namespace, query, self._limits, self._auditor)
+        field = snapshot.using(using) if using else snapshot
+        return Search(field, namespace, query, self._limits, self._auditor)
 
     def write(self, batch: Batch) -> int:
         """Adds rows, replacing any with the same id, and counts them. All are stored, or none."""
@@ -233,22 +239,23 @@ class Index:
         self, effort: Effort, queries: Floats | None, checkpoint: Callable[[], None] = lambda: None
     ) -> Recall:
         """Measures a search against exact search: on these queries, or else on stored rows."""
-        self.snapshot.index.require_dense("measuring recall")
+        field = self.snapshot.chosen(effort.using)
+        field.index.require_dense("measuring recall")
         options = search_options(effort, self.namespace(effort.namespace), self._limits)
         if queries is not None:
             if not len(queries):
                 raise Invalid("queries is empty; leave it out to have stored rows drawn")
             check_batch(len(queries), effort.k, self._limits)
-            checks.check_fit(queries, self.snapshot.index, "queries[{}]".format)
+            checks.check_fit(queries, field.index, "queries[{}]".format)
         drawn = max(1, min(_DRAWN_QUERIES, self._limits.max_batch_hits // effort.k))
-        return measure_recall(self.snapshot, options, queries, drawn, checkpoint)
+        return measure_recall(field, options, queries, drawn, checkpoint)
 
-    def export_model(self) -> bytes:
+    def export_model(self, using: str | None = None) -> bytes:
         """The rotation, centroids and codebooks, as a .npz archive."""
-        if self.snapshot.model is None:
-            name = self.snapshot.index.name
+        if (stored := self.snapshot.chosen(using).model) is None:
+            name, of = self.snapshot.index.name, f" of {using!r}" if using else ""
             raise NotFound(
-                f"{name!r} has no model yet; train it with POST /v1/indexes/{name}/train"
+                f"{name!r} has no model{of} yet; train it with POST /v1/indexes/{name}/train"
             )
-        save(self.snapshot.model.model, archive := io.BytesIO())
+        save(stored.model, archive := io.BytesIO())
         return archive.getvalue()

@@ -2,6 +2,8 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import retire
@@ -23,9 +25,9 @@ from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
 from nearkin.catalogue.manifest import index_files
 from nearkin.engine import descriptions
 from nearkin.engine.grants import current_grant, read_granted
-from nearkin.engine.requests import IndexChanges, IndexChoice, NewIndex
+from nearkin.engine.requests import IndexChanges, IndexChoice, NamedVector, NewIndex
 from nearkin.errors import Conflict, Invalid
-from nearkin.index_record import IndexRecord, KeepVectors
+from nearkin.index_record import FIELD_COUNTERS, IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import check_path
 from nearkin.indexes.store import Store
@@ -34,6 +36,7 @@ from nearkin.settings import Settings
 from nearkin.text.analyzer import LANGUAGES
 
 _DESCRIBED_AT_ONCE = 500
+_CHANGEABLE = [key for key in IndexChanges.model_fields if key != "using"]
 # Erasing rewrites the whole catalogue. Among more indexes, the worker does it for many deletions.
 _MOST_TO_ERASE_AMONG = 200
 
@@ -50,8 +53,6 @@ class Indexes:
         _check_name(asked.name)
         _check_upkeep(asked.keep_vectors, asked)
         _check_fields(asked, self._store.settings)
-        if (asked.dimension or 0) > (most := self._store.settings.max_dimension):
-            raise Invalid(f"dimension is {asked.dimension}, over the limit of {most}")
         try:
             with self._database.write() as connection:
                 insert_index(connection, _new_record(asked, self._database.clock(connection)))
@@ -72,7 +73,7 @@ class Indexes:
 
     def schema(self, name: str) -> descriptions.Schema:
         with self._database.read() as connection:
-            return descriptions.Schema.model_validate(vars(read_granted(connection, name)))
+            return descriptions.schema_of(read_granted(connection, name))
 
     def find(self, asked: IndexChoice) -> descriptions.Indexes:
         """A page of the indexes in the order of their names or, with no limit, all of them."""
@@ -97,12 +98,16 @@ class Indexes:
     ) -> descriptions.Index:
         with self._database.write() as connection:
             index = read_named(connection, name, lock=True)
-            _check_upkeep(index.keep_vectors, asked)
+            field = index.chosen(asked.using)
+            _check_upkeep(field.keep_vectors, asked)
             _check_text(asked, self._store.settings)
             if asked.auto_train:
-                index.require_dense("auto_train")
+                field.require_dense("auto_train")
+            if asked.target_recall and index.named_dense:
+                field.require_dense("target_recall")
             if not is_repeat(retry, self._database, connection, index.id):
-                configure(connection, index, **asked.model_dump(exclude_none=True))
+                changes = asked.model_dump(exclude_none=True, exclude={"using"})
+                configure(connection, field, **changes)
         return self.describe(index.name)
 
     def delete(self, name: str) -> None:
@@ -149,7 +154,7 @@ class Indexes:
 
 def _new_record(asked: NewIndex, now: float) -> IndexRecord:
     can_train = asked.dimension is not None and asked.keep_vectors != "none"
-    return IndexRecord(
+    index = IndexRecord(
         id=new_id(),
         name=asked.name,
         dimension=asked.dimension or 0,
@@ -159,25 +164,64 @@ def _new_record(asked: NewIndex, now: float) -> IndexRecord:
         auto_train=can_train and asked.auto_train is not False,
         training_options={},
         created_at=now,
-        **asked.model_dump(include={"text_fields", "language", "vectors"}, exclude_none=True),
+        **asked.model_dump(include={"text_fields", "language"}, exclude_none=True),
     )
+    named = asked.vectors or {}
+    inherited = {key: getattr(index, key) for key in ("metric", "keep_vectors", "target_recall")}
+    inherited["auto_train"] = asked.auto_train is not False
+    return replace(
+        index,
+        vectors={name: _new_field(vector, inherited) for name, vector in named.items()},
+        vector_counters={
+            name: dict.fromkeys(FIELD_COUNTERS, 0) for name in named if not named[name].sparse
+        },
+    )
+
+
+def _new_field(asked: NamedVector, inherited: dict[str, Any]) -> dict[str, Any]:
+    if asked.sparse:
+        return {"sparse": True, "idf": bool(asked.idf)}
+    untrained = dict.fromkeys(["model_id", "live_calibration", "live_recall"])
+    own = asked.model_dump(exclude_none=True, exclude={"sparse"})
+    return inherited | own | untrained | {"training_options": {}}
 
 
 def _check_same_settings(existing: IndexRecord, asked: NewIndex) -> None:
     given = asked.model_dump() | {"dimension": asked.dimension or 0}
-    for key in ("dimension", "metric", "keep_vectors", "vectors", *IndexChanges.model_fields):
+    for key in ("dimension", "metric", "keep_vectors", *_CHANGEABLE):
         actual, value = getattr(existing, key), given[key]
+        if key == "auto_train" and existing.named_dense and not existing.dimension:
+            continue  # it was only their default
         if value not in (None, actual):
-            can_change = key in IndexChanges.model_fields
+            can_change = key in _CHANGEABLE
             remedy = f"; leave {key} out, or change the index's first" if can_change else ""
             raise Conflict(f"{asked.name!r} exists with {key} {actual}, not {value}{remedy}")
+    if asked.vectors is not None:
+        _check_same_vectors(existing, asked.vectors)
+
+
+def _check_same_vectors(existing: IndexRecord, asked: dict[str, NamedVector]) -> None:
+    """A dense one's settings that are left out may be anything."""
+    actual = descriptions.schema_of(existing).model_dump()["vectors"]
+    wanted = {
+        name: _new_field(vector, {}) if vector.sparse else vector.model_dump(exclude_defaults=True)
+        for name, vector in asked.items()
+    }
+    if actual.keys() != wanted.keys() or any(actual[n] | wanted[n] != actual[n] for n in wanted):
+        raise Conflict(f"{existing.name!r} exists with vectors {actual}, not {wanted}")
 
 
 def _check_fields(asked: NewIndex, limits: Settings) -> None:
     _check_text(asked, limits)
     for name in asked.vectors or ():
         _check_name(name, "a vector's name")
-    if asked.dimension is not None:
+    named = {f"vectors.{n}.dimension": v.dimension for n, v in (asked.vectors or {}).items()}
+    for where, dimension in {"dimension": asked.dimension, **named}.items():
+        if dimension and dimension > limits.max_dimension:
+            raise Invalid(f"{where} is {dimension}, over the limit of {limits.max_dimension}")
+    if asked.keep_vectors == "none" and any(named.values()):
+        raise Invalid("an index with named dense vectors must keep its vectors; keep float16")
+    if asked.dimension is not None or any(named.values()):
         return
     if not (asked.text_fields or asked.vectors):
         raise Invalid("dimension is required, unless the index has text_fields or named vectors")

@@ -8,13 +8,13 @@ from nearkin.catalogue import Connection
 from nearkin.catalogue.garbage import hand_to_job
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.catalogue.indexes import read_index
-from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, read_job, read_jobs
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, options_using, read_job, read_jobs
 from nearkin.catalogue.manifest import count_samples
 from nearkin.catalogue.queue import Queue
 from nearkin.engine.descriptions import Job
 from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import Comparison, JobChoice
-from nearkin.errors import Overloaded
+from nearkin.errors import Invalid, Overloaded
 from nearkin.formats import FileOptions
 from nearkin.index_record import IndexRecord
 from nearkin.indexes import uploads
@@ -32,9 +32,16 @@ class Jobs:
         self._store, self._database = store, store.database
         self._queue = Queue(store.database, store.settings.lease_seconds)
 
-    def train(self, name: str, options: TrainingOptions, retry: KeyedRequest | None = None) -> Job:
+    def train(
+        self,
+        name: str,
+        options: TrainingOptions,
+        retry: KeyedRequest | None = None,
+        using: str | None = None,
+    ) -> Job:
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            check_trainable(index, count_samples(connection, index.id), options)
+            index = index.chosen(using)
+            check_trainable(index, count_samples(connection, index), options)
             for job in active_jobs(connection, index_id=index.id, automatic=True):
                 if job.kind != "flush":
                     self._queue.withdraw(connection, job)
@@ -44,7 +51,8 @@ class Jobs:
 
     def compare(self, name: str, asked: Comparison) -> Job:
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            chosen = choose_candidates(index, count_samples(connection, index.id), asked.candidates)
+            index = index.chosen(asked.using)
+            chosen = choose_candidates(index, count_samples(connection, index), asked.candidates)
             candidates = [options.model_dump(exclude_none=True) for options in chosen]
             return self._add(connection, index, "compare", {"candidates": candidates})
 
@@ -60,21 +68,31 @@ class Jobs:
         file: Iterable[bytes],
         key: str | None = None,
         namespace: str | None = None,
+        using: str | None = None,
     ) -> Job:
-        """Stores the file's chunks first. `key` is an idempotency key."""
+        """Stores the file's chunks first. `key` is an idempotency key.
+
+        `using` names the dense field that gets the file's vectors.
+        """
         grant = current_grant.get()
         grant.check_index(index.id)
+        name = index.chosen(using).field_name
+        if name and index.dimension:
+            raise Invalid(
+                f"every row of {index.name!r} needs its unnamed vector, so a file cannot hold only "
+                f"{name!r}; leave using out, and give the file a column called {name!r}"
+            )
         into = grant.namespace_for(namespace, self._store.settings)
         if grant.namespace is not None:  # once it is named, the file can name no other
             namespace = into.decode()
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            job = self._add(connection, index, "import", job_options(upload, namespace))
+            job = self._add(connection, index.using(name), "import", job_options(upload, namespace))
             hand_to_job(connection, upload.key, job.id)
             return job
 
         with uploads.receive(self._store, index, options, file) as upload:
-            retry = KeyedRequest.of(key, "imports", upload.fingerprint())
+            retry = KeyedRequest.of(key, "imports", upload.fingerprint(name))
             return self._start(index, add, retry and retry.within(into))
 
     def get(self, job_id: str) -> Job:
@@ -115,6 +133,7 @@ class Jobs:
         limit = self._store.settings.max_queued_jobs
         if len(active_jobs(connection, index_id=index.id, automatic=False)) >= limit:
             raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
+        options = options_using(index.field_name, options)
         return self._queue.add(connection, index, kind, options, automatic=False)
 
 

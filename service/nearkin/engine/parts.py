@@ -8,10 +8,9 @@ from nearkin.arrays import Floats
 from nearkin.engine.requests import QueryPart
 from nearkin.engine.search import Query
 from nearkin.errors import Invalid
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes import checks, reading
 from nearkin.indexes.decoding import decode_sparse, decode_vectors, is_absent
-from nearkin.indexes.named_vectors import check_vector_name
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
@@ -25,6 +24,7 @@ _NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format, "texts[{}]".format
 
 class DensePart(Struct, gc=False):
     queries: Floats
+    field: str  # its name
     weight: float = 1
 
 
@@ -58,11 +58,12 @@ def _listed_part(asked: QueryPart, where: str, index: IndexRecord) -> Part:
     if is_absent(asked.vector):
         if asked.text is not None and asked.using is None:
             part = _text_part([asked.text], f"{where}.text".format, index)
-    elif asked.text is None and asked.using is None:
-        checks.check_fit(vectors := decode_vectors([asked.vector], index, name), index, name)
-        part = DensePart(vectors)
-    elif asked.text is None and asked.using is not None:
+    elif asked.text is None and asked.using and not index.is_dense(asked.using):
         part = _sparse_part([asked.vector], asked.using, name, index)
+    elif asked.text is None:
+        field = index.chosen(asked.using)
+        checks.check_fit(vectors := decode_vectors([asked.vector], field, name), field, name)
+        part = DensePart(vectors, field.field_name)
     if part is None:
         raise Invalid(f"{where} takes either a text, or a vector with perhaps the name it is using")
     part.weight = asked.weight
@@ -73,29 +74,31 @@ def implied_parts(
     query: Query, snapshot: Snapshot, namespace: bytes, limits: Settings
 ) -> list[Part]:
     """Of a search by vectors or stored rows, by texts, or by one of each for each query."""
-    index, using = snapshot.index, query.options.using
+    index, using = snapshot.index, query.options.using or UNNAMED
     vector, row_id, text = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
     parts: list[Part] = []
     if query.ids is not None and (query.vectors is not None or query.named is not None):
         raise Invalid("send either a vector or the id of a stored row to search by, and not both")
-    if using is not None:
-        check_vector_name(using, index, "using")
+    if using:
+        index.require_vector(using, "using")
     elif query.named is not None:
         raise Invalid("a sparse vector needs using, the name of the vectors to search")
     if query.ids is not None:
         ids = checks.stored_ids(query.ids, limits, row_id)
-        if using is None:
-            parts.append(DensePart(reading.stored_queries(snapshot, namespace, ids)))
+        if index.is_dense(using):
+            vectors = reading.stored_queries(snapshot.using(using), namespace, ids)
+            parts.append(DensePart(vectors, using))
         else:
             stored = reading.stored_sparse_queries(snapshot, namespace, ids, using)
             parts.append(SparsePart(stored, using))
-    elif using is not None:
-        if query.named is None:
-            raise Invalid(f"using names {using!r}, so send a sparse vector or an id to search by")
+    elif query.named is not None:
         parts.append(_sparse_part(query.named, using, vector, index))
-    elif query.vectors is not None:
-        checks.check_fit(query.vectors, index, vector)
-        parts.append(DensePart(query.vectors))
+    elif query.vectors is not None and index.is_dense(using):
+        checks.check_fit(query.vectors, snapshot.using(using).index, vector)
+        parts.append(DensePart(query.vectors, using))
+    elif using:
+        kind = "dense" if index.is_dense(using) else "sparse"
+        raise Invalid(f"using names {using!r}, so send a {kind} vector or an id to search by")
     if query.texts is not None:
         if parts and len(parts[0].queries) != len(query.texts):
             counts = f"{len(query.texts)} texts for {len(parts[0].queries)} vectors"
@@ -107,7 +110,7 @@ def implied_parts(
 def _sparse_part(
     raws: Sequence[checks.Json], using: str, name: Naming, index: IndexRecord
 ) -> SparsePart:
-    check_vector_name(using, index, "using")
+    index.require_vector(using, "using")
     return SparsePart([decode_sparse(raw, name(at)) for at, raw in enumerate(raws)], using)
 
 

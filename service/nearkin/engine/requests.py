@@ -5,7 +5,7 @@ does. A filter in them is JSON text, and an empty `Raw` is a field that was left
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -47,7 +47,7 @@ SPARSE_FORM = msgspec.json.schema(SparseVector)["$defs"]["SparseVector"]
 AnyVector = Annotated[
     Raw,
     Meta(
-        description="Numbers, or base64 of little-endian float32; with `using`, a sparse vector",
+        description="Numbers, or base64 of little-endian float32; or a sparse vector, with `using`",
         extra_json_schema={"anyOf": [*DENSE_FORMS, SPARSE_FORM]},
     ),
 ]
@@ -63,6 +63,8 @@ TextFields = Annotated[
 Language = Annotated[
     str, Field(description="By which words are stemmed", json_schema_extra={"enum": [*LANGUAGES]})
 ]
+_USING = "The name of a dense vector; left out, the unnamed one"
+Using = Annotated[str | None, Field(description=_USING)]
 MOST_NAMED_VECTORS = 16
 
 
@@ -132,6 +134,7 @@ class Listing(Matching):
 
 
 class Effort(Matching):
+    using: Annotated[str, Meta(description="The name of the vector to search by")] | None = None
     k: Positive = 10
     exact: bool = False
     target_recall: Annotated[float, Meta(gt=0, le=1)] | None = None
@@ -142,7 +145,6 @@ class Effort(Matching):
 
 
 class QueryOptions(Effort):
-    using: Annotated[str, Meta(description="The name of the vector to search by")] | None = None
     max_distance: float | None = None
     include_metadata: Fields = True
     include_vector: VectorForm = False
@@ -196,20 +198,31 @@ class StoreRequest(BaseModel):
 
 
 class NamedVector(StoreRequest):
-    """The settings of the vectors that rows have under one name."""
+    """The settings of the vectors that rows have under one name: `sparse`, or a `dimension`.
 
-    sparse: Literal[True]
-    idf: bool = Field(False, description="Weigh a query's indices by their rarity, as BM42 needs")
+    A dense one takes the index's own setting for each that it leaves out.
+    """
 
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_dense(cls, sent: Any) -> Any:
-        if isinstance(sent, dict) and "dimension" in sent:
-            raise ValueError(
-                'a named vector must be {"sparse": true}; give a dense one\'s dimension to the '
-                "index itself"
-            )
-        return sent
+    sparse: bool = False
+    idf: bool | None = Field(
+        None, description="Weigh a query's indices by their rarity, as BM42 needs"
+    )
+    dimension: int | None = Field(None, ge=1)
+    metric: Metric | None = None
+    target_recall: Target | None = None
+    keep_vectors: Literal["float32", "float16"] | None = None
+    auto_train: bool | None = None
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if self.sparse == (self.dimension is not None):
+            raise ValueError('a named vector takes either a dimension, or else "sparse": true')
+        for setting in self.model_dump(exclude_none=True, exclude={"sparse"}):
+            if (setting == "idf") != self.sparse:
+                raise ValueError(
+                    f"a {'sparse' if self.sparse else 'dense'} vector has no {setting}"
+                )
+        return self
 
 
 class NewIndex(StoreRequest):
@@ -230,6 +243,22 @@ class IndexChanges(StoreRequest):
     auto_train: bool | None = None
     text_fields: TextFields | None = None
     language: Language | None = None
+    using: str | None = Field(None, description="Whose target_recall and auto_train these are")
+
+
+class TrainingRequest(TrainingOptions):
+    """All optional. The service chooses what is left out, and reports its choices in `model`."""
+
+    using: Using = None
+
+    def options(self) -> TrainingOptions:
+        return TrainingOptions(**self.model_dump(exclude={"using"}))
+
+
+class FieldChoice(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    using: Using = None
 
 
 class AliasTarget(StoreRequest):
@@ -240,6 +269,7 @@ class Comparison(StoreRequest):
     candidates: list[TrainingOptions] | None = Field(
         None, min_length=1, max_length=MOST_CANDIDATES, description="By default, each method"
     )
+    using: Using = None
 
 
 class IndexChoice(BaseModel):
@@ -271,9 +301,7 @@ def _option(description: str) -> Any:
     return Field(None, description=description, max_length=256)
 
 
-class FileQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class FileQuery(FieldChoice):
     format: str | None = _option(f"{', '.join(FORMATS)}; add .gz to a gzipped text format")
     id_column: str | None = _option("By default the column called id. Empty numbers the rows")
     vector_column: str | None = _option(
@@ -299,7 +327,9 @@ class FileQuery(BaseModel):
         return [given] if isinstance(given, str) else given or ()
 
     def options(self) -> FileOptions:
-        return FileOptions(self.format or "npy", **self.model_dump(exclude={"format", "namespace"}))
+        return FileOptions(
+            self.format or "npy", **self.model_dump(exclude={"format", "namespace", "using"})
+        )
 
 
 class ImportQuery(FileQuery):

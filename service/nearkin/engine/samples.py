@@ -27,7 +27,10 @@ _FILE_BYTES = 2**25
 
 
 class Samples:
-    """The samples of a store's indexes. Adding stores all or none, and returns the new total."""
+    """The samples of a store's indexes. Adding stores all or none, and returns the new total.
+
+    Each dense field has its own, and an `index` here stands for one of them.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -51,14 +54,15 @@ class Samples:
             uploads.receive(self._store, index, options, file) as upload,
             upload.read(self._store, index) as rows,
         ):
-            retry = KeyedRequest.of(key, "samples", upload.fingerprint())
+            retry = KeyedRequest.of(key, "samples", upload.fingerprint(index.field_name))
             return _append(self._store, index, (batch.vectors for batch in rows.batches), retry)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, using: str | None = None) -> None:
         with self._store.database.write() as connection:
-            index = read_named(connection, name, lock=True)
-            retire(self._store.database, connection, sample_keys(connection, index.id))
-            drop_samples(connection, index.id)
+            index = read_named(connection, name, lock=True).chosen(using)
+            keys = sample_keys(connection, index.id, field_name=index.field_name)
+            retire(self._store.database, connection, keys)
+            drop_samples(connection, index)
 
 
 def _append(
@@ -75,11 +79,11 @@ def _append(
             read_index(connection, index.id, lock=True)
             if retry and (earlier := retry.earlier_result(connection, index.id)) is not None:
                 return int(earlier)
-            total = count_samples(connection, index.id)
+            total = count_samples(connection, index)
             _check_total(store, total + sum(written.values()))
             for sample_id, rows in written.items():
                 adopt(connection, store.files, [sample_key(index.id, sample_id)])
-                insert_samples(connection, index.id, sample_id, range(total, total + rows))
+                insert_samples(connection, index, sample_id, range(total, total + rows))
                 total += rows
             if retry:
                 retry.record(database, connection, index.id, total)

@@ -17,6 +17,7 @@ from nearkin.engine.stages.retriever import Retriever
 from nearkin.engine.stages.rounds import CHEAP_HITS, NotCheap, Rounds
 from nearkin.engine.stages.scored import FusedRetriever, SparseRetriever
 from nearkin.errors import Invalid
+from nearkin.index_record import UNNAMED
 from nearkin.indexes.audit import Auditor
 from nearkin.search.snapshot import Snapshot
 from nearkin.search.sparse_plan import is_quick_to_plan, plan_sparse
@@ -47,8 +48,11 @@ class ScoredSearch:
             self._parts = implied_parts(query, snapshot, namespace, limits)
         else:
             self._parts = listed_parts(query, query.parts, index)
+        # Diversity compares the rows by the vectors of the first dense part.
+        dense = (part.field for part in self._parts if isinstance(part, DensePart))
+        self._compared = snapshot.using(next(dense, UNNAMED)) if asked.diversity else snapshot
         if asked.diversity:
-            index.require_dense("diversity")
+            self._compared.index.require_dense("diversity")
         if (asked.nprobe, asked.rerank, asked.max_distance) != (None, None, None):
             self._require_dense_part()
 
@@ -64,7 +68,7 @@ class ScoredSearch:
         columns = (query.vectors, query.named, query.ids, query.texts)
         count = max((len(column) for column in columns if column is not None), default=0)
         check_batch(count, self._depth, limits)
-        return query.bytes_of_ids(index.dimension, limits)
+        return query.bytes_of_ids(index.dimensions.get(query.options.using or UNNAMED, 0), limits)
 
     def run_if_cheap(self) -> Hits | None:
         """`run_single` for the event loop. It gives up before any step that would be costly."""
@@ -97,17 +101,17 @@ class ScoredSearch:
         retriever = parts[0]
         if len(parts) > 1 or self.query.parts:
             weights = [part.weight for part in self._parts]
-            retriever = FusedRetriever(snapshot.selector.segments, checkpoint, parts, weights)
+            retriever = FusedRetriever(self._compared.selector.segments, checkpoint, parts, weights)
         ranking = retriever.retrieve(self._depth)
         picks = (
             self._stages.run(retriever, ranking)
             if self._stages
             else Picks(ranking.addresses, ranking.distances)
         )
-        if rounds.latest and rounds.latest.method != "exact":
-            for part in parts:
-                if isinstance(part, DenseRetriever):
-                    self._auditor.observe(snapshot, options.namespace, options.filter, part.query)
+        for part in self._parts:
+            if isinstance(part, DensePart) and rounds.latest[part.field].method != "exact":
+                field, query = snapshot.using(part.field), part.queries[number : number + 1]
+                self._auditor.observe(field, options.namespace, options.filter, query)
         if not self.query.options.explain:
             return retriever, picks, None
         return retriever, picks, self._explain(parts, rounds, perf_counter() - started)
@@ -119,10 +123,9 @@ class ScoredSearch:
         segments, namespace = snapshot.selector.segments, options.namespace
         if isinstance(part, DensePart):
             query, most = part.queries[number : number + 1], self.query.options.max_distance
-            metric = snapshot.index.metric
-            return DenseRetriever(
-                segments, checkpoint, rounds.plan, options, most, metric, query, []
-            )
+            field, replan = snapshot.using(part.field), partial(rounds.plan, part.field)
+            segments, metric = field.selector.segments, field.index.metric
+            return DenseRetriever(segments, checkpoint, replan, options, most, metric, query, [])
         if rounds.deadline and not is_quick_to_plan(snapshot, part.field, namespace):
             raise NotCheap
         plan, select = (
@@ -138,7 +141,7 @@ class ScoredSearch:
         if rounds.latest:
             dense = (part for part in parts if isinstance(part, DenseRetriever))
             work = np.sum([answers.work()[0] for part in dense for answers in part.rounds], axis=0)
-            explanation = explanation_of(rounds.latest, work, seconds)
+            explanation = explanation_of(next(iter(rounds.latest.values())), work, seconds)
         else:
             selected = rounds.select(self._options.namespace, None).rows()
             matching = sum(rows.count() for rows in selected)

@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from time import perf_counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nearkin.arrays import Array, Floats
 from nearkin.cores import map_chunks
@@ -22,8 +24,10 @@ from nearkin.engine.stages.pipeline import checked_stages, read_picks
 from nearkin.engine.stages.retriever import Ranking
 from nearkin.engine.stages.rounds import CHEAP_BYTES, CHEAP_SECONDS, NotCheap, Rounds, cheap_plan
 from nearkin.errors import Invalid
+from nearkin.index_record import IndexRecord
 from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
+from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.reading import rows_at, stored_queries
 from nearkin.quantize.options import MOST_LISTS
 from nearkin.search.answers import Answers, Work
@@ -65,11 +69,14 @@ class Query(Struct):
         texts = None if asked.text is None else [asked.text]
         return cls(asked, vectors, ids, True, named, texts, asked.queries)
 
-    @property
-    def is_scored(self) -> bool:
-        """Whether it is by anything but a dense vector alone."""
-        others = self.texts, self.parts, self.named, self.options.using
-        return others != (None, None, None, None)
+    def of_dense(self, field: IndexRecord, limits: Settings) -> "Query":
+        """With its vectors as a matrix, given that `using` names this dense field."""
+        if self.named is None:
+            return self
+        if not self.is_single:  # now, so that the refusal does not wait for the decoding
+            check_batch(len(self.named), self.options.k, limits)
+        name, _ = _NAMES_OF_ONE if self.is_single else _NAMES_OF_MANY
+        return replace(self, vectors=decode_vectors(self.named, field, name), named=None)
 
     def bytes_of_ids(self, dimension: int, limits: Settings) -> int:
         """How much their vectors take, which has a limit: a few bytes of id stand for a vector."""
@@ -255,10 +262,11 @@ class Search:
         """The hits of each query, given its first ranking and the mean time that those took."""
         assert self._stages
         asked, options, metric = self.query.options, self._options, self._snapshot.index.metric
+        replan = partial(rounds.plan, self._snapshot.index.field_name)
         for number, addresses in enumerate(first.addresses()):
             started, query, limit = perf_counter(), queries[number : number + 1], asked.max_distance
             retriever = DenseRetriever(
-                plan.segments, checkpoint, rounds.plan, options, limit, metric, query, []
+                plan.segments, checkpoint, replan, options, limit, metric, query, []
             )
             ranking = Ranking.of(addresses.tolist(), first.distances(number), options.k, limit)
             hits = read_picks(retriever, self._stages.run(retriever, ranking), asked)

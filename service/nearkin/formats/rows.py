@@ -1,7 +1,7 @@
 """What every reader takes and gives."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ METRIC_KEY = "nearkin.metric"
 NAMESPACE_KEY = "nearkin.namespace"
 # The column in which an export has each row's vectors by name.
 NAMED_KEY = "nearkin.vectors"
+# In that column, the key under which a page's first row has the dense ones' settings.
+SETTINGS_KEY = "$settings"
 # How many rows are looked at to choose the vector's columns, which the rest must then fit.
 SAMPLE_ROWS = 100
 # What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
@@ -49,7 +51,7 @@ class Layout:
     vector_column: str | None = None  # "first..last" if there are several
     metric: Metric | None = None  # if the file says
     namespace_column: str | None = None
-    vector_names: Sequence[str] = ()  # of the named vectors, if it is an export
+    vectors: Mapping[str, Any] = field(default_factory=dict)  # an export's named ones' settings
 
 
 @dataclass(frozen=True)

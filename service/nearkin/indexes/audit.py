@@ -19,8 +19,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nearkin.arrays import Array, Floats, Integers, chunks
-from nearkin.catalogue.indexes import read_index, save_live_calibration, save_live_recall
+from nearkin.catalogue.indexes import read_index, save_live_calibration, update_field
 from nearkin.errors import NotFound
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.search.effort import CALIBRATED_KS
 from nearkin.search.filters import Filter
@@ -89,7 +90,7 @@ class _Sample:
 
 @dataclass
 class _Traffic:
-    """An index's samples, by namespace, and the time that their audits have to share."""
+    """A dense field's samples, by namespace, and the time that their audits have to share."""
 
     samples: defaultdict[bytes, _Sample] = field(default_factory=lambda: defaultdict(_Sample))
     seen_at: float = 0
@@ -118,7 +119,7 @@ class Auditor:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._traffic: defaultdict[str, _Traffic] = defaultdict(_Traffic)
+        self._traffic: defaultdict[tuple[str, str], _Traffic] = defaultdict(_Traffic)
         self._lock = threading.Lock()
 
     def observe(
@@ -127,21 +128,23 @@ class Auditor:
         index = snapshot.index
         if self._store.settings.audit_queries and index.model_id and index.keep_vectors != "none":
             with self._lock:
-                traffic = self._traffic[index.id]
+                traffic = self._traffic[index.id, index.field_name]
                 traffic.samples[namespace].add(queries, condition)
                 traffic.seen_at = time.monotonic()
 
-    def is_pending(self, index_id: str, model_id: str | None) -> bool:
-        traffic = self._traffic.get(index_id)
-        return traffic is not None and traffic.next_due(model_id) is not None
+    def is_pending(self, index: IndexRecord) -> bool:
+        traffic = self._traffic.get((index.id, index.field_name))
+        return traffic is not None and traffic.next_due(index.model_id) is not None
 
     def run_due(self, snapshots: list[Snapshot]) -> None:
         """`snapshots` are those of all open indexes."""
         self._forget_excess({snapshot.index.id for snapshot in snapshots})
-        for snapshot in snapshots:
-            index, traffic = snapshot.index, self._traffic.get(snapshot.index.id)
+        fields = [(whole, index) for whole in snapshots for index in whole.index.fields]
+        for whole, index in fields:
+            traffic = self._traffic.get((index.id, index.field_name))
             if traffic is None or not (due := traffic.next_due(index.model_id)):
                 continue
+            snapshot = whole.using(index.field_name)
             namespace, sample = due
             with self._lock:
                 started, seen, queries = time.monotonic(), sample.seen, list(sample.queries)
@@ -155,7 +158,7 @@ class Auditor:
 
     def _forget_excess(self, open_ids: set[str]) -> None:
         with self._lock:
-            for closed in self._traffic.keys() - open_ids:
+            for closed in [key for key in self._traffic if key[0] not in open_ids]:
                 del self._traffic[closed]
             samples = [s for traffic in self._traffic.values() for s in traffic.samples.values()]
             while sum(sample.nbytes for sample in samples) > _MOST_BYTES:
@@ -186,7 +189,8 @@ class Auditor:
         self, audited: Snapshot, namespace: bytes, recalls: Array, caution: float | None
     ) -> None:
         with self._store.database.write() as connection:
-            index, then = read_index(connection, audited.index.id, lock=True), audited.index
+            then = audited.index
+            index = read_index(connection, then.id, lock=True).using(then.field_name)
             if (index.model_id, index.target_recall) != (then.model_id, then.target_recall):
                 return
             digest, cautions = namespace_digest(namespace), dict(index.live_calibration or {})
@@ -195,7 +199,7 @@ class Auditor:
                 return  # another process has found meanwhile that its queries need more
             when = {"measured_at": self._store.database.clock(connection)}
             report = {"recall": float(recalls.mean()), "k": 10, "queries": len(recalls)}
-            save_live_recall(connection, index.id, report | when)
+            update_field(connection, index, live_recall=report | when)
             if caution is not None:
                 if caution:
                     cautions[digest] = when | {"caution": caution}

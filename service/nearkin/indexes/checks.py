@@ -36,7 +36,7 @@ def check_fit(vectors: Floats, index: IndexRecord, name: Naming) -> None:
     if not index.dimension:
         index.require_dense(name(0))
     if len(vectors) and vectors.shape[1] != index.dimension:
-        raise wrong_length(name(0), vectors.shape[1], index.dimension)
+        raise wrong_length(name(0), vectors.shape[1], index.dimension, index.field_name)
     check_vectors(vectors, index.metric, name)
 
 

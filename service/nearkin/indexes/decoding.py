@@ -31,7 +31,7 @@ def decode_vectors(raws: Sequence[Json], index: IndexRecord, name: Naming) -> Fl
     for row, raw in enumerate(raws):
         # Decoding a huge array would take many times its size in memory, so count it first.
         if len(raw) > 1024 + 512 * dimension and (commas := bytes(raw).count(b",")) >= dimension:
-            raise wrong_length(name(row), commas + 1, dimension)
+            raise wrong_length(name(row), commas + 1, dimension, index.field_name)
         try:
             values = _vector_decoder.decode(raw)
         except msgspec.DecodeError as error:
@@ -39,7 +39,7 @@ def decode_vectors(raws: Sequence[Json], index: IndexRecord, name: Naming) -> Fl
                 raise Invalid(f"{name(row)} is missing; every row has a vector") from None
             if bytes(raw).startswith(b"{") and index.vectors:
                 raise Invalid(
-                    f"{name(row)} is not dense; a sparse vector goes by its name, in a row's "
+                    f"{name(row)} is not dense; a sparse vector goes by its own name, in a row's "
                     "vectors or a search's using"
                 ) from None
             raise Invalid(
@@ -47,7 +47,7 @@ def decode_vectors(raws: Sequence[Json], index: IndexRecord, name: Naming) -> Fl
             ) from None
         if isinstance(values, list):
             if len(values) != dimension:
-                raise wrong_length(name(row), len(values), dimension)
+                raise wrong_length(name(row), len(values), dimension, index.field_name)
             try:
                 values = struct.pack(f"<{dimension}f", *values)
             except OverflowError:
@@ -55,7 +55,7 @@ def decode_vectors(raws: Sequence[Json], index: IndexRecord, name: Naming) -> Fl
         elif len(values) % 4:
             raise Invalid(f"{name(row)} decodes to {len(values)} bytes, which are not float32s")
         elif len(values) != 4 * dimension:
-            raise wrong_length(name(row), len(values) // 4, dimension)
+            raise wrong_length(name(row), len(values) // 4, dimension, index.field_name)
         packed += values
     return np.ndarray((len(raws), dimension), np.float32, packed)
 

@@ -13,7 +13,7 @@ from nearkin.catalogue import Connection
 from nearkin.catalogue.log import read_log
 from nearkin.catalogue.manifest import read_models, read_segments
 from nearkin.errors import Damaged
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
 from nearkin.search.selection import LiveSegment, RowSet
@@ -57,7 +57,7 @@ def parse_logged(data: bytes, index: IndexRecord) -> dict[str, Section]:
 
 
 def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -> Segment:
-    return Segment(parse_logged(payload, index), index.dimension, model)
+    return Segment(parse_logged(payload, index), index.dimensions, {UNNAMED: model})
 
 
 def apply_entries(
@@ -94,7 +94,7 @@ def _join(segments: list[LiveSegment]) -> LiveSegment:
     if len(segments) == 1:
         return segments[0]
     everything = [Source(s.data, np.arange(len(s.data), dtype=np.uint32)) for s in segments]
-    data = merge_rows(everything, segments[0].dense.model).in_memory()
+    data = merge_rows(everything, {UNNAMED: segments[0].dense.model}).in_memory()
     dead = [s.dead_numbers() for s in segments if s.live.count < len(s.data)]
     return LiveSegment.whole(data).after(np.concatenate(dead)) if dead else LiveSegment.whole(data)
 
@@ -118,8 +118,8 @@ def _read_layout(
         if record.id in held:
             segments.append(replace(held[record.id], live=live))
             continue
-        model = models[record.model_id] if record.model_id else None
-        data = executor.open(index, record.descriptor(index.id), model, record.bytes)
+        own = {name: models[key] for name, key in record.model_ids.items() if key}
+        data = executor.open(index, record.descriptor(index.id), own, record.bytes)
         segments.append(LiveSegment(data, live, record.id))
     return Snapshot(executor, index, tuple(executor.spread(segments)), models, calibrations)
 

@@ -1,46 +1,75 @@
 """Checks the vectors that rows have by name, and turns them into what is stored."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
-from nearkin.errors import Invalid
+from nearkin.arrays import Array
 from nearkin.index_record import IndexRecord
-from nearkin.indexes.decoding import Json, decode_sparse, is_absent
+from nearkin.indexes.checks import stored_vectors
+from nearkin.indexes.decoding import Json, decode_sparse, decode_vectors, is_absent
 from nearkin.parsing import parse
 from nearkin.repeated_keys import refuse_repeated_keys
+from nearkin.storage.segments.builder import SegmentBuilder
+from nearkin.storage.segments.dense import DenseBuilder
+from nearkin.storage.segments.sparse import columns_of
 from nearkin.vectors import Naming
 
-# Of one row, as `SparseVector.pack` gives each.
-NamedVectors = dict[str, bytes]
+
+class NamedVectors(msgspec.Struct, gc=False):
+    """One row's, as they are stored."""
+
+    dense: dict[str, Array] = {}
+    sparse: dict[str, bytes] = {}  # as `SparseVector.pack` gives each
+
+    def __bool__(self) -> bool:
+        return bool(self.dense or self.sparse)
+
 
 _decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def check_vector_name(name: str, index: IndexRecord, where: str) -> None:
-    if name not in index.vectors:
-        known = ", ".join(map(repr, index.vectors)) or "none"
-        raise Invalid(
-            f"{where} names {name[:200]!r}, which is not one of this index's vectors; it was "
-            f"created with {known}"
-        )
-
-
 def stored_named(raws: Sequence[Json], index: IndexRecord, name: Naming) -> list[NamedVectors]:
-    """Empty if no row has any."""
+    """Empty if no row has any. A vector that is null is one that the row lacks."""
     if not any(raws):
         return []
-    return [row_vectors(raw, index, name(row)) for row, raw in enumerate(raws)]
+    rows = [NamedVectors() for _ in raws]
+    dense = defaultdict[str, dict[int, Json]](dict)
+    for row, raw in enumerate(raws):
+        for key, vector in _given(raw, index, where := name(row)).items():
+            if index.is_dense(key):
+                dense[key][row] = vector
+            else:
+                rows[row].sparse[key] = decode_sparse(vector, f"{where}.{key}").pack()
+    for key, column in dense.items():
+        for row, stored in zip(column, _matrix(column, index.using(key), name), strict=True):
+            rows[row].dense[key] = stored
+    return rows
 
 
-def row_vectors(raw: Json, index: IndexRecord, where: str) -> NamedVectors:
-    """A vector that is null is one that the row lacks."""
+def _given(raw: Json, index: IndexRecord, where: str) -> dict[str, Json]:
     if is_absent(raw):
         return {}
-    given, stored = parse(_decoder.decode, raw, where), {}
-    for key, vector in given.items():
-        check_vector_name(key, index, where)
-        if not is_absent(vector):
-            stored[key] = decode_sparse(vector, f"{where}.{key}").pack()
+    given = parse(_decoder.decode, raw, where)
+    for key in given:
+        index.require_vector(key, where)
     refuse_repeated_keys(bytes(raw), where, given)
-    return stored
+    return {key: vector for key, vector in given.items() if not is_absent(vector)}
+
+
+def _matrix(column: dict[int, Json], field: IndexRecord, name_of_row: Naming) -> Array:
+    rows = list(column)
+
+    def name(at: int) -> str:
+        return f"{name_of_row(rows[at])}.{field.field_name}"
+
+    return stored_vectors(decode_vectors(list(column.values()), field, name), field, name)
+
+
+def with_named(builder: SegmentBuilder, rows: Sequence[NamedVectors]) -> SegmentBuilder:
+    names = {name for row in rows for name in row.dense}
+    dense = {name: DenseBuilder.of([row.dense.get(name) for row in rows]) for name in names}
+    sparse = columns_of([row.sparse for row in rows])
+    return replace(builder, dense={**builder.dense, **dense}, sparse=sparse)

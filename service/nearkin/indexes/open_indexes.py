@@ -12,7 +12,7 @@ from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 
 IDLE_SECONDS = 600
-# Linux allows a process 65,530 maps by default, and a segment has a few.
+# Linux allows a process 65,530 maps by default, and a segment has a few for each dense field.
 _MOST_SEGMENTS = 8192
 _MEMORY_SHARE = 1 / 4
 # Past a bound, indexes are closed until this share of it is in use, so that closing is seldom.
@@ -29,10 +29,11 @@ class _Cost(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "_Cost":
-        index, segments = snapshot.index, len(snapshot.segments)
+        index, segments = snapshot.index, len(snapshot.segments) * len(snapshot.index.dimensions)
         # A model's centroids and axes, as float32, are held in two layouts.
-        rows = sum(stored.model.lists + index.dimension for stored in snapshot.models.values())
-        memory = index.tail_bytes + 8 * rows * index.dimension + segments * _SEGMENT_BYTES
+        sizes = ((s.model.lists, len(s.model.space.mean)) for s in snapshot.models.values())
+        values = sum((lists + dimension) * dimension for lists, dimension in sizes)
+        memory = index.tail_bytes + 8 * values + segments * _SEGMENT_BYTES
         return cls(1, segments, memory)
 
     def plus(self, other: "_Cost", times: int = 1) -> "_Cost":

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.arrays import Floats, Integers, Positions, chunks
 from nearkin.errors import NotFound
+from nearkin.index_record import UNNAMED
 from nearkin.search.answers import RowAddresses
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
@@ -33,9 +34,20 @@ class Row(NamedTuple):
     def metadata(self) -> bytes:
         return self.segment.metadata.get(self._at())[0]
 
-    def named_vectors(self) -> dict[str, SparseVector]:
+    def sparse_vectors(self) -> dict[str, SparseVector]:
         stored = {name: c.get(self._at())[0] for name, c in self.segment.sparse.columns.items()}
         return {name: SparseVector.unpack(pairs) for name, pairs in stored.items() if pairs}
+
+    def has(self, name: str) -> bool:
+        """Whether it is in the dense field of this name."""
+        return bool(self.segment.fields[name].holds(self._at())[0])
+
+    def is_lossless(self) -> bool:
+        """Whether its dense vectors are stored as they were sent."""
+        fields = self.segment.fields.items()
+        return all(
+            field.is_lossless or not (field.dimension and self.has(name)) for name, field in fields
+        )
 
 
 def _column(
@@ -59,8 +71,15 @@ def metadata_of(rows: Sequence[Row]) -> Iterator[bytes]:
     return _column(rows, lambda segment, at: segment.metadata.get(at), 16)
 
 
-def vectors_of(rows: Sequence[Row]) -> Iterator[Floats]:
-    return _column(rows, lambda segment, at: segment.dense.best_vectors(at), 256)
+def vectors_of(rows: Sequence[Row], name: str = UNNAMED) -> Iterator[Floats]:
+    return _column(rows, lambda segment, at: segment.fields[name].best_vectors(at), 256)
+
+
+def named_vectors_of(rows: Sequence[Row]) -> Iterator[dict[str, SparseVector | Floats]]:
+    names = [name for name in rows[0].segment.fields if name != UNNAMED] if rows else []
+    for row, *vectors in zip(rows, *(vectors_of(rows, name) for name in names), strict=True):
+        dense = {name: v for name, v in zip(names, vectors, strict=True) if row.has(name)}
+        yield dense | row.sparse_vectors()
 
 
 def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dict[bytes, Row]:
@@ -73,17 +92,19 @@ def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dic
 
 
 def _rows_to_search_by(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> list[Row]:
-    rows = find_rows(snapshot, namespace, ids)
+    rows, name = find_rows(snapshot, namespace, ids), snapshot.index.field_name
     for row_id in ids:
         if row_id not in rows:
-            raise NotFound(f"there is no row with the id {row_id.decode()!r} to search by")
+            having = f" and a vector {name!r}" if name else ""
+            raise NotFound(f"there is no row with the id {row_id.decode()!r}{having} to search by")
     return [rows[row_id] for row_id in ids]
 
 
 def stored_queries(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> Floats:
     snapshot.index.require_dense("a search by id with no using")
     vector = np.dtype((np.float32, (snapshot.index.dimension,)))
-    return np.fromiter(vectors_of(_rows_to_search_by(snapshot, namespace, ids)), vector, len(ids))
+    rows = _rows_to_search_by(snapshot, namespace, ids)
+    return np.fromiter(vectors_of(rows, snapshot.index.field_name), vector, len(ids))
 
 
 def stored_sparse_queries(
@@ -91,7 +112,7 @@ def stored_sparse_queries(
 ) -> list[SparseVector]:
     queries = []
     for row in _rows_to_search_by(snapshot, namespace, ids):
-        if (vector := row.named_vectors().get(name)) is None:
+        if (vector := row.sparse_vectors().get(name)) is None:
             raise NotFound(f"the row {row.id().decode()!r} has no vector {name!r} to search by")
         queries.append(vector)
     return queries

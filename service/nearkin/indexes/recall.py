@@ -64,6 +64,8 @@ def measure_recall(
         whole = "the namespace" if options.namespace else "the index"
         has_rows = count_rows(snapshot, options.namespace, None)
         nothing = "no row matches the filter" if has_rows else f"{whole} has no rows"
+        if name := snapshot.index.field_name:
+            nothing += f" with a vector {name!r}"
         raise Invalid(f"{nothing}, so there is no recall to measure")
     if queries is None:
         queries, addresses = _draw_queries(snapshot, options.namespace, most_queries)
@@ -79,7 +81,7 @@ def measure_recall(
 
 def _draw_queries(snapshot: Snapshot, namespace: bytes, count: int) -> tuple[Floats, Integers]:
     """Requires that the namespace has rows."""
-    segments = [replace(s, live=s.live_in(namespace)) for s in snapshot.segments if s.live.count]
+    segments = [replace(s, live=s.live_in(namespace)) for s in snapshot.searched]
     queries, addresses = draw_stored_queries(segments, count, np.random.default_rng())
     if not len(queries):
         raise Invalid("there are too few rows to draw queries from; send queries, or add rows")

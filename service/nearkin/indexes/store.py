@@ -17,7 +17,7 @@ from nearkin.catalogue.indexes import (
     read_index,
     read_named,
     read_versions,
-    save_unindexed,
+    update_field,
 )
 from nearkin.errors import Damaged, Misconfigured, NotFound
 from nearkin.index_record import IndexRecord
@@ -137,9 +137,11 @@ class Store:
         apply_edit(self.database, connection, self.files, locked, edit)
 
     def read_back(self, connection: Connection, index_id: str, known: Snapshot | None) -> Snapshot:
-        """Loads the segments of an edit before it commits, and recounts the unindexed rows."""
+        """Loads the segments of an edit before it commits, and recounts each field's rows."""
         after = catch_up(connection, self.executor, read_index(connection, index_id), known)
-        save_unindexed(connection, index_id, after.unindexed)
+        update_field(connection, after.index, unindexed=after.unindexed)
+        for named in after.fields[1:]:
+            update_field(connection, named.index, **named.recounted(named.index))
         return after
 
     def _catch_up(

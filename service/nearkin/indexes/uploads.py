@@ -29,8 +29,8 @@ class Upload:
     digest: str
     options: FileOptions
 
-    def fingerprint(self) -> bytes:
-        return f"{self.digest} {self.options}".encode()
+    def fingerprint(self, using: str) -> bytes:
+        return f"{self.digest} {self.options}{using}".encode()
 
     def verify(self, store: Store) -> None:
         for _ in range(2):  # the first may be a cached copy
@@ -47,11 +47,10 @@ class Upload:
             return replace(batch, vectors=stored_vectors(batch.vectors, index, batch.places.vector))
 
         expansion = store.settings.max_expansion
+        others = tuple(name for name in index.vectors if name != index.field_name)
         with (
             store.files.on_disk(self.key) as path,
-            open_upload(
-                path, self.options, index.dimension, expansion, tuple(index.vectors)
-            ) as rows,
+            open_upload(path, self.options, index.dimension, expansion, others) as rows,
         ):
             yield Rows(rows.layout, map(as_stored, rows.batches))
 

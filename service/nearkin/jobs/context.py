@@ -33,6 +33,10 @@ class JobContext:
     def snapshot(self) -> Snapshot:
         return self.store.load(self.job.index_id)
 
+    def field(self) -> Snapshot:
+        """As the dense field that the job is for has the index."""
+        return self.snapshot().using(self.job.using)
+
     def stage(self, start: float, stop: float) -> Progress:
         return lambda done: self.progress(start + (stop - start) * done)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -81,6 +81,7 @@ def choose_merges(
     thorough: bool = False,
     erase_through: float = -math.inf,
     text_signature: str | None = None,
+    named_models: Mapping[str, str | None] | None = None,
 ) -> list[list[SegmentSummary]]:
     """Each group becomes one segment.
 
@@ -101,6 +102,7 @@ def choose_merges(
                 is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
                 is_outdated |= summary.format_version < FORMAT_VERSION
                 is_outdated |= summary.text_signature != text_signature
+                is_outdated |= summary.named_models != (named_models or {})
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (number and is_caught_up):

@@ -14,7 +14,14 @@ from dataclasses import dataclass
 from nearkin.arrays import chunks
 from nearkin.catalogue import Connection
 from nearkin.catalogue.indexes import read_indexes
-from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, active_jobs_of, by_index
+from nearkin.catalogue.jobs import (
+    JobRecord,
+    Kind,
+    active_jobs,
+    active_jobs_of,
+    by_index,
+    options_using,
+)
 from nearkin.catalogue.queue import Queue
 from nearkin.catalogue.reviews import Awake, Sleep, put_to_sleep, read_awake
 from nearkin.index_record import IndexRecord
@@ -141,7 +148,7 @@ class Scheduler:
 
     def _due(
         self, reviews: Iterable[_Review], queued: Counter[Kind], now: float, at_once: bool
-    ) -> list[tuple[_Review, Kind]]:
+    ) -> list[tuple[_Review, Task]]:
         """The tasks that are ready and have room: for each index, a flush and one other at most."""
 
         def rank(ready: tuple[_Review, Task]) -> tuple[int, float]:
@@ -156,13 +163,13 @@ class Scheduler:
             for task in review.upkeep.tasks:
                 if review.is_ready(task, now, paused_for):
                     ready.append((review, task))
-        due: dict[tuple[str, bool], tuple[_Review, Kind]] = {}
+        due: dict[tuple[str, bool], tuple[_Review, Task]] = {}
         queued = queued.copy()
         for review, task in sorted(ready, key=rank):
             is_flush = task.kind == "flush"
             has_room = queued[task.kind] < _MOST_QUEUED or (is_flush and not task.max_wait)
             if has_room and (review.index.id, is_flush) not in due:
-                due[review.index.id, is_flush] = review, task.kind
+                due[review.index.id, is_flush] = review, task
                 queued[task.kind] += 1
         return list(due.values())
 
@@ -173,8 +180,11 @@ class Scheduler:
             now, jobs_of = self._database.clock(connection), active_jobs_of(connection, index_ids)
             self._review(connection, indexes, jobs_of, now, at_once)
             reviews = [self._reviews[index.id] for index in indexes]
-            for review, kind in self._due(reviews, queued, now, at_once):
-                options = review.index.training_options if kind == "train" else {}
+            for review, task in self._due(reviews, queued, now, at_once):
+                kind, field = task.kind, review.index.using(task.using)
+                options = options_using(
+                    task.using, field.training_options if kind == "train" else {}
+                )
                 job = self.queue.add(connection, review.index, kind, options, automatic=True)
                 review.jobs, review.waiting_since[kind] = [*review.jobs, job], now
 

@@ -15,7 +15,7 @@ from nearkin.catalogue.manifest import (
     read_model_summaries_of,
     read_summaries_of,
 )
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.jobs.drift import has_drifted
 from nearkin.jobs.merging import SegmentLimit, choose_merges
@@ -27,6 +27,8 @@ OUTGROWN_AT = 3
 # Calibration is repeated once this share of the rows has changed.
 CHANGED_SHARE = 0.05
 _CROWDED_SEGMENTS = 24
+# Of the latest jobs of a kind, which may be for several fields, this many decide a backoff.
+_RECENT_JOBS, _MOST_DOUBLINGS = 128, 7
 # A tail within both of these may stay in the log.
 _HANDFUL_ROWS, _HANDFUL_BYTES = 100, 2**17
 # One under this costs a search little, so it waits for more.
@@ -54,6 +56,7 @@ class Task:
     debounce: float
     max_wait: float
     backoff: Backoff | None = None
+    using: str = UNNAMED  # the dense field to train or calibrate
 
     @property
     def not_before(self) -> float:
@@ -79,19 +82,19 @@ def read_upkeep(
         return {}
     ids, settings = [index.id for index in indexes], store.settings
     segments_of = read_summaries_of(connection, ids)
-    models_of = read_model_summaries_of(connection, [i.id for i in indexes if i.model_id])
+    models_of = read_model_summaries_of(connection, [i.id for i in indexes if _has_model(i)])
     handfuls = {i.id for i in indexes if _is_handful(i, segments_of[i.id], settings)}
     deleting = logs_with_tombstones(connection, list(handfuls))
     most_bytes, found = SegmentLimit.most_bytes_in(store), {}
     for index in indexes:
         segments = segments_of[index.id]
-        model = next((m for m in models_of[index.id] if m.id == index.model_id), None)
+        models = {model.id: model for model in models_of[index.id]}
         flush_at = 0 if index.tail_bytes else math.inf
         if index.id in handfuls and not flush_all:
             flush_at = _log_erasure(index, segments, settings) if index.id in deleting else math.inf
         tasks = [_flush(index, settings)] if flush_at <= now else []
         limit = SegmentLimit.of(index, store, most_bytes)
-        tasks += _rewrites(index, model, segments, limit, now - settings.erasure_seconds)
+        tasks += _rewrites(index, models, segments, limit, now - settings.erasure_seconds)
         erasures = (s.created_at + settings.erasure_seconds for s in segments if s.dead_rows)
         deadline = min((at for at in (flush_at, *erasures) if at > now), default=math.inf)
         found[index.id] = Upkeep(tasks, deadline)
@@ -103,7 +106,11 @@ def _is_handful(index: IndexRecord, segments: list[SegmentSummary], settings: Se
     """Whether the tail is too small to deserve a segment, and has no model to be encoded by."""
     is_small = 0 < index.tail_bytes < _HANDFUL_BYTES and is_small_tail(index.tail_bytes, settings)
     rows = index.live_rows - sum(segment.live_rows for segment in segments)
-    return is_small and rows <= _HANDFUL_ROWS and index.model_id is None
+    return is_small and rows <= _HANDFUL_ROWS and not _has_model(index)
+
+
+def _has_model(index: IndexRecord) -> bool:
+    return any(index.model_ids.values())
 
 
 def _log_erasure(index: IndexRecord, segments: list[SegmentSummary], settings: Settings) -> float:
@@ -123,27 +130,37 @@ def _flush(index: IndexRecord, settings: Settings) -> Task:
         return Task("flush", 2, 120)
     if index.tail_bytes >= settings.max_tail_bytes // 4:
         return Task("flush", 0, 0)
-    return Task("flush", 0.3, 2 if index.model_id else 5)
+    return Task("flush", 0.3, 2 if _has_model(index) else 5)
 
 
 def _rewrites(
     index: IndexRecord,
-    model: ModelSummary | None,
+    models: dict[str, ModelSummary],
     segments: list[SegmentSummary],
     limit: SegmentLimit,
     erase_through: float,
 ) -> list[Task]:
     tasks = []
-    if index.auto_train and _needs_training(index, model):
-        tasks.append(Task("train", 1, 60))
+    for field in index.fields:
+        model = models[field.model_id] if field.model_id else None
+        if field.auto_train and _needs_training(field, model):
+            tasks.append(Task("train", 1, 60, using=field.field_name))
+        if model and (changed := _changed_share(field, model, segments)) >= CHANGED_SHARE:
+            tasks.append(
+                Task("calibrate", 1, 60 if changed >= 0.5 else 600, using=field.field_name)
+            )
     if any(segment.text_signature != index.text_signature for segment in segments):
         tasks.append(Task("compact", 0, 0))  # searches of the text are refused until it has run
     elif merges := choose_merges(
-        segments, index.model_id, limit, False, erase_through, index.text_signature
+        segments,
+        index.model_id,
+        limit,
+        False,
+        erase_through,
+        index.text_signature,
+        index.named_models,
     ):
         tasks.append(Task("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
-    if model and (changed := _changed_share(index, model, segments)) >= CHANGED_SHARE:
-        tasks.append(Task("calibrate", 1, 60 if changed >= 0.5 else 600))
     return tasks
 
 
@@ -159,12 +176,11 @@ def _changed_share(
     index: IndexRecord, model: ModelSummary, summaries: list[SegmentSummary]
 ) -> float:
     """Of the rows that a calibration would see, since the last one."""
-    coded = min(
-        sum(s.live_rows for s in summaries if s.model_id == index.model_id), index.live_rows
-    )
+    current = (s for s in summaries if s.model_ids[index.field_name] == index.model_id)
+    coded = min(sum(s.live_rows for s in current), index.live_rows - index.unindexed)
     # Rows that have no codes yet would teach a calibration nothing.
     changed = index.changes - model.calibrated_at_changes - (index.live_rows - coded)
-    return float(changed / index.live_rows) if coded and index.keep_vectors != "none" else 0
+    return float(changed / index.live_rows) if coded > 0 and index.keep_vectors != "none" else 0
 
 
 def _add_backoffs(connection: Connection, upkeep: dict[str, Upkeep]) -> None:
@@ -173,14 +189,15 @@ def _add_backoffs(connection: Connection, upkeep: dict[str, Upkeep]) -> None:
         tasks = upkeep[index_id].tasks
         for number, task in enumerate(tasks):
             if task.kind == kind:
-                tasks[number] = replace(task, backoff=_read_backoff(connection, index_id, kind))
+                tasks[number] = replace(task, backoff=_read_backoff(connection, index_id, task))
 
 
-def _read_backoff(connection: Connection, index_id: str, kind: Kind) -> Backoff | None:
+def _read_backoff(connection: Connection, index_id: str, task: Task) -> Backoff | None:
     """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
-    latest = read_jobs(connection, 7, index_id=index_id, kind=kind)
-    ended = [job for job in latest if job.state not in ACTIVE]
-    failures = list(takewhile(lambda job: job.state != "succeeded", ended))
+    kind = task.kind
+    latest = read_jobs(connection, _RECENT_JOBS, index_id=index_id, kind=kind)
+    ended = [job for job in latest if job.state not in ACTIVE and job.using == task.using]
+    failures = list(takewhile(lambda job: job.state != "succeeded", ended[:_MOST_DOUBLINGS]))
     if not failures:
         return None
     # A write waits 20 s for room by default, so one sent after the cause has gone is taken.

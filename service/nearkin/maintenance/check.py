@@ -104,13 +104,18 @@ def _check_rows(snapshot: Snapshot) -> None:
     if not sources:
         return
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
-    vectors = [segment.dense.vectors for segment, _ in sources if segment.dense.vectors is not None]
+    fields, dense = snapshot.fields, [f for segment, _ in sources for f in segment.fields.values()]
     rules = {
         "an id is live twice": len(np.unique(identities(sources))) == len(numbers),
         "a row's number is used twice": len(np.unique(numbers)) == len(numbers),
         "the next row's number is taken": numbers.max(initial=-1) < index.next_number,
-        "its count of unindexed rows is wrong": index.unindexed == snapshot.unindexed,
-        "its dimension is not its vectors'": all(v.shape[1] == index.dimension for v in vectors),
+        "its count of unindexed rows is wrong": all(
+            f.index.unindexed == f.unindexed for f in fields
+        ),
+        "a named vector's count is wrong": all(f.index.live_rows == f.count for f in fields),
+        "its dimension is not its vectors'": all(
+            f.vectors.shape[1] == f.dimension for f in dense if f.vectors is not None
+        ),
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         raise Damaged(f"the catalogue's entry for {index.name} is damaged: {', '.join(broken)}")

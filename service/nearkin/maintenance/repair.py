@@ -24,7 +24,7 @@ from nearkin.catalogue.manifest import (
 )
 from nearkin.engine.jobs import Jobs
 from nearkin.errors import Damaged, Invalid, Unavailable
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes.loading import pack_live, unpack_live
 from nearkin.indexes.store import Store
 from nearkin.quantize.options import TrainingOptions
@@ -32,8 +32,7 @@ from nearkin.search.selection import LiveSegment
 from nearkin.storage.container import FORMAT_VERSION
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import merge_rows
-from nearkin.storage.segments.dense import DenseLayout
-from nearkin.storage.segments.descriptor import SegmentDescriptor
+from nearkin.storage.segments.descriptor import SegmentDescriptor, dense_layouts
 from nearkin.storage.segments.segment import Segment
 
 
@@ -57,9 +56,10 @@ def repair_index(store: Store, index: IndexRecord, damaged: Collection[str]) -> 
         if lost & {*only_codes, *logged}:
             raise Damaged("rows that are only codes cannot do without their model")
     rewritten = [
-        _rewrite(store, index, summary, None if summary.model_id in lost else summary.model_id)
+        _rewrite(store, index, summary, lost)
         for summary in summaries
-        if summary.model_id in lost or any(key in damaged for key in summary.files(index.id))
+        if lost.intersection(summary.model_ids.values())
+        or any(key in damaged for key in summary.files(index.id))
     ]
     if not rewritten and not lost:
         return []
@@ -72,35 +72,41 @@ def repair_index(store: Store, index: IndexRecord, damaged: Collection[str]) -> 
         edit = Edit(
             added=[_successor(current[segment.old_id], segment) for segment in rewritten],
             removed=[current[segment.old_id] for segment in rewritten],
-            drops_model=index.model_id in lost,
+            untrained=[name for name, model_id in index.model_ids.items() if model_id in lost],
         )
         store.apply(connection, index, edit)
         store.read_back(connection, index.id, None)
 
     done = [f"rebuilt a segment of {record.rows:,} rows" for record in edit.added]
-    if edit.drops_model:
-        done.append("dropped the damaged model, so searches are exact until the next training")
+    for name in edit.untrained:
+        model = f"the damaged model of {name!r}" if name else "the damaged model"
+        done.append(f"dropped {model}, so searches are exact until the next training")
         with suppress(Invalid):  # too few rows are left to train on
-            options = TrainingOptions(**index.training_options)
-            Jobs(store).train(index.name, options)
+            options = TrainingOptions(**index.using(name).training_options)
+            Jobs(store).train(index.name, options, using=name)
             done.append("queued a training")
     return done
 
 
 def _rewrite(
-    store: Store, index: IndexRecord, summary: SegmentSummary, model_id: str | None
+    store: Store, index: IndexRecord, summary: SegmentSummary, lost: Collection[str]
 ) -> _Rewritten:
     """Reads only what is not derived, so any damage that it meets is beyond repair."""
-    files, model, has_vectors = store.files, None, summary.has_vectors
-    if model_id:
-        model = StoredModel(model_id, read_model(files.open(model_key(index.id, model_id))))
-    underived = DenseLayout(has_vectors, None if has_vectors else model_id)
+    files, has_vectors = store.files, summary.has_vectors
+    models = {
+        name: StoredModel(model_id, read_model(files.open(model_key(index.id, model_id))))
+        for name, model_id in summary.model_ids.items()
+        if model_id and model_id not in lost
+    }
+    needed = {} if has_vectors else {UNNAMED: models[UNNAMED]}
+    ids = dict.fromkeys(summary.model_ids) | {name: model.id for name, model in needed.items()}
+    underived = dense_layouts(ids, has_vectors)
     source = SegmentDescriptor(index.id, summary.id, underived, has_sparse=summary.has_sparse)
-    old = source.open(files, index.dimension, None if has_vectors else model)
-    builder = merge_rows([LiveSegment.whole(old).source()], model)
-    copy = SegmentDescriptor.new(index, new_id(), DenseLayout(has_vectors, model_id))
+    old = source.open(files, index.dimensions, needed)
+    builder = merge_rows([LiveSegment.whole(old).source()], models)
+    copy = SegmentDescriptor.new(index, new_id(), models, has_vectors)
     stage_files(store.database, files, copy.contents(index, builder), job_id=None)
-    return _Rewritten(summary.id, old, copy.id, copy.open(files, index.dimension, model))
+    return _Rewritten(summary.id, old, copy.id, copy.open(files, index.dimensions, models))
 
 
 def _successor(record: SegmentRecord, segment: _Rewritten) -> SegmentRecord:
@@ -111,6 +117,7 @@ def _successor(record: SegmentRecord, segment: _Rewritten) -> SegmentRecord:
         record,
         id=segment.new_id,
         model_id=segment.new.dense.layout.model_id,
+        named_models={n: segment.new.fields[n].layout.model_id for n in record.named_models},
         bytes=segment.new.nbytes,
         format_version=FORMAT_VERSION,
         text_signature=segment.new.sparse.signature,

@@ -13,7 +13,7 @@ from nearkin.storage.container import serialize
 from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source, merge_rows
-from nearkin.storage.segments.dense import NoteEncoded
+from nearkin.storage.segments.dense import Models, NoteEncoded
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -38,22 +38,22 @@ class Executor:
         self.files = files
 
     def open(
-        self, index: IndexRecord, stored: SegmentDescriptor, model: StoredModel | None, size: int
+        self, index: IndexRecord, stored: SegmentDescriptor, models: Models, size: int
     ) -> Segment:
-        return stored.open(self.files, index.dimension, model)
+        return stored.open(self.files, index.dimensions, models)
 
     def build(
         self,
         index: IndexRecord,
         output: SegmentDescriptor,
-        model: StoredModel | None,
+        models: Models,
         sources: Sequence[Source],
         note: NoteEncoded,
     ) -> Segment:
         """Writes the rows to the output's files, which must have been reserved."""
-        for key, contents in output.contents(index, merge_rows(sources, model, note)).items():
+        for key, contents in output.contents(index, merge_rows(sources, models, note)).items():
             self.files.write(key, serialize(contents), reserved=True)
-        return output.open(self.files, index.dimension, model)
+        return output.open(self.files, index.dimensions, models)
 
     def builds_at_once(self) -> int:
         return 1

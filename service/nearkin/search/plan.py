@@ -113,7 +113,7 @@ class Planner:
             options = _from_codes_alone(options)
         self._segments = snapshot.selector.segments
         self._row_bytes = index.dimension * index.vector_type().itemsize
-        selections = [Selection(s.data, s.live) for s in snapshot.segments if s.live.count]
+        selections = [Selection(s.data, s.live) for s in snapshot.searched]
         self._retrieval = Retrieval(index.metric, index.dimension, options.k, selections, {})
         models = filter(None, dict.fromkeys(segment.dense.model for segment in self._segments))
         probings = (_Probing.of(snapshot, stored, selections, options) for stored in models)

@@ -1,6 +1,7 @@
 """Sets of a segment's rows: those that are live, and those that a search may return."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ class RowSet:
     @property
     def nbytes(self) -> int:
         return 0 if self.bits is None else self.bits.nbytes
+
+    def among(self, bits: Bytes | None) -> "RowSet":
+        """Those whose bits are set, or all if there are no bits."""
+        if bits is None:
+            return self
+        bits = np.append(bits, np.zeros(_native.MASK_SLACK_BYTES, np.uint8))
+        return self.of_bits(self.size, bits if self.bits is None else bits & self.bits)
 
     def within(self, rows: range) -> "RowSet":
         if len(rows) == self.size:
@@ -113,6 +121,19 @@ class LiveSegment:
     @property
     def dense(self) -> DenseField:
         return self.data.dense
+
+    def using(self, name: str) -> "LiveSegment":
+        """As a dense field has it: the rows that lack the field's vector do not count as live."""
+        if name == self.data.field_name:
+            return self
+        if name not in self._views:
+            data = self.data.using(name)
+            self._views[name] = replace(self, data=data, live=self.live.among(data.dense.row_bits))
+        return self._views[name]
+
+    @cached_property
+    def _views(self) -> dict[str, "LiveSegment"]:
+        return {}
 
     def live_in(self, namespace: bytes) -> RowSet:
         return self.live.within(self.data.namespaces.rows(namespace))

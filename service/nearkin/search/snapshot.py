@@ -1,14 +1,14 @@
 """One version of an index, which never changes: its segments, its tail, and which rows are live."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nearkin.arrays import Integers, Positions
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.recent import Recent
 from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
@@ -33,12 +33,39 @@ class Snapshot:
     models: Mapping[str, StoredModel]
     calibrations: Mapping[str, Calibration]
 
+    def using(self, name: str) -> "Snapshot":
+        """The index as if it had only this dense field, and only the rows that are in it.
+
+        Whatever searches, trains or measures the unnamed field does so for a named one on this.
+        """
+        if name == self.index.field_name:
+            return self
+        if name not in self._views:
+            segments = tuple(segment.using(name) for segment in self.searched)
+            self._views[name] = replace(self, index=self.index.using(name), segments=segments)
+        return self._views[name]
+
+    def chosen(self, using: str | None) -> "Snapshot":
+        """The dense field that a request's `using` means."""
+        return self.using(self.index.chosen(using).field_name)
+
+    @cached_property
+    def _views(self) -> dict[str, "Snapshot"]:
+        return {}
+
+    @property
+    def fields(self) -> list["Snapshot"]:
+        """Itself, which stands for the unnamed dense field, and then each named one."""
+        return [self, *map(self.using, self.index.named_dense)]
+
+    @cached_property
+    def searched(self) -> list[LiveSegment]:
+        """The segments that have live rows, in any field. Row addresses number them so."""
+        return [s for s in self.segments if s.live.count or self.index.field_name != UNNAMED]
+
     @cached_property
     def selector(self) -> Selector:
-        """Of the segments that have live rows. Row addresses number them as it does."""
-        return Selector(
-            [segment for segment in self.segments if segment.live.count], self.index.analyzer
-        )
+        return Selector(self.searched, self.index.analyzer)
 
     @cached_property
     def plans(self) -> Recent[Any, Any]:
@@ -65,6 +92,9 @@ class Snapshot:
     def model(self) -> StoredModel | None:
         return self.models[self.index.model_id] if self.index.model_id else None
 
+    def models_of(self, ids: Mapping[str, str | None]) -> dict[str, StoredModel | None]:
+        return {name: self.models[key] if key else None for name, key in ids.items()}
+
     @cached_property
     def measured_namespaces(self) -> set[str]:
         """The digests of those that calibration or audits know. All others take the same effort."""
@@ -83,6 +113,15 @@ class Snapshot:
     @property
     def unindexed(self) -> int:
         return sum(segment.live.count for segment in self.segments if not segment.dense.model)
+
+    def recounted(self, before: IndexRecord, added: int = 0) -> dict[str, int]:
+        """A named field's counters, after a change to `before` that added this many of its rows.
+
+        A change that only adds rows, or only removes them, need not say.
+        """
+        growth = self.count - before.live_rows
+        changes = before.changes + added + abs(added - growth)
+        return {"live_rows": self.count, "unindexed": self.unindexed, "changes": changes}
 
     def locate(self, namespace: bytes, ids: Texts) -> Iterator[tuple[Segment, Integers, Positions]]:
         """Per segment that has any: the indices in `ids` of its live rows, and their positions."""

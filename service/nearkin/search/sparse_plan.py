@@ -19,7 +19,7 @@ def plan_sparse(snapshot: Snapshot, key: FieldKey, namespace: bytes) -> _native.
     if plan is None:
         if isinstance(key, Analyzer):
             snapshot.selector.require_text()
-        segments = [segment for segment in snapshot.segments if segment.live.count]
+        segments = snapshot.searched
         plan = _native.SparsePlan(
             [segment.data.native for segment in segments],
             [_corpus(segment, key, namespace) for segment in segments],

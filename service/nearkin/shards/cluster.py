@@ -113,13 +113,14 @@ class Cluster:
                 return attempt(self.nodes())
         return attempt(self.nodes())
 
-    def ask(self, placement: Placement, method: str, positions: Positions) -> Any:
-        """Calls a method of `node.Shard` about some rows, on whichever node has their segment."""
+    def ask(self, placement: Placement, name: str, method: str, positions: Positions) -> Any:
+        """Calls a method of `node.Shard` about rows of a dense field, on the node that has them."""
 
         def attempt(nodes: frozenset[str]) -> Any:
             home = placement.home(nodes)
             call = getattr(self.shard(home), method)
-            return self.result(home, call.remote(placement.record, placement.descriptor, positions))
+            pending = call.remote(placement.record, placement.descriptor, name, positions)
+            return self.result(home, pending)
 
         return self.retrying(attempt)
 

@@ -1,8 +1,7 @@
 """The executor that leaves segments' dense fields to Ray's nodes, and maps their other files."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,9 +18,8 @@ from nearkin.shards.cluster import Cluster
 from nearkin.shards.placement import Placement
 from nearkin.shards.scatter import Scatter
 from nearkin.storage.files.base import Files
-from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import DenseField, DenseLayout, NoteEncoded
+from nearkin.storage.segments.dense import DenseField, Models, NoteEncoded
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -30,20 +28,21 @@ class _RemoteField(DenseField):
     """A dense field that is read by asking the node that has it."""
 
     def __init__(
-        self, cluster: Cluster, placement: Placement, model: StoredModel | None, rows: int
+        self, cluster: Cluster, placement: Placement, name: str, here: DenseField, rows: int
     ) -> None:
-        super().__init__({}, placement.record.dimension, model)
-        self.placement, self._ask = placement, partial(cluster.ask, placement)
-        if placement.descriptor.dense.has_vectors:
-            self.vectors = _RemoteVectors(cluster, placement, rows)
+        """`here` has the field's model and its slots."""
+        super().__init__({"slots": here.slots} if here.slots else {}, here.dimension, here.model)
+        self.placement, self._ask = placement, partial(cluster.ask, placement, name)
+        if dict(placement.descriptor.dense)[name].has_vectors:
+            self.vectors = _RemoteVectors(self._ask, placement.record.using(name), rows)
 
     def coded(self, positions: Positions) -> Entries:
         return Entries(*map(np.array, self._ask("coded", positions)))
 
 
 class _RemoteVectors:
-    def __init__(self, cluster: Cluster, placement: Placement, rows: int) -> None:
-        self._ask, index = partial(cluster.ask, placement), placement.record
+    def __init__(self, ask: Callable[[str, Positions], Any], index: IndexRecord, rows: int) -> None:
+        self._ask = ask
         self.dtype: np.dtype[Any] = np.dtype(index.vector_type)
         self.shape: tuple[int, ...] = rows, index.dimension
         self.nbytes = rows * index.dimension * self.dtype.itemsize
@@ -68,31 +67,33 @@ class RayExecutor(Executor):
         self._cluster = Cluster(address, files.location)
 
     def open(
-        self, index: IndexRecord, stored: SegmentDescriptor, model: StoredModel | None, size: int
+        self, index: IndexRecord, stored: SegmentDescriptor, models: Models, size: int
     ) -> Segment:
-        rows = super().open(index, stored._replace(dense=DenseLayout(False, None)), model, size)
+        rows = super().open(index, stored._replace(dense=()), models, size)
         rows.nbytes = size
         return self._placed(rows, Placement(index, stored, frozenset([(stored.id, size)])))
 
     def _placed(self, segment: Segment, placement: Placement) -> Segment:
         """A new segment with the same rows, since other snapshots may be using this one."""
-        placed = copy(segment)
-        placed.dense = _RemoteField(self._cluster, placement, segment.dense.model, len(segment))
-        return placed
+        fields: dict[str, DenseField] = {
+            name: _RemoteField(self._cluster, placement, name, field, len(segment))
+            for name, field in segment.fields.items()
+        }
+        return segment.having(fields, segment.field_name)
 
     def build(
         self,
         index: IndexRecord,
         output: SegmentDescriptor,
-        model: StoredModel | None,
+        models: Models,
         sources: Sequence[Source],
         note: NoteEncoded,
     ) -> Segment:
         placements = _placements([source.segment for source in sources])
         if not placements:  # new rows, which cost less to encode than to send
-            size = super().build(index, output, model, sources, note).nbytes
-            self.files.release(output.keys[-len(output.dense.suffixes) :])
-            return self.open(index, output, model, size)
+            size = super().build(index, output, models, sources, note).nbytes
+            self.files.release(output.keys[len(output._replace(dense=()).keys) :])
+            return self.open(index, output, models, size)
         inputs = [
             (placements[number].descriptor, RowSet.at(len(segment), positions))
             for number, (segment, positions) in enumerate(sources)
@@ -100,8 +101,9 @@ class RayExecutor(Executor):
         largest = max(placements, key=lambda number: sources[number].segment.nbytes)
         near = placements[largest].home(self._cluster.nodes())
         built = self._cluster.build(near, index, output, inputs)
-        note(built.errors)
-        return self.open(index, output, model, built.size)
+        for name, errors in built.errors.items():
+            note(name, errors)
+        return self.open(index, output, models, built.size)
 
     def builds_at_once(self) -> int:
         return len(self._cluster.nodes())

@@ -8,6 +8,7 @@ import gc
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -30,7 +31,7 @@ from nearkin.settings import Settings
 from nearkin.storage.files.bucket import Bucket
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import EncodingErrors
+from nearkin.storage.segments.dense import EncodingErrors, Models
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 
@@ -51,6 +52,7 @@ class NodeRetrieval(NamedTuple):
     """A node's part of a `Retrieval`."""
 
     record: IndexRecord
+    field_name: str
     k: int
     selections: list[NodeSelection]
     efforts: dict[str, Effort]  # by model
@@ -92,10 +94,11 @@ class OpenSegments:
         self._held[key] = value, time.monotonic() + seconds
         return value
 
-    def model(self, index: IndexRecord, descriptor: SegmentDescriptor) -> StoredModel | None:
+    def models(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Models:
+        return {name: self._model(index, key) for name, key in descriptor.model_ids.items()}
+
+    def _model(self, index: IndexRecord, model_id: str) -> StoredModel:
         """Segments are probed together only if they have the very same object."""
-        if (model_id := descriptor.dense.model_id) is None:
-            return None
         with self._reading_model:
             if (stored := self._models.get(model_id)) is None:
                 sections = self.executor.files.open(model_key(index.id, model_id))
@@ -104,12 +107,15 @@ class OpenSegments:
 
     def open(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
         """Without its text, which a node does not search, and a merge makes anew."""
-        model = self.model(index, descriptor)
-        return descriptor._replace(has_text=False).open(self.executor.files, index.dimension, model)
+        files, models = self.executor.files, self.models(index, descriptor)
+        return descriptor._replace(has_text=False).open(files, index.dimensions, models)
 
-    def segment(self, index: IndexRecord, descriptor: SegmentDescriptor) -> Segment:
+    def segment(self, index: IndexRecord, descriptor: SegmentDescriptor, name: str) -> Segment:
+        """With the dense field of this name."""
         searched = descriptor._replace(has_sparse=False)
-        return self.keep(descriptor, _SEGMENT_SECONDS, lambda: self.open(index, searched))
+        return self.keep(descriptor, _SEGMENT_SECONDS, lambda: self.open(index, searched)).using(
+            name
+        )
 
     def let_go(self) -> None:
         everything, now = self.executor.files.must_let_go(), time.monotonic()
@@ -161,31 +167,41 @@ class Shard:
         return NodeAnswers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _searcher(
-        self, index: IndexRecord, k: int, named: list[NodeSelection], by_id: dict[str, Effort]
+        self,
+        index: IndexRecord,
+        name: str,
+        k: int,
+        named: list[NodeSelection],
+        by_id: dict[str, Effort],
     ) -> Searcher:
         selections = []
         for descriptor, rows in named:
             rows = rows if isinstance(rows, RowSet) else ray.get(rows)
-            selections.append(Selection(self._open.segment(index, descriptor), rows))
+            selections.append(Selection(self._open.segment(index, descriptor, name), rows))
         models = {selection.segment.dense.model for selection in selections}
         efforts = {model: by_id[model.id] for model in models if model and model.id in by_id}
-        retrieval = Retrieval(index.metric, index.dimension, k, selections, efforts)
+        field = index.using(name)
+        retrieval = Retrieval(field.metric, field.dimension, k, selections, efforts)
         return self._open.executor.searcher(retrieval)
 
-    def vectors(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Array:
-        vectors = self._open.segment(index, stored).dense.vectors
+    def vectors(
+        self, index: IndexRecord, stored: SegmentDescriptor, name: str, positions: Positions
+    ) -> Array:
+        vectors = self._open.segment(index, stored, name).dense.vectors
         assert vectors is not None
         return vectors.take(positions)
 
-    def coded(self, index: IndexRecord, stored: SegmentDescriptor, positions: Positions) -> Entries:
-        return self._open.segment(index, stored).dense.coded(positions)
+    def coded(
+        self, index: IndexRecord, stored: SegmentDescriptor, name: str, positions: Positions
+    ) -> Entries:
+        return self._open.segment(index, stored, name).dense.coded(positions)
 
 
 class Built(NamedTuple):
     """What a node reports of a segment that it has written."""
 
     size: int
-    errors: EncodingErrors
+    errors: dict[str, EncodingErrors]  # by field
 
 
 def build(
@@ -196,10 +212,13 @@ def build(
 ) -> Built:
     """A task. It leaves in the node's cache only what searches are using."""
     os.setpriority(os.PRIO_PROCESS, 0, max(10, os.getpriority(os.PRIO_PROCESS, 0)))
-    node, encoded = OpenSegments(storage_url), list[EncodingErrors]()
+    node, encoded = OpenSegments(storage_url), defaultdict[str, EncodingErrors](EncodingErrors)
+
+    def note(name: str, errors: EncodingErrors) -> None:
+        encoded[name] += errors
+
     sources = [Source(node.open(index, stored), rows.positions()) for stored, rows in inputs]
-    model = node.model(index, output)
-    size = node.executor.build(index, output, model, sources, encoded.append).nbytes
+    size = node.executor.build(index, output, node.models(index, output), sources, note).nbytes
     del sources
     node.executor.files.release(key for used in (output, *dict(inputs)) for key in used.keys)
-    return Built(size, sum(encoded, EncodingErrors()))
+    return Built(size, dict(encoded))

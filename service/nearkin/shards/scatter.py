@@ -110,7 +110,8 @@ class Scatter:
             selections.append(NodeSelection(descriptor, _for_sending(rows)))
         efforts = {stored.id: effort for stored, effort in self._retrieval.efforts.items()}
         index = self._placements[numbers[0]].record
-        retrieval = NodeRetrieval(index, self._retrieval.k, selections, efforts)
+        name = self._retrieval.selections[numbers[0]].segment.field_name
+        retrieval = NodeRetrieval(index, name, self._retrieval.k, selections, efforts)
         return _Share(numbers, uuid.uuid4().hex, ray.put(retrieval))
 
 

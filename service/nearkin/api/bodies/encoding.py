@@ -13,10 +13,12 @@ from msgspec import UNSET, Raw
 
 from nearkin.api.admission.capacity import current_share
 from nearkin.api.bodies import wire
+from nearkin.arrays import Floats
 from nearkin.engine import Columns, Hits
 from nearkin.engine.grants import current_grant
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
+from nearkin.sparse_vectors import SparseVector
 
 _NO_FIELDS = Raw(b"{}")
 _UNSETS = repeat(UNSET)
@@ -83,12 +85,18 @@ class Encoder:
             if rows.vectors is not None:
                 vector, is_approximate, named = next(vectors)
                 if len(vector):
-                    item.vector = (
-                        vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
-                    )
-                item.approximate, item.vectors = is_approximate or UNSET, named or UNSET
+                    item.vector = self._dense(vector)
+                if named:
+                    item.vectors = {
+                        name: one if isinstance(one, SparseVector) else self._dense(one)
+                        for name, one in named.items()
+                    }
+                item.approximate = is_approximate or UNSET
             encoded.append(self._encode(item))
         return encoded
+
+    def _dense(self, vector: Floats) -> bytes | list[float]:
+        return vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
 
     def _encode(self, part: msgspec.Struct) -> bytes:
         encoded = msgspec.json.encode(part)

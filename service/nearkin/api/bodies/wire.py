@@ -33,12 +33,19 @@ Vector = Annotated[
 ]
 Metadata = Annotated[Raw, Meta(extra_json_schema={"type": "object"})]
 NamedVectors = Annotated[
-    Raw, Meta(extra_json_schema={"type": ["object", "null"], "additionalProperties": SPARSE_FORM})
+    Raw,
+    Meta(
+        extra_json_schema={
+            "type": ["object", "null"],
+            "additionalProperties": {"anyOf": [*DENSE_FORMS, SPARSE_FORM, {"type": "null"}]},
+        }
+    ),
 ]
 
 
 class Samples(RowRequest):
     vectors: list[Vector]
+    using: Annotated[str, Meta(description="The name of their dense vector")] | None = None
 
 
 class NewItem(RowRequest):
@@ -89,10 +96,10 @@ class Item(Struct, gc=False):
     id: str
     metadata: Metadata | UnsetType = UNSET
     vector: list[float] | bytes | UnsetType = UNSET
-    approximate: Annotated[bool, Meta(description="The vector is not the one sent")] | UnsetType = (
+    approximate: Annotated[bool, Meta(description="A vector is not the one sent")] | UnsetType = (
         UNSET
     )
-    vectors: dict[str, SparseVector] | UnsetType = UNSET
+    vectors: dict[str, list[float] | bytes | SparseVector] | UnsetType = UNSET
 
 
 class Hit(Struct, gc=False):
@@ -104,7 +111,7 @@ class Hit(Struct, gc=False):
     metadata: Metadata | UnsetType = UNSET
     vector: list[float] | bytes | UnsetType = UNSET
     approximate: bool | UnsetType = UNSET
-    vectors: dict[str, SparseVector] | UnsetType = UNSET
+    vectors: dict[str, list[float] | bytes | SparseVector] | UnsetType = UNSET
     group: str | int | float | bool | UnsetType = UNSET
 
 

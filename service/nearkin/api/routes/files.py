@@ -16,7 +16,7 @@ from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import FileQuery, ImportQuery
+from nearkin.engine.requests import FieldChoice, FileQuery, ImportQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import IndexRecord
@@ -61,7 +61,7 @@ async def import_file(
     index = await run_in_threadpool(service.engine.store.record, name)
     queue = partial(service.engine.jobs.import_file, index, _file_options(asked, request))
     return await _with_stream(
-        request, partial(queue, key=idempotency_key, namespace=asked.namespace)
+        request, partial(queue, key=idempotency_key, namespace=asked.namespace, using=asked.using)
     )
 
 
@@ -82,26 +82,35 @@ async def add_samples(
 ) -> Response:
     """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
     index = await run_in_threadpool(service.engine.store.record, name)
-    if request.query_params or _is_npy(request):
-        add = partial(service.engine.samples.import_file, index, _file_options(asked, request))
+    if request.query_params.keys() - {"using"} or _is_npy(request):
+        field = index.chosen(asked.using)
+        add = partial(service.engine.samples.import_file, field, _file_options(asked, request))
         total = await _with_stream(request, partial(add, key=idempotency_key), _sampling)
     else:
         body = await read_body(request)
-        total = await run_in_threadpool(_add_json, service, index, body, idempotency_key)
+        total = await run_in_threadpool(
+            _add_json, service, index, asked.using, body, idempotency_key
+        )
     return respond(wire.SampleTotal(total))
 
 
 @routes.add("DELETE", "/samples", Access.ADMIN, lane="write", status_code=204)
-def delete_samples(name: str, service: Using) -> None:
-    service.engine.samples.delete(name)
+def delete_samples(name: str, service: Using, asked: Annotated[FieldChoice, Query()]) -> None:
+    service.engine.samples.delete(name, asked.using)
 
 
-def _add_json(service: Service, index: IndexRecord, body: bytes, key: str | None) -> int:
+def _add_json(
+    service: Service, index: IndexRecord, using: str | None, body: bytes, key: str | None
+) -> int:
     if body.startswith(b"\x93NUMPY"):
         raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {NPY}'")
-    raws = decode_body(body, wire.Samples, service.settings).vectors
-    vectors = decode_vectors(raws, index, "vectors[{}]".format)
-    return service.engine.samples.add(index, vectors, KeyedRequest.of(key, "samples", body))
+    asked = decode_body(body, wire.Samples, service.settings)
+    if using and asked.using not in (None, using):
+        raise Invalid("using is in both the URL and the body, and the two differ")
+    field = index.chosen(using or asked.using)
+    vectors = decode_vectors(asked.vectors, field, "vectors[{}]".format)
+    retry = KeyedRequest.of(key, f"samples{field.field_name}", body)
+    return service.engine.samples.add(field, vectors, retry)
 
 
 async def _with_stream(

@@ -15,6 +15,7 @@ from nearkin.arrays import Floats
 from nearkin.engine import Hits, Index, Query
 from nearkin.engine.index import Prepared
 from nearkin.engine.search import check_batch
+from nearkin.index_record import IndexRecord
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.recall import Recall
 from nearkin.settings import Settings
@@ -52,7 +53,7 @@ class _SingleSearch:
     def _prepare(self) -> Prepared:
         asked, vectors, named = decode_body(self._body, wire.Search, self._limits), None, None
         has_vector = asked.vector not in _NO_VECTOR
-        if has_vector and asked.using is not None:
+        if has_vector and asked.using:
             named = [asked.vector]
         elif has_vector:
             vectors = decode_vectors([asked.vector], self._index.snapshot.index, "vector".format)
@@ -93,8 +94,8 @@ def search_batch(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     """Many queries with the same options, against one state of the index."""
     index, limits = service.engine.index(name), service.settings
     asked = decode_body(body, wire.BatchSearch, limits)
-    dense, named = (asked.vectors, None) if asked.using is None else (None, asked.vectors)
-    vectors = _decode_queries(dense, asked.k, "vectors[{}]", index, limits)
+    dense, named = (None, asked.vectors) if asked.using else (asked.vectors, None)
+    vectors = _decode_queries(dense, asked.k, "vectors[{}]", index.snapshot.index, limits)
     prepared = index.prepare(Query(asked, vectors, asked.ids, named=named, texts=asked.texts))
     current_share.get().take(prepared.bytes_to_load)
     encoder = Encoder(asked.include_vector, limits)
@@ -117,14 +118,15 @@ def check_recall(name: str, body: Body, service: Using, stop_if_gone: StopIfGone
     """
     index, limits = service.engine.index(name), service.settings
     asked = decode_body(body, wire.RecallCheck, limits)
-    queries = _decode_queries(asked.queries, asked.k, "queries[{}]", index, limits)
+    field = index.snapshot.index.chosen(asked.using)
+    queries = _decode_queries(asked.queries, asked.k, "queries[{}]", field, limits)
     return respond(index.recall(asked, queries, stop_if_gone))
 
 
 def _decode_queries(
-    raws: list[Raw] | None, k: int, name: str, index: Index, limits: Settings
+    raws: list[Raw] | None, k: int, name: str, field: IndexRecord, limits: Settings
 ) -> Floats | None:
     if raws is None:
         return None
     check_batch(len(raws), k, limits)  # now, so that the refusal does not wait for the decoding
-    return decode_vectors(raws, index.snapshot.index, name.format)
+    return decode_vectors(raws, field, name.format)

@@ -1,4 +1,6 @@
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.admission.capacity import current_share
@@ -7,8 +9,7 @@ from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import Comparison
-from nearkin.quantize.options import TrainingOptions
+from nearkin.engine.requests import Comparison, FieldChoice, TrainingRequest
 
 routes = Routes("training", prefix="/v1/indexes/{name}")
 
@@ -17,13 +18,13 @@ routes = Routes("training", prefix="/v1/indexes/{name}")
 def train(
     name: str,
     service: Using,
-    options: TrainingOptions | None = None,
+    asked: TrainingRequest | None = None,
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> Job:
     """Trains on the samples or, if there are none, on the stored rows. Searches go on meanwhile."""
-    options = options or TrainingOptions()
-    retry = KeyedRequest.of(idempotency_key, "train", options.model_dump_json().encode())
-    return service.engine.jobs.train(name, options, retry)
+    asked = asked or TrainingRequest()
+    retry = KeyedRequest.of(idempotency_key, "train", asked.model_dump_json().encode())
+    return service.engine.jobs.train(name, asked.options(), retry, asked.using)
 
 
 @routes.add("POST", "/compare", Access.ADMIN, lane="write", body=Options(), status_code=202)
@@ -47,10 +48,10 @@ def compact(name: str, service: Using) -> Job:
     response_class=Response,
     responses={200: {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}},
 )
-def download_model(name: str, service: Using) -> Response:
+def download_model(name: str, service: Using, asked: Annotated[FieldChoice, Query()]) -> Response:
     """The rotation, centroids and codebooks, as a .npz archive."""
     index = service.engine.index(name)
-    current_share.get().take(len(archive := index.export_model()))
+    current_share.get().take(len(archive := index.export_model(asked.using)))
     return Response(
         archive,
         media_type="application/octet-stream",

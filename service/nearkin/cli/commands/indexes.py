@@ -10,6 +10,7 @@ from nearkin.cli.options import (
     IndexName,
     TargetRecall,
     Timeout,
+    Using,
     Wait,
     grouped,
 )
@@ -70,6 +71,7 @@ def configure(
         list[str] | None, typer.Option(help="Give all that it should have, or '' for none.")
     ] = None,
     language: Annotated[str | None, typer.Option(help="By which words are stemmed.")] = None,
+    using: Using = None,
 ) -> None:
     """Change an index's recall target, whether it trains itself, or how its text is indexed."""
     index = remote.client.index(name).configure(
@@ -77,6 +79,7 @@ def configure(
         auto_train=auto_train,
         text_fields=[] if text_field == [""] else text_field,
         language=language,
+        using=using,
     )
     remote.show_index(index)
 

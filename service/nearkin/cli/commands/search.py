@@ -10,7 +10,7 @@ import typer
 from rich.console import RenderableType
 
 from nearkin.arrays import Floats
-from nearkin.cli.commands.transfer import file_options
+from nearkin.cli.commands.transfer import dense_settings, file_options
 from nearkin.cli.failures import LOW_RECALL
 from nearkin.cli.options import (
     EffortFlags,
@@ -18,6 +18,7 @@ from nearkin.cli.options import (
     FilterText,
     IndexName,
     Namespace,
+    Using,
     grouped,
     parse_filter,
 )
@@ -44,9 +45,7 @@ def search(
     ] = None,
     id: Annotated[str | None, typer.Option(help="Search by this stored row's vector.")] = None,
     text: Annotated[str | None, typer.Option(help="Words, alone or fused with a vector.")] = None,
-    using: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Search by the sparse vector of this name.")
-    ] = None,
+    using: Using = None,
     queries: Queries = None,
     k: K = 10,
     namespace: Namespace = None,
@@ -79,6 +78,7 @@ def search(
         raise Invalid("say what to search by, with one of --vector, --id and --queries, or --text")
     index = remote.client.index(name)
     options: dict[str, Any] = effort.given() | {
+        "using": using,
         "namespace": namespace,
         "filter": parse_filter(filter),
         "max_distance": max_distance,
@@ -90,17 +90,18 @@ def search(
         "candidates": candidates,
     }
     if queries is None:
-        values = None if vector is None else _parse_vector(vector, using)
-        rank = "distance" if text is None and using is None else "score"
+        values = None if vector is None else _parse_vector(vector)
+        is_sparse = after and using and index.schema().vectors.get(using, {}).get("sparse")
+        rank = "score" if is_sparse or text is not None else "distance"
         last = None if after is None else {rank: after[0], "id": after[1]}
-        hits = index.search(values, k, id=id, text=text, using=using, after=last, **options)
+        hits = index.search(values, k, id=id, text=text, after=last, **options)
         remote.answer(_as_json(hits), hits_view(hits))
         return
-    for flag, given in {"--after": after, "--text": text, "--using": using}.items():
+    for flag, given in {"--after": after, "--text": text}.items():
         if given is not None:
             raise Invalid(f"{flag} is for one search, so it cannot go with --queries")
 
-    labels, vectors = _labelled_queries(index, queries, reading)
+    labels, vectors = _labelled_queries(index, queries, reading, using)
     results = list(zip(labels, index.search_many(vectors, k, **options), strict=True))
     view: list[RenderableType] = []
     for label, hits in results:
@@ -115,6 +116,7 @@ def recall(
     effort: EffortFlags,
     reading: FileFlags,
     remote: Remote,
+    using: Using = None,
     queries: Queries = None,
     k: K = 10,
     namespace: Namespace = None,
@@ -125,9 +127,9 @@ def recall(
 ) -> None:
     """Measure recall against exact search, on your queries or else on stored rows."""
     index = remote.client.index(name)
-    vectors = None if queries is None else _labelled_queries(index, queries, reading)[1]
+    vectors = None if queries is None else _labelled_queries(index, queries, reading, using)[1]
     found = index.recall(
-        vectors, k, namespace=namespace, filter=parse_filter(filter), **effort.given()
+        vectors, k, using=using, namespace=namespace, filter=parse_filter(filter), **effort.given()
     )
     remote.answer(
         found,
@@ -139,10 +141,10 @@ def recall(
         raise typer.Exit(LOW_RECALL)
 
 
-def _parse_vector(text: str, using: str | None) -> list[float] | dict[str, Any]:
+def _parse_vector(text: str) -> list[float] | dict[str, Any]:
     """As JSON, Python, numpy and pgvector print a dense one. A sparse one is JSON."""
     text = (sys.stdin.read() if text == "-" else text).strip()
-    if using is not None:
+    if text.startswith("{"):
         return parse(msgspec.json.Decoder(dict[str, Any]).decode, text.encode(), "--vector")
     numbers = text.strip("[]")
     try:
@@ -151,10 +153,12 @@ def _parse_vector(text: str, using: str | None) -> list[float] | dict[str, Any]:
         raise Invalid(f"--vector takes numbers, as in '[0.1, 0.2]': {error}") from None
 
 
-def _labelled_queries(index: Index, file: Path, flags: FileFlags) -> tuple[list[str], Floats]:
+def _labelled_queries(
+    index: Index, file: Path, flags: FileFlags, using: str | None
+) -> tuple[list[str], Floats]:
     """Each has a label: its id, or else its place in the file."""
     options = file_options(file, flags)
-    if (dimension := index.schema().dimension) is None:
+    if (dimension := dense_settings(index.schema(), using)[0]) is None:
         raise Invalid(f"--queries takes dense vectors, and {index.name} has no dimension")
     batches = list(read_queries(file, options, dimension))
     if not batches:

@@ -11,6 +11,7 @@ from nearkin.cli.options import (
     IndexName,
     InputFile,
     TrainingFlags,
+    Using,
     Wait,
     grouped,
 )
@@ -24,27 +25,37 @@ samples = typer.Typer(help="Upload vectors to train on, ahead of the rows.", no_
 @samples.command("add")
 @grouped
 def add_samples(
-    name: IndexName, file: InputFile, new: IndexFlags, reading: FileFlags, remote: Remote
+    name: IndexName,
+    file: InputFile,
+    new: IndexFlags,
+    reading: FileFlags,
+    remote: Remote,
+    using: Using = None,
 ) -> None:
     """Add a file's vectors to the samples. Creates the index if need be."""
-    with index_for_file(remote, name, file, new, reading) as index, progress_bar("Sending") as bar:
-        total = index.import_samples(file, progress=bar.move, **reading.given())
+    with (
+        index_for_file(remote, name, file, new, reading, using) as index,
+        progress_bar("Sending") as bar,
+    ):
+        total = index.import_samples(file, progress=bar.move, using=using, **reading.given())
     remote.answer({"samples": total}, f"{name} now has {counted(total, 'sample')}.")
 
 
 @samples.command("delete")
 @grouped
-def delete_samples(name: IndexName, remote: Remote) -> None:
+def delete_samples(name: IndexName, remote: Remote, using: Using = None) -> None:
     """Delete the samples, so that training reads the rows. The model stays."""
-    remote.client.index(name).delete_samples()
+    remote.client.index(name).delete_samples(using=using)
     remote.answer({"samples": 0}, f"{name} now has no samples.")
 
 
 @grouped
-def train(name: IndexName, flags: TrainingFlags, remote: Remote, wait: Wait = True) -> None:
+def train(
+    name: IndexName, flags: TrainingFlags, remote: Remote, using: Using = None, wait: Wait = True
+) -> None:
     """Train now, on the samples or else the rows. What is left out is chosen for you."""
     index = remote.client.index(name)
-    job = index.train(wait=False, **flags.given())
+    job = index.train(wait=False, using=using, **flags.given())
     if wait:
         remote.answer(remote.follow(job), index_view(index.describe()))
     else:
@@ -63,11 +74,12 @@ def compare(
             show_default="the server's choice",
         ),
     ] = None,
+    using: Using = None,
     wait: Wait = True,
 ) -> None:
     """Measure several ways to train on the index's data, and change nothing."""
     options = [_parse_candidate(text) for text in candidates or []]
-    job = remote.client.index(name).compare(options or None, wait=False)
+    job = remote.client.index(name).compare(options or None, wait=False, using=using)
     job = remote.follow(job) if wait else job
     remote.answer(job, comparison_view(job.result["candidates"]) if job.result else job_view(job))
 

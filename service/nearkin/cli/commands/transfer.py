@@ -17,6 +17,7 @@ from nearkin.cli.options import (
     IndexName,
     InputFile,
     Namespace,
+    Using,
     Wait,
     grouped,
     parse_filter,
@@ -24,10 +25,20 @@ from nearkin.cli.options import (
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, progress_bar
 from nearkin.cli.views import counted, index_view
-from nearkin.client import Conflict, Forbidden, Index, Invalid, JobFailed, NotFound, Rows, TooLarge
-from nearkin.client.answers import Schema
+from nearkin.client import (
+    Conflict,
+    Forbidden,
+    Index,
+    Invalid,
+    JobFailed,
+    NotFound,
+    Row,
+    Rows,
+    TooLarge,
+)
+from nearkin.client.answers import IndexInfo, Schema
 from nearkin.formats import FileOptions, Page, describe, format_of, write_rows
-from nearkin.formats.rows import METRIC_KEY
+from nearkin.formats.rows import METRIC_KEY, SETTINGS_KEY
 
 # With the largest metadata and vectors, a page is still within the server's limit on an answer.
 _PAGE_ROWS = 400
@@ -45,9 +56,25 @@ def file_options(file: Path, flags: FileFlags) -> FileOptions:
     return FileOptions(**given)
 
 
+def dense_settings(index: Schema | IndexInfo, using: str | None) -> tuple[int | None, str]:
+    """The dimension and the metric of the vector that `--using` means."""
+    if not using:
+        return index.dimension, index.metric
+    if "dimension" not in (settings := index.vectors.get(using, {})):
+        raise Invalid(f"{index.name} has no dense vector called {using!r}")
+    return settings["dimension"], settings["metric"]
+
+
+def _agrees(actual: Any, asked: Any) -> bool:
+    """Of a named vector's settings, only those that were asked for are compared."""
+    if not isinstance(asked, dict):
+        return bool(actual == asked)
+    return all(key in actual and _agrees(actual[key], value) for key, value in asked.items())
+
+
 @contextmanager
 def index_for_file(
-    remote: Remote, name: str, file: Path, new: IndexFlags, reading: FileFlags
+    remote: Remote, name: str, file: Path, new: IndexFlags, reading: FileFlags, using: str | None
 ) -> Iterator[Index]:
     """Creates the index if need be, and takes it away again if the file is then refused."""
     client, options = remote.client, file_options(file, reading)
@@ -57,13 +84,17 @@ def index_for_file(
     except NotFound:
         existing = None
     for setting, value in new.given().items():
-        if existing and (actual := getattr(existing, setting)) != value:
+        if existing and not _agrees(actual := getattr(existing, setting), value):
             raise Conflict(f"{name} exists with {setting} {actual}, not {value}")
 
+    named = existing.vectors if existing else new.given().get("vectors", {})
+    others = [vector for vector in named if vector != using]
+    metric = None
     if existing:
-        layout = describe(file, options, existing.dimension or 0, list(existing.vectors))
+        dimension, metric = dense_settings(existing, using)
+        layout = describe(file, options, dimension or 0, others)
     else:
-        layout = describe(file, options, None, list(new.given().get("vectors", ())))
+        layout = describe(file, options, None, others)
     sources = {
         "vectors": layout.vector_column,
         "ids": layout.id_column,
@@ -72,20 +103,22 @@ def index_for_file(
     if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
         note(f"Reading {' and '.join(chosen)}.")
     if existing:
-        if layout.metric not in (None, existing.metric):
-            note(f"The file is for {layout.metric}, but {name} uses {existing.metric}.", "yellow")
+        if layout.metric not in (None, metric):
+            note(f"The file is for {layout.metric}, but {name} uses {metric}.", "yellow")
         yield index
         return
 
     settings: dict[str, Any] = {"metric": layout.metric or "cosine"} | new.given()
-    exported = {vector: {"sparse": True} for vector in layout.vector_names}
-    settings["vectors"] = exported | settings.get("vectors", {})
-    client.create_index(name, layout.dimension or None, exist_ok=True, **settings)
+    settings["vectors"], dimension = {**layout.vectors, **named}, layout.dimension or None
+    if using:
+        settings["vectors"].setdefault(using, {"dimension": dimension})
+    client.create_index(name, None if using else dimension, exist_ok=True, **settings)
     try:
         yield index
     except (Invalid, TooLarge, JobFailed):
         left = index.describe()
-        if not (left.count or left.samples or left.pending_jobs or left.aliases):
+        samples = left.samples or any(vector.get("samples") for vector in left.vectors.values())
+        if not (left.count or samples or left.pending_jobs or left.aliases):
             client.delete_index(name)
         raise
 
@@ -98,16 +131,22 @@ def import_file(
     reading: FileFlags,
     remote: Remote,
     namespace: Namespace = None,
+    using: Using = None,
     wait: Wait = True,
 ) -> None:
     """Add a file's rows, all or none. Creates the index if need be.
 
     Reads Parquet, CSV, TSV, JSON Lines, JSON, .npy, .fvecs, .bvecs and ann-benchmarks HDF5.
     """
-    with index_for_file(remote, name, file, new, reading) as index:
+    with index_for_file(remote, name, file, new, reading, using) as index:
         with progress_bar("Sending") as bar:
             job = index.import_file(
-                file, wait=False, progress=bar.move, namespace=namespace, **reading.given()
+                file,
+                wait=False,
+                progress=bar.move,
+                namespace=namespace,
+                using=using,
+                **reading.given(),
             )
         job = remote.follow(job) if wait else job
     if not job.result:
@@ -116,12 +155,18 @@ def import_file(
 
     note(_summary(job.result), style="")
     try:
-        now = remote.follow_upkeep(name, enough=lambda now: now.model or not now.auto_train)
+        now = remote.follow_upkeep(name, enough=_is_trained)
     except Forbidden:  # the index's state is closed to a key that is bound to a namespace
         remote.answer(job)
         return
     remote.answer(job, index_view(now))
     note(f"Search it at {remote.client.url}/#/indexes/{now.name}/search")
+
+
+def _is_trained(index: IndexInfo) -> bool:
+    """Whether each dense vector that trains itself has a model."""
+    named = (v["model"] or not v["auto_train"] for v in index.vectors.values() if "model" in v)
+    return bool(index.model or not index.auto_train) and all(named)
 
 
 def _summary(result: dict[str, Any]) -> str:
@@ -142,8 +187,14 @@ def _flags_to_import(index: Schema) -> str:
     """For the settings that an export does not hold."""
     flags = [f"--text-field={path}" for path in index.text_fields]
     flags += [f"--language={index.language}"] if index.language != "none" else []
-    flags += [f"--sparse-idf={name}" for name, settings in index.vectors.items() if settings["idf"]]
+    flags += [
+        f"--sparse-idf={name}" for name, settings in index.vectors.items() if settings.get("idf")
+    ]
     return shlex.join(flags)
+
+
+def _as_lists(row: Row) -> dict[str, Any]:
+    return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in row.vectors.items()}
 
 
 def _chosen_namespaces(index: Index, named: str | None, every: bool) -> list[str | None]:
@@ -202,6 +253,7 @@ def export_file(
         expected = index.count(matching, namespace=namespace)
     read = approximate = 0
     has_named = bool(about.vectors) or not about.dimension
+    dense = {key: settings for key, settings in about.vectors.items() if "dimension" in settings}
 
     def pages() -> Iterator[Page]:
         """Full ones, however small the namespaces, since each is a row group in Parquet."""
@@ -220,7 +272,9 @@ def export_file(
             namespaces = [each for each, _ in taken] if all_namespaces else []
             vectors = page.vectors if about.dimension else np.empty((len(page), 0))
             # Each row has every name, so that an import learns them all from the first.
-            named = [dict.fromkeys(about.vectors) | row.vectors for row in page if has_named]
+            named = [dict.fromkeys(about.vectors) | _as_lists(row) for row in page if has_named]
+            if dense:
+                named[0][SETTINGS_KEY] = dense
             yield Page(page.ids, vectors, [row.metadata for row in page], namespaces, named)
 
     with progress_bar("Exporting") as bar:
@@ -232,7 +286,7 @@ def export_file(
     if approximate:
         note(
             f"{counted(approximate, 'vector')} not exactly as sent, since keep_vectors is "
-            f"{about.keep_vectors}.",
+            f"{'none' if about.keep_vectors == 'none' else 'float16'}.",
             "yellow",
         )
     if format == "jsonl" and not rows:

@@ -32,11 +32,14 @@ class Rounds:
     def __init__(self, snapshot: Snapshot, condition: Filter | None, is_hurried: bool) -> None:
         self._snapshot, self._filter = snapshot, condition
         self.deadline = perf_counter() + CHEAP_SECONDS if is_hurried else 0
-        self.latest: Plan | None = None  # of those that are not narrowed
+        self.latest: dict[str, Plan] = {}  # by field, of those that are not narrowed
 
-    def plan(self, options: SearchOptions) -> Plan:
-        """A narrowed plan is not cached, since the next query would narrow in another way."""
-        snapshot, is_narrowed = self._snapshot, options.filter is not self._filter
+    def plan(self, name: str, options: SearchOptions) -> Plan:
+        """For the dense field of this name.
+
+        A narrowed plan is not cached, since the next query would narrow in another way.
+        """
+        snapshot, is_narrowed = self._snapshot.using(name), options.filter is not self._filter
         if not self.deadline:
             plan: Plan | None = (make_plan if is_narrowed else plan_search)(snapshot, options)
         else:
@@ -44,7 +47,7 @@ class Rounds:
         if plan is None:
             raise NotCheap
         if not is_narrowed:
-            self.latest = plan
+            self.latest[name] = plan
         return plan
 
     def select(self, namespace: bytes, narrowing: Filter | None) -> _native.Selected:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.rows import NAMED_KEY, Places, quoted
+from nearkin.formats.rows import NAMED_KEY, SETTINGS_KEY, Places, quoted
 from nearkin.formats.tables.cells import parse_nested
 
 # By column, the name of its vector, or None if it has several.
@@ -17,10 +17,12 @@ def named_columns(vector_names: Sequence[str]) -> NamedColumns:
     return {NAMED_KEY: None, **as_sent, **{name: name for name in vector_names}}
 
 
-def names_in(cells: Sequence[Any]) -> list[str]:
-    """Of the vectors in an export's column."""
-    objects = (cell for cell in map(_opened, cells) if isinstance(cell, dict))
-    return list(dict.fromkeys(name for vectors in objects for name in vectors))
+def settings_in(cells: Sequence[Any]) -> dict[str, Any]:
+    """Of the vectors in an export's column. One that is given no settings there is sparse."""
+    objects = [cell for cell in map(_opened, cells) if isinstance(cell, dict)]
+    found = {name: {"sparse": True} for row in objects for name in row if name != SETTINGS_KEY}
+    dense = next((row[SETTINGS_KEY] for row in objects if SETTINGS_KEY in row), None)
+    return found | dense if isinstance(dense, dict) else found
 
 
 def take_named(
@@ -32,13 +34,15 @@ def take_named(
         for row, record in enumerate(records):
             if (cell := record.pop(column, None)) is None:
                 continue
-            if not isinstance(value := _opened(cell), dict):
-                shape = "sparse vector's indices and values" if name else "row's vectors by name"
+            if not isinstance(value := _opened(cell), dict) and not name:
                 raise Invalid(
-                    f"{places.cell(row, column)} is {quoted(cell)}, not an object with a {shape}"
+                    f"{places.cell(row, column)} is {quoted(cell)}, not an object with a row's "
+                    "vectors by name"
                 )
             for key, vector in ({name: value} if name else value).items():
-                if vector is not None and found[row].setdefault(key, vector) is not vector:
+                if vector is None or key == SETTINGS_KEY:
+                    continue
+                if found[row].setdefault(key, vector) is not vector:
                     raise Invalid(f"{places.row(row)} has the vector {quoted(key)} in two columns")
     return found if any(found) else None
 

@@ -17,7 +17,7 @@ from nearkin.formats.rows import (
 )
 from nearkin.formats.tables.candidates import VectorColumns
 from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
-from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, names_in
+from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, settings_in
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
 from nearkin.formats.tables.vector_columns import VectorFinder, named_vector
 
@@ -39,14 +39,12 @@ class Roles:
     renamed: Mapping[str, str]
     metric: Metric | None  # if the rows say
     named: NamedColumns  # which the rows need not have
-    vector_names: Sequence[str]  # that an export's first rows have
+    vectors: Mapping[str, Any]  # the settings of the named ones, if it is an export
 
     def layout(self) -> Layout:
         dimension, columns = self.vector.dimension, self.vector.columns
         vector_column = span(columns) if columns else None
-        return Layout(
-            dimension, self.id, vector_column, self.metric, self.namespace, self.vector_names
-        )
+        return Layout(dimension, self.id, vector_column, self.metric, self.namespace, self.vectors)
 
     def in_records(self, names: Iterable[str]) -> list[str]:
         """The columns that are read a cell at a time. One that holds a nested vector is too."""
@@ -120,7 +118,7 @@ def choose_roles(
         renamed=renamed,
         metric=_metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
         named=named,
-        vector_names=names_in(sample[NAMED_KEY]) if is_export else (),
+        vectors=settings_in(sample[NAMED_KEY]) if is_export else {},
     )
 
 

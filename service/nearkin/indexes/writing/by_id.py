@@ -78,7 +78,7 @@ class Upsert(ById):
             if writes[1:]
             else writes[0].vectors,
             [document for write in writes for document in write.metadata],
-            [row for write in writes for row in write.named or [{}] * len(write.ids)],
+            [row for write in writes for row in write.named or [NamedVectors()] * len(write.ids)],
         )
         return split_into_entries(rows)
 

@@ -10,14 +10,14 @@ import numpy as np
 from nearkin.arrays import Array, Integers, chunks
 from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
 from nearkin.errors import Invalid
-from nearkin.indexes.named_vectors import NamedVectors
+from nearkin.index_record import UNNAMED
+from nearkin.indexes.named_vectors import NamedVectors, with_named
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import SegmentBuilder, Source, merge_rows
 from nearkin.storage.segments.namespaces import Namespaces
-from nearkin.storage.segments.sparse import columns_of
 from nearkin.storage.texts import Texts
 
 _NONE = np.empty(0, np.int64)
@@ -70,7 +70,7 @@ def latest_rows(
         vectors, named = vectors[rows], named and [named[row] for row in rows]
     builder = SegmentBuilder.of(Texts.of(ids), Texts.of(metadata), vectors, namespaces[0])
     if any(named):
-        builder = replace(builder, sparse=columns_of(named))
+        builder = with_named(builder, named)
     if namespaces[0] == namespaces[-1]:
         return builder
     return replace(builder, namespaces=Namespaces.of_ranks(*Texts.of(namespaces).distinct()))
@@ -78,8 +78,11 @@ def latest_rows(
 
 def split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     """Log entries that are short enough for the database's driver to copy under the GIL."""
-    builder = replace(builder, dense=builder.dense.loaded())
-    size = builder.ids.nbytes + builder.metadata.nbytes + builder.dense.vector_bytes
+    builder = replace(
+        builder, dense={name: dense.loaded() for name, dense in builder.dense.items()}
+    )
+    size = builder.ids.nbytes + builder.metadata.nbytes
+    size += sum(dense.vector_bytes for dense in builder.dense.values())
     size += sum(column.nbytes for column in builder.sparse.values())
     if size <= _ENTRY_BYTES:
         return [builder]
@@ -148,7 +151,7 @@ def rewrite_metadata(
     for source in sources:
         dense = source.segment.dense
         groups[dense.model if dense.vectors is None else None].append(source)
-    builders = [edited(merge_rows(group, model)) for model, group in groups.items()]
+    builders = [edited(merge_rows(group, {UNNAMED: model})) for model, group in groups.items()]
     return [part for builder in builders for part in split_into_entries(builder)]
 
 

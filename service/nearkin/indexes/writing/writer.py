@@ -14,14 +14,17 @@ from nearkin.catalogue.idempotency import KeyedRequest, read_results, record_res
 from nearkin.catalogue.indexes import save_counters
 from nearkin.catalogue.log import LogEntry, append_entry
 from nearkin.errors import NearkinError
+from nearkin.index_record import UNNAMED
 from nearkin.indexes.loading import apply_entries, pack_tombstones, parse_entry
 from nearkin.indexes.store import Store
 from nearkin.indexes.writing.backpressure import wait_for_room
 from nearkin.indexes.writing.by_id import ById
 from nearkin.indexes.writing.changes import Change, Counts, Decide
+from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.container import serialize
 from nearkin.storage.segments.builder import SegmentBuilder
+from nearkin.storage.segments.segment import Segment
 
 # What an entry costs beyond its bytes, so that the tail's limit also bounds their number.
 _ENTRY_BYTES = 4096
@@ -189,7 +192,7 @@ def append(connection: Connection, snapshot: Snapshot, change: Change, now: floa
     builders: Sequence[SegmentBuilder | None] = change.builders or [None]
     for builder in builders:
         version += 1
-        payload, model = b"", builder.dense.model if builder else None
+        payload, model = b"", builder.dense[UNNAMED].model if builder else None
         if builder:
             payload = b"".join(serialize(builder.numbered_from(number).contents()))
             added.append((version, parse_entry(payload, index, model)))
@@ -207,5 +210,13 @@ def append(connection: Connection, snapshot: Snapshot, change: Change, now: floa
         written_at=now,
         live_rows=after.count,
         unindexed=after.unindexed,
+        vector_counters={
+            name: after.using(name).recounted(index.using(name), _rows_in(name, added))
+            for name in index.named_dense
+        },
     )
     return replace(after, index=counted)
+
+
+def _rows_in(name: str, entries: list[tuple[int, Segment]]) -> int:
+    return sum(LiveSegment.whole(segment).using(name).live.count for _, segment in entries)

@@ -8,7 +8,7 @@ from nearkin.jobs.context import JobContext
 
 
 def run_calibrate(context: JobContext) -> None:
-    base = context.snapshot()
+    base = context.field()
     segments = [s for s in base.segments if s.live.count and s.dense.model is base.model]
     rows = sum(segment.live.count for segment in segments)
     if not rows:

@@ -63,7 +63,7 @@ def _row_count(index: IndexRecord, available: int) -> int:
 
 
 def run_compare(context: JobContext) -> None:
-    snapshot = context.snapshot()
+    snapshot = context.field()
     index, sources = (
         snapshot.index,
         {"rows": row_columns(snapshot), "samples": sample_columns(context)},

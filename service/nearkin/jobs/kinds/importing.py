@@ -22,7 +22,7 @@ from nearkin.formats import Batch, FileOptions, Layout
 from nearkin.formats.rows import quoted
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import encoded_ids, stored_namespace
-from nearkin.indexes.named_vectors import NamedVectors, row_vectors
+from nearkin.indexes.named_vectors import NamedVectors, stored_named
 from nearkin.indexes.uploads import Upload
 from nearkin.indexes.writing.changes import Change, latest_rows, numbers_of
 from nearkin.indexes.writing.writer import append
@@ -51,7 +51,10 @@ def run_import(context: JobContext) -> None:
     upload.verify(context.store)
     rebuild, read = Rebuild(context, context.snapshot()), 0
     named: str | None = saved.get("namespace")
-    with upload.read(context.store, rebuild.base.index) as (layout, batches):
+    with upload.read(context.store, rebuild.base.index.using(context.job.using)) as (
+        layout,
+        batches,
+    ):
         first_id = None if layout.id_column is not None else _first_id(rebuild.base, layout, named)
         for buffer in _collect(context, rebuild.base.index, batches, first_id, named):
             read += len(buffer.ids)
@@ -68,7 +71,7 @@ def run_import(context: JobContext) -> None:
     }
     while True:
         with context.publishing() as (connection, now):
-            if now.index.model_id == rebuild.base.index.model_id:
+            if now.index.model_ids == rebuild.base.index.model_ids:
                 replaced = _publish(connection, rebuild, now, may_replace=first_id is None)
                 return context.queue.succeed(
                     connection, context.job, result | {"replaced": replaced}
@@ -101,17 +104,23 @@ class _Buffer:
             self.ids.append(row_id)
             self.metadata.append(stored)
             self.size += _ROW_BYTES + len(row_id) + _METADATA_WEIGHT * len(stored)
-        self.vectors.append(batch.vectors)
-        self.size += batch.vectors.nbytes
 
-    def add_named(self, batch: Batch, index: IndexRecord) -> None:
-        for row, given in enumerate(batch.named or [{}] * len(batch.vectors)):
-            stored = given
-            if given:
-                where = f"{batch.places.row(row)}: vectors"
-                stored = row_vectors(msgspec.json.encode(given), index, where)
-                self.size += _SPARSE_WEIGHT * sum(map(len, stored.values()))
-            self.named_vectors.append(stored)
+    def add_vectors(self, batch: Batch, index: IndexRecord, using: str) -> None:
+        """The file's own vectors go to the dense field of this name."""
+        raws = [msgspec.json.encode(given) for given in batch.named or ()]
+        rows = stored_named(raws, index, lambda row: f"{batch.places.row(row)}: vectors")
+        rows = rows or [NamedVectors() for _ in batch.vectors]
+        for row, (stored, own) in enumerate(zip(rows, batch.vectors, strict=True)):
+            if using and stored.dense.setdefault(using, own) is not own:
+                raise Invalid(f"{batch.places.row(row)} has the vector {using!r} in two columns")
+            if stored:
+                self.size += sum(vector.nbytes for vector in stored.dense.values())
+                self.size += _SPARSE_WEIGHT * sum(map(len, stored.sparse.values()))
+        self.named_vectors += rows
+        self.vectors.append(
+            batch.vectors[:, :0].astype(index.vector_type) if using else batch.vectors
+        )
+        self.size += self.vectors[-1].nbytes
 
     def drain(self, context: JobContext) -> LiveSegment:
         """Numbers that are reserved and never published are simply not used."""
@@ -127,7 +136,7 @@ class _Buffer:
         with context.publishing() as (connection, now):
             first = now.index.next_number
             context.store.apply(connection, now.index, Edit(reserved_numbers=len(builder)))
-        return LiveSegment.whole(builder.numbered_from(first).in_memory())
+        return LiveSegment.whole(builder.numbered_from(first).in_memory(now.index.dimensions))
 
 
 def _namespaces_of(batch: Batch, named: str | None, limits: Settings) -> list[bytes]:
@@ -162,7 +171,7 @@ def _collect(
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
         buffer.add(batch, ids, named, limits)
-        buffer.add_named(batch, index)
+        buffer.add_vectors(batch, index, context.job.using)
         context.progress(0.95 * batch.done)
         if buffer.size >= min(_BUFFER_BYTES, most_bytes):
             yield buffer

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.arrays import Array, Positions
 from nearkin.catalogue.manifest import sample_keys
+from nearkin.index_record import UNNAMED
 from nearkin.jobs.context import JobContext
 from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
@@ -21,7 +22,7 @@ Column = tuple[Vectors, Positions]
 
 def sample_columns(context: JobContext) -> list[Column]:
     with context.store.database.read() as connection:
-        keys = sample_keys(connection, context.job.index_id)
+        keys = sample_keys(connection, context.job.index_id, field_name=context.job.using)
     sections = [context.store.files.open(key)["vectors"] for key in keys]
     return [(section, np.arange(len(section), dtype=np.uint32)) for section in sections]
 
@@ -52,4 +53,6 @@ def draw(columns: Sequence[Column], wanted: int, seed: int) -> Array:
 def as_segment(vectors: Array, stored: StoredModel) -> LiveSegment:
     ids = Texts.of_rows(big_endian(np.arange(len(vectors)), 4))
     plain = SegmentBuilder.of(ids, Texts.of([b""] * len(vectors)), vectors).in_memory()
-    return LiveSegment.whole(merge_rows([LiveSegment.whole(plain).source()], stored).in_memory())
+    return LiveSegment.whole(
+        merge_rows([LiveSegment.whole(plain).source()], {UNNAMED: stored}).in_memory()
+    )

@@ -45,8 +45,9 @@ def options_for(index: IndexRecord, asked: TrainingOptions) -> TrainingOptions:
 
 
 def run_train(context: JobContext) -> None:
-    start = context.snapshot()
-    index, options = start.index, options_for(start.index, TrainingOptions(**context.job.options))
+    start = context.field()
+    asked = {key: value for key, value in context.job.options.items() if key != "using"}
+    index, options = start.index, options_for(start.index, TrainingOptions(**asked))
     samples = [] if context.job.automatic else sample_columns(context)
     sample_count = sum(len(positions) for _, positions in samples)
     check_trainable(index, sample_count, options)
@@ -64,14 +65,16 @@ def run_train(context: JobContext) -> None:
 
     flush_tail(context)
     rebuild = _encode_rows(context, stored, context.stage(0.6, 0.8))
-    encoded = sum(segment.live.count for segment in rebuild.outputs)
+    base = rebuild.base.using(name := index.field_name)
+    outputs = [view for output in rebuild.outputs if (view := output.using(name)).live.count]
+    encoded = sum(segment.live.count for segment in outputs)
     # The rows themselves are the better evidence, unless most of them are still to come.
-    segments = rebuild.outputs if 2 * encoded >= len(vectors) else [as_segment(vectors, stored)]
+    segments = outputs if 2 * encoded >= len(vectors) else [as_segment(vectors, stored)]
     codes_only = index.keep_vectors == "none"
     calibration = calibrate_index(
         context.store.executor, index.metric, segments, context.stage(0.8, 1), codes_only
     )
-    covered = encoded if segments is rebuild.outputs else 0
+    covered = encoded if segments is outputs else 0
     report = _report(trained, "samples" if samples else "rows")
 
     with context.publishing() as (connection, now):
@@ -81,9 +84,10 @@ def run_train(context: JobContext) -> None:
             calibration=msgspec.to_builtins(calibration, str_keys=True),
             error=trained.distortion / stored.model.space.scale**2,
             sized_for=sized_for,
-            calibrated_at_changes=rebuild.base.index.changes - (rebuild.base.count - covered),
+            calibrated_at_changes=base.index.changes - (base.count - covered),
+            field_name=index.field_name,
         )
-        rebuild.publish(connection, now, Edit(training=Training(model, context.job.options)))
+        rebuild.publish(connection, now, Edit(training=Training(model, asked)))
         recall = calibration.expected_recall(index.target_recall)
         summary = {key: report[key] for key in ("code_bytes", "distortion", "lists")}
         context.queue.succeed(
@@ -92,13 +96,13 @@ def run_train(context: JobContext) -> None:
 
 
 def _encode_rows(context: JobContext, stored: StoredModel, progress: Progress) -> Rebuild:
-    rebuild = Rebuild(context, context.snapshot())
+    rebuild, name = Rebuild(context, context.snapshot()), context.job.using
     segments = [s for s in rebuild.base.segments if s.id and s.dense.vectors is not None]
     share_of = partial(rebuild.limit.share_once_encoded, model=stored)
-    total = sum(segment.live.count for segment in segments)
+    total = max(1, sum(segment.using(name).live.count for segment in segments))
 
     def encode(batch: list[LiveSegment]) -> None:
-        rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total))
+        rebuild.rewrite(batch, stored, True, lambda rows: progress(rows / total), name)
 
     at_once = context.store.executor.builds_at_once()
     with ThreadPoolExecutor(at_once, "build") as pool:

@@ -5,8 +5,10 @@ is known by its position in that order. Each field has files of its own and an o
 its entries name their rows by position. So a field may leave a row out, or list it twice.
 
     INDEX-SEGMENT.rows       namespaces, ids, numbers, metadata and postings; see `segment`
-    INDEX-SEGMENT.vectors    the dense field's vectors, if it keeps them; see `dense`
+    INDEX-SEGMENT.vectors    the unnamed dense field's vectors, if it keeps them; see `dense`
     INDEX-SEGMENT.codes      its codes, once it has a model
+    INDEX-SEGMENT.vectorsN,
+    INDEX-SEGMENT.codesN     the same for the Nth named dense field, in the order of the names
     INDEX-SEGMENT.text       the words of its text fields, if the index has any; see `sparse`
     INDEX-SEGMENT.sparse     its sparse vectors, if the index has any; see `sparse`
 

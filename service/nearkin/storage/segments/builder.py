@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Array, Integers, Positions
+from nearkin.index_record import UNNAMED
 from nearkin.storage.container import Contents, Stream, whole
 from nearkin.storage.merged_texts import AnyTexts, merge_texts
-from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
-from nearkin.storage.segments.dense import DenseBuilder, NoteEncoded
+from nearkin.storage.segments.dense import DenseBuilder, Models, NoteEncoded, array_prefix
 from nearkin.storage.segments.excerpts import choose_excerpts
 from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, Namespaces, merge_namespaces
 from nearkin.storage.segments.postings import Postings
@@ -35,7 +36,7 @@ class SegmentBuilder:
     ids: Texts
     metadata: AnyTexts
     numbers: Integers
-    dense: DenseBuilder
+    dense: Mapping[str, DenseBuilder]  # by name
     sparse: Mapping[str, Texts] = field(default_factory=dict)  # the vectors, by name
 
     @classmethod
@@ -43,7 +44,7 @@ class SegmentBuilder:
         cls, ids: Texts, metadata: Texts, vectors: Array, namespace: bytes = DEFAULT_NAMESPACE
     ) -> "SegmentBuilder":
         namespaces = Namespaces.single(namespace, len(ids))
-        dense = DenseBuilder(vectors.shape[1], vectors)
+        dense = {UNNAMED: DenseBuilder(vectors.shape[1], vectors)}
         return cls(namespaces, ids, metadata, np.arange(len(ids)), dense)
 
     def __len__(self) -> int:
@@ -59,7 +60,7 @@ class SegmentBuilder:
             self.ids.take(positions),
             self.metadata.take(positions),
             self.numbers[rows],
-            self.dense.between(rows),
+            {name: dense.between(rows) for name, dense in self.dense.items()},
             {name: column.take(positions) for name, column in self.sparse.items()},
         )
 
@@ -67,18 +68,27 @@ class SegmentBuilder:
         """Each file's contents, by its suffix. `is_small` is for an index of codes alone."""
         rows = self._row_contents() | Postings.build(self.metadata).contents()
         excerpts = [] if is_small else choose_excerpts((at for _, at in self.namespaces), len(self))
-        return {"rows": rows, **self.dense.files(is_small, excerpts)}
+        return {"rows": rows, **self._dense_files(is_small, excerpts)}
+
+    def _dense_files(self, is_small: bool, excerpts: Sequence[range] = ()) -> dict[str, Contents]:
+        return {
+            numbered(suffix, number): _prefixed(name, contents)
+            for number, name in enumerate(sorted(self.dense))
+            for suffix, contents in self.dense[name].files(is_small, excerpts).items()
+        }
 
     def contents(self) -> dict[str, Array]:
         """Everything but the postings, together and in memory, as a log entry holds it."""
         contents = self._row_contents() | column_contents(self.sparse)
-        for file in self.dense.files(is_small=True).values():
+        for file in self._dense_files(is_small=True).values():
             contents |= file
         return {name: whole(array) for name, array in contents.items()}
 
-    def in_memory(self) -> Segment:
+    def in_memory(self, dimensions: Mapping[str, int] | None = None) -> Segment:
+        """`dimensions` are the index's, which may have fields that none of these rows is in."""
         sections = {name: Section(array) for name, array in self.contents().items()}
-        return Segment(sections, self.dense.dimension, self.dense.model)
+        dimensions = dimensions or {name: dense.dimension for name, dense in self.dense.items()}
+        return Segment(sections, dimensions, {name: d.model for name, d in self.dense.items()})
 
     def _row_contents(self) -> dict[str, Array | Stream]:
         numbers, orders = self.numbers, {"by_id": (by_id := self.ids.native.order())}
@@ -87,28 +97,42 @@ class SegmentBuilder:
             if (numbers[1:] < numbers[:-1]).any():
                 orders["by_number"] = np.argsort(numbers).astype(np.uint32)
         width = max(1, -(-int(numbers.max()).bit_length() // 8))
-        return {
+        contents: dict[str, Array | Stream] = {
             **self.namespaces.contents(),
             **self.ids.contents("ids"),
             **orders,
             "numbers": big_endian(numbers, width),
             **self.metadata.contents("metadata"),
         }
+        for name in sorted(self.dense.keys() - {UNNAMED}):
+            contents |= _prefixed(name, self.dense[name].row_contents())
+        return contents
+
+
+def numbered(suffix: str, number: int) -> str:
+    """The suffix of a file of the dense field that has this place in the order of the names."""
+    return f"{suffix}{number or ''}"
+
+
+def _prefixed(name: str, contents: Contents) -> Contents:
+    return {array_prefix(name) + key: array for key, array in contents.items()}
 
 
 def merge_rows(
     sources: Sequence[Source],
-    model: StoredModel | None,
-    note: NoteEncoded = lambda errors: None,
+    models: Models,
+    note: NoteEncoded = lambda name, errors: None,
 ) -> SegmentBuilder:
-    """The sources' rows as one segment, with this model's codes."""
+    """The sources' rows as one segment, with these models' codes."""
     numbers = np.concatenate([segment.numbers(positions) for segment, positions in sources])
     names, ranks = merge_namespaces([(segment.namespaces, at) for segment, at in sources])
     order = np.lexsort((numbers, ranks)).astype(np.uint32)
     ids = Texts.joined([segment.ids.take(positions) for segment, positions in sources])
     metadata = merge_texts([(segment.metadata, at) for segment, at in sources], order)
-    fields = [(segment.dense, positions) for segment, positions in sources]
-    dense = DenseBuilder.merge(fields, order, model, note)
+    dense = {}
+    for name in sources[0].segment.fields:
+        fields = [(segment.fields[name], positions) for segment, positions in sources]
+        dense[name] = DenseBuilder.merge(fields, order, models.get(name), partial(note, name))
     sparse = merge_columns([(segment.sparse.columns, at) for segment, at in sources], order)
     namespaces = Namespaces.of_ranks(names, ranks)
     return SegmentBuilder(namespaces, ids.take(order), metadata, numbers[order], dense, sparse)

@@ -1,10 +1,13 @@
-"""The dense field of a segment: a vector for each row, and the codes that a search scans.
+"""A dense field of a segment: its rows' vectors, and the codes that a search scans.
 
-vectors        in the order of the rows
+slots          each row's place among those that have a vector; empty or absent if all have one
+vectors        in the order of the slots
 codes          the entries, by list and within a list by row; see native/storage/codes.h
 list_starts    each list's first entry, then the number of entries
 entry_rows     each entry's row; absent in format 1, whose entries are its rows
-row_entries    each row's one or two entries; an index of codes alone leaves it out, to stay small
+row_entries    each slot's one or two entries; an index of codes alone leaves it out, to stay small
+
+A named field's arrays are called dense/NAME/.... Its slots are in the segment's file of rows.
 excerpts, ...  the entries of some namespaces again, each by itself; see `excerpts`
 """
 
@@ -18,13 +21,24 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin import _native
-from nearkin.arrays import Array, Floats, Positions, chunks
+from nearkin.arrays import Array, Flags, Floats, Integers, Positions, chunks
+from nearkin.index_record import UNNAMED
 from nearkin.quantize.model import Entries
 from nearkin.storage.container import Contents, Stream
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
 
 _CHUNK_VALUES = 2**22
+_NO_SLOT = np.uint32(2**32 - 1)
+
+# Each dense field's model, by the field's name. One that has none may be left out.
+Models = Mapping[str, StoredModel | None]
+
+
+def array_prefix(name: str) -> str:
+    return "" if name == UNNAMED else f"dense/{name}/"
+
+
 _EXCERPT_ARRAYS = "codes", "list_starts", "entry_rows"
 
 
@@ -46,7 +60,7 @@ class EncodingErrors:
         return EncodingErrors(*map(operator.add, astuple(self), astuple(other)))
 
 
-NoteEncoded = Callable[[EncodingErrors], None]
+NoteEncoded = Callable[[str, EncodingErrors], None]  # given the field's name
 
 
 class Vectors(Protocol):
@@ -71,6 +85,23 @@ class DenseLayout(NamedTuple):
         return [suffix for suffix, is_there in files.items() if is_there]
 
 
+class _SlottedVectors:
+    """The vectors of a field that lacks some rows, which read as zeros."""
+
+    def __init__(self, stored: Section, slots: Section) -> None:
+        self._stored, self._slots = stored, slots
+        self.dtype, self.nbytes = stored.dtype, stored.nbytes
+        self.shape: tuple[int, ...] = len(slots), stored.shape[1]
+
+    def take(self, positions: Positions) -> Array:
+        slots = self._slots.take(positions)
+        if (is_held := slots != _NO_SLOT).all():
+            return self._stored.take(slots)
+        vectors = np.zeros((len(slots), self.shape[1]), self.dtype)
+        vectors[is_held] = self._stored.take(slots[is_held])
+        return vectors
+
+
 class DenseField:
     """A dense field that is open for reading. It has vectors, or a model's codes, or both."""
 
@@ -78,7 +109,39 @@ class DenseField:
         self, sections: Mapping[str, Section], dimension: int, model: StoredModel | None
     ) -> None:
         self._sections, self.dimension, self.model = sections, dimension, model
-        self.vectors: Vectors | None = sections.get("vectors")
+        stored, self.slots = sections.get("vectors"), sections.get("slots") or None
+        self.vectors: Vectors | None = stored
+        if stored is not None and self.slots is not None:
+            self.vectors = _SlottedVectors(stored, self.slots)
+
+    @classmethod
+    def read(
+        cls,
+        sections: Mapping[str, Section],
+        name: str,
+        rows: int,
+        dimension: int,
+        model: StoredModel | None,
+    ) -> "DenseField":
+        """A log entry leaves out a field that has none of its rows."""
+        if prefix := array_prefix(name):
+            sections = {k[len(prefix) :]: s for k, s in sections.items() if k.startswith(prefix)}
+        if not sections:
+            vectors = np.empty((0, dimension), np.float32)
+            sections = {"slots": Section(np.full(rows, _NO_SLOT)), "vectors": Section(vectors)}
+        return cls(sections, dimension, model)
+
+    def holds(self, positions: Positions) -> Flags:
+        if self.slots is None:
+            return np.ones(len(positions), bool)
+        return np.asarray(self.slots.take(positions) != _NO_SLOT)
+
+    @cached_property
+    def row_bits(self) -> Array | None:
+        """A bit for each row that it has, or None if it has all."""
+        if self.slots is None:
+            return None
+        return np.packbits(self.slots.whole() != _NO_SLOT, bitorder="little")
 
     @property
     def layout(self) -> DenseLayout:
@@ -89,7 +152,8 @@ class DenseField:
         return self.vectors is not None and self.vectors.dtype == np.float32
 
     def coded(self, positions: Positions) -> Entries:
-        return Entries(*self._codes.records(positions))
+        slots = positions if self.slots is None else self.slots.take(positions)
+        return Entries(*self._codes.records(slots))
 
     def best_vectors(self, positions: Positions) -> Floats:
         """The stored vectors or, where there are none, what the codes decode to."""
@@ -120,6 +184,7 @@ class DenseField:
             self.model.model.native if self.model else None,
             self._codes if self.model else None,
             list(self._excerpts()),
+            self.slots.region if self.slots else None,
         )
 
     def _excerpts(self) -> Iterator[_native.Excerpt]:
@@ -141,12 +206,20 @@ class DenseField:
 
 @dataclass(frozen=True)
 class DenseBuilder:
-    """A dense field that has yet to be written. Its vectors and codes are in the rows' order."""
+    """A dense field that has yet to be written. Its vectors and codes are in the slots' order."""
 
     dimension: int
     vectors: Array | Stream | None
     model: StoredModel | None = None
     coded: Entries | None = None
+    is_held: Flags | None = None  # for each row, unless it has them all
+
+    @classmethod
+    def of(cls, rows: Sequence[Array | None]) -> "DenseBuilder":
+        """Requires that some row has a vector."""
+        vectors = np.array([row for row in rows if row is not None])
+        is_held = np.array([row is not None for row in rows])
+        return cls(vectors.shape[1], vectors, is_held=None if is_held.all() else is_held)
 
     @classmethod
     def merge(
@@ -154,17 +227,21 @@ class DenseBuilder:
         sources: Sequence[tuple[DenseField, Positions]],
         order: Positions,
         model: StoredModel | None,
-        note: NoteEncoded,
+        note: Callable[[EncodingErrors], None],
     ) -> "DenseBuilder":
         """The sources' rows, end to end, taken in this order.
 
         Rows that have this model's codes keep them, and the rest are encoded from their vectors.
         """
-        coded = None
+        dimension, coded, is_held = sources[0][0].dimension, None, None
+        if any(field.slots is not None for field, _ in sources):
+            is_held, sources, order = _without_lacking(sources, order)
+        if not sources:
+            return cls(dimension, np.empty((0, dimension), np.float32), model, None, is_held)
         if model:
             parts = [part for source in sources for part in _encode(*source, model, note)]
             coded = Entries(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
-        return cls(sources[0][0].dimension, _merge_vectors(sources, order), model, coded)
+        return cls(dimension, _merge_vectors(sources, order), model, coded, is_held)
 
     @property
     def vector_bytes(self) -> int:
@@ -180,23 +257,57 @@ class DenseBuilder:
     def between(self, rows: slice) -> "DenseBuilder":
         """Requires that it is `loaded`."""
         assert not isinstance(self.vectors, Stream)
+        is_held = None
+        if self.is_held is not None:
+            is_held, first = self.is_held[rows], int(self.is_held[: rows.start].sum())
+            rows = slice(first, first + int(is_held.sum()))
         vectors = None if self.vectors is None else self.vectors[rows]
         coded = self.coded and Entries(self.coded.lists[rows], self.coded.records[rows])
-        return replace(self, vectors=vectors, coded=coded)
+        return replace(self, vectors=vectors, coded=coded, is_held=is_held)
+
+    def row_contents(self) -> dict[str, Array]:
+        """What a named field puts in the file of rows."""
+        if self.is_held is None:
+            return {"slots": np.empty(0, np.uint32)}
+        return {"slots": np.where(self.is_held, self.is_held.cumsum(dtype=np.uint32) - 1, _NO_SLOT)}
 
     def files(self, is_small: bool, excerpts: Sequence[range] = ()) -> dict[str, Contents]:
         """Each file's contents, by its suffix. `is_small` leaves out what can be derived."""
         files: dict[str, Contents] = {}
         if self.vectors is not None:
             files["vectors"] = {"vectors": self.vectors}
-        if self.model and self.coded:
-            lists = self.model.model.lists
-            arrays = code_arrays(self.coded, lists, is_small)
-            files["codes"] = arrays | _excerpt_arrays(self.coded, lists, excerpts)
+        if self.model:
+            coded, lists = self.coded or _no_entries(self.model), self.model.model.lists
+            rows = (
+                np.arange(len(coded.lists))
+                if self.is_held is None
+                else np.flatnonzero(self.is_held)
+            )
+            arrays = code_arrays(coded, lists, is_small, rows)
+            files["codes"] = arrays | _excerpt_arrays(coded, lists, excerpts, rows)
         return files
 
 
-def code_arrays(coded: Entries, lists: int, is_small: bool) -> dict[str, Array]:
+def _no_entries(stored: StoredModel) -> Entries:
+    each, width = stored.model.entries_per_row, stored.model.record_bytes
+    return Entries(np.empty((0, each), np.uint32), np.empty((0, each, width), np.uint8))
+
+
+def _without_lacking(
+    sources: Sequence[tuple[DenseField, Positions]], order: Positions
+) -> tuple[Flags | None, list[tuple[DenseField, Positions]], Positions]:
+    """Which of the merged rows have a vector, and the sources and the order of just those."""
+    each = [field.holds(positions) for field, positions in sources]
+    held = [(f, at[flags]) for (f, at), flags in zip(sources, each, strict=True) if flags.any()]
+    flags = np.concatenate(each)
+    is_held, slots = flags[order], flags.cumsum(dtype=np.uint32) - np.uint32(1)
+    return None if is_held.all() else is_held, held, slots[order[is_held]]
+
+
+def code_arrays(
+    coded: Entries, lists: int, is_small: bool, rows: Integers | None = None
+) -> dict[str, Array]:
+    """`rows` has each slot's row, unless they are the same."""
     each, width = coded.records.shape[1:]
     order = np.argsort(coded.lists.ravel(), kind="stable").astype(np.uint32)
     starts = np.append(0, np.bincount(coded.lists.ravel(), minlength=lists).cumsum())
@@ -205,28 +316,35 @@ def code_arrays(coded: Entries, lists: int, is_small: bool) -> dict[str, Array]:
         "list_starts": starts.astype(np.uint32),
         "entry_rows": order // np.uint32(each),
     }
+    if rows is not None:
+        arrays["entry_rows"] = rows.astype(np.uint32)[arrays["entry_rows"]]
     if each > 1 or not is_small:
         arrays["row_entries"] = np.empty_like(order)
         arrays["row_entries"][order] = np.arange(len(order))
     return arrays
 
 
-def _excerpt_arrays(coded: Entries, lists: int, excerpts: Sequence[range]) -> dict[str, Array]:
+def _excerpt_arrays(
+    coded: Entries, lists: int, excerpts: Sequence[range], rows: Integers
+) -> dict[str, Array]:
     if not excerpts:
         return {}
     arrays: dict[str, Array] = {
         "excerpts": np.array([(r.start, r.stop) for r in excerpts], np.uint32)
     }
-    for number, rows in enumerate(excerpts):
-        own = Entries(coded.lists[rows.start : rows.stop], coded.records[rows.start : rows.stop])
-        packed = code_arrays(own, lists, is_small=True)
-        packed["entry_rows"] += np.uint32(rows.start)
+    for number, span in enumerate(excerpts):
+        slots = slice(*np.searchsorted(rows, [span.start, span.stop]))
+        own = Entries(coded.lists[slots], coded.records[slots])
+        packed = code_arrays(own, lists, is_small=True, rows=rows[slots])
         arrays |= {f"excerpt.{number}.{name}": packed[name] for name in _EXCERPT_ARRAYS}
     return arrays
 
 
 def _encode(
-    field: DenseField, positions: Positions, model: StoredModel, note: NoteEncoded
+    field: DenseField,
+    positions: Positions,
+    model: StoredModel,
+    note: Callable[[EncodingErrors], None],
 ) -> Iterator[Entries]:
     for part in chunks(len(positions), _CHUNK_VALUES // field.dimension):
         if field.model and field.model.id == model.id:

@@ -9,16 +9,17 @@ terms, ...       the postings of the metadata; absent in a log entry
 """
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Array, Integers, Positions
+from nearkin.index_record import UNNAMED
 from nearkin.storage.container import FORMAT_VERSION
-from nearkin.storage.model_file import StoredModel
 from nearkin.storage.section import Section
-from nearkin.storage.segments.dense import DenseField
+from nearkin.storage.segments.dense import DenseField, Models
 from nearkin.storage.segments.missing_terms import MissingTerms
 from nearkin.storage.segments.namespaces import Namespaces
 from nearkin.storage.segments.postings import Postings
@@ -35,25 +36,45 @@ class Segment:
     """An immutable batch of rows with their fields, in files or in memory.
 
     A log entry's rows are one too. Of those with one namespace and id, only the last can be live.
+    Searches read `dense`, which is the unnamed field, or another in what `using` returns.
     """
 
     def __init__(
         self,
         sections: Mapping[str, Section],
-        dimension: int,
-        model: StoredModel | None,
+        dimensions: Mapping[str, int],
+        models: Models,
         version: int = FORMAT_VERSION,
     ) -> None:
         self._sections = sections
         self.ids = Texts.read(sections, "ids")
         self.metadata = Texts.read(sections, "metadata")
         self.by_id, self._by_number = sections["by_id"], sections.get("by_number")
-        self.dense = DenseField(sections, dimension, model)
+        self.fields = {
+            name: DenseField.read(sections, name, len(self), dimension, models.get(name))
+            for name, dimension in dimensions.items()
+        }
+        self.field_name, self.dense = UNNAMED, self.fields[UNNAMED]
+        self._views: dict[str, Segment] = {}
+        self._postings: list[Postings] = []  # once they are needed; its views share the list
         self.nbytes = sum(section.nbytes for section in sections.values())
         self.missing_terms = MissingTerms(self.metadata) if version == 1 else None
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def using(self, name: str) -> "Segment":
+        """The same rows, with this field as `dense`."""
+        if name == self.field_name:
+            return self
+        return self._views.get(name) or self._views.setdefault(name, self.having(self.fields, name))
+
+    def having(self, fields: dict[str, DenseField], name: str) -> "Segment":
+        """A copy with these dense fields, of which the one of this name is `dense`."""
+        other = copy(self)
+        other.fields, other.field_name, other.dense, other._views = fields, name, fields[name], {}
+        vars(other).pop("native", None)
+        return other
 
     @cached_property
     def sparse(self) -> SparseFields:
@@ -98,17 +119,20 @@ class Segment:
         ends = np.array([0, len(self) - 1], np.uint32)
         return self.numbers(ends if self._by_number is None else self._by_number.take(ends))
 
-    @cached_property
+    @property
     def postings(self) -> Postings:
         """Stored in files; built on the first filter for rows that are still in the log."""
-        if "term_rows" in self._sections:
-            return Postings.read(self._sections, len(self))
-        return Postings.build(self.metadata)
+        if not self._postings:
+            if "term_rows" in self._sections:
+                self._postings.append(Postings.read(self._sections, len(self)))
+            else:
+                self._postings.append(Postings.build(self.metadata))
+        return self._postings[0]
 
     @property
     def has_postings(self) -> bool:
         """Whether they are stored, or have been built."""
-        return "term_rows" in self._sections or "postings" in vars(self)
+        return "term_rows" in self._sections or bool(self._postings)
 
     @property
     def complete_postings(self) -> Postings:

@@ -23,7 +23,9 @@ export function createIndex() {
 
 export function changeIndex(index) {
   const options = { unset: "unchanged", initial: index };
-  const fields = fieldsFor(componentFields("IndexChanges"), options);
+  const hidden = index.dimension ? ["using"] : ["using", "target_recall", "auto_train"];
+  const properties = componentFields("IndexChanges").filter(({ name }) => !hidden.includes(name));
+  const fields = fieldsFor(properties, options);
   openForm({
     title: `Settings of ${index.name}`,
     content: fields.element,
@@ -33,7 +35,7 @@ export function changeIndex(index) {
 }
 
 export function train(index) {
-  const fields = fieldsFor(componentFields("TrainingOptions"));
+  const fields = fieldsFor(componentFields("TrainingRequest"));
   const source = index.samples ? counted(index.samples, "sample") : counted(index.count, "row");
   const warning =
     "This index keeps only codes: once a row has its code, its vector is gone for good.";

@@ -20,7 +20,9 @@ export function indexHeading(index, page, ...actions) {
   const aliases = index.aliases.length ? ` · also called ${index.aliases.join(", ")}` : "";
   const fields = [
     index.dimension && `${counted(index.dimension, "dimension")} · ${index.metric}`,
-    ...Object.keys(index.vectors).map((name) => `sparse ${name}`),
+    ...Object.entries(index.vectors).map(([name, { sparse, dimension, metric }]) =>
+      sparse ? `sparse ${name}` : `${name}: ${counted(dimension, "dimension")}, ${metric}`,
+    ),
     index.text_fields.length > 0 && `text in ${index.text_fields.join(", ")}`,
   ];
   const detail = fields.filter(Boolean).join(" · ") + aliases;
