@@ -5,7 +5,7 @@ from sys import executable
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import JSON, text
 
 from nearkin.catalogue import tables
 from nearkin.catalogue.database.migrate import migrate
@@ -13,9 +13,17 @@ from nearkin.errors import Misconfigured
 from tests.support.server import Server
 
 
+def defaults_differ(context, found, declared, found_default, default, rendered):
+    """Postgres cannot compare JSON values. None leaves the other types to Alembic."""
+    if isinstance(declared.type, JSON) and found_default and default is not None:
+        return found_default.removesuffix("::json") != f"'{default.arg}'"
+    return None
+
+
 def test_the_migrations_build_the_declared_tables(local):
     with local.store.database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        options = {"compare_server_default": defaults_differ}
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, tables.metadata) == []
 
 
