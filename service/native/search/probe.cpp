@@ -175,7 +175,8 @@ class Prober {
 
   // Reranks until no scanned row is left in the window, which moves with each row reranked.
   void rerank(const float* query) {
-    for (RerankWindow now = window();;) {
+    while (true) {
+      const RerankWindow now = window();
       collect(now, kCollectingSlack);
       s_.due.clear();
       std::erase_if(s_.candidates, [&](const Candidate& candidate) {
@@ -194,7 +195,7 @@ class Prober {
   }
 
   // Those that the window has left by their turn become candidates again.
-  void rerank_due(const float* query, RerankWindow& now) {
+  void rerank_due(const float* query, RerankWindow now) {
     const std::vector<Candidate>& due = s_.due;
     const size_t ahead = field(due[0].row.selection).rows_ahead();
     for (size_t i = 0; i < due.size(); i++) {

@@ -13,6 +13,7 @@ CALIBRATED_KS = (1, 10, 100)  # a decade apart
 DEFAULT_TARGET_RECALL = 0.95
 # In the model's space. A distance that grows faster has stepped out of a family of rows, just once.
 _MOST_GROWTH_PER_DECADE = 0.25
+_TOLERANCE_PER_UNMEASURED_DECADE = 0.5  # for a k past those that were calibrated
 
 
 class Difficulty(NamedTuple):
@@ -143,6 +144,7 @@ class Calibration(msgspec.Struct, frozen=True):
         per_decade = self.curves[100].usual.distance - self.curves[10].usual.distance
         if k > above:
             usual = usual._replace(distance=usual.distance + per_decade * decades)
+            tolerance *= _TOLERANCE_PER_UNMEASURED_DECADE**decades
         growth = min(max(per_decade, 0), _MOST_GROWTH_PER_DECADE) / math.log(10)
         effort = Effort(tolerance, tolerance, usual, spread, usual_rows=self.rows, growth=growth)
         return effort, between(first.scanned, second.scanned)
