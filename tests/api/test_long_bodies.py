@@ -45,7 +45,7 @@ def test_rows_are_found_among_any_text(fields, indent):
     "second",
     [
         b'{"id": null, "vector": []}]}',
-        b'{"id": 1}]}',
+        b'{"vector": []}]}',
         b'{"id": 1, "vector": [], "payload": 1}]}',
         b'{"id": 1, "vector": [0, NaN]}]}',
         b'{"id": "caf\xe9", "vector": []}]}',
