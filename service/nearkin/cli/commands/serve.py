@@ -16,6 +16,10 @@ from nearkin.jobs.supervisor import supervised_worker
 from nearkin.logs import configure_logging
 from nearkin.settings import Settings
 
+# uvicorn kills an API process that is silent for this long, as one is until it has loaded Python's
+# modules. On a busy machine that takes more than the default of five seconds.
+_SILENT_SECONDS = 30
+
 
 def run_server() -> None:
     settings = Settings.from_environment()
@@ -45,6 +49,7 @@ def run_server() -> None:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_worker_healthcheck=_SILENT_SECONDS,
             timeout_lame_duck=settings.drain_seconds,
             timeout_graceful_shutdown=settings.shutdown_seconds,
         )
