@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.promise import latencies, truth_among
+from bench.quick import sized
 from bench.report import Report, machine, table
 from bench.sets import DataSet, load_set
 from nearkin.arrays import Array
@@ -24,8 +25,9 @@ from tests.support.ray import Node, RayCluster
 from tests.support.s3 import ObjectStore
 from tests.support.server import Index, ok
 
-_SEGMENT_BYTES = 2**26  # or a million such rows would be one segment
+_SEGMENT_BYTES = sized(2**26, quick=2**19)  # or a million such rows would be one segment
 _SHELVES = 16
+_LOAD_SECONDS, _KILL_AFTER = sized((30, 5), quick=(3, 1))
 _FILTERS = {"no filter": None, "a filter for 6%": {"shelf": 3}}
 
 
@@ -59,7 +61,7 @@ def _kill_under_load(index: Index, node: Node, data: DataSet, live: Array, truth
 
     def search(number: int) -> list[tuple[float, float]]:
         answers = []
-        while (started := time.monotonic()) < began + 30:
+        while (started := time.monotonic()) < began + _LOAD_SECONDS:
             number = (number + 4) % len(data.queries)
             hits = index.search(data.queries[number])
             seconds, rows = time.monotonic() - started, [int(hit["id"]) for hit in hits]
@@ -71,13 +73,14 @@ def _kill_under_load(index: Index, node: Node, data: DataSet, live: Array, truth
 
     with ThreadPoolExecutor(4) as pool:
         clients = pool.map(search, range(4))
-        time.sleep(5)
+        time.sleep(_KILL_AFTER)
         node.kill()
         seconds, recalls = zip(*(answer for client in clients for answer in client), strict=True)
     return (
-        f"Four clients then searched for 30 s, and a node was killed after 5. All {len(seconds):,} "
-        f"requests were answered with ten live rows at their true distances, at a recall of "
-        f"{statistics.mean(recalls):.3f}. The slowest took {max(seconds):.1f} s."
+        f"Four clients then searched for {_LOAD_SECONDS} s, and a node was killed after "
+        f"{_KILL_AFTER}. All {len(seconds):,} requests were answered with ten live rows at their "
+        f"true distances, at a recall of {statistics.mean(recalls):.3f}. The slowest took "
+        f"{max(seconds):.1f} s."
     )
 
 
