@@ -278,7 +278,8 @@ def _as_result(hits: Hits) -> answers.Result:
         found = [answers.Hit(id, score=s) for id, s in zip(hits.rows.ids, hits.scores, strict=True)]
     else:
         found = list(map(answers.Hit, hits.rows.ids, hits.distances))
-    if hits.rows.vectors or any(hits.rows.metadata or ()):
+    # A column that is not in memory can be read only once.
+    if not hits.rows.is_in_memory() or any(hits.rows.metadata or ()):
         _completed(found, hits.rows)
     if hits.groups:
         for hit, group in zip(found, hits.groups, strict=True):

@@ -90,6 +90,13 @@ def test_hits_have_their_own_metadata_however_large(client, name):
         assert [hit.metadata["text"] for hit in hits] == [texts[1], texts[0]]
 
 
+def test_hits_have_their_own_chosen_fields(client, name):
+    index = client.create_index(name, 3)
+    index.upsert(["x", "y", "z"], AXES, [{"letter": letter, "n": 1} for letter in "xyz"])
+    hits = index.search([1, 2, 0], include_metadata=["letter"])
+    assert [hit.metadata for hit in hits] == [{"letter": letter} for letter in "yxz"]
+
+
 def test_update_delete_count_and_pages(index):
     assert index.update(["y", "unknown"], [{"tag": None, "new": True}, {"n": 9}]) == 1
     assert [page.ids for page in index.pages(size=2)] == [["x", "y"], ["z"]]
