@@ -18,6 +18,7 @@ from bench.contenders.base import Contender, K, Knobs, Searcher, built_once, fin
 from bench.sets import DataSet
 from nearkin import _native
 from nearkin.arrays import Array, Floats, chunks
+from nearkin.catalogue.garbage import sweep
 from nearkin.catalogue.jobs import active_jobs
 from nearkin.catalogue.manifest import store_files
 from nearkin.engine import Batch, Engine
@@ -73,6 +74,7 @@ def add(engine: Engine, rows: Floats, first_id: int = 0) -> None:
 
 def settle(engine: Engine) -> None:
     while True:
+        sweep(engine.store.database, engine.store.files)
         engine.scheduler.queue_upkeep(at_once=True)
         with engine.store.database.read() as connection:
             waiting = active_jobs(connection)
