@@ -170,7 +170,10 @@ class Prober {
 
   RerankWindow window() const {
     if (effort_.rerank || scanner_.bound() == kInfinity) return {scanner_.bound()};
-    return rerank_rule_.window(kth(), scan_rule_.caution());
+    RerankWindow window = rerank_rule_.window(kth(), scan_rule_.caution());
+    // Nothing tells a row that ties with one of the k least estimates apart from it.
+    window.floor = std::max(window.floor, scanner_.kth());
+    return window;
   }
 
   // Reranks until no scanned row is left in the window, which moves with each row reranked.
