@@ -12,6 +12,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import nearkin
 from bench.contenders.base import Contender, K, Knobs, Searcher, built_once, fingerprint
@@ -82,7 +83,8 @@ def settle(engine: Engine) -> None:
             return
         job = engine.scheduler.queue.claim(waiting[0])
         assert job
-        attempt(engine.store, job, lambda done: None)
+        with threadpool_limits(1, "blas"):  # as in a worker
+            attempt(engine.store, job, lambda done: None)
         ended = engine.jobs.get(job.id)
         assert ended.state == "succeeded", ended.error
 
