@@ -15,6 +15,9 @@ class Gated:
     def __init__(self, searcher, folder):
         self.searcher, self.folder = searcher, folder
 
+    def narrowed(self, selected):
+        return Gated(self.searcher.narrowed(selected), self.folder)
+
     def search(self, *arguments):
         with (self.folder / "started").open("ab") as started:
             started.write(b".")
