@@ -70,6 +70,8 @@ constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
 // than the others', so an unusual query can need nearly every row.
 constexpr float kWidthPerCaution = 0.06f, kWidthPerSquaredCaution = 0.02f;
 constexpr float kMostExtraWidth = 2, kMostExtraWidthOfDot = 8;
+// Its errors also vary more with the query, in ways that no sign of difficulty shows.
+constexpr float kShareOfToleranceUnderDot = 0.4f;
 // A copy of the query would be estimated at up to this many times its square on the uncoded axes.
 constexpr float kUncodedWeight = 1.5f;
 
@@ -241,9 +243,10 @@ float RerankRule::estimate_of_a_copy() const {
 
 RerankWindow RerankRule::window(float kth, float caution) const {
   if (effort_.rerank_tolerance == 0) return {.kth = kth, .floor = kInfinity};
+  const float tolerance =
+      effort_.rerank_tolerance * (model_.metric() == Metric::kDot ? kShareOfToleranceUnderDot : 1);
   // The more rows have been in doubt, the more lie just past the edge.
-  const float log_odds =
-      std::log((std::max(reranked_, k_) + k_) / (2 * k_ * effort_.rerank_tolerance));
+  const float log_odds = std::log((std::max(reranked_, k_) + k_) / (2 * k_ * tolerance));
   const float most_extra = model_.metric() == Metric::kDot ? kMostExtraWidthOfDot : kMostExtraWidth;
   const float deviations =
       std::sqrt(std::max(kWidthSlope * log_odds + kWidthIntercept, 0.f)) +

@@ -64,7 +64,7 @@ def _most_tolerance(target: float, k: int) -> float:
     misses = 1 - target
     if k == 1:
         return misses * (2 + 14 * misses)
-    return misses * (0.7 + 13 * misses + 140 * misses**2) * (1 if k <= 10 else 0.7)
+    return misses * (0.7 + 13 * misses + 140 * misses**2) * (1 if k <= 10 else 0.6)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
