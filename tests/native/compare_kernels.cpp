@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "kernels/dispatch.h"
@@ -43,23 +44,31 @@ void expect_same(const char* kernel, size_t count, Run run) {
   expect(fast == plain, kernel);
 }
 
+size_t padded(size_t count, size_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
 void compare_scans() {
-  const size_t bytes = between(1, 600), rows = between(1, 64);
+  const size_t bytes = between(1, 600), rows = between(1, kRunRows);
   const auto tables = drawn<uint8_t>(256 * bytes, between(0, 250), 255);
-  auto block = drawn<uint8_t>((4 + bytes) * rows + 4 * kBlockRows, 0, 255);
+  auto blocks = drawn<uint8_t>((4 + bytes) * rows + 4 * kBlockRows, 0, 255);
   for (size_t row = 0; row < rows; row++) {
     const float offset = between(-500, 500);
     uint32_t correction;
     std::memcpy(&correction, &offset, 4);
     correction |= between(3, 5) << 7;  // a scale of 1/2, 1 or 2
-    std::memcpy(&block[4 * row], &correction, 4);
+    const size_t within = row % kBlockRows;
+    std::memcpy(&blocks[(row - within) * (4 + bytes) + 4 * within], &correction, 4);
   }
+  const Scan scan{tables.data(), bytes, 0.5f, -64.f * bytes, 7};
+  const Blocks run{blocks.data(), rows};
   for (const auto kernel : {&Kernels::scan_bytes, &Kernels::scan_nibbles}) {
-    const Scan scan{tables.data(), bytes, 0.5f, -64.f * bytes, 7, -50.f * bytes};
-    expect_same<float>("scan", 2 * rows, [&](const Kernels& level, float* out) {
-      float estimates[kBlockRows];
-      const uint64_t passed = (level.*kernel)(scan, block.data(), rows, block.data(), estimates);
-      for (size_t row = 0; row < rows; row++) *out++ = estimates[row], *out++ = passed >> row & 1;
+    expect_same<float>("scan", padded(rows, kBlockRows), [&](const Kernels& level, float* out) {
+      const Summary found = (level.*kernel)(scan, run, run, out);
+      double sum = 0, size = 0;
+      for (size_t row = 0; row < rows; row++) sum += out[row], size += std::abs(out[row]);
+      expect(found.least == *std::min_element(out, out + rows), "a scan's least");
+      expect(std::abs(found.sum - sum) <= 1e-5 * size, "a scan's sum");
     });
   }
 }
@@ -75,18 +84,68 @@ void compare_query_kernels() {
 
   std::vector<uint32_t> bounds{0};
   for (int slice = between(1, 9); slice; slice--) bounds.push_back(bounds.back() + between(0, 6));
-  const auto weights = drawn<float>(bounds.back(), -3, 3);
+  const auto weights = drawn<int8_t>(4 * bounds.back(), -127, 127);
+  const int shift = between(6, 11);  // the least of these leave entries to be clamped
   for (const size_t entries : {16, 256}) {
-    const auto codebooks = drawn<int8_t>(bounds.back() * entries, -7, 7);
+    const auto codebooks = drawn<uint8_t>(4 * bounds.back() * entries, 1, 255);
     const size_t slices = bounds.size() - 1;
     expect_same<uint8_t>("fill_tables", slices * entries, [&](const Kernels& level, uint8_t* out) {
-      level.fill_tables(weights.data(), bounds.data(), slices, codebooks.data(), entries, out);
+      level.fill_tables(weights.data(), shift, bounds.data(), slices, codebooks.data(), entries,
+                        out);
     });
   }
+}
 
-  const auto keys = drawn<float>(16 * between(1, 12), -40, 40);
-  expect(kernels().least(keys.data(), keys.size()) == kPortable.least(keys.data(), keys.size()),
-         "least");
+void compare_preparations() {
+  const size_t count = between(1, 200), whole = padded(count, 16);
+  const auto values = drawn<float>(whole, -40, 40), others = drawn<float>(whole, -4, 4);
+  const auto bytes = drawn<int8_t>(whole, -128, 127);
+  expect_same<float>("dot", 1, [&](const Kernels& level, float* out) {
+    *out = level.dot(values.data(), others.data(), count);
+  });
+  expect_same<float>("dot_bytes", 1, [&](const Kernels& level, float* out) {
+    *out = level.dot_bytes(values.data(), bytes.data(), whole);
+  });
+  expect_same<float>("standardize", count, [&](const Kernels& level, float* out) {
+    level.standardize(values.data(), others.data(), 0.5f, 15, count, out);
+  });
+  for (const Kernels* level : {&kernels(), &kPortable}) {
+    std::vector<int16_t> words(count);
+    const float unit = level->round_to_words(values.data(), others.data(), count, words.data());
+    double square = 0;
+    for (size_t i = 0; i < count; i++) {
+      const double scaled = values[i] * others[i];
+      square += scaled * scaled;
+      expect(std::abs(words[i] - scaled / unit) <= 0.51, "round_to_words");
+    }
+    expect(std::abs(32000 * unit - std::sqrt(square)) <= 1e-2, "round_to_words's unit");
+  }
+}
+
+void compare_orderings() {
+  const size_t blocks = between(1, 20), count = between(1, 64);
+  auto keys = drawn<float>(kBlockRows * blocks, -40, 40);
+  const size_t whole = padded(count, 16);
+  expect(kernels().least(keys.data(), whole) == kPortable.least(keys.data(), whole), "least");
+
+  std::vector<uint32_t> order(keys.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](uint32_t slot) { return keys[slot]; });
+  for (const Kernels* level : {&kernels(), &kPortable}) {
+    std::vector<float> left(keys), minima(padded(blocks, 16), kInfinity);
+    for (size_t slot = 0; slot < keys.size(); slot++) {
+      minima[slot / kBlockRows] = std::min(minima[slot / kBlockRows], keys[slot]);
+    }
+    for (size_t turn = 0; turn < count; turn++) {
+      const Popped popped = level->pop_least(left.data(), minima.data(), blocks);
+      expect(popped.slot == order[turn] && popped.key == keys[popped.slot], "pop_least");
+    }
+  }
+
+  keys[between(0, count - 1)] = NAN;
+  expect_same<int32_t>("count_less", whole, [&](const Kernels& level, int32_t* out) {
+    level.count_less(std::vector(keys).data(), count, out);
+  });
 }
 
 void compare_stopping_kernels() {
@@ -94,20 +153,21 @@ void compare_stopping_kernels() {
   uint64_t selected = 1;
   for (size_t row = 1; row < 64; row++) selected |= uint64_t(between(0, 1)) << row;
   Summary plain;
+  std::vector<float> finite(64, kInfinity);
   uint64_t under = 0;
   for (size_t row = 0; row < 64; row++) {
     under |= uint64_t(estimates[row] <= estimates[0]) << row;
-    if (selected >> row & 1)
+    if (selected >> row & 1) {
+      finite[row] = estimates[row];
       plain = {std::min(plain.least, estimates[row]), plain.sum + estimates[row]};
+    }
   }
   auto keys = drawn<float>(64 * between(1, 4), -4, 300);
   keys[0] = kInfinity;
-  const auto weights = drawn<float>(keys.size(), 0, 500);
   double decayed = 0;
-  for (size_t i = 0; i < keys.size(); i++)
-    decayed += weights[i] * std::min(1., std::exp2(0.3 * (2 - keys[i])));
+  for (const float key : keys) decayed += std::min(1., std::exp2(0.3 * (2 - key)));
   for (const Kernels* level : {&kernels(), &kPortable}) {
-    const Summary found = level->summarize(estimates.data(), &selected, 1);
+    const Summary found = level->summarize(finite.data(), 1);
     expect(found.least == plain.least && found.sum == plain.sum, "summarize");
     expect(level->within(estimates.data(), estimates[0]) == under, "within");
     std::vector<float> sorted(16 * between(1, 3), kInfinity), chosen(sorted);
@@ -117,7 +177,7 @@ void compare_stopping_kernels() {
     }
     std::ranges::sort(chosen);
     expect(std::equal(sorted.begin(), sorted.end(), chosen.begin()), "keep_least");
-    const float sum = level->decayed_sum(keys.data(), weights.data(), keys.size(), 2, 0.3f);
+    const float sum = level->decayed_sum(keys.data(), keys.size(), 2, 0.3f);
     expect(sum >= 0.999 * decayed && sum <= 1.07 * decayed, "decayed_sum");
   }
 }
@@ -135,8 +195,10 @@ void compare_distances() {
   const void* stored[] = {row.data(), halves.data()};
   for (size_t metric = 0; metric < 3; metric++) {
     for (size_t type = 0; type < 2; type++) {
-      const float fast = kernels().distance[metric][type](query.data(), stored[type], dimension);
-      const float plain = kPortable.distance[metric][type](query.data(), stored[type], dimension);
+      const auto distance = [&](const Kernels& level) {
+        return level.distance[metric][type](query.data(), stored[type], dimension, stored[type]);
+      };
+      const float fast = distance(kernels()), plain = distance(kPortable);
       expect(std::abs(fast - plain) <= 1e-5f * (1 + std::abs(plain)), "distance");
     }
   }
@@ -168,6 +230,8 @@ int main(int count, char** arguments) {
   for (int round = 0; round < 200; round++) {
     compare_scans();
     compare_query_kernels();
+    compare_preparations();
+    compare_orderings();
     compare_stopping_kernels();
     compare_distances();
     compare_tiles();
