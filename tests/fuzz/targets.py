@@ -100,10 +100,9 @@ def _use(model_file, segment_file):
     for text in FILTERS:
         found += [rows.positions() for _, rows in selector.each(b"", parse_filter(text, LIMITS))]
     found += [segment.find_ids(b"", Texts.of([b"7", b"x"])), segment.find_numbers(np.arange(5))]
-    found += [
-        model.model.decode(*segment.dense.coded(everything)),
-        segment.ids.take(everything).lengths(),
-    ]
+    lists, records = segment.dense.coded(everything)
+    found += [model.model.decode(lists.ravel(), records.reshape(lists.size, -1))]
+    found += [segment.ids.take(everything).lengths()]
     return [np.asarray(part).tolist() for part in found]
 
 
@@ -180,6 +179,6 @@ TARGETS = {
     "filters": (check_filter, FILTERS),
     "bodies": (check_body, [b'{"items": [%s, {"id": "],\\"", "vector": "AA=="}]}' % _RECORD]),
     "damage": (check_damage, [b"", b"\0\1\2", b"\0\1\2\3\4\5"]),
-    "offsets": (check_offsets, [bytes([array, 5, 0, 255]) for array in range(26)]),
+    "offsets": (check_offsets, [bytes([array, 5, 0, 255]) for array in range(30)]),
     "files": (check_vector_file, [bytes([n]) + file for n, (_, file) in enumerate(_SAMPLES)]),
 }
