@@ -4,8 +4,9 @@ from tests.support.fleet import Fleet
 from tests.support.ray import RayCluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def ray_cluster(s3):
+    """One for each file, since some tests kill its nodes and its head."""
     with RayCluster() as cluster:
         yield cluster
 
