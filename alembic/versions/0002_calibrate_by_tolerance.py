@@ -87,6 +87,7 @@ def _add_fields() -> None:
         ("indexes", "vectors", sa.JSON(none_as_null=True), "{}"),
         ("segments", "has_sparse", sa.Boolean(), sa.false()),
         ("indexes", "vector_counters", sa.JSON(none_as_null=True), "{}"),
+        ("indexes", "metadata", sa.JSON(none_as_null=True), "{}"),
         ("segments", "named_models", sa.JSON(none_as_null=True), "{}"),
         ("models", "field_name", sa.String(128), ""),
         ("samples", "field_name", sa.String(128), ""),

@@ -36,6 +36,7 @@ class IndexRecord:
     language: str = "none"
     vectors: dict[str, dict[str, Any]] = field(default_factory=dict)
     vector_counters: dict[str, dict[str, int]] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
     version: int = 0
     layout: int = 0
     flushed_through: int = 0

@@ -101,3 +101,17 @@ def test_the_list_takes_a_prefix_and_comes_in_pages(server):
     assert listed(prefix=stem, limit=4, cursor=cursor) == (names[8:], None)
     for field, value in [("limit", 0), ("limit", 10_001), ("cursor", "\0"), ("page", 2)]:
         assert field in refusal(server.http.get("/v1/indexes", params={field: value}))
+
+
+def test_metadata_that_json_cannot_hold_is_refused(server):
+    index = server.create(2)
+    for bad in (
+        '{"a": NaN}',
+        '{"a": 1e999}',
+        r'{"a": "\ud800"}',
+        "[]",
+        '{"a":' * 40 + "1" + "}" * 40,
+    ):
+        sent = server.http.patch(f"/v1/indexes/{index.name}", content=f'{{"metadata": {bad}}}')
+        assert sent.status_code in (400, 422), sent.text
+    assert index.describe()["metadata"] == {}

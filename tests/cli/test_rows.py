@@ -17,3 +17,10 @@ def test_updating_listing_and_counting_values(nearkin, name, tmp_path):
     ]
     assert "--order-by" in nearkin(f"list {within} --desc", 2).stderr
     assert "--metadata" in nearkin(f"update {within} --filter '{{}}' --metadata 1", 2).stderr
+
+
+def test_an_index_is_given_metadata(nearkin, name):
+    nearkin(f"""indexes create {name} --dimension 2 --metadata '{{"model": "[e5]"}}'""")
+    changed = nearkin(f"""indexes set {name} --metadata '{{"owner": "ana"}}' --json""")
+    assert changed["metadata"] == {"model": "[e5]", "owner": "ana"}
+    assert '"model": "[e5]"' in nearkin(f"indexes show {name}").stdout

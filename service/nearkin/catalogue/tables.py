@@ -97,6 +97,7 @@ indexes = Table(
     # two: its counters in the second, and its settings and its model's state in the first.
     Column("vectors", _JSON, nullable=False, server_default="{}"),
     Column("vector_counters", _JSON, nullable=False, server_default="{}"),
+    Column("metadata", _JSON, nullable=False, server_default="{}"),  # the user's own
     # When the scheduler must next look at it, or null for never. See `reviews` for its trigger.
     Column("review_at", Double, server_default="0", index=True),
 )

@@ -100,12 +100,15 @@ class IndexFlags(Flags):
     )
     sparse: Annotated[list[str] | None, _new("A sparse vector's name; may be repeated.")] = None
     sparse_idf: Annotated[list[str] | None, _new("The same, weighted by rarity.")] = None
+    metadata: Annotated[str | None, _new("A JSON object, about the index itself.")] = None
 
     def given(self) -> dict[str, Any]:
         """As the index's settings."""
         given = super().given()
         if "text_field" in given:
             given["text_fields"] = given.pop("text_field")
+        if self.metadata is not None:
+            given["metadata"] = parse_object(self.metadata, "--metadata")
         for flag, idf in (("sparse", False), ("sparse_idf", True)):
             for name in given.pop(flag, ()):
                 given.setdefault("vectors", {})[name] = {"sparse": True, "idf": idf}

@@ -64,6 +64,7 @@ def index_view(index: IndexInfo) -> Table:
             **{f"vector {n}": _dense_vector(v) for n, v in index.vectors.items() if "model" in v},
             "sparse": ", ".join(name for name, vector in index.vectors.items() if "idf" in vector),
             "text": index.text_fields and _text_settings(index),
+            "metadata": index.metadata and json.dumps(index.metadata, ensure_ascii=False),
             "size": decimal(index.bytes),
             "samples": index.samples and f"{index.samples:,}",
             "model": f"{model.quantizer}, in {counted(model.lists, 'list')}"

@@ -117,6 +117,7 @@ class IndexInfo(Struct):
     language: str = "none"
     text_pending: int = 0
     vectors: dict[str, dict[str, Any]] = {}
+    metadata: dict[str, Any] = {}
 
 
 class Job(Struct):

@@ -121,10 +121,12 @@ class _Index:
         auto_train: bool | None = None,
         text_fields: Sequence[str] | None = None,
         language: str | None = None,
+        metadata: Metadata | None = None,
         using: str | None = None,
     ) -> IndexInfo:
         """After a change to the text's fields or language, `settle` waits until it is indexed.
 
+        `metadata` is merged into the index's, and a field that is None is removed.
         `using` names the dense vector whose `target_recall` and `auto_train` these are.
         """
         changes = {
@@ -132,6 +134,7 @@ class _Index:
             "auto_train": auto_train,
             "text_fields": text_fields,
             "language": language,
+            "metadata": metadata,
             **_using(using),
         }
         return await self._call("configure", IndexInfo, changes)

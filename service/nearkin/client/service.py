@@ -67,6 +67,7 @@ class _Client(Generic[Handle]):
         text_fields: Sequence[str] | None = None,
         language: str | None = None,
         vectors: Mapping[str, Mapping[str, Any]] | None = None,
+        metadata: Mapping[str, Any] | None = None,
         exist_ok: bool = False,
     ) -> Handle:
         """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
@@ -80,6 +81,7 @@ class _Client(Generic[Handle]):
             "text_fields": text_fields,
             "language": language,
             "vectors": vectors,
+            "metadata": metadata,
             "exist_ok": exist_ok,
         }
         await self._transport.call("create_index", "", IndexInfo, settings)

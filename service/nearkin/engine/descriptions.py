@@ -127,6 +127,7 @@ class Index(BaseModel):
     text_fields: list[str]
     language: str
     vectors: dict[str, SparseSettings | DenseVector]
+    metadata: dict[str, Any]
     count: int
     text_pending: int = Field(description="Rows whose text is yet to be indexed")
     samples: int

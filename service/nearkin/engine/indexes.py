@@ -23,7 +23,7 @@ from nearkin.catalogue.indexes import (
 )
 from nearkin.catalogue.jobs import cancel_for_deletion, erase_orphaned_imports
 from nearkin.catalogue.manifest import index_files
-from nearkin.engine import descriptions
+from nearkin.engine import descriptions, index_metadata
 from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import IndexChanges, IndexChoice, NamedVector, NewIndex
 from nearkin.errors import Conflict, Invalid
@@ -36,7 +36,7 @@ from nearkin.settings import Settings
 from nearkin.text.analyzer import LANGUAGES
 
 _DESCRIBED_AT_ONCE = 500
-_CHANGEABLE = [key for key in IndexChanges.model_fields if key != "using"]
+_CHANGEABLE = [key for key in IndexChanges.model_fields if key not in ("using", "metadata")]
 # Erasing rewrites the whole catalogue. Among more indexes, the worker does it for many deletions.
 _MOST_TO_ERASE_AMONG = 200
 
@@ -107,6 +107,8 @@ class Indexes:
                 field.require_dense("target_recall")
             if not is_repeat(retry, self._database, connection, index.id):
                 changes = asked.model_dump(exclude_none=True, exclude={"using"})
+                if asked.metadata is not None:
+                    changes["metadata"] = index_metadata.patched(index.metadata, asked.metadata)
                 configure(connection, field, **changes)
         return self.describe(index.name)
 
@@ -164,6 +166,7 @@ def _new_record(asked: NewIndex, now: float) -> IndexRecord:
         auto_train=can_train and asked.auto_train is not False,
         training_options={},
         created_at=now,
+        metadata=asked.metadata or {},
         **asked.model_dump(include={"text_fields", "language"}, exclude_none=True),
     )
     named = asked.vectors or {}
@@ -196,6 +199,11 @@ def _check_same_settings(existing: IndexRecord, asked: NewIndex) -> None:
             can_change = key in _CHANGEABLE
             remedy = f"; leave {key} out, or change the index's first" if can_change else ""
             raise Conflict(f"{asked.name!r} exists with {key} {actual}, not {value}{remedy}")
+    for key, value in (asked.metadata or {}).items():
+        if (actual := existing.metadata.get(key)) != value:
+            raise Conflict(
+                f"{asked.name!r} exists with a metadata field {key!r} of {actual!r}, not {value!r}"
+            )
     if asked.vectors is not None:
         _check_same_vectors(existing, asked.vectors)
 

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from nearkin.arrays import Metric
 from nearkin.catalogue.indexes import NAME
 from nearkin.catalogue.jobs import Kind, State
+from nearkin.engine import index_metadata
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import KeepVectors
@@ -63,6 +64,7 @@ TextFields = Annotated[
 Language = Annotated[
     str, Field(description="By which words are stemmed", json_schema_extra={"enum": [*LANGUAGES]})
 ]
+IndexMetadata = Annotated[dict[str, Any], AfterValidator(index_metadata.checked)]
 _USING = "The name of a dense vector; left out, the unnamed one"
 Using = Annotated[str | None, Field(description=_USING)]
 MOST_NAMED_VECTORS = 16
@@ -235,6 +237,7 @@ class NewIndex(StoreRequest):
     text_fields: TextFields | None = None
     language: Language | None = None
     vectors: dict[str, NamedVector] | None = Field(None, max_length=MOST_NAMED_VECTORS)
+    metadata: IndexMetadata | None = Field(None, description="Yours, such as the embedding model")
     exist_ok: bool = Field(False, description="Accept an index of this name and these settings")
 
 
@@ -243,6 +246,7 @@ class IndexChanges(StoreRequest):
     auto_train: bool | None = None
     text_fields: TextFields | None = None
     language: Language | None = None
+    metadata: IndexMetadata | None = Field(None, description="A JSON merge patch; null removes")
     using: str | None = Field(None, description="Whose target_recall and auto_train these are")
 
 

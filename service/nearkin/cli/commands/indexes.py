@@ -13,6 +13,7 @@ from nearkin.cli.options import (
     Using,
     Wait,
     grouped,
+    parse_object,
 )
 from nearkin.cli.remote import Remote
 from nearkin.cli.views import counted, indexes_view
@@ -71,14 +72,18 @@ def configure(
         list[str] | None, typer.Option(help="Give all that it should have, or '' for none.")
     ] = None,
     language: Annotated[str | None, typer.Option(help="By which words are stemmed.")] = None,
+    metadata: Annotated[
+        str | None, typer.Option(help="A JSON object to merge into its own; null removes a field.")
+    ] = None,
     using: Using = None,
 ) -> None:
-    """Change an index's recall target, whether it trains itself, or how its text is indexed."""
+    """Change an index's recall target, automatic training, text fields or metadata."""
     index = remote.client.index(name).configure(
         target_recall=target_recall,
         auto_train=auto_train,
         text_fields=[] if text_field == [""] else text_field,
         language=language,
+        metadata=None if metadata is None else parse_object(metadata, "--metadata"),
         using=using,
     )
     remote.show_index(index)

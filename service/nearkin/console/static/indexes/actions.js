@@ -10,7 +10,8 @@ import { indexLink } from "./summary.js";
 
 export function createIndex() {
   const properties = componentFields("NewIndex");
-  const fields = fieldsFor(properties.filter(({ name }) => !["exist_ok", "vectors"].includes(name)));
+  const hidden = ["exist_ok", "vectors", "metadata"];
+  const fields = fieldsFor(properties.filter(({ name }) => !hidden.includes(name)));
   openForm({
     title: "New index",
     content: fields.element,
@@ -23,7 +24,7 @@ export function createIndex() {
 
 export function changeIndex(index) {
   const options = { unset: "unchanged", initial: index };
-  const hidden = index.dimension ? ["using"] : ["using", "target_recall", "auto_train"];
+  const hidden = ["using", "metadata", ...(index.dimension ? [] : ["target_recall", "auto_train"])];
   const properties = componentFields("IndexChanges").filter(({ name }) => !hidden.includes(name));
   const fields = fieldsFor(properties, options);
   openForm({
