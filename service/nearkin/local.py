@@ -142,9 +142,8 @@ def _on_file(engine: Engine, operation: str, name: str, options: Options, file: 
     index, chunks = engine.store.record(name), file.chunks(file.size())
     if operation == "import_file":
         asked = _validated(requests.ImportQuery, options)
-        return engine.jobs.import_file(
-            index, asked.options(), chunks, namespace=asked.namespace, using=asked.using
-        )
+        given = asked.model_dump(include={"namespace", "using", "filename"})
+        return engine.jobs.import_file(index, asked.options(), chunks, **given)
     samples = _validated(requests.FileQuery, options)
     return engine.samples.import_file(index.chosen(samples.using), samples.options(), chunks)
 

@@ -1,7 +1,9 @@
+import socket
+
 import numpy as np
 
 from tests.api.helpers import NPY, SMALL_MODEL, npy, refusal
-from tests.support.server import b64, ok
+from tests.support.server import b64, ok, wait_until
 
 VALUES = np.arange(1, 13).reshape(4, 3)
 
@@ -15,6 +17,27 @@ def test_samples_add_up_in_every_form_and_are_not_searched(server):
     assert index.search([1, 2, 3]) == []
     ok(server.http.delete(f"{index.path}/samples"), 204)
     assert index.call("samples", vectors=[[1, 2, 3]]) == {"samples": 1}
+
+
+def test_samples_count_in_the_size_of_their_index(server):
+    index = server.create(3, vectors={"half": {"dimension": 5, "keep_vectors": "float16"}})
+    index.call("samples", vectors=VALUES.tolist())
+    index.call("samples", vectors=[[1, 2, 3, 4, 5]], using="half")
+    assert index.describe()["bytes"] == 4 * 3 * 4 + 5 * 2
+    ok(server.http.delete(f"{index.path}/samples"), 204)
+    assert index.describe()["bytes"] == 5 * 2
+
+
+def test_a_file_is_dropped_if_its_client_leaves_after_sending_all_of_it(server):
+    index, body = server.create(3), b"1,2,3\n" * 1000
+    target = f"{index.path}/samples"
+    headers = {"Host": "127.0.0.1", "Content-Length": len(body), **server.headers}
+    head = f"POST {target}?format=csv HTTP/1.1\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(f"{head}\r\n".encode() + body)
+    wait_until(lambda: target in server.log.read_text(), what="the request to end")
+    assert index.describe()["samples"] == 0
 
 
 def test_the_form_of_the_samples_does_not_change_the_model(server, rows):

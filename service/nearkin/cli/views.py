@@ -99,7 +99,7 @@ def jobs_view(jobs: Sequence[Job]) -> RenderableType:
     rows = (
         [
             job.id,
-            job.index,
+            _index_of(job),
             job.kind,
             plain(_state(job), _STATE_STYLES.get(job.state, "")),
             f"{job.created_at.astimezone():%b %d %H:%M}",
@@ -116,7 +116,7 @@ def job_view(job: Job) -> RenderableType:
     summary = facts(
         {
             "job": job.id,
-            "kind": f"{job.kind} of {job.index}"
+            "kind": f"{job.kind} of {_index_of(job)}"
             + (f", using {job.using}" if job.using else "")
             + (", automatic" if job.automatic else ""),
             "state": plain(_state(job), _STATE_STYLES.get(job.state, "")),
@@ -202,6 +202,10 @@ def hits_view(hits: Hits) -> RenderableType:
             )
         )
     return Group(*parts)
+
+
+def _index_of(job: Job) -> str:
+    return f"{job.index} (deleted)" if job.index_deleted else job.index
 
 
 def _state(job: Job) -> str:

@@ -76,6 +76,7 @@ class LiveRecall(Struct):
 class UpkeepError(Struct):
     job: str
     kind: str
+    state: State
     message: str
     failed_at: datetime
     retry_at: datetime | None
@@ -133,6 +134,8 @@ class Job(Struct):
     started_at: datetime | None
     finished_at: datetime | None
     using: str | None = None
+    filename: str | None = None
+    index_deleted: bool = False
 
     @property
     def has_ended(self) -> bool:

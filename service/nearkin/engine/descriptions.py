@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
 
 from nearkin.arrays import Metric
 from nearkin.catalogue import Connection
-from nearkin.catalogue.indexes import read_aliases
+from nearkin.catalogue.indexes import read_aliases, read_versions
 from nearkin.catalogue.jobs import JobRecord, Kind, State
 from nearkin.catalogue.manifest import (
     SegmentSummary,
@@ -76,6 +77,7 @@ class LiveRecall(BaseModel):
 class UpkeepError(BaseModel):
     job: str = Field(description="The id of the job that failed or was cancelled")
     kind: Kind
+    state: Literal["failed", "cancelled"]
     message: str
     failed_at: datetime
     retry_at: datetime | None = Field(description="Null once the retry is due or under way")
@@ -135,7 +137,7 @@ class Index(BaseModel):
     last_error: UpkeepError | None = Field(description="Why needed upkeep has not been done")
     unindexed: int = Field(description="Rows that are searched exactly, having no codes yet")
     segments: int
-    bytes: int = Field(description="Held by the segments and the write log")
+    bytes: int = Field(description="Held by the segments, the write log and the samples")
     model: Model | None
     live_recall: LiveRecall | None = Field(description="The latest audit of real queries")
     created_at: datetime
@@ -163,10 +165,22 @@ class Job(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    filename: str | None = Field(description="That of an import, if its request gave one")
+    index_deleted: bool = Field(description="If so, any index that now has the name is another")
 
-    @classmethod
-    def of(cls, job: JobRecord) -> "Job":
-        return cls.model_validate(job, from_attributes=True)
+
+def describe_jobs(connection: Connection, jobs: list[JobRecord]) -> list[Job]:
+    existing = read_versions(connection, {job.index_id for job in jobs})
+
+    def describe_job(job: JobRecord) -> Job:
+        derived = {
+            "using": job.using,
+            "filename": job.options.get("filename"),
+            "index_deleted": job.index_id not in existing,
+        }
+        return Job.model_validate(vars(job) | derived)
+
+    return list(map(describe_job, jobs))
 
 
 def schema_of(index: IndexRecord) -> Schema:
@@ -196,7 +210,7 @@ def describe(
             "pending_jobs": pending.jobs + auditing,
             "last_error": _describe_error(pending),
             "segments": len(summaries),
-            "bytes": index.tail_bytes + sum(summary.bytes for summary in summaries),
+            "bytes": _stored_bytes(index, summaries, samples),
             **_figures(connection, index, samples),
         }
         described.append(Index.model_validate(vars(index) | derived))
@@ -213,6 +227,16 @@ def _figures(
     }
 
 
+def _stored_bytes(
+    index: IndexRecord, summaries: list[SegmentSummary], samples: Mapping[tuple[str, str], int]
+) -> int:
+    of_samples = sum(
+        samples[index.id, field.field_name] * field.dimension * np.dtype(field.vector_type).itemsize
+        for field in index.fields
+    )
+    return index.tail_bytes + sum(summary.bytes for summary in summaries) + of_samples
+
+
 def _text_pending(index: IndexRecord, summaries: list[SegmentSummary]) -> int:
     wanted = index.text_signature
     return sum(s.live_rows for s in summaries if s.text_signature != wanted) if wanted else 0
@@ -225,6 +249,7 @@ def _describe_error(pending: Pending) -> dict[str, object] | None:
     return {
         "job": job.id,
         "kind": job.kind,
+        "state": job.state,
         "message": job.error or "the job was cancelled",
         "failed_at": job.finished_at,
         "retry_at": pending.backoff.retry_at if pending.is_backing_off else None,

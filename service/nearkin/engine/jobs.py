@@ -11,7 +11,7 @@ from nearkin.catalogue.indexes import read_index
 from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, options_using, read_job, read_jobs
 from nearkin.catalogue.manifest import count_samples
 from nearkin.catalogue.queue import Queue
-from nearkin.engine.descriptions import Job
+from nearkin.engine.descriptions import Job, describe_jobs
 from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import Comparison, JobChoice
 from nearkin.errors import Invalid, Overloaded
@@ -69,6 +69,7 @@ class Jobs:
         key: str | None = None,
         namespace: str | None = None,
         using: str | None = None,
+        filename: str | None = None,
     ) -> Job:
         """Stores the file's chunks first. `key` is an idempotency key.
 
@@ -87,7 +88,8 @@ class Jobs:
             namespace = into.decode()
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            job = self._add(connection, index.using(name), "import", job_options(upload, namespace))
+            saved = job_options(upload, namespace) | {"filename": filename}
+            job = self._add(connection, index.using(name), "import", saved)
             hand_to_job(connection, upload.key, job.id)
             return job
 
@@ -97,19 +99,20 @@ class Jobs:
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
-            return Job.of(read_job(connection, job_id, **_granted()))
+            return _describe(connection, read_job(connection, job_id, **_granted()))
 
     def find(self, asked: JobChoice) -> list[Job]:
         """The matching jobs, newest first."""
-        wanted = asked.model_dump(include={"kind", "state"}, exclude_none=True)
+        wanted = asked.model_dump(include={"kind", "state", "automatic"}, exclude_none=True)
         with self._database.read() as connection:
             if asked.index is not None:
                 wanted["index_id"] = read_granted(connection, asked.index).id
-            return list(map(Job.of, read_jobs(connection, asked.limit, **wanted, **_granted())))
+            found = read_jobs(connection, asked.limit, **wanted, **_granted())
+            return describe_jobs(connection, found)
 
     def cancel(self, job_id: str) -> Job:
         with self._database.write() as connection:
-            return Job.of(self._queue.cancel(connection, job_id))
+            return _describe(connection, self._queue.cancel(connection, job_id))
 
     def _start(
         self,
@@ -121,11 +124,11 @@ class Jobs:
         with self._database.write() as connection:
             index = read_index(connection, index.id, lock=True)
             if retry and (earlier := retry.earlier_result(connection, index.id)):
-                return Job.of(read_job(connection, earlier))
+                return _describe(connection, read_job(connection, earlier))
             job = add(connection, index)
             if retry:
                 retry.record(self._database, connection, index.id, job.id)
-            return Job.of(job)
+            return _describe(connection, job)
 
     def _add(
         self, connection: Connection, index: IndexRecord, kind: Kind, options: dict[str, Any]
@@ -135,6 +138,10 @@ class Jobs:
             raise Overloaded(f"this index already has {limit} jobs waiting; wait, or cancel some")
         options = options_using(index.field_name, options)
         return self._queue.add(connection, index, kind, options, automatic=False)
+
+
+def _describe(connection: Connection, job: JobRecord) -> Job:
+    return describe_jobs(connection, [job])[0]
 
 
 def _granted() -> dict[str, Any]:

@@ -290,6 +290,7 @@ class JobChoice(BaseModel):
     index: str | None = None
     kind: Kind | None = None
     state: State | None = None
+    automatic: bool | None = Field(None, description="Only upkeep, or only what was asked for")
     limit: int = Field(1000, ge=1, le=10_000)
 
 
@@ -331,15 +332,15 @@ class FileQuery(FieldChoice):
         return [given] if isinstance(given, str) else given or ()
 
     def options(self) -> FileOptions:
-        return FileOptions(
-            self.format or "npy", **self.model_dump(exclude={"format", "namespace", "using"})
-        )
+        reading = self.model_dump(exclude={"format", "namespace", "using", "filename"})
+        return FileOptions(self.format or "npy", **reading)
 
 
 class ImportQuery(FileQuery):
     namespace: str | None = Field(
         None, description="Where the rows go; by default, the default one"
     )
+    filename: str | None = _option("What the job is to call the file")
 
 
 def refusal_of(problems: Sequence[Mapping[str, Any]], skipped: int = 0) -> Invalid:

@@ -1,6 +1,6 @@
 """Samples: vectors that are only trained on. Each request's go to a file, or a few."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -19,6 +19,7 @@ from nearkin.catalogue.manifest import (
 )
 from nearkin.errors import Invalid, NearkinError
 from nearkin.formats import FileOptions
+from nearkin.formats.rows import Rows
 from nearkin.index_record import IndexRecord
 from nearkin.indexes import checks, uploads
 from nearkin.indexes.store import Store
@@ -47,15 +48,25 @@ class Samples:
         options: FileOptions,
         file: Iterable[bytes],
         key: str | None = None,
+        stop_if_gone: Callable[[], None] = lambda: None,
     ) -> int:
-        """Adds the vectors in a file's chunks. `key` is an idempotency key."""
+        """Adds the vectors in a file's chunks. `key` is an idempotency key.
+
+        `stop_if_gone` is called as the file is read. If it raises, nothing is added.
+        """
         index.require_dense("a sample")
+
+        def vectors_of(rows: Rows) -> Iterator[Array]:
+            for batch in rows.batches:
+                yield batch.vectors
+                stop_if_gone()
+
         with (
             uploads.receive(self._store, index, options, file) as upload,
             upload.read(self._store, index) as rows,
         ):
             retry = KeyedRequest.of(key, "samples", upload.fingerprint(index.field_name))
-            return _append(self._store, index, (batch.vectors for batch in rows.batches), retry)
+            return _append(self._store, index, vectors_of(rows), retry)
 
     def delete(self, name: str, using: str | None = None) -> None:
         with self._store.database.write() as connection:

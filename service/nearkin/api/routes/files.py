@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 from anyio import CapacityLimiter, from_thread, to_thread
 from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas, wire
@@ -60,9 +61,8 @@ async def import_file(
     """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
     index = await run_in_threadpool(service.engine.store.record, name)
     queue = partial(service.engine.jobs.import_file, index, _file_options(asked, request))
-    return await _with_stream(
-        request, partial(queue, key=idempotency_key, namespace=asked.namespace, using=asked.using)
-    )
+    given = asked.model_dump(include={"namespace", "using", "filename"})
+    return await _with_stream(request, partial(queue, key=idempotency_key, **given))
 
 
 @routes.add(
@@ -85,7 +85,8 @@ async def add_samples(
     if request.query_params.keys() - {"using"} or _is_npy(request):
         field = index.chosen(asked.using)
         add = partial(service.engine.samples.import_file, field, _file_options(asked, request))
-        total = await _with_stream(request, partial(add, key=idempotency_key), _sampling)
+        add = partial(add, key=idempotency_key, stop_if_gone=partial(_stop_if_gone, request))
+        total = await _with_stream(request, add, _sampling)
     else:
         body = await read_body(request)
         total = await run_in_threadpool(
@@ -111,6 +112,12 @@ def _add_json(
     vectors = decode_vectors(asked.vectors, field, "vectors[{}]".format)
     retry = KeyedRequest.of(key, f"samples{field.field_name}", body)
     return service.engine.samples.add(field, vectors, retry)
+
+
+def _stop_if_gone(request: Request) -> None:
+    """For the thread of `_with_stream`, once it has drawn the whole body."""
+    if from_thread.run(request.is_disconnected):
+        raise ClientDisconnect
 
 
 async def _with_stream(

@@ -45,5 +45,9 @@ def wait(id: JobId, remote: Remote, timeout: Timeout = None) -> None:
 @jobs.command()
 @grouped
 def cancel(id: JobId, remote: Remote) -> None:
-    """Cancel a job. Its index stays as it was."""
+    """Cancel a job. Its index stays as it was.
+
+    An automatic job starts again later, if the index still needs it. To keep a training from
+    doing so, turn off the index's automatic training.
+    """
     remote.show_job(remote.client.cancel(id))
