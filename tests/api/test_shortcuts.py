@@ -1,7 +1,9 @@
 """Requests that repeat a head, and so may skip the dispatcher, are answered as if they had not."""
 
 import json
+import signal
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -76,6 +78,32 @@ def test_what_needs_a_thread_or_is_refused_goes_the_usual_way(repeater):
     assert repeater.found() == "abc"
     repeater.index.drop()
     refusal(repeater.ask(vector=[1, 0]), 404)
+
+
+def test_searches_that_wait_together_are_answered_as_each_would_be_alone(repeater, servers):
+    index, process = repeater.index, servers[0].process
+    rows = [[1, n / 4] for n in range(-9, 10)]
+    index.add(rows, range(len(rows)), [{"odd": n % 2} for n in range(len(rows))])
+    index.call("vectors", items=[{"id": "t", "vector": [1, 0]}], namespace="tenant")
+    bound = new_key(servers[0], "read", indexes=[index.name], namespace="tenant")["key"]
+    options = [{}, {"k": 2}, {"filter": {"odd": 1}}, {"filter": {"odd": True}}, {"group_by": "odd"}]
+    sound = [({"vector": row, **each}, ADMIN_KEY) for each in options for row in rows[:4]]
+    sound += [({"vector": rows[0]}, key) for key in (ADMIN_KEY, bound, bound, ADMIN_KEY)]
+    sound += [({"id": row}, ADMIN_KEY) for row in (3, 3, 4)]
+    faulty = [({"vector": row}, ADMIN_KEY) for row in (rows[0], [0, 0], rows[1], None, rows[2])]
+    for asked in (sound, faulty):
+        alone = [repeater.ask(key=key, **body).json() for body, key in asked]
+        repeater.found(), repeater.found(key=bound)  # until their shortcuts have rested
+        with ExitStack() as stack:
+            connections = [stack.enter_context(connect(servers[0])) for _ in asked]
+            ok(servers[0].http.get("/healthz"))  # by when they have been accepted
+            process.send_signal(signal.SIGSTOP)
+            try:
+                for connection, (body, key) in zip(connections, asked, strict=True):
+                    connection.sendall(repeater.request("search", body, key))
+            finally:
+                process.send_signal(signal.SIGCONT)
+            assert [read_answer(connection).json() for connection in connections] == alone
 
 
 def test_another_servers_writes_are_seen_at_once(repeater, servers):

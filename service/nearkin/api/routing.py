@@ -22,7 +22,7 @@ from nearkin.errors import NearkinError, NotFound
 from nearkin.settings import Settings
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
-AtOnce = Callable[[Index, bytes, Settings], bytes | None]
+AtOnce = Callable[[Index, list[bytes], Settings], list[bytes | None]]
 
 NPY = "application/x-npy"
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -65,7 +65,7 @@ class Route:
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
     scope: Scope = Scope.STORE  # so a route is closed to bound keys until it says otherwise
-    # For a direct read of an index: its answer, unless that needs a thread. See `api.shortcuts`.
+    # For direct reads of an index: each answer, unless it needs a thread. See `api.shortcuts`.
     at_once: AtOnce | None = None
 
     def __post_init__(self) -> None:

@@ -3,15 +3,17 @@
 Parsing, ASGI and dispatch cost more than a search does, yet all that they conclude follows from the
 request's head, and a client sends the same few heads again and again. So the dispatcher notes its
 conclusions for each head, as a shortcut. The requests that arrive whole with such a head are
-answered together, after one peek, by their route's `at_once`.
+answered together, after one peek, a few in each call of their route's `at_once`.
 
 A shortcut only ever gives a success. Any other request is handed back to its connection, to be
 dispatched as usual, which is safe because it is a read.
 """
 
 import asyncio
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from time import perf_counter
 from typing import Protocol
 
@@ -29,6 +31,8 @@ LONGEST_HEAD_BYTES = 2**11
 _MOST_HEADS = 4096
 # After a request that needed a thread, or was refused, this many with its head go the usual way.
 _REST = 8
+# More would gain little, and the first of them would wait longer for its answer.
+_MOST_IN_A_CALL = 8
 
 
 @dataclass(slots=True)
@@ -86,8 +90,7 @@ class Shortcuts:
             shortcut.rest -= 1
             return None
         if not self._waiting:
-            self._tasks.add(task := self._loop.create_task(self._answer_waiting()))
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.add(self._loop.create_task(self._answer_waiting()))
         self._waiting.append(request := Request(caller, shortcut, data, perf_counter()))
         return request
 
@@ -96,39 +99,46 @@ class Shortcuts:
         peeks: dict[str, Peek] = {}
         with suppress(Exception):  # each request then meets the error on the usual way
             peeks = await self._service.snapshots.peek_all({r.shortcut.name for r in requests})
+        # Here and not in a callback, which would cost the loop another turn.
+        self._tasks.discard(asyncio.current_task(self._loop))
+        groups: defaultdict[tuple[str, str, bytes | None], list[Request]] = defaultdict(list)
         for request in requests:
-            try:
-                body = self._attempt(request, peeks.get(request.shortcut.name))
-            except Exception:
-                body, request.shortcut.rest = None, _REST
-            if body is None:
-                request.caller.hand_back(request)
-            else:
-                self._send(request, body)
+            shortcut = request.shortcut
+            groups[shortcut.route.name, shortcut.name, shortcut.key].append(request)
+        for (_, name, _), group in groups.items():
+            for first in range(0, len(group), _MOST_IN_A_CALL):
+                self._answer(group[first : first + _MOST_IN_A_CALL], peeks.get(name))
 
-    def _attempt(self, request: Request, peek: Peek) -> bytes | None:
-        service, shortcut = self._service, request.shortcut
-        route, key, admit = shortcut.route, shortcut.key, service.key_checker.admit_known
+    def _answer(self, group: list[Request], peek: Peek) -> None:
+        """Requires that they have one route, index and key."""
+        try:
+            answers = self._attempt(group, peek) if peek else [None] * len(group)
+        except Exception:
+            answers = [None] * len(group)
+        for request, answer in zip_longest(group, answers):
+            if answer is not None and len(answer) <= FREE_BYTES:  # a large one is sent in slices
+                self._send(request, answer)
+                continue
+            if answers:
+                request.shortcut.rest = _REST
+            request.caller.hand_back(request)
+
+    def _attempt(self, group: list[Request], peek: tuple[str, int, int]) -> list[bytes | None]:
+        """Empty if the snapshot or the key must first be read, as the usual way will do."""
+        service, route, key = self._service, group[0].shortcut.route, group[0].shortcut.key
         assert route.at_once
-        if peek is None:
-            shortcut.rest = _REST
-            return None
-        snapshot = service.engine.store.known(peek[0], peek[1])
+        snapshot, admit = service.engine.store.known(*peek[:2]), service.key_checker.admit_known
         grant = admit(key, route.access, route.scope, peek) if key else UNBOUND
-        if snapshot is None or grant is None:  # the usual way will read them
-            return None
+        if snapshot is None or grant is None:
+            return []
         current_grant.set(grant)
         current_share.set(share := Share(service.budget))
+        bodies = [request.data[-request.shortcut.body_bytes :] for request in group]
         try:
-            index, body = service.engine.index_at(snapshot), request.data[-shortcut.body_bytes :]
-            answer = route.at_once(index, body, service.settings)
+            return route.at_once(service.engine.index_at(snapshot), bodies, service.settings)
         finally:
             if share.counted:
                 share.give_back()
-        if answer is None or len(answer) > FREE_BYTES:  # a large one is sent in slices
-            shortcut.rest = _REST
-            return None
-        return answer
 
     def _send(self, request: Request, body: bytes) -> None:
         caller, shortcut, route = request.caller, request.shortcut, request.shortcut.route

@@ -134,6 +134,7 @@ class Search:
         "_stages",
         "bytes_to_load",
         "query",
+        "query_count",
     )
 
     def __init__(
@@ -155,14 +156,18 @@ class Search:
         if isinstance(asked.include_metadata, list):
             check_paths(asked.include_metadata)
         self._plan: Plan | None = snapshot.plans.get(self._options)
+        self.query_count = len(ids or ()) if vectors is None else len(vectors)
         if not query.is_single:
-            count = len(ids or ()) if vectors is None else len(vectors)
             each = self._stages.candidates * asked.group_size if self._stages else asked.k
-            check_batch(count, each, limits)
+            check_batch(self.query_count, each, limits)
         if vectors is not None:
             checks.check_fit(vectors, snapshot.index, vector_name)
         self._ids = checks.stored_ids(ids, limits, id_name) if ids else []
         self.bytes_to_load = query.bytes_of_ids(snapshot.index.dimension, limits) if ids else 0
+
+    @property
+    def has_stages(self) -> bool:
+        return self._stages is not None
 
     def is_cheap(self) -> bool:
         """Whether planning it takes a millisecond at most, and then each vector does."""
@@ -177,8 +182,6 @@ class Search:
         """`run_single` for the event loop. It gives up if the stages need a costly round."""
         if not self.is_cheap():
             return None
-        if not self._stages:
-            return self.run_single()
         try:
             return self.run_single(is_hurried=True)
         except NotCheap:
@@ -201,25 +204,30 @@ class Search:
                 rounds = Rounds(self._snapshot, self._options.filter, is_hurried=False)
                 yield from self._run_stages(rounds, plan, answers, some, seconds, checkpoint)
             else:
-                yield from (self._read_hits(plan, answers, n, seconds) for n in range(len(some)))
+                yield from self._read_hits(plan, answers, seconds)
 
     def run_single(self, is_hurried: bool = False) -> Hits:
         """`run` for a batch of one, which has no work to share out."""
+        [hits] = self.run_here(is_hurried)
+        return hits
+
+    def run_here(self, is_hurried: bool = False) -> Iterator[Hits]:
+        """Searches now, on this thread, and then reads one vector's hits at each step."""
         started = perf_counter()
         plan, queries = self._start()
         answers = plan.searcher.search(queries)
         seconds = perf_counter() - started
         if seconds > CHEAP_SECONDS or plan.planner.was_costly:
             self._note_cost(plan, answers)
+        seconds /= len(queries)
         if self._stages:
             rounds = Rounds(self._snapshot, self._options.filter, is_hurried)
-            [hits] = self._run_stages(rounds, plan, answers, queries, seconds, rounds.mind_deadline)
-            return hits
-        return self._read_hits(plan, answers, 0, seconds)
+            return self._run_stages(rounds, plan, answers, queries, seconds, rounds.mind_deadline)
+        return self._read_hits(plan, answers, seconds)
 
     def _note_cost(self, plan: Plan, answers: Answers) -> None:
         """Unusual queries come in runs, and each may scan or rerank most of the rows."""
-        work, snapshot = Work(*answers.work()[0]), self._snapshot
+        work, snapshot = Work(*answers.work().max(0)), self._snapshot
         code_bytes = snapshot.model.model.record_bytes if snapshot.model else 0
         cost = work.reranked * 4 * snapshot.index.dimension + work.scanned * code_bytes
         plan.planner.was_costly = bool(cost > CHEAP_BYTES)
@@ -234,21 +242,23 @@ class Search:
             self._auditor.observe(snapshot, self._options.namespace, self._options.filter, queries)
         return plan, queries
 
-    def _read_hits(self, plan: Plan, answers: Answers, number: int, seconds: float) -> Hits:
-        asked, ids, distances = self.query.options, answers.ids(number), answers.distances(number)
-        fields, explanation = asked.include_metadata, None
-        stored = [] if fields is False else answers.metadata(number, _METADATA_BYTES)
-        if asked.max_distance is not None:
-            count = bisect_right(distances, asked.max_distance)
-            ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
-        if asked.explain:
-            explanation = explanation_of(plan, answers.work()[number], seconds)
-        if stored is None or asked.include_vector:
-            rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])
-            return Hits(read_columns(rows, asked), distances, explanation)
-        if isinstance(fields, list):
-            stored = list(only_fields(stored, fields))
-        return Hits(Columns(ids, stored or None), distances, explanation)
+    def _read_hits(self, plan: Plan, answers: Answers, seconds: float) -> Iterator[Hits]:
+        asked, fields = self.query.options, self.query.options.include_metadata
+        work = answers.work() if asked.explain else None
+        for number in range(len(answers)):
+            ids, distances = answers.ids(number), answers.distances(number)
+            stored = [] if fields is False else answers.metadata(number, _METADATA_BYTES)
+            if asked.max_distance is not None:
+                count = bisect_right(distances, asked.max_distance)
+                ids, distances, stored = ids[:count], distances[:count], stored and stored[:count]
+            explanation = None if work is None else explanation_of(plan, work[number], seconds)
+            if stored is None or asked.include_vector:
+                rows = rows_at(plan.segments, answers.addresses()[number, : len(ids)])
+                yield Hits(read_columns(rows, asked), distances, explanation)
+                continue
+            if isinstance(fields, list):
+                stored = list(only_fields(stored, fields))
+            yield Hits(Columns(ids, stored or None), distances, explanation)
 
     def _run_stages(
         self,

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from nearkin.arrays import Array, Floats, Integers, chunks
 from nearkin.catalogue.indexes import read_index, save_live_calibration, update_field
@@ -48,13 +49,10 @@ _CAUTIONS = (0, 1, 2, 4, 8, 16)
 _STALE_SECONDS = 600
 
 
-class _Query(NamedTuple):
+class _Query(Struct, frozen=True, gc=False):
     vector: bytes
     filter: Filter | None
-
-    @property
-    def nbytes(self) -> int:
-        return len(self.vector) + (self.filter.nbytes if self.filter else 0)
+    nbytes: int
 
 
 @dataclass
@@ -69,9 +67,12 @@ class _Sample:
     audited_at: float = 0
 
     def add(self, vectors: Floats, condition: Filter | None) -> None:
-        for vector in vectors[-SAMPLE_QUERIES:]:
-            self.queries.append(query := _Query(vector.tobytes(), condition))
-            self.nbytes += query.nbytes
+        size = vectors.itemsize * vectors.shape[1]
+        nbytes = size + (condition.nbytes if condition else 0)
+        latest = vectors[-SAMPLE_QUERIES:].tobytes()
+        for start in range(0, len(latest), size):
+            self.queries.append(_Query(latest[start : start + size], condition, nbytes))
+            self.nbytes += nbytes
         self.seen += len(vectors)
         self.trim(_MOST_BYTES)
 
@@ -219,8 +220,8 @@ def _with_truth(snapshot: Snapshot, namespace: bytes, queries: list[_Query]) -> 
     latest = list(dict.fromkeys(reversed(queries)))
     for part in chunks(len(latest), AUDIT_EVERY):
         by_filter = defaultdict(list)
-        for vector, condition in latest[part]:
-            by_filter[condition].append(np.frombuffer(vector, np.float32))
+        for query in latest[part]:
+            by_filter[query.filter].append(np.frombuffer(query.vector, np.float32))
         for condition, vectors in by_filter.items():
             options = SearchOptions(CALIBRATED_KS[-1], condition, exact=True, namespace=namespace)
             exact = make_plan(snapshot, options)

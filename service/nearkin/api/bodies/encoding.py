@@ -20,7 +20,6 @@ from nearkin.errors import Invalid
 from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
 
-_NO_FIELDS = Raw(b"{}")
 _UNSETS = repeat(UNSET)
 
 
@@ -65,8 +64,8 @@ class Encoder:
         is_in_memory = rows.is_in_memory()
         ranks = (_UNSETS, hits.scores) if hits.is_scored else (hits.distances, _UNSETS)
         if is_in_memory and rows.metadata is not None:
-            metadata = [Raw(text) if text else _NO_FIELDS for text in rows.metadata]
-            found = list(map(wire.Hit, rows.ids, *ranks, metadata))
+            texts = rows.metadata if all(rows.metadata) else [t or b"{}" for t in rows.metadata]
+            found = list(map(wire.Hit, rows.ids, *ranks, map(Raw, texts)))
         else:
             found = list(map(wire.Hit, rows.ids, *ranks))
         if hits.groups:

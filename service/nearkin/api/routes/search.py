@@ -1,5 +1,8 @@
+from collections.abc import Sequence
+
 from fastapi import Response
 from msgspec import Raw
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
 from nearkin._native import InMemoryOnly
@@ -15,6 +18,7 @@ from nearkin.arrays import Floats
 from nearkin.engine import Hits, Index, Query
 from nearkin.engine.index import Prepared
 from nearkin.engine.search import check_batch
+from nearkin.engine.together import run_together
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.recall import Recall
@@ -40,8 +44,7 @@ class _SingleSearch:
         if len(self._body) <= _SMALL_BODY_BYTES and not self._limits.ray_address:
             with InMemoryOnly():  # so the loop never waits for the disk
                 self._hits = hits = self._prepare().run_if_cheap()
-                if hits and hits.rows.is_in_memory():
-                    return Encoder(False, self._limits).hits(hits)
+                return _encoded_at_once(hits, self._limits)
         return None
 
     def finish(self) -> bytes:
@@ -51,14 +54,49 @@ class _SingleSearch:
         return encoder.hits(self._hits or prepared.run_single())
 
     def _prepare(self) -> Prepared:
-        asked, vectors, named = decode_body(self._body, wire.Search, self._limits), None, None
-        has_vector = asked.vector not in _NO_VECTOR
-        if has_vector and asked.using:
-            named = [asked.vector]
-        elif has_vector:
-            vectors = decode_vectors([asked.vector], self._index.snapshot.index, "vector".format)
-        self._prepared = self._index.prepare(Query.single(asked, vectors, named))
+        self._prepared = _prepare(self._index, [decode_body(self._body, wire.Search, self._limits)])
         return self._prepared
+
+
+def _prepare(index: Index, alike: Sequence[wire.Search]) -> Prepared:
+    """As one search. Requires that they differ only in their vectors."""
+    asked, raws = alike[0], [one.vector for one in alike]
+    if asked.vector in _NO_VECTOR:
+        return index.prepare(Query.single(asked, None))
+    if asked.using:
+        return index.prepare(Query.single(asked, None, raws))
+    vectors = decode_vectors(raws, index.snapshot.index, "vector".format)
+    return index.prepare(Query.single(asked, vectors))
+
+
+def _encoded_at_once(hits: Hits | None, limits: Settings) -> bytes | None:
+    return Encoder(False, limits).hits(hits) if hits and hits.rows.is_in_memory() else None
+
+
+def _search_at_once(index: Index, bodies: list[bytes], limits: Settings) -> list[bytes | None]:
+    """For searches that wait together. Neighbours that are alike run as one batch."""
+    if not limits.ray_address:
+        runs: list[list[wire.Search]] = []
+        for body in bodies:
+            asked = decode_body(body, wire.Search, limits)
+            if runs and _are_alike(runs[-1][0], asked):
+                runs[-1].append(asked)
+            else:
+                runs.append([asked])
+        with InMemoryOnly():
+            found = run_together([_prepare(index, alike) for alike in runs])
+            return [_encoded_at_once(hits, limits) for hits in found]
+    return [None] * len(bodies)
+
+
+def _are_alike(first: wire.Search, other: wire.Search) -> bool:
+    """Whether they are plain searches by the unnamed vector, and differ only in that."""
+    if first.vector in _NO_VECTOR or other.vector in _NO_VECTOR:
+        return False
+    other_queries = first.using, first.id, first.text, first.queries
+    stages = first.group_by, first.diversity, first.after
+    is_plain = other_queries == (None,) * 4 and stages == (None,) * 3
+    return is_plain and replace(other, vector=first.vector) == first
 
 
 @routes.add(
@@ -70,7 +108,7 @@ class _SingleSearch:
     body=Rows(wire.Search),
     answer=wire.Hits,
     direct=True,
-    at_once=lambda index, body, limits: _SingleSearch(index, body, limits).at_once(),
+    at_once=_search_at_once,
 )
 async def search(name: str, body: Body, service: Using) -> bytes:
     """The k best rows, by distance or score and then id; or their groups, or a diverse choice."""

@@ -73,7 +73,7 @@ def _fetch_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
     body=Rows(requests.Fetch),
     answer=wire.Items,
     direct=True,
-    at_once=_fetch_at_once,
+    at_once=lambda index, bodies, limits: [_fetch_at_once(index, one, limits) for one in bodies],
 )
 async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
     """Unknown ids are left out."""
