@@ -21,7 +21,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from nearkin.catalogue.database.sqlite import SQLITE_FILE
 from nearkin.catalogue.jobs import ACTIVE
 from nearkin.client import Client, answers
-from nearkin.client.encoding import to_json
+from nearkin.client.encoding import options_to_json, to_json
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
 from nearkin.engine.keys import KeyChoice, KeyRequest
@@ -41,6 +41,7 @@ Options = Mapping[str, Any]
 _ELSEWHERE = ("database_url", "storage_url", "ray_address")
 _POLL_SECONDS = 0.1
 _any_value = TypeAdapter[Any](Any)
+_decode_json = msgspec.json.Decoder().decode
 _texts_decoder = msgspec.json.Decoder(list[str])
 _ids_decoder = msgspec.json.Decoder(list[requests.Id])
 
@@ -124,10 +125,12 @@ class _LocalTransport(Transport):
             raise Misconfigured("the store was opened before a fork; call nearkin.open after it")
         if not self._release.alive:
             raise Unavailable("the store has been closed; open it again with nearkin.open")
+        rows = data if isinstance(data, Columns) else Columns()
+        if search := _SEARCHES.get(operation):  # first, since finding a case takes a while
+            return cast(T, search(self._engine.index(target), options or {}, rows))
         if isinstance(data, Upload):
             result = _on_file(self._engine, operation, target, options or {}, data)
         else:
-            rows = Columns() if data is None else data
             result = _on_store(self._engine, operation, target, options or {}, rows)
         if isinstance(result, BaseModel) or operation in ("jobs", "keys"):  # descriptions
             return answers.decode(_any_value.dump_json(result), answer)
@@ -202,21 +205,26 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
     return None
 
 
+def _search(index: Index, options: Options, rows: Columns) -> answers.Result:
+    query = Query.single(_decoded(requests.SingleOptions, options), rows.vectors, rows.named)
+    return _as_result(index.prepare(query).run_single())
+
+
+def _search_many(index: Index, options: Options, rows: Columns) -> list[answers.Result]:
+    each = _decoded(requests.QueryOptions, options)
+    texts = None if rows.texts is None else _listed(_texts_decoder, rows.texts, "texts")
+    query = Query(each, rows.vectors, named=rows.named, texts=texts)
+    return list(map(_as_result, index.search(query)))
+
+
+_SEARCHES = {"search": _search, "search_many": _search_many}
+
+
 def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> Any:
     ids = _listed(_ids_decoder, rows.ids, "ids") if rows.ids else []
     if rows.name == "ids":
         options = {**options, "ids": ids}
     match operation:
-        case "search":
-            asked = _decoded(requests.SingleOptions, options)
-            return _as_result(
-                index.prepare(Query.single(asked, rows.vectors, rows.named)).run_single()
-            )
-        case "search_many":
-            each = _decoded(requests.QueryOptions, options)
-            texts = None if rows.texts is None else _listed(_texts_decoder, rows.texts, "texts")
-            query = Query(each, rows.vectors, named=rows.named, texts=texts)
-            return list(map(_as_result, index.search(query)))
         case "upsert":
             how = _decoded(requests.UpsertOptions, options)
             if (vectors := rows.vectors) is None:
@@ -261,7 +269,7 @@ def _listed(decoder: msgspec.json.Decoder[T], each: list[bytes], name: str) -> T
 def _decoded(kind: type[S], options: Options) -> S:
     """An option that is None takes its default."""
     given = {k: v for k, v in options.items() if v is not None or k not in kind.__struct_fields__}
-    decoded: S = parse(partial(msgspec.json.decode, type=kind), to_json(given), "")
+    decoded: S = parse(partial(msgspec.json.decode, type=kind), options_to_json(given), "")
     return decoded
 
 
@@ -273,13 +281,17 @@ def _validated(kind: type[M], options: Options) -> M:
 
 
 def _as_result(hits: Hits) -> answers.Result:
+    rows = hits.rows
     if hits.is_scored:
-        found = [answers.Hit(id, score=s) for id, s in zip(hits.rows.ids, hits.scores, strict=True)]
+        found = [answers.Hit(id, score=s) for id, s in zip(rows.ids, hits.scores, strict=True)]
+        _completed(found, rows)
+    elif rows.vectors is None and isinstance(rows.metadata, list) and all(rows.metadata):
+        found = list(map(answers.Hit, rows.ids, hits.distances, map(_decode_json, rows.metadata)))
     else:
-        found = list(map(answers.Hit, hits.rows.ids, hits.distances))
-    # A column that is not in memory can be read only once.
-    if not hits.rows.is_in_memory() or any(hits.rows.metadata or ()):
-        _completed(found, hits.rows)
+        found = list(map(answers.Hit, rows.ids, hits.distances))
+        # A column that is not in memory can be read only once.
+        if not rows.is_in_memory() or any(rows.metadata or ()):
+            _completed(found, rows)
     if hits.groups:
         for hit, group in zip(found, hits.groups, strict=True):
             hit.group = group
@@ -294,7 +306,7 @@ def _as_rows(rows: columns.Columns) -> list[answers.Row]:
 def _completed(items: list[answers.Item], rows: columns.Columns) -> list[answers.Item]:
     for item, metadata in zip(items, rows.metadata or (), strict=False):
         if metadata:
-            item.metadata = msgspec.json.decode(metadata)
+            item.metadata = _decode_json(metadata)
     for item, (vector, is_approximate, named) in zip(items, rows.vectors or (), strict=False):
         item.vector = np.array(vector, np.float32) if len(vector) else None
         item.approximate = is_approximate

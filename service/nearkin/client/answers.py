@@ -229,9 +229,12 @@ class Rows(_Items[Row]):
 class Hits(_Items[Hit]):
     """A list of hits, best first, with their `ids`, `vectors`, and `distances` or `scores`."""
 
+    explain: Explanation | None = None
+
     def __init__(self, hits: Iterable[Hit], explain: Explanation | None = None) -> None:
-        super().__init__(hits)
-        self.explain = explain
+        self.extend(hits)
+        if explain:  # so that most have no dict of attributes for the collector to walk
+            self.explain = explain
 
     @property
     def distances(self) -> NDArray[np.float64]:
@@ -268,7 +271,7 @@ class IndexInfos(list[IndexInfo]):
         self.cursor = page.cursor
 
 
-class Result(Struct):
+class Result(Struct, gc=False):
     hits: list[Hit]
     explain: Explanation | None = None
 

@@ -2,9 +2,11 @@
 
 import base64
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import lru_cache
 from itertools import starmap
 from pathlib import PurePath
 from typing import Any
@@ -16,6 +18,8 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.errors import Invalid
 
 Id = str | int
+
+_REMEMBERED_TYPES = frozenset([bool, int, float, type(None)])  # no text, which may be long
 
 
 def _time_as_text(time: np.datetime64) -> str | None:
@@ -60,6 +64,18 @@ def to_json(value: object, where: str = "the request") -> bytes:
         raise Invalid(f"{where} cannot be sent: {error}") from None
 
 
+def options_to_json(options: Mapping[str, Any]) -> bytes:
+    """Most calls repeat a few options, and encoding them takes a tenth as long as a search."""
+    if _REMEMBERED_TYPES.issuperset(map(type, options.values())):
+        return _remembered_json(**options)
+    return to_json(options)
+
+
+@lru_cache(64, typed=True)
+def _remembered_json(**options: object) -> bytes:
+    return to_json(options)
+
+
 def _require_rows(values: object, name: str) -> None:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
@@ -87,7 +103,8 @@ def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
         wanted = "one row of numbers" if axes == 1 else "a matrix of numbers, a row per vector"
         raise Invalid(f"{name} must be {wanted}; it holds {given.dtype} in the shape {given.shape}")
     floats = np.ascontiguousarray(given) if given.dtype == "<f4" else _narrowed(given)
-    if not np.isfinite(floats).all():
+    # For one vector, its square is the quicker test, though it may overflow.
+    if not ((axes == 1 and math.isfinite(np.vdot(floats, floats))) or np.isfinite(floats).all()):
         at = np.unravel_index(np.isfinite(floats).argmin(), floats.shape)
         place = "".join(f"[{position}]" for position in at)
         raise Invalid(f"{name}{place} is {floats[at]} as a float32; values must be finite")

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from nearkin.client.encoding import to_json
+from nearkin.client.encoding import options_to_json
 from nearkin.client.transport import Columns
 
 # What a second copy of a request would do: nothing more, nothing if it bears a key, or harm.
@@ -24,12 +24,12 @@ class Route(NamedTuple):
         if options and options.get("include_vector"):
             options = {**options, "include_vector": "base64"}
         if rows is None:
-            return b"" if options is None else to_json(options)
+            return b"" if options is None else options_to_json(options)
         field, listed = self.rows_field or rows.name, b",".join(_each_row(rows))
         value = listed if field == "vector" else b"[%s]" % listed
         if rows.texts is not None and field != "texts":
             value += b',"texts":[%s]' % b",".join(rows.texts)
-        rest = b"," + to_json(options)[1:] if options else b"}"
+        rest = b"," + options_to_json(options)[1:] if options else b"}"
         return b'{"%s":%s%s' % (field.encode(), value, rest)
 
 
