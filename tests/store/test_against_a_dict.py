@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from nearkin.indexes import namespaces
+from nearkin.indexes import loading, namespaces
 from tests.store.machine import IDS, StoreMachine, explore
 
 
@@ -17,6 +17,12 @@ def on(*pairs):
 def few_tombstones(monkeypatch):
     """So that a namespace is dropped both ways: row by row, and from a segment's bitmap."""
     monkeypatch.setattr(namespaces, "MOST_TOMBSTONES", 12)
+
+
+@pytest.fixture(autouse=True)
+def early_joins(monkeypatch):
+    """So that short histories have log entries that are joined, and others that wait to be."""
+    monkeypatch.setattr(loading, "_JOINED_ENTRIES", 3)
 
 
 COMMON_STATES = {

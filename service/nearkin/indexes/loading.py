@@ -26,6 +26,8 @@ from nearkin.storage.segments.segment import Segment
 
 # Small writes are joined up to this size, so that a search meets few segments in the tail.
 _JOINED_BYTES = 2**20
+# A join costs about as much as a commit, however few its rows, so it waits for this many entries.
+_JOINED_ENTRIES = 8
 
 
 def catch_up(
@@ -63,14 +65,20 @@ def parse_entry(payload: bytes, index: IndexRecord, model: StoredModel | None) -
 def apply_entries(
     segments: Iterable[LiveSegment], added: Iterable[tuple[int, Segment]], tombstones: Integers
 ) -> tuple[LiveSegment, ...]:
-    runs = [_Run([segment], len(segment.data), segment.data.nbytes) for segment in segments]
-    for version, data in added:
-        entry = LiveSegment(data, RowSet.full(len(data)), log_version=version)
-        runs.append(_Run([entry], len(data), data.nbytes))
+    entries = (LiveSegment(data, RowSet.full(len(data)), log_version=at) for at, data in added)
+    grown = [*segments, *entries]
+    if sum(segment.log_version is not None for segment in grown) >= _JOINED_ENTRIES:
+        grown = [_join(run.segments) for run in _runs_of(grown)]
+    return tuple(s.after(tombstones) for s in grown) if len(tombstones) else tuple(grown)
+
+
+def _runs_of(segments: list[LiveSegment]) -> list["_Run"]:
+    runs: list[_Run] = []
+    for segment in segments:
+        runs.append(_Run([segment], len(segment.data), segment.data.nbytes))
         while len(runs) > 1 and runs[-2].should_take(runs[-1]):
             runs[-2:] = [_Run(*map(operator.add, *runs[-2:]))]
-    grown = (_join(run.segments) for run in runs)
-    return tuple(s.after(tombstones) for s in grown) if len(tombstones) else tuple(grown)
+    return runs
 
 
 class _Run(NamedTuple):
@@ -82,7 +90,7 @@ class _Run(NamedTuple):
 
     def should_take(self, newer: "_Run") -> bool:
         return (
-            self.segments[0].id is None
+            self.segments[0].id is newer.segments[0].id is None
             and self.segments[0].dense.model is newer.segments[0].dense.model
             and self.rows <= 2 * newer.rows
             and self.nbytes + newer.nbytes <= _JOINED_BYTES

@@ -1,6 +1,8 @@
 """How hard to search for a recall target, read off the curves that calibration measured."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -102,7 +104,7 @@ class Curve(msgspec.Struct, frozen=True):
         return CurvePoint(math.exp(-needed), *measures)
 
 
-class Calibration(msgspec.Struct, frozen=True):
+class Calibration(msgspec.Struct, frozen=True, dict=True):
     """A model's curves, as measured by searching for `queries` stored rows among `rows`."""
 
     rows: int
@@ -120,6 +122,12 @@ class Calibration(msgspec.Struct, frozen=True):
     def decode(cls, stored: dict[str, Any], changes: int) -> "Calibration":
         return msgspec.convert(stored | {"changes": changes}, cls, str_keys=True)
 
+    @cached_property
+    def _point_for(self) -> Callable[[int, float], CurvePoint | None]:
+        """By k and target. It remembers them, since each write is followed by new plans."""
+        curves = self.curves
+        return lru_cache(16)(lambda k, target: curves[k].point_for(target, k))
+
     def effort(self, k: int, target: float) -> tuple[Effort, float] | None:
         """The effort, and the share of the rows that a usual query scans with it.
 
@@ -128,7 +136,7 @@ class Calibration(msgspec.Struct, frozen=True):
         below = max(known for known in CALIBRATED_KS if known <= k)
         above = min((known for known in CALIBRATED_KS if known >= k), default=below)
         low, high = self.curves[below], self.curves[above]
-        first, second = low.point_for(target, below), high.point_for(target, above)
+        first, second = self._point_for(below, target), self._point_for(above, target)
         if first is None or second is None:
             return None
         decades = math.log10(k / below)

@@ -5,10 +5,10 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
-import filelock
-from sqlalchemy import ColumnElement, Connection, Engine, exc, select
+from sqlalchemy import ColumnElement, Connection, Engine, Select, exc, select
 
 from nearkin.catalogue.database.peeks import Peek, SharedPeeks
 from nearkin.errors import Damaged, DiskFull, Unavailable
@@ -87,8 +87,13 @@ class Database(ABC):
         if not self.is_in_place():
             raise Unavailable(REPLACED)
 
+    @cached_property
+    def _select_now(self) -> Select[Any]:
+        """Every commit runs it, and building a statement takes longer than running it."""
+        return select(self.now)
+
     def clock(self, connection: Connection) -> float:
-        return float(connection.execute(select(self.now)).scalar_one())
+        return float(connection.execute(self._select_now).scalar_one())
 
     def close(self) -> None:
         self.engine.dispose()
@@ -126,5 +131,5 @@ def translated_errors() -> Iterator[None]:
         if (translated := _translate(error)) is error:
             raise
         raise translated from error
-    except (exc.TimeoutError, filelock.Timeout) as error:
+    except exc.TimeoutError as error:
         raise busy() from error

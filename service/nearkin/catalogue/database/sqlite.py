@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
-import filelock
 from sqlalchemy import URL, Connection, Double, create_engine, literal_column, text
 
 from nearkin.catalogue.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
@@ -33,8 +32,6 @@ class Sqlite(Database):
     def __init__(self, path: Path, has_files: Callable[[], bool] = lambda: True) -> None:
         super().__init__(has_files)
         self._files, self._was_in_place = SqliteFiles(path), True
-        # SQLite before 3.51.3 can damage its WAL when two connections write or checkpoint at once.
-        self._file_lock = filelock.FileLock(self._files.lock, LOCK_SECONDS, poll_interval=0.002)
         self._write_lock, self._peek_lock = threading.Lock(), threading.Lock()
         with translated_errors(), self._exclusive(), closing(self._connect()) as connection:
             if not connection.execute("PRAGMA page_count").fetchone()[0]:
@@ -66,17 +63,18 @@ class Sqlite(Database):
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
+        """SQLite before 3.51.3 can damage its WAL if two write or checkpoint at once."""
         if not self._write_lock.acquire(timeout=LOCK_SECONDS):
             raise busy()
         try:
-            with self._file_lock:
+            with self._files.locked(LOCK_SECONDS):
                 yield
         finally:
             self._write_lock.release()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        self._require_in_place()  # first, since taking the lock would make the folder anew
+        self._require_in_place()  # first, since taking the lock needs the folder
         with translated_errors(), self._exclusive():
             self._require_in_place()
             yield

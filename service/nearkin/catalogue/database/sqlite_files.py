@@ -6,12 +6,17 @@ does. In WAL mode only a checkpoint writes to the main file. So each checkpoint 
 state in which it left the file, and any other change is another program's.
 """
 
+import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from nearkin.catalogue.database import busy
 from nearkin.storage.files.privacy import create_private_file, make_private
+
+_POLL_SECONDS = 0.002
 
 
 class SqliteFiles:
@@ -20,13 +25,28 @@ class SqliteFiles:
         self.main = main
         target = main.resolve()  # beside which SQLite keeps them
         self.wal, self._shared_memory = Path(f"{target}-wal"), Path(f"{target}-shm")
-        self.lock, self._note = Path(f"{main}.lock"), Path(f"{target}.checkpoint")
-        for path in (target, self.lock, self._note):
+        self._lock, self._note = Path(f"{main}.lock"), Path(f"{target}.checkpoint")
+        for path in (target, self._lock, self._note):
             create_private_file(path)
-        for path in (target, self.lock, self._note, self.wal, self._shared_memory):
+        for path in (target, self._lock, self._note, self.wal, self._shared_memory):
             make_private(path)
         self._opened: dict[Path, os.stat_result] = {}
         self._modified_at, self._was_overwritten = 0, False
+
+    @contextmanager
+    def locked(self, wait_seconds: float) -> Iterator[None]:
+        """Holds the write lock against other processes. filelock would add a sixth to a commit."""
+        descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            deadline = time.monotonic() + wait_seconds
+            while not _try_to_lock(descriptor):
+                if time.monotonic() > deadline:
+                    raise busy()
+                time.sleep(_POLL_SECONDS)
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # since a forked child may share the descriptor
+            os.close(descriptor)
 
     def remember(self) -> None:
         """Requires the write lock, and a connection that keeps all the files open from now on."""
@@ -80,6 +100,14 @@ class SqliteFiles:
     def _write_note(self) -> None:
         with suppress(OSError):  # on a full disk it stays empty
             self._note.write_bytes(_describe(self.main.stat()))
+
+
+def _try_to_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _describe(status: os.stat_result) -> bytes:
