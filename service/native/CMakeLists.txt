@@ -43,6 +43,8 @@ add_library(engine STATIC
   storage/codes.cpp
   storage/pages.cpp
   storage/texts.cpp
+  text/numbered_words.cpp
+  text/words.cpp
   training/beam.cpp
   training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
@@ -60,7 +62,7 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_native bindings.cpp filter/bindings.cpp sparse/bindings.cpp)
+nanobind_add_module(_native bindings.cpp filter/bindings.cpp sparse/bindings.cpp text/bindings.cpp)
 target_link_libraries(_native PRIVATE engine)
 
 install(TARGETS _native LIBRARY DESTINATION nearkin)

@@ -421,11 +421,8 @@ void bind_search(nb::module_& m) {
              for (const Hit& hit : self.answers.at(query).hits) distances.append(hit.distance);
              return distances;
            })
-      .def("ids",
-           [](const Answers& self, size_t query) {
-             return self.texts(query, &SegmentView::ids,
-                               [](std::string_view id) { return nb::str(id.data(), id.size()); });
-           })
+      .def("ids", [](const Answers& self,
+                     size_t query) { return self.texts(query, &SegmentView::ids, str_of); })
       .def(
           "metadata",
           [](const Answers& self, size_t query, size_t most_bytes) -> nb::object {
@@ -448,20 +445,28 @@ void bind_search(nb::module_& m) {
       });
 }
 
+// The strings at these addresses, each made by `convert`, until they have `enough_bytes`.
+template <class Convert>
+nb::list texts_at(const std::vector<const Texts*>& columns, const std::vector<int64_t>& addresses,
+                  size_t enough_bytes, Convert convert) {
+  auto column_of = [&](int64_t address) { return columns.at(address >> 32); };
+  for (const int64_t at : addresses) column_of(at)->prefetch_offsets(uint32_t(at));
+  for (const int64_t at : addresses) column_of(at)->prefetch_bytes(uint32_t(at));
+  nb::list found;
+  for (size_t i = 0, total = 0; i < addresses.size() && total < enough_bytes; i++) {
+    const std::string_view text = (*column_of(addresses[i]))[uint32_t(addresses[i])];
+    total += text.size();
+    found.append(convert(text));
+  }
+  return found;
+}
+
 void bind_stages(nb::module_& m) {
-  m.def("texts_at", [](const std::vector<const Texts*>& columns,
-                       const std::vector<int64_t>& addresses, size_t enough_bytes) {
-    auto column_of = [&](int64_t address) { return columns.at(address >> 32); };
-    for (const int64_t at : addresses) column_of(at)->prefetch_offsets(uint32_t(at));
-    for (const int64_t at : addresses) column_of(at)->prefetch_bytes(uint32_t(at));
-    std::vector<std::string_view> texts;
-    for (size_t total = 0; texts.size() < addresses.size() && total < enough_bytes;) {
-      const int64_t at = addresses[texts.size()];
-      total += texts.emplace_back((*column_of(at))[uint32_t(at)]).size();
-    }
-    nb::list found;
-    for (const std::string_view text : texts) found.append(bytes_of(text));
-    return found;
+  m.def("texts_at",
+        [](const std::vector<const Texts*>& columns, const std::vector<int64_t>& addresses,
+           size_t enough_bytes) { return texts_at(columns, addresses, enough_bytes, bytes_of); });
+  m.def("ids_at", [](const std::vector<const Texts*>& ids, const std::vector<int64_t>& addresses) {
+    return texts_at(ids, addresses, SIZE_MAX, str_of);
   });
 
   m.def("diversify", [](Metric metric, Array<float, 2> vectors, const std::vector<float>& distances,
@@ -498,4 +503,5 @@ NB_MODULE(_native, m) {
   bind_search(m);
   bind_stages(m);
   bind_sparse(m);
+  bind_text(m);
 }

@@ -45,9 +45,11 @@ nb::ndarray<nb::numpy, T> to_numpy(std::vector<T> values) {
 inline std::span<const uint32_t> span_of(const Positions& array) {
   return {array.data(), array.size()};
 }
+inline nb::str str_of(std::string_view text) { return nb::str(text.data(), text.size()); }
 inline nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
 void bind_sparse(nb::module_& m);
+void bind_text(nb::module_& m);
 void bind_filters(nb::module_& m);
 
 }  // namespace nearkin

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.text.analyzer import LANGUAGES, Analyzer
-from nearkin.text.words import words_of
+from nearkin.text.words import number_words, words_of
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from nearkin.text.words import words_of
         ("Sockets in TIME_WAIT, (see O_NOATIME).", "sockets in time_wait see o_noatime"),
         ("v1.2.3, 10.0.0.1 and 0x80070005.", "1.2.3 10.0.0.1 and 0x80070005"),
         ("nginx-v1.24.0", "nginx 1.24.0 nginx-1.24.0"),
-        ("CVE-2021-44228", "cve 2021 44228 cve-2021 2021-44228"),
+        ("CVE-2021-44228", "cve 2021 cve-2021 44228 2021-44228"),
         ("ERR\u20114012", "err 4012 err-4012"),
         ("std::vector<os.path>", "std vector std::vector os path os.path"),
         ("C++ or C#, not i+1", "c++ or c# not i 1"),
@@ -27,11 +27,27 @@ from nearkin.text.words import words_of
         ("हिन्दी भाषा", "हिन्दी भाषा"),
         ("用Linux内核。", "用 linux 内 核 内核"),
         ("ｶﾞｲﾄﾞを", "ガ イ ド を ガイ イド ドを"),
+        ("v2 dev1.2 v1.x 3.x \uff561.2", "v2 dev1.2 v1 x v1.x 3 x 3.x 1.2"),
+        ("a:b a:::b x-- ___ one\0two\u00a0it\u2019s", "a b a b x ___ one two it s"),
         (" ?! -- … ", ""),
     ],
 )
 def test_words(text, words):
     assert words_of(text) == words.split()
+
+
+def test_words_of_any_length_are_numbered_once_each():
+    rng = np.random.default_rng(0)
+    drawn = [
+        "".join(rng.choice(list("ab東"), rng.integers(1, 20), p=[0.6, 0.38, 0.02]))
+        for _ in range(5000)
+    ]
+    texts = [" ".join(drawn[at : at + 50]) for at in range(0, len(drawn), 50)] + ["", "東京" * 40]
+    words, numbers, sizes = number_words(texts)
+    each = list(map(words_of, texts))
+    assert [words[number] for number in numbers] == [word for some in each for word in some]
+    assert sizes.tolist() == list(map(len, each))
+    assert len(set(words)) == len(words) > 1000
 
 
 def terms(text, language):

@@ -40,6 +40,10 @@ struct SparseField {
   float mean_length;  // of the rows that have words; 0 if the field is not text
   bool has_negatives;
 
+  // Steps that bring near what `find` will read. Each is best taken for all terms before the next.
+  static constexpr size_t kPrefetchSteps = 3;
+  void prefetch(uint64_t term, size_t step) const;
+
   // The term's postings in the rows from `first_row` to before `end_row`. Their rows, values and
   // blocks have been verified, and may be read through the arrays' addresses.
   PostingRange find(uint64_t term, uint32_t first_row, uint32_t end_row) const;

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <utility>
 
+#include "search/nth_smallest.h"
+
 namespace nearkin {
 namespace {
 
@@ -17,10 +19,11 @@ namespace {
 constexpr uint32_t kRowsPerWindow = 1024, kNarrowest = 1024, kWidest = 65536;
 // Covers the rounding of bounds, so that a row which ties with the k-th is never skipped.
 constexpr float kSlack = 1.00001f;
-// Looking a row up in a term's postings costs about as much as scoring this many of them.
-constexpr size_t kLookupCost = 6;
-// How many postings of the weightiest terms are read for a first threshold, beyond 2k of each.
-constexpr size_t kPrimingPostings = 256, kPrimingTerms = 2;
+// Looking a row up in a term's postings costs about as much as passing over this many of them.
+constexpr size_t kLookupCost = 32;
+// How many postings of the weightiest term are read for a first threshold, beyond 2k.
+constexpr size_t kPrimingPostings = 128;
+constexpr size_t kUsualFinalists = 128, kMostFinalists = 4096;
 
 struct Cursor {
   size_t at, stop, end;  // the term's postings in the window, and the end of them all
@@ -38,13 +41,15 @@ struct Candidate {
 // Adding to this is as adding to zero, but no sum gives it back, so it marks a row as untouched.
 constexpr double kUntouched = -0.0;
 
-// A thread's working memory, by a row's place in the window. Between uses, no score is touched.
+// A thread's working memory, by a row's place in the window. Between uses, no score is touched
+// and no row is a candidate.
 struct Scratch {
   Scratch() { std::ranges::fill(scores, kUntouched); }
 
   double scores[kWidest];
-  uint32_t touched[kWidest + 1];
+  uint32_t touched[kWidest + 1];  // places; or, while a term is scanned, postings
   Candidate candidates[kWidest];
+  bool is_candidate[kWidest + 1] = {};  // the last stands for any row outside the window
 };
 
 // The number of the sorted values that are under the key, with no branch that depends on them.
@@ -113,6 +118,8 @@ class MaxScore {
     optional_.reserve(terms.size());
     auto is_negative = [](const Cursor& cursor) { return cursor.weight < 0; };
     if (!corpus_.field().has_negatives && std::ranges::none_of(cursors_, is_negative)) prime();
+    kth_.reset(nearest_.k());
+    finalists_.reserve(kUsualFinalists);
     const uint32_t end = corpus_.end_row();
     double density = 1. * total / (end - corpus_.first_row());
     for (first_ = corpus_.first_row(); first_ < end; first_ += width_) {
@@ -120,6 +127,7 @@ class MaxScore {
       width_ = std::min<uint32_t>(wanted, end - first_);
       density = (score_window() + 1.) / width_;
     }
+    offer_finalists();
     return scored_;
   }
 
@@ -132,20 +140,18 @@ class MaxScore {
   void prime() {
     std::ranges::sort(cursors_, std::greater(), &Cursor::weight);
     const size_t k = nearest_.k();
-    size_t tried = 0;
-    for (const Cursor& cursor : cursors_) {
-      if (cursor.end - cursor.at < k) continue;
-      if (tried++ == kPrimingTerms) break;
-      const size_t end =
-          std::min(cursor.end, cursor.at + std::min<size_t>(kPrimingPostings + 2 * k, kWidest));
-      size_t count = 0;
-      for (size_t at = cursor.at; at < end; at++) {
-        const uint32_t row = rows_[at];
-        if (row < corpus_.first_row() || row >= corpus_.end_row()) break;
-        scratch_.candidates[count++] = {cursor.weight * scorer_(at, row), row};
-      }
-      raise_floor(keep_selected(count));
+    auto has_enough = [&](const Cursor& cursor) { return cursor.end - cursor.at >= k; };
+    const auto cursor = std::ranges::find_if(cursors_, has_enough);
+    if (cursor == cursors_.end()) return;
+    const size_t end =
+        std::min(cursor->end, cursor->at + std::min<size_t>(kPrimingPostings + 2 * k, kWidest));
+    size_t count = 0;
+    for (size_t at = cursor->at; at < end; at++) {
+      const uint32_t row = rows_[at];
+      if (row < corpus_.first_row() || row >= corpus_.end_row()) break;
+      scratch_.candidates[count++] = {cursor->weight * scorer_(at, row), row};
     }
+    raise_floor(keep_selected(count));
   }
 
   // Raises the floor towards the k-th best of the candidates, and keeps those that reach it.
@@ -194,11 +200,25 @@ class MaxScore {
       rest = std::max(0., rest - optional_[i]->bound);
       count = keep_candidates(count, needed - rest);
     }
-    count = raise_floor(count);  // which is cheaper than offering rows that will not stay
-    for (const auto& [score, row] : std::span(scratch_.candidates, count)) {
-      nearest_.offer({-float(score), {row, number_}});
-    }
+    add_finalists(raise_floor(count));  // which is cheaper than adding rows that will not stay
     return touched;
+  }
+
+  // They wait to be offered, since most will be beaten, and a tie is settled by reading two ids.
+  void add_finalists(size_t count) {
+    for (const auto& [score, row] : std::span(scratch_.candidates, count)) {
+      finalists_.push_back({-float(score), {row, number_}});
+      kth_.offer(&finalists_.back().distance, 1);
+    }
+    floor_ = std::max(floor_, -kth_.value());
+    if (finalists_.size() > kMostFinalists) offer_finalists();
+  }
+
+  void offer_finalists() {
+    std::erase_if(finalists_, [&](const Hit& hit) { return hit.distance > kth_.value(); });
+    for (const Hit& hit : finalists_) selection_.segment->ids->prefetch_offsets(hit.row.position);
+    for (const Hit& hit : finalists_) nearest_.offer(hit);
+    finalists_.clear();
   }
 
   void enter_window(Cursor& cursor) const {
@@ -225,32 +245,31 @@ class MaxScore {
     return most >= 0 ? most : 0;  // a NaN, from a file that was tampered with, would not sort
   }
 
-  // Calls visit(place in the window, part) for the cursor's postings from `at` to `stop`.
-  template <class Visit>
-  void score_run(const Cursor& cursor, size_t at, size_t stop, Visit visit) {
+  // Adds the cursor's postings from `at` to `stop`. Like the next, it takes and returns the number
+  // of rows that have been touched.
+  size_t add_run(const Cursor& cursor, size_t at, size_t stop, size_t touched) {
     const Scorer scorer = scorer_;
     const uint32_t first = first_, width = width_, *rows = rows_;
     const float weight = cursor.weight;
+    Scratch& scratch = scratch_;
     scored_ += stop - at;
-    for (; at < stop && rows[at] - first < width; at++) {
-      visit(rows[at] - first, weight * scorer(at, rows[at]));
-    }
-  }
-
-  // Passes over each block in which the term gives less than `least`: its rows cannot make it.
-  // Takes and returns the number of rows that have been touched.
-  size_t add_essential(const Cursor& cursor, double least, size_t touched) {
-    auto add = [&touched, &scratch = scratch_](uint32_t place, float part) {
+    for (uint32_t place; at < stop && (place = rows[at] - first) < width; at++) {
+      const float part = weight * scorer(at, rows[at]);
       double& score = scratch.scores[place];
       scratch.touched[touched] = place;
       touched += std::bit_cast<uint64_t>(score) == std::bit_cast<uint64_t>(kUntouched);
       score += part + 0.0;  // which is never a negative zero
-    };
-    if (least <= 0) return score_run(cursor, cursor.at, cursor.stop, add), touched;
+    }
+    return touched;
+  }
+
+  // Passes over each block in which the term gives less than `least`: its rows cannot make it.
+  size_t add_essential(const Cursor& cursor, double least, size_t touched) {
+    if (least <= 0) return add_run(cursor, cursor.at, cursor.stop, touched);
     for (size_t at = cursor.at, stop; at < cursor.stop; at = stop) {
       const size_t block = at / kBlockPostings;
       stop = std::min(cursor.stop, (block + 1) * kBlockPostings);
-      if (bound(cursor, peaks_[block]) >= least) score_run(cursor, at, stop, add);
+      if (bound(cursor, peaks_[block]) >= least) touched = add_run(cursor, at, stop, touched);
     }
     return touched;
   }
@@ -288,24 +307,40 @@ class MaxScore {
   double margin() const { return (kSlack - 1) * std::abs(threshold()); }
 
   void add_optional(const Cursor& cursor, std::span<Candidate> candidates) {
-    if (kLookupCost * candidates.size() < cursor.size()) {
-      const size_t first_block = cursor.at / kBlockPostings;
-      const size_t blocks = (cursor.stop - 1) / kBlockPostings - first_block;
-      for (auto& [score, row] : candidates) {
-        const size_t block = first_block + count_under(last_rows_ + first_block, blocks, row);
-        const size_t at =
-            std::min(seek_in_block({cursor.at, cursor.stop}, block, row), cursor.stop - 1);
-        score += (rows_[at] == row) * (cursor.weight * scorer_(at, row));
-      }
-      scored_ += candidates.size();
-      return;
+    const bool are_few = kLookupCost * candidates.size() < cursor.size();
+    are_few ? add_by_lookups(cursor, candidates) : add_by_scan(cursor, candidates);
+  }
+
+  void add_by_lookups(const Cursor& cursor, std::span<Candidate> candidates) {
+    const size_t first_block = cursor.at / kBlockPostings;
+    const size_t blocks = (cursor.stop - 1) / kBlockPostings - first_block;
+    for (auto& [score, row] : candidates) {
+      const size_t block = first_block + count_under(last_rows_ + first_block, blocks, row);
+      const size_t at =
+          std::min(seek_in_block({cursor.at, cursor.stop}, block, row), cursor.stop - 1);
+      score += (rows_[at] == row) * (cursor.weight * scorer_(at, row));
     }
-    double* scores = scratch_.scores;
-    score_run(cursor, cursor.at, cursor.stop,
-              [=](uint32_t place, float part) { scores[place] = part; });
-    for (auto& [score, row] : candidates) score += scores[row - first_];
-    for (size_t at = cursor.at; at < cursor.stop; at++)
-      scores[(rows_[at] - first_) % kWidest] = kUntouched;
+    scored_ += candidates.size();
+  }
+
+  // Reads the row of each posting, and scores only those of the candidates.
+  void add_by_scan(const Cursor& cursor, std::span<Candidate> candidates) {
+    auto& [scores, postings, _, is_candidate] = scratch_;
+    const uint32_t first = first_, *rows = rows_;
+    for (const auto& [score, row] : candidates) is_candidate[row - first] = true;
+    size_t count = 0;
+    for (size_t at = cursor.at, stop = std::min(cursor.stop, at + kWidest); at < stop; at++) {
+      postings[count] = at;
+      count += is_candidate[std::min(rows[at] - first, kWidest)];
+    }
+    for (const uint32_t at : std::span(postings, count)) {
+      scores[rows[at] - first] = cursor.weight * scorer_(at, rows[at]);
+    }
+    for (auto& [score, row] : candidates) {
+      score += std::exchange(scores[row - first], kUntouched);
+      is_candidate[row - first] = false;
+    }
+    scored_ += count;
   }
 
   const Corpus& corpus_;
@@ -322,6 +357,8 @@ class MaxScore {
   std::vector<Cursor*> present_, optional_;  // in the window
   uint32_t first_ = 0, width_ = 0;           // the window
   float floor_ = -kInfinity;                 // k selected rows are known to score at least this
+  std::vector<Hit> finalists_;
+  NthSmallest kth_;  // of the distances of all the finalists so far
   size_t scored_ = 0;
 };
 

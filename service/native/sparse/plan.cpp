@@ -44,6 +44,13 @@ std::optional<Answer> SparsePlan::search(const Selected& selected, std::span<con
     throw std::invalid_argument("k must be positive, each term weighted and each segment selected");
   }
   std::vector<std::vector<WeightedPostings>> found(count);
+  for (size_t i = 0; i < count; i++) {
+    if (!corpora_[i]) continue;
+    found[i].reserve(terms.size());
+    for (size_t step = 0; step < SparseField::kPrefetchSteps; step++) {
+      for (const uint64_t term : terms) corpora_[i]->field().prefetch(term, step);
+    }
+  }
   std::vector<PostingRange> ranges(count);
   size_t postings = 0;
   for (auto [term, weight] : distinct_terms(terms, weights)) {

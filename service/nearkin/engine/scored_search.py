@@ -128,10 +128,8 @@ class ScoredSearch:
             return DenseRetriever(segments, checkpoint, replan, options, most, metric, query, [])
         if rounds.deadline and not is_quick_to_plan(snapshot, part.field, namespace):
             raise NotCheap
-        plan, select = (
-            plan_sparse(snapshot, part.field, namespace),
-            partial(rounds.select, namespace),
-        )
+        plan = plan_sparse(snapshot, part.field, namespace)
+        select = partial(rounds.select, namespace)
         most_postings = _CHEAP_POSTINGS if rounds.deadline else sys.maxsize
         return SparseRetriever(
             segments, checkpoint, plan, select, part.queries[number], most_postings

@@ -1,21 +1,19 @@
 """From an index's text fields, and from a query, to terms. A term is the hash of a word's stem."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain, count, filterfalse
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import regex
 import Stemmer
 from xxhash import xxh3_64_intdigest
 
 from nearkin.arrays import Array, Positions
 from nearkin.documents import Document, reach
 from nearkin.errors import Invalid
-from nearkin.text.words import words_of, words_of_piece
+from nearkin.text.words import number_words, words_of
 
 MOST_TEXT_FIELDS = 16  # a posting has a bit for each
 MOST_QUERY_CHARACTERS, MOST_QUERY_WORDS = 32_768, 4096
@@ -29,8 +27,7 @@ STOP_WORDS = frozenset(
         "should that the this to was we what when where which who why with you"
     )
 )
-_IS_IDENTIFIER = regex.compile(r"[\d_]|::").search
-_MOST_PIECES = 2**19
+_IS_IDENTIFIER = re.compile(r"[\d_]|::").search
 
 
 class RowTerms(NamedTuple):
@@ -67,7 +64,7 @@ class Analyzer(NamedTuple):
         if self.language in ("none", "english"):
             words = list(filterfalse(STOP_WORDS.__contains__, words)) or words
         if not "".join(words).isalnum():
-            identifiers = [word for word in words if not word.isalnum() and _IS_IDENTIFIER(word)]
+            identifiers = list(filter(_IS_IDENTIFIER, filterfalse(str.isalnum, words)))
             words += 2 * identifiers if len(identifiers) < len(words) else []
         return self.terms(words)
 
@@ -76,23 +73,20 @@ class Analyzer(NamedTuple):
 
         Takes the rows' stored metadata, in chunks.
         """
-        documents = chain.from_iterable(map(_decode_all, metadata))
-        pieces, numbers, sizes = _Pieces(), bytearray(), array("I")
-        numbers_of, paths = pieces.__getitem__, [field.split(".") for field in self.fields]
-        for document in documents:
+        words, numbers, sizes = number_words(self._texts(metadata))
+        distinct, ranks = np.unique(np.array(self.terms(words), np.uint64), return_inverse=True)
+        by_row = sizes.reshape(-1, len(self.fields))
+        return RowTerms(distinct, ranks.astype(np.uint32)[numbers], by_row)
+
+    def _texts(self, metadata: Iterable[list[bytes]]) -> Iterator[str]:
+        """One for each field of each row."""
+        paths = [field.split(".") for field in self.fields]
+        for document in chain.from_iterable(map(_decode_all, metadata)):
             for steps in paths:
                 text = document.get(steps[0]) if len(steps) == 1 else None
                 if type(text) is not str:
                     text = " ".join([v for v in reach(document, steps) if isinstance(v, str)])
-                numbers += (found := b"".join(map(numbers_of, text.split())))
-                sizes.append(len(found) // 4)
-        terms = np.array(self.terms(list(pieces.words)), np.uint64)
-        distinct, ranks = np.unique(terms, return_inverse=True)
-        return RowTerms(
-            distinct,
-            ranks.astype(np.uint32)[np.frombuffer(numbers, "<u4")],
-            np.frombuffer(sizes, np.uint32).reshape(-1, len(paths)),
-        )
+                yield text
 
 
 def checked_words(query: str, where: str) -> list[str]:
@@ -110,26 +104,3 @@ def _decode_all(stored: list[bytes]) -> list[Document]:
         b"[%s]" % b",".join([s or b"{}" for s in stored])
     )
     return documents
-
-
-class _Pieces(dict[str, bytes]):
-    """For each piece of text between spaces, the numbers of its words, in four bytes each.
-
-    Most pieces come again and again, and are split only once.
-    """
-
-    def __init__(self) -> None:
-        numbers = (number.to_bytes(4, "little") for number in count())
-        self.words: defaultdict[str, bytes] = defaultdict(numbers.__next__)
-
-    def __missing__(self, piece: str) -> bytes:
-        if len(self) >= _MOST_PIECES:
-            self.clear()
-        words = words_of_piece(piece)
-        numbers = (
-            self.words[words[0]]
-            if len(words) == 1
-            else b"".join(map(self.words.__getitem__, words))
-        )
-        self[piece] = numbers
-        return numbers

@@ -1,28 +1,28 @@
 """Splits text into words, in any language, without regard to case or accents.
 
-Underscores, and points between digits, are part of a word: TIME_WAIT and 1.2.3 are one each. Where
-words are joined, as in ERR-4012 or std::vector, each adjacent pair is a word too. So it is with the
-characters of scripts that put no spaces between words, such as Chinese and Japanese.
+This file brings the characters outside ASCII to their plain forms. native/text/words.h then says
+where words begin and end.
 
 Stored segments hold these words, so a change to them needs a new `Analyzer.signature`.
 """
 
 import operator
+from collections.abc import Iterable
+from functools import lru_cache
 from unicodedata import normalize
 
 import regex
 
-_UNSPACED = (
+from nearkin import _native
+from nearkin.arrays import Positions
+
+# Scripts that put no spaces between words. Each character is a word, and so is each adjacent pair.
+_UNSPACED = regex.compile(
     r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-    r"&&[\p{L}\p{N}\p{M}]]"
+    r"&&[\p{L}\p{N}\p{M}]]+",
+    regex.V1,
 )
-_SPACED = rf"[\w--{_UNSPACED}]"
-_LANGUAGE_NAME = rf"[a-z](?:\+\+|\#)(?!{_SPACED})"  # C++ and C#
-_RUN = regex.compile(
-    rf"({_LANGUAGE_NAME}|{_SPACED}++(?:(?:[-.]|::){_SPACED}++)*+)|({_UNSPACED}++)", regex.V1
-)
-_JOINT = regex.compile(r"(-|::|(?<!\d)\.|\.(?!\d))")
-_VERSION_MARK = regex.compile(rf"(?<!{_SPACED})v(?=\d++\.\d)", regex.V1)
+_SEPARATOR = regex.compile(r"[^\w\p{ASCII}]")
 # Accents, Hebrew and Arabic vowel points, and what cannot be seen. Cyrillic's short i is a letter.
 _IGNORED = regex.compile(
     r"(?!(?<=\u0438)\u0306)[[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]&&\p{Mn}]"
@@ -33,45 +33,31 @@ _IGNORED = regex.compile(
 _PLAIN_FORMS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2010": "-", "−": "-"}
 )
-_PUNCTUATION = ".,;:!?()[]{}<>\"'`*-/=|\\"
+_LONGEST_CACHED = 32  # a longer run is a sentence, and will hardly come again
 
 
 def words_of(text: str) -> list[str]:
-    words = []
-    for piece in text.split():
-        if piece.isalnum() and piece.isascii():
-            words.append(piece.lower())
-        else:
-            words += words_of_piece(piece)
-    return words
+    return _native.split_words(text, _fold)
 
 
-def words_of_piece(piece: str) -> list[str]:
-    """Of text that has no space in it."""
-    piece = piece.strip(_PUNCTUATION)
-    if not piece.isascii():
-        return _split(_fold(piece))
-    return [piece.lower()] if piece.isalnum() else _split(piece.lower())
+def number_words(texts: Iterable[str]) -> tuple[list[str], Positions, Positions]:
+    """The distinct words, each word as its place among those, and how many each text has."""
+    cached = lru_cache(2**17)(_fold)
+    words = _native.NumberedWords(
+        lambda run: (_fold if len(run) > _LONGEST_CACHED else cached)(run)
+    )
+    for text in texts:
+        words.add(text)
+    return words.take()
 
 
-def _fold(text: str) -> str:
-    text = normalize("NFKD", normalize("NFKD", text.replace("™", " ")).casefold())
-    return normalize("NFC", _IGNORED.sub("", text).translate(_PLAIN_FORMS))
+def _fold(run: str) -> str:
+    """Of characters outside ASCII. Those that are still outside it afterwards are in words."""
+    run = normalize("NFKD", normalize("NFKD", run.replace("™", " ")).casefold())
+    run = normalize("NFC", _IGNORED.sub("", run).translate(_PLAIN_FORMS))
+    return _UNSPACED.sub(_spaced_out, _SEPARATOR.sub(" ", run))
 
 
-def _split(folded: str) -> list[str]:
-    if "." in folded and "v" in folded:
-        folded = _VERSION_MARK.sub("", folded)
-    words: list[str] = []
-    for spaced, unspaced in _RUN.findall(folded):
-        if unspaced:
-            words += [*unspaced, *map(operator.add, unspaced, unspaced[1:])]
-        elif spaced.isalnum() or spaced.isidentifier():
-            words.append(spaced)
-        else:
-            parts = _JOINT.split(spaced)
-            words += parts[::2]
-            words += ["".join(parts[at : at + 3]) for at in range(0, len(parts) - 2, 2)]
-    if "_" in folded:  # underscores around a word may be emphasis, so it counts without them too
-        words += [bare for word in words if (bare := word.strip("_")) and bare != word]
-    return words
+def _spaced_out(found: regex.Match[str]) -> str:
+    run = found[0]
+    return " ".join(["", *run, *map(operator.add, run, run[1:]), ""])

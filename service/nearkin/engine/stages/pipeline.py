@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from nearkin import _native
 from nearkin.engine.columns import Columns, Hits, only_fields, read_columns
@@ -19,7 +20,7 @@ MOST_DIVERSE_HITS = 1000
 _CANDIDATES_PER_HIT, _LEAST_CANDIDATES = 4, 20
 
 
-class Picks(NamedTuple):
+class Picks(Struct, gc=False):
     """The rows that the stages chose, in the order of the answer."""
 
     addresses: list[int]
@@ -88,7 +89,7 @@ def read_picks(retriever: Retriever, picks: Picks, asked: QueryOptions) -> Hits:
     else:
         if stored and isinstance(fields, list):
             stored = list(only_fields(stored, fields))
-        ids = [row_id.decode() for piece in retriever.read("ids", addresses) for row_id in piece]
+        ids = _native.ids_at([segment.ids.native for segment in retriever.segments], addresses)
         rows = Columns(ids, stored)
     return Hits(rows, picks.distances, None, picks.groups)
 

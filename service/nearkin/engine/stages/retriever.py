@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from nearkin import _native
 from nearkin.arrays import Floats, Metric
 from nearkin.search.filters import Filter
@@ -14,7 +16,7 @@ from nearkin.storage.segments.segment import Segment
 _PIECE_BYTES = 2**20
 
 
-class Ranking(NamedTuple):
+class Ranking(Struct, gc=False):
     """The best rows for a query, by distance and then id.
 
     Distances are float32 values. Where a larger score is better, the distance is minus the score.

@@ -55,13 +55,17 @@ class FusedRetriever(ScoredRetriever):
     checkpoint: Callable[[], None]
     parts: list[Retriever]
     weights: list[float]
-    _heads: list[tuple[list[int], list[float]]] = field(default_factory=list)
+    _heads: list[Ranking] = field(default_factory=list)
 
     def retrieve(self, k: int, narrowing: Filter | None = None) -> Ranking:
         # Searches of their own, since a deeper dense search may find a row that this one misses.
-        rows = self._heads = self._heads or [part.retrieve(HEAD_ROWS)[:2] for part in self.parts]
+        rows = self._heads = self._heads or [part.retrieve(HEAD_ROWS) for part in self.parts]
         if narrowing or k > HEAD_ROWS:
-            rows = [part.retrieve(max(k, HEAD_ROWS), narrowing)[:2] for part in self.parts]
+            rows = [part.retrieve(max(k, HEAD_ROWS), narrowing) for part in self.parts]
         ids = [segment.ids.native for segment in self.segments]
-        addresses, distances = _native.fuse(self._heads, rows, self.weights, ids, k)
+        addresses, distances = _native.fuse(_pairs(self._heads), _pairs(rows), self.weights, ids, k)
         return Ranking(addresses, distances, len(distances) < k)
+
+
+def _pairs(rankings: list[Ranking]) -> list[tuple[list[int], list[float]]]:
+    return [(ranking.addresses, ranking.distances) for ranking in rankings]
