@@ -54,7 +54,7 @@ def as_first_released(documents):
 
     def add_old_terms(fields, parent, terms):
         add_terms(without_dotted(fields), parent, found := [])
-        terms += [term for term in found if term[8:9] != TIME]
+        terms += [term for term in found if term[8:9] < TIME]
 
     builder = builder_of(documents)
     contents = builder.contents() | Postings.build(builder.metadata, add=add_old_terms).contents()

@@ -166,7 +166,7 @@ class Index:
         return self._deletion(self.namespace(asked.namespace), asked, retry)
 
     def _deletion(self, namespace: bytes, asked: Deletion, retry: KeyedRequest | None) -> Write:
-        if (asked.ids is None) == (bytes(asked.filter) in (b"", b"null")):
+        if (asked.ids is None) == (asked.filter in checks.ABSENT):
             raise Invalid("send either ids or filter, to say which rows to delete")
         retry = retry and retry.within(namespace)
         if asked.ids is not None:

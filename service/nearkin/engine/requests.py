@@ -5,7 +5,7 @@ does. A filter in them is JSON text, and an empty `Raw` is a field that was left
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -20,17 +20,21 @@ from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import KeepVectors
 from nearkin.jobs.kinds.compare import MOST_CANDIDATES
 from nearkin.quantize.options import TrainingOptions
+from nearkin.search import filters
 from nearkin.sparse_vectors import SparseVector
 from nearkin.text.analyzer import LANGUAGES, MOST_TEXT_FIELDS
 
-Filter = Annotated[
-    Raw,
-    Meta(
-        description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists "
-        "$and $or $not $id",
-        extra_json_schema={"type": ["object", "null"]},
-    ),
-]
+if TYPE_CHECKING:  # a body has its text, but code that makes a request may give a tree, or none
+    Filter = Raw | filters.Filter | None
+else:
+    Filter = Annotated[
+        Raw,
+        Meta(
+            description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists "
+            "$and $or $not $id",
+            extra_json_schema={"type": ["object", "null"]},
+        ),
+    ]
 Id = Annotated[str | int, Meta(description="An integer is taken as its decimal text")]
 Namespace = Annotated[
     str | int | None,

@@ -24,6 +24,7 @@ MOST_PATH_BYTES = 1024
 
 _metadata_decoder = msgspec.json.Decoder(Document | None)
 _patch_decoder = msgspec.json.Decoder(Document)
+ABSENT = None, msgspec.Raw(), msgspec.Raw(b"null")  # the forms of a field that was left out
 
 
 def check_row_count(count: int, limits: Settings) -> None:
@@ -114,7 +115,9 @@ def _check_room(raw: Json, place: str, limits: Settings) -> None:
             raise Invalid(f"{place} is {len(raw)} bytes, over the limit of {limit}")
 
 
-def checked_filter(raw: Json, limits: Settings) -> Filter | None:
+def checked_filter(raw: Json | Filter | None, limits: Settings) -> Filter | None:
+    if raw is None or isinstance(raw, Filter):
+        return raw
     return parse_filter(bytes(raw), limits) if len(raw) else None
 
 

@@ -10,6 +10,7 @@ from nearkin._native import instant_key
 from nearkin.documents import check_document
 from nearkin.errors import Invalid
 from nearkin.repeated_keys import refuse_repeated_keys
+from nearkin.search.strict import Steps, Test
 from nearkin.settings import Settings
 from nearkin.text.analyzer import MOST_QUERY_WORDS, checked_words
 from nearkin.times import with_whole_zone
@@ -25,61 +26,96 @@ _VALUE_BYTES, _NODE_BYTES = 96, 512
 _DIGITS_AS_ZEROS, _TOO_MANY_DIGITS = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 309
 
 
-class AllOf(Struct, frozen=True):
+class _Node(Struct, frozen=True, tag=True):
+    pass
+
+
+class AllOf(_Node, frozen=True):
     parts: list["Node"]
 
 
-class AnyOf(Struct, frozen=True):
+class AnyOf(_Node, frozen=True):
     parts: list["Node"]
 
 
-class Not(Struct, frozen=True):
+class Not(_Node, frozen=True):
     part: "Node"
 
 
-class Exists(Struct, frozen=True):
+class Exists(_Node, frozen=True):
     path: str
 
 
-class OneOf(Struct, frozen=True):
+class OneOf(_Node, frozen=True):
     path: str
     values: list[Any]
 
 
-class OtherThan(Struct, frozen=True):
+class OtherThan(_Node, frozen=True):
     """Some string, number or boolean at the path is none of the values. Grouping asks for it."""
 
     path: str
     values: list[Any]
 
 
-class Compares(Struct, frozen=True):
+class Compares(_Node, frozen=True):
     path: str
     operator: Comparison
     value: bool | int | float | str
     instant: bytes | None  # if the value is a time with a zone, its key, which is compared instead
 
 
-class StartsWith(Struct, frozen=True):
+class StartsWith(_Node, frozen=True):
     path: str
     prefix: str
 
 
-class HasWords(Struct, frozen=True):
+class HasWords(_Node, frozen=True):
     """The text field at the path has every one of the words. With none, it never holds."""
 
     path: str
     words: list[str]
 
 
-class PicksFromList(Struct, frozen=True):
+class PicksFromList(_Node, frozen=True):
     """A step of the path is a number, and may be a position in one of the row's lists."""
 
     path: str
 
 
+class AtLeast(_Node, frozen=True):
+    count: int
+    parts: list["Node"]
+
+
+class HasVector(_Node, frozen=True):
+    name: str
+
+
+class Some(_Node, frozen=True):
+    """A strict condition: some value at the path passes the test."""
+
+    steps: Steps
+    test: Test
+
+
+class Within(_Node, frozen=True):
+    """Some object at the path matches the part, which may only combine strict conditions."""
+
+    steps: Steps
+    part: "Node"
+
+
 Condition = Exists | OneOf | OtherThan | Compares | StartsWith
-Node = AllOf | AnyOf | Not | PicksFromList | HasWords | Condition
+Node = (
+    AllOf | AnyOf | AtLeast | Not | PicksFromList | HasWords | HasVector | Some | Within | Condition
+)
+
+
+def bounds(operator: Comparison, bound: bytes) -> tuple[bytes, bytes | None]:
+    """The least string that meets the condition, and the least after it that does not, if any."""
+    cut = bound + b"\0" if operator in ("$gt", "$lte") else bound
+    return (cut, None) if operator in ("$gt", "$gte") else (b"", cut)
 
 
 class Filter:
@@ -91,9 +127,9 @@ class Filter:
         self.text, self.root, self.nbytes = text, root, _most_bytes(text)
 
     @classmethod
-    def of(cls, condition: OneOf | OtherThan | PicksFromList) -> "Filter":
+    def of(cls, condition: Node) -> "Filter":
         """One that the engine makes. Its text is no object, so it equals none that users send."""
-        return cls(msgspec.json.encode([type(condition).__name__, condition]), condition)
+        return cls(msgspec.json.encode([condition]), condition)
 
     def __and__(self, other: "Filter") -> "Filter":
         return Filter(b"[%s,%s]" % (self.text, other.text), AllOf([self.root, other.root]))
@@ -136,23 +172,23 @@ def parse_filter(text: bytes, limits: Settings) -> Filter | None:
         raise Invalid(f"{error}; join conditions on one field with $and") from None
     parser = _Parser(limits)
     root = parser.document(document)
-    return None if parser.has_met_empty and _foregone_answer(root) else Filter(text, root)
+    return None if parser.has_met_empty and foregone_answer(root) else Filter(text, root)
 
 
-def _foregone_answer(node: Node) -> bool | None:
+def foregone_answer(node: Node) -> bool | None:
     """What empty filters within the node make of it, if they leave its conditions no say."""
     if isinstance(node, Not):
-        answer = _foregone_answer(node.part)
+        answer = foregone_answer(node.part)
         return None if answer is None else not answer
     if not isinstance(node, AllOf | AnyOf):
         return None
-    decisive, answers = isinstance(node, AnyOf), set(map(_foregone_answer, node.parts))
+    decisive, answers = isinstance(node, AnyOf), set(map(foregone_answer, node.parts))
     if decisive in answers:
         return decisive
     return None if None in answers else not decisive
 
 
-def _all_of(parts: list[Node]) -> Node:
+def all_of(parts: list[Node]) -> Node:
     return parts[0] if len(parts) == 1 else AllOf(parts)
 
 
@@ -179,7 +215,7 @@ class _Parser:
         for key, value in document.items():
             is_field = key[:1] != "$" or key == ID_PATH
             parts.append(self._field(key, value) if is_field else self._logic(key, value))
-        return _all_of(parts)
+        return all_of(parts)
 
     def _logic(self, key: str, value: Any) -> Node:
         if key == "$not":
@@ -205,7 +241,7 @@ class _Parser:
         for name, value in operators.items():
             self._count()
             parts.append(self._operator(path, name, value))
-        return _all_of(parts)
+        return all_of(parts)
 
     def _operator(self, path: str, name: str, value: Any) -> Node:
         match name:
@@ -225,7 +261,7 @@ class _Parser:
                 values = _values(path, name, value)
                 for _ in values[1:]:
                     self._count()
-                return _all_of([OneOf(path, [one]) for one in values] or [OneOf(path, [])])
+                return all_of([OneOf(path, [one]) for one in values] or [OneOf(path, [])])
             case "$prefix":
                 if type(value) is not str:
                     raise _misuse(path, name, "takes a string")

@@ -1,4 +1,4 @@
-"""Decides one condition on one document, as MongoDB would but for dotted names and times."""
+"""Decides one condition on one document, for the rows that postings leave in doubt."""
 
 import operator
 from collections.abc import Callable, Hashable
@@ -6,12 +6,43 @@ from typing import Any
 
 from nearkin._native import instant_key
 from nearkin.documents import MISSING, Document, reach
-from nearkin.search.filters import Condition, Exists, OneOf, OtherThan, StartsWith
+from nearkin.search.filters import (
+    AllOf,
+    AnyOf,
+    AtLeast,
+    Condition,
+    Exists,
+    Node,
+    Not,
+    OneOf,
+    OtherThan,
+    Some,
+    StartsWith,
+    Within,
+)
+from nearkin.search.strict import values_at
 
 _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
+def holds_strictly(node: Node, document: Document) -> bool:
+    """Requires a strict condition, or a combination of them."""
+    if isinstance(node, Some):
+        return any(map(node.test.accepts, values_at(document, node.steps)))
+    if isinstance(node, Within):
+        objects = (value for value in values_at(document, node.steps) if type(value) is dict)
+        return any(holds_strictly(node.part, inner) for inner in objects)
+    if isinstance(node, Not):
+        return not holds_strictly(node.part, document)
+    assert isinstance(node, AllOf | AnyOf | AtLeast)
+    verdicts = (holds_strictly(part, document) for part in node.parts)
+    if isinstance(node, AtLeast):
+        return sum(verdicts) >= node.count
+    return all(verdicts) if isinstance(node, AllOf) else any(verdicts)
+
+
 def predicate(condition: Condition) -> Callable[[Document], bool]:
+    """As MongoDB would decide it, but for dotted names and times."""
     steps, accepts = condition.path.split("."), _acceptor(condition)
     return lambda document: any(map(accepts, reach(document, steps)))
 

@@ -20,6 +20,7 @@ from nearkin.text.analyzer import Analyzer
 # metadata. Each takes about half a millisecond.
 _QUICK_ROWS, _QUICK_METADATA_BYTES = 2**18, 2**13
 _QUICK_FILTER_BYTES = 2**14
+_MOST_PREFIXES = 1024
 
 # Which postings a selection reads: none, those that are stored, or those with no term missing.
 _Reads = Literal["none", "stored", "complete"]
@@ -35,6 +36,7 @@ class Selector:
         self._lacks_terms = any(segment.missing_terms for segment in self.segments)
         self._cold = [s.data for s in segments if s.id]
         self._natives: dict[_Reads, _native.Selector] = {}
+        self._prefixes: dict[bytes, bool] = {}  # whether any segment has terms that start so
 
     def is_warm(self) -> bool:
         """Whether all its segments that are in files have been searched before."""
@@ -53,7 +55,7 @@ class Selector:
     def select(self, namespace: bytes, condition: Filter | None) -> _native.Selected:
         if condition is None:
             return self._native("none").select(namespace, None, [], None)
-        compiled = Compiled(condition.root, self._analyzer)
+        compiled = Compiled(condition.root, self._analyzer, self._has_terms)
         reads, given = self._reads(compiled), []
         if compiled.reads_text:
             self.require_text()
@@ -68,9 +70,9 @@ class Selector:
             return self._native("none").select(namespace, None, [], _QUICK_ROWS)
         if len(condition.text) > _QUICK_FILTER_BYTES:
             return None
-        compiled = Compiled(condition.root, self._analyzer)
+        compiled = Compiled(condition.root, self._analyzer, self._may_have_terms)
         reads = self._reads(compiled)
-        if compiled.finders or not (reads in self._natives or self._is_quick_to_prepare(reads)):
+        if compiled.finders or not self._is_quick_to_prepare(reads):
             return None
         return self._native(reads).select(namespace, compiled.native, [], _QUICK_ROWS)
 
@@ -81,10 +83,25 @@ class Selector:
         pairs = zip(self.segments, self.select(namespace, condition).rows(), strict=True)
         return ((segment, rows) for segment, rows in pairs if rows.estimate)
 
+    def _has_terms(self, prefix: bytes) -> bool:
+        if (answer := self._prefixes.get(prefix)) is None:
+            spans = (segment.complete_postings.span(prefix) for segment in self.segments)
+            if len(self._prefixes) >= _MOST_PREFIXES:
+                self._prefixes.clear()
+            answer = self._prefixes[prefix] = any(first < stop for first, stop in spans)
+        return answer
+
+    def _may_have_terms(self, prefix: bytes) -> bool:
+        """True too if it would take long to tell."""
+        is_quick = self._is_quick_to_prepare("complete" if self._lacks_terms else "stored")
+        return not is_quick or self._has_terms(prefix)
+
     def _reads(self, compiled: Compiled) -> _Reads:
         return "complete" if self._lacks_terms and compiled.reads_new_terms else "stored"
 
     def _is_quick_to_prepare(self, reads: _Reads) -> bool:
+        if reads in self._natives:
+            return True
         unindexed = sum(s.metadata.nbytes for s in self.segments if not s.has_postings)
         return reads == "stored" and unindexed <= _QUICK_METADATA_BYTES
 
@@ -119,9 +136,11 @@ def _given_rows(
         whole = _native.Selector([_filterable(data, RowSet.full(len(data)), reads)])
 
         def lookup(native: _native.Filter) -> Positions:
-            return whole.select(namespace, native, [], None).rows()[0].positions()
+            return whole.select(namespace, native, [given], None).rows()[0].positions()
 
-        rows = data.namespaces.rows(namespace)
-        found = [find(data, rows, lookup) for find in compiled.finders]
+        rows, found, given = data.namespaces.rows(namespace), [], list[_native.Region]()
+        for find in compiled.finders:
+            found.append(find(data, rows, lookup))
+            given.append(Section(found[-1]).region)
         segment.found.put(key, found)
     return [Section(positions).region for positions in found]

@@ -16,6 +16,7 @@ from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine import Batch, Index, requests
 from nearkin.errors import Invalid
+from nearkin.indexes.checks import ABSENT
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.writing.writer import Write
 from nearkin.settings import Settings
@@ -95,7 +96,7 @@ async def update_metadata(
     def check(index: Index) -> Write:
         asked = decode_body(body, wire.Update, service.settings)
         retry = KeyedRequest.of(idempotency_key, "update", body, is_brief=True)
-        by_filter = [bytes(raw) not in (b"", b"null") for raw in (asked.filter, asked.metadata)]
+        by_filter = [raw not in ABSENT for raw in (asked.filter, asked.metadata)]
         if by_filter != [asked.items is None] * 2:
             raise Invalid("send either items, or a filter with the metadata to merge into its rows")
         if asked.items is None:

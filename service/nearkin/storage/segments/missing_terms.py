@@ -1,8 +1,8 @@
 """The terms that the stored postings of a segment of format 1 lack.
 
-They are of two kinds: those under a field whose name has a dot, and the instants of times. When a
-filter first needs either, the postings are built again in memory, and kept while the segment is
-open. Upkeep soon rewrites the segment, and stores them.
+They are those under a field whose name has a dot, the instants of times, and the marks for strict
+conditions. When a filter first needs any, the postings are built again in memory, and kept while
+the segment is open. Upkeep soon rewrites the segment, and stores them.
 """
 
 import re
@@ -13,10 +13,10 @@ import numpy as np
 from nearkin.arrays import chunks
 from nearkin.storage.segments.postings import Postings
 from nearkin.storage.texts import Texts
-from nearkin.times import ZONED_TIME
 
-# It finds in stored JSON at least the rows that have a name with a dot, or a time.
-_LACKING = re.compile(rb'\.(?:[^"\\.]|\\.)*+":|"%s"' % ZONED_TIME.pattern.encode())
+# It finds in stored JSON at least the rows that have a name with a dot, a date, a float, or a list
+# that holds a list or null.
+_LACKING = re.compile(rb'\.(?:[^"\\.]|\\.)*+":|\d{4}-\d\d-\d\d|[\[,:]-?\d++[.e]|[\[,](?:\[|null)')
 
 
 class MissingTerms:

@@ -7,6 +7,10 @@ so that terms sort as their values do. The elements of a list count as values of
 A field named "a.b" has the same path as a field b within a field a. A time with a zone has two
 terms: one as a string, and one as an instant. A string of over `STRING_PREFIX_BYTES` is kept as
 that much of its start, then a digest of the whole.
+
+Three more kinds of term serve only strict conditions; see `search.strict`. LOOSE_TIME is the
+instant of a date, or of a time that is short of RFC 3339. FLOAT marks a row that has a float in the
+field. IRREGULAR marks one where the field's name has a dot, or its list holds a list or null.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,9 +28,12 @@ from nearkin.arrays import Array, Positions
 from nearkin.storage.merged_texts import AnyTexts, in_chunks
 from nearkin.storage.section import Section
 from nearkin.storage.texts import Texts
+from nearkin.times import any_instant_key
 
 NULL, BOOLEAN, NUMBER, STRING, LIST, OBJECT, TIME = (bytes([tag]) for tag in range(1, 8))
+LOOSE_TIME, FLOAT, IRREGULAR = (bytes([tag]) for tag in range(8, 11))
 PATH_KEY_BYTES = 8
+_IRREGULAR_ELEMENTS = frozenset([list, type(None)])
 
 
 def path_key(path: str, parent: bytes = b"") -> bytes:
@@ -44,14 +51,21 @@ def add_terms(fields: dict[str, Any], parent: bytes, terms: list[bytes]) -> None
         key = path_key(name, parent)
         if is_list := isinstance(field, list):
             terms.append(key + LIST)
+        if "." in name or (is_list and not _IRREGULAR_ELEMENTS.isdisjoint(map(type, field))):
+            terms.append(key + IRREGULAR)
+        if float in map(type, field) if is_list else type(field) is float:
+            terms.append(key + FLOAT)
         for value in field if is_list else (field,):
             if isinstance(value, dict):
                 terms.append(key + OBJECT)
                 add_terms(value, key, terms)
             elif not isinstance(value, list):
                 terms.append(key + value_key(value))
-                if isinstance(value, str) and (instant := instant_key(value)):
-                    terms.append(key + TIME + instant)
+                if isinstance(value, str) and "-" in value:
+                    if instant := instant_key(value):
+                        terms.append(key + TIME + instant)
+                    elif instant := any_instant_key(value):
+                        terms.append(key + LOOSE_TIME + instant)
 
 
 @dataclass(frozen=True)
