@@ -23,6 +23,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
+    qdrant_port: int | None = Field(default=None, ge=1, le=65535)
     data_dir: Path = Path("nearkin-data")
     database_url: SecretStr | None = None
     storage_url: str | None = None
@@ -72,6 +73,12 @@ class Settings(BaseSettings):
     max_cache_bytes: Positive = 32 * 2**30
     lease_seconds: float = Field(default=6, gt=0)
 
+    @field_validator("qdrant_port", mode="before")
+    @classmethod
+    def _pass_over_a_link(cls, port: object) -> object:
+        """Kubernetes sets this variable to the URL of any service that is called nearkin-qdrant."""
+        return None if str(port).startswith("tcp://") else port
+
     @field_validator("api_key", "read_only_api_key")
     @classmethod
     def _check_key(cls, secret: SecretStr | None) -> SecretStr | None:
@@ -118,6 +125,12 @@ class Settings(BaseSettings):
                 "NEARKIN_CORS_ORIGINS=* would open the store to every web page; set "
                 "NEARKIN_API_KEY, or name the origins"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if self.qdrant_port == self.port:
+            raise Misconfigured("NEARKIN_QDRANT_PORT must differ from NEARKIN_PORT")
         return self
 
     @classmethod

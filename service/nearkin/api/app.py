@@ -11,12 +11,13 @@ from contextlib import asynccontextmanager
 import anyio.to_thread
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Router
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from nearkin.api.admission.capacity import LANES
 from nearkin.api.dispatch import Dispatcher
 from nearkin.api.openapi import schema_route
+from nearkin.api.qdrant.table import QDRANT_TABLE
 from nearkin.api.routes import (
     console,
     files,
@@ -44,7 +45,7 @@ ROUTE_TABLE = RouteTable([*_DOCUMENTED, schema_route(_DOCUMENTED), *console.rout
 
 
 def _create_app(settings: Settings) -> ASGIApp:
-    """The application that serves ROUTE_TABLE. The database must have been migrated."""
+    """The application that serves both ports. The database must have been migrated."""
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[dict[str, object]]:
@@ -59,7 +60,7 @@ def _create_app(settings: Settings) -> ASGIApp:
         _exit_soon()
         await service.close()
 
-    dispatcher = Dispatcher(ROUTE_TABLE, settings, Router(lifespan=lifespan).lifespan)
+    dispatcher = _by_port(settings, Router(lifespan=lifespan).lifespan)
     if not settings.cors_origins:
         return dispatcher
     return CORSMiddleware(
@@ -70,6 +71,19 @@ def _create_app(settings: Settings) -> ASGIApp:
         allow_private_network=True,
         expose_headers=["Retry-After", "X-Request-Id"],
     )
+
+
+def _by_port(settings: Settings, lifespan: ASGIApp) -> ASGIApp:
+    native = Dispatcher(ROUTE_TABLE, settings, lifespan)
+    if settings.qdrant_port is None:
+        return native
+    qdrant = Dispatcher(QDRANT_TABLE, settings, lifespan)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        _, port = scope.get("server") or (None, None)
+        await (qdrant if port == settings.qdrant_port else native)(scope, receive, send)
+
+    return dispatch
 
 
 def _exit_soon() -> None:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearkin.api.admission.access import Access, Authorizer, Headers
-from nearkin.api.admission.arguments import check_no_body, check_parameters
+from nearkin.api.admission.arguments import check_no_body
 from nearkin.api.admission.capacity import FREE_BYTES, Share, current_share
 from nearkin.api.admission.keys import LATE_SECONDS
 from nearkin.api.errors import as_refusal, error_response, without_cause
@@ -45,6 +45,8 @@ class Dispatcher:
         if scope["type"] != "http":
             return await self._lifespan(scope, receive, send)
         started, headers = perf_counter(), dict(scope["headers"])
+        if self._table.key_header in headers:
+            headers[b"authorization"] = b"Bearer " + headers[self._table.key_header]
         service: Service = scope["state"]["service"]
         given = headers.get(b"x-request-id")
         given = given if given and _REQUEST_ID.fullmatch(given) else None
@@ -65,7 +67,7 @@ class Dispatcher:
                 raise self._table.explain(*target)
             # Probes and links to the console may bring parameters of their own.
             if scope["query_string"] and route.access >= Access.READ:
-                check_parameters(scope["query_string"], route.url_parameters)
+                self._table.check_parameters(route, scope["query_string"])
             if not route.direct:
                 if key:
                     receive = partial(service.key_checker.receive, receive, started, asked)
@@ -85,7 +87,7 @@ class Dispatcher:
                 scope["state"]["shortcuts"].learn(scope["head"], Shortcut(*found))
         except (Exception, asyncio.CancelledError) as error:
             reply = reply or _Reply(send, tag)
-            await reply.fail(error, is_body_held_back=b"expect" in headers)
+            await reply.fail(error, self._table, is_body_held_back=b"expect" in headers)
         finally:
             if share.counted:
                 share.give_back()
@@ -160,10 +162,10 @@ class _Reply:
             self.error_body = message["body"]
         return await send_in_slices(message, self._send)
 
-    async def fail(self, error: BaseException, is_body_held_back: bool) -> None:
-        response = whole = error_response(refusal := as_refusal(error))
-        if refusal.status >= 500 and current_grant.get().is_bound:
-            response = error_response(without_cause(refusal))
+    async def fail(self, error: BaseException, table: RouteTable, is_body_held_back: bool) -> None:
+        refusal = as_refusal(error)
+        is_hidden = refusal.status >= 500 and current_grant.get().is_bound
+        response = table.error_response(without_cause(refusal) if is_hidden else refusal)
         if self._has_started:
             return
         if is_body_held_back:  # or the next request would be taken for it
@@ -171,4 +173,4 @@ class _Reply:
         start = {"status": response.status_code, "headers": response.raw_headers}
         await self({"type": "http.response.start", **start})
         await self({"type": "http.response.body", "body": response.body})
-        self.error_body = bytes(whole.body)
+        self.error_body = bytes(error_response(refusal).body)  # as the log reads it

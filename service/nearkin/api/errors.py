@@ -19,7 +19,7 @@ _HEADERS = {
     429: {"Retry-After": "2"},
     503: {"Retry-After": "2"},
 }
-_LONGEST_MESSAGE = 1000
+LONGEST_MESSAGE = 1000
 
 
 class WrongMethod(NotAllowed):
@@ -36,12 +36,16 @@ class _ClientGone(NearkinError):
 
 
 def error_response(error: NearkinError) -> Response:
+    body = {"error": {"code": error.code, "message": str(error)[:LONGEST_MESSAGE]}}
+    return response_of(error, error.status, body)
+
+
+def response_of(error: NearkinError, status: int, body: object) -> Response:
     # Messages quote users' text, which no browser may take for a page.
     headers = {"X-Content-Type-Options": "nosniff", **_HEADERS.get(error.status, {})}
     if isinstance(error, WrongMethod):
         headers["Allow"] = ", ".join(error.allowed)
-    body = json.dumps({"error": {"code": error.code, "message": str(error)[:_LONGEST_MESSAGE]}})
-    return Response(body, error.status, headers, "application/json")
+    return Response(json.dumps(body), status, headers, "application/json")
 
 
 def without_cause(fault: NearkinError) -> NearkinError:

@@ -14,9 +14,10 @@ from msgspec import Struct
 from pydantic import BaseModel
 
 from nearkin.api.admission.access import Access, Scope
+from nearkin.api.admission.arguments import check_parameters
 from nearkin.api.admission.capacity import LaneName
 from nearkin.api.bodies import schemas
-from nearkin.api.errors import WrongMethod
+from nearkin.api.errors import WrongMethod, error_response
 from nearkin.engine import Index
 from nearkin.errors import NearkinError, NotFound
 from nearkin.settings import Settings
@@ -142,7 +143,14 @@ UNKNOWN = Route(unknown, "GET", "", Access.READ, lane=None, scope=Scope.NAMESPAC
 
 
 class RouteTable:
-    """The routes of one port. A request goes to the first that fits, and HEAD stands for GET."""
+    """The routes of one port. A request goes to the first that fits, and HEAD stands for GET.
+
+    A port that speaks another protocol overrides how keys and parameters come, and errors go.
+    """
+
+    key_header: bytes | None = None  # which may bear the key, in place of Authorization
+    directory = "/docs"  # where the routes are listed
+    error_response = staticmethod(error_response)
 
     def __init__(self, routes: Iterable[Route]) -> None:
         self.routes = list(routes)
@@ -160,6 +168,9 @@ class RouteTable:
                     return route, found.groupdict()
         return UNKNOWN, {}
 
+    def check_parameters(self, route: Route, query_string: bytes) -> None:
+        check_parameters(query_string, route.url_parameters)
+
     def explain(self, method: str, path: str, raw_path: bytes) -> NearkinError:
         """Why `find` found nothing."""
         allowed = sorted(m for m in self._by_method if self.find(m, path, raw_path)[0] != UNKNOWN)
@@ -167,5 +178,7 @@ class RouteTable:
         if allowed:
             return WrongMethod(f"{shown} takes {', '.join(allowed)}, and not {method}", allowed)
         # No redirect: a slash at the end is often where an empty name stood.
-        advice = "it ends in a slash" if path.endswith("/") else "/docs lists those there are"
+        advice = f"{self.directory} lists those there are"
+        if path.endswith("/"):
+            advice = "it ends in a slash"
         return NotFound(f"there is no route {shown}; {advice}")

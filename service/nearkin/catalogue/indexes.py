@@ -33,8 +33,14 @@ class NameTaken(Conflict):
     """An index or an alias has the name already. The transaction must be rolled back."""
 
 
-def no_such_index(name: str) -> NotFound:
-    return NotFound(f"there is no index named {name[:200]!r}; create it with POST /v1/indexes")
+class NoSuchIndex(NotFound):
+    name: str
+
+
+def no_such_index(name: str) -> NoSuchIndex:
+    error = NoSuchIndex(f"there is no index named {name[:200]!r}; create it with POST /v1/indexes")
+    error.name = name
+    return error
 
 
 def resolve_name(connection: Connection, name: str) -> str:

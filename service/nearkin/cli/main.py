@@ -55,6 +55,9 @@ def serve(
         typer.Option(help="Any but loopback needs NEARKIN_API_KEY.", show_default="127.0.0.1"),
     ] = None,
     port: Annotated[int | None, typer.Option(show_default="8000")] = None,
+    qdrant_port: Annotated[
+        int | None, typer.Option(help="Also speak Qdrant's REST API here.", show_default="closed")
+    ] = None,
     data_dir: DataDir = None,
     workers: Annotated[int | None, typer.Option(help="API processes.", show_default="1")] = None,
     background_worker: Annotated[
@@ -68,6 +71,7 @@ def serve(
     export_settings(
         host=host,
         port=port,
+        qdrant_port=qdrant_port,
         data_dir=data_dir,
         workers=workers,
         background_worker=background_worker,

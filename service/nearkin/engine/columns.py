@@ -93,9 +93,9 @@ def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> 
     return columns
 
 
-def check_paths(paths: list[str]) -> None:
+def check_paths(paths: list[str], option: str = "include_metadata") -> None:
     if len(paths) > _MOST_FIELDS:
-        raise Invalid(f"include_metadata names over {_MOST_FIELDS} fields; send true instead")
+        raise Invalid(f"{option} names over {_MOST_FIELDS} fields; send true instead")
 
 
 def only_fields(metadata: Iterable[bytes], paths: list[str]) -> Iterable[bytes]:

@@ -45,14 +45,34 @@ def _drained(hits: list[wire.Hit]) -> Iterable[wire.Hit]:
         yield hits.pop()
 
 
-class Encoder:
+class Allowance:
+    """What is left of the bytes that one answer may have."""
+
+    __slots__ = ("_limit", "_room")
+
+    def __init__(self, limits: Settings) -> None:
+        self._limit = self._room = limits.max_response_bytes
+
+    def encode(self, part: msgspec.Struct) -> bytes:
+        encoded = msgspec.json.encode(part)
+        self._room -= len(encoded)
+        if self._room < 0:
+            raise Invalid(
+                f"the answer would be over the limit of {self._limit} bytes; ask for fewer rows, "
+                "or leave out their vectors or metadata"
+            )
+        current_share.get().take(len(encoded))
+        return encoded
+
+
+class Encoder(Allowance):
     """Encodes the rows of one answer. `vector_form` is the request's `include_vector`."""
 
-    __slots__ = ("_as_base64", "_limit", "_room")
+    __slots__ = ("_as_base64",)
 
     def __init__(self, vector_form: bool | str, limits: Settings) -> None:
         self._as_base64 = vector_form == "base64"
-        self._limit = self._room = limits.max_response_bytes
+        Allowance.__init__(self, limits)
 
     def items(self, rows: Columns) -> list[bytes]:
         return self._one_by_one(map(wire.Item, rows.ids), rows)
@@ -74,7 +94,7 @@ class Encoder:
         if not is_in_memory:
             return filled(answer, self._one_by_one(_drained(found), rows))
         answer.hits = found
-        return self._encode(answer)
+        return self.encode(answer)
 
     def _one_by_one(self, items: Iterable[wire.Item | wire.Hit], rows: Columns) -> list[bytes]:
         encoded, metadata, vectors = [], iter(rows.metadata or ()), iter(rows.vectors or ())
@@ -91,19 +111,8 @@ class Encoder:
                         for name, one in named.items()
                     }
                 item.approximate = is_approximate or UNSET
-            encoded.append(self._encode(item))
+            encoded.append(self.encode(item))
         return encoded
 
     def _dense(self, vector: Floats) -> bytes | list[float]:
         return vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()
-
-    def _encode(self, part: msgspec.Struct) -> bytes:
-        encoded = msgspec.json.encode(part)
-        self._room -= len(encoded)
-        if self._room < 0:
-            raise Invalid(
-                f"the answer would be over the limit of {self._limit} bytes; ask for fewer rows, "
-                "or leave out their vectors or metadata"
-            )
-        current_share.get().take(len(encoded))
-        return encoded

@@ -23,7 +23,7 @@ from nearkin.settings import Settings
 
 S = TypeVar("S", bound=Struct)
 
-_LONG_BYTES = 2**20
+LONG_BYTES = 2**20
 # Generous allowances, for indented JSON with every character escaped.
 _BYTES_PER_NUMBER, _BYTES_PER_METADATA_BYTE = 64, 8
 
@@ -37,7 +37,7 @@ _skip_value = msgspec.json.Decoder(Raw).decode  # checks the syntax, and builds 
 
 def decode_body(body: bytes, kind: type[S], limits: Settings) -> S:
     body = body.removeprefix(BOM_UTF8) or b"{}"
-    if len(body) <= _LONG_BYTES:
+    if len(body) <= LONG_BYTES:
         try:
             asked = msgspec.json.decode(body, type=kind)
             if not may_repeat_a_field(body, asked):
@@ -72,30 +72,36 @@ def _read_body(kind: type[Struct], limits: Settings, body: Text) -> dict[str, Ra
         return read_fields(kind, "the body", body)
     except (msgspec.DecodeError, RecursionError):
         text = memoryview(body)
-        found = _ROW_FIELD.search(text[:_LONG_BYTES]) if len(text) > _LONG_BYTES else None
+        found = _ROW_FIELD.search(text[:LONG_BYTES]) if len(text) > LONG_BYTES else None
         if found and (name := found[1].decode()) in kind.__struct_fields__:
             _decode_rows(text[found.end() :], kind, name, limits)
         raise
 
 
 def _decode_rows(text: memoryview, kind: type[Struct], field: str, limits: Settings) -> list[Any]:
-    """The rows of the list with which the text starts, if it does. They are counted first."""
+    """The rows of the list with which the text starts, if it does."""
+    decode, rows = _row_decoder(kind, field).decode, []
+    for place, row_text in row_texts(text, field, limits):
+        rows.append(row := parse(decode, row_text, place))
+        if isinstance(row, Struct) and may_repeat_a_field(bytes(row_text), row):
+            read_fields(type(row), place, row_text)
+    return rows
+
+
+def row_texts(text: memoryview, field: str, limits: Settings) -> Iterator[tuple[str, memoryview]]:
+    """Each row's place and text. They are counted first."""
     if not _HAS_ROWS.match(text):
-        return []
+        return
     ends = list(islice(_ends_of_rows(text), limits.max_batch_rows + 1))
     if len(ends) > limits.max_batch_rows:
         raise too_many_rows(f"at least {len(ends)}", limits)
     most_bytes = _vector_bytes(limits) + _BYTES_PER_METADATA_BYTE * limits.max_metadata_bytes
-    decode, rows = _row_decoder(kind, field).decode, []
     for number, (before, end) in enumerate(pairwise([0, *ends])):
         row_text, place = text[before + 1 : end], f"{field}[{number}]"
         if len(row_text) > most_bytes:
             parse(_skip_value, row_text, place)  # a row that is not JSON only seems too long
             raise _too_long(place, f"metadata {limits.max_metadata_bytes}", limits)
-        rows.append(row := parse(decode, row_text, place))
-        if isinstance(row, Struct) and may_repeat_a_field(bytes(row_text), row):
-            read_fields(type(row), place, row_text)
-    return rows
+        yield place, row_text
 
 
 def _ends_of_rows(text: memoryview) -> Iterator[int]:
@@ -127,7 +133,7 @@ def _row_decoder(kind: type[Struct], field: str) -> msgspec.json.Decoder[Any]:
 
 
 def _vector_bytes(limits: Settings) -> int:
-    return _BYTES_PER_NUMBER * limits.max_dimension + _LONG_BYTES
+    return _BYTES_PER_NUMBER * limits.max_dimension + LONG_BYTES
 
 
 def _too_long(place: str, other_limit: str, limits: Settings) -> Invalid:

@@ -2,10 +2,13 @@
 
 import logging
 import signal
+import socket
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from copy import copy
 
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from nearkin.api.admission.access import is_loopback
 from nearkin.api.shared_folder import sharing_a_folder
@@ -34,7 +37,7 @@ def run_server() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     worker = supervised_worker() if settings.background_worker else nullcontext()
     with worker, sharing_a_folder(settings.workers):
-        uvicorn.run(
+        config = uvicorn.Config(
             "nearkin.api.app:create_served_app",
             factory=True,
             host=settings.host,
@@ -53,3 +56,22 @@ def run_server() -> None:
             timeout_lame_duck=settings.drain_seconds,
             timeout_graceful_shutdown=settings.shutdown_seconds,
         )
+        with suppress(KeyboardInterrupt):
+            _serve(config, settings)
+
+
+def _serve(config: uvicorn.Config, settings: Settings) -> None:
+    """`uvicorn.run`, for one port or two. Every process listens on each."""
+    ports = [port for port in (settings.port, settings.qdrant_port) if port is not None]
+    if settings.workers > 1:
+        Multiprocess(config, sockets=[_bound(config, port) for port in ports]).run()
+    elif len(ports) > 1:
+        uvicorn.Server(config).run([_bound(config, port) for port in ports])
+    else:
+        uvicorn.Server(config).run()
+
+
+def _bound(config: uvicorn.Config, port: int) -> socket.socket:
+    config = copy(config)
+    config.port = port
+    return config.bind_socket()

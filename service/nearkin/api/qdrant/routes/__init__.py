@@ -1,0 +1,1 @@
+"""The routes of the Qdrant port, in groups."""
