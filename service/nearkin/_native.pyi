@@ -308,11 +308,15 @@ class SparsePlan:
         /,
     ) -> tuple[list[int], list[float], int] | None: ...
 
+class FusedPart:
+    def __init__(
+        self,
+        head: tuple[list[int], list[float]],
+        rows: tuple[list[int], list[float]] | None,
+        weight: float,
+        ends_at_zero: bool,
+    ) -> None: ...
+
 def fuse(
-    heads: Sequence[tuple[list[int], list[float]]],
-    rows: Sequence[tuple[list[int], list[float]]],
-    weights: Sequence[float],
-    ids: Sequence[Texts],
-    k: int,
-    /,
+    parts: Sequence[FusedPart], ids: Sequence[Texts], k: int, /
 ) -> tuple[list[int], list[float]]: ...

@@ -137,6 +137,19 @@ def test_fusion_is_as_the_manual_says(mixed):
         assert ids_of(hits(mixed, k=40, queries=parts)) == ids_of(hits(mixed, k=40, **alone))
 
 
+def test_each_of_the_few_rows_with_a_word_stays_near_the_top_of_a_fusion(server):
+    index = server.create(2, metric="l2", text_fields=["text"])
+    texts = ["other"] * 30 + ["it gives E_RARE", "and then it gives E_RARE"]
+    rows = enumerate(texts)
+    index.call(
+        "vectors", items=[{"id": n, "vector": [n, 0], "metadata": {"text": t}} for n, t in rows]
+    )
+    best, second = (hit["score"] for hit in hits(index, text="E_RARE"))
+    fused = {hit["id"]: hit["score"] for hit in hits(index, vector=[0, 0], text="E_RARE")}
+    assert fused["30"] == 1
+    assert fused["31"] == pytest.approx(1 / (1 + 3 * (best - second) / best))
+
+
 @pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
 def test_pages_groups_and_diversity_are_cut_from_one_ranking(mixed, search):
     whole, paged = hits(mixed, k=200, **search), hits(mixed, k=7, **search)

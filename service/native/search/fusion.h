@@ -1,6 +1,7 @@
 // Fusion: one ranking from those of a search's parts, whose scores are on different scales.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "storage/texts.h"
@@ -12,8 +13,9 @@ using Ranking = std::pair<std::vector<int64_t>, std::vector<float>>;
 
 struct FusedPart {
   Ranking head;  // its best few rows, the same however deep or narrow the search then goes
-  Ranking rows;  // the rows to rank
+  std::optional<Ranking> rows;  // the rows to rank, unless they are those of the head
   float weight;
+  bool ends_at_zero;  // whether its head is short because no other row has a score
 };
 
 // The best k of the parts' `rows`, by fused score and then id, with each score negated. `ids` has

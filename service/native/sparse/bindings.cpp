@@ -66,16 +66,11 @@ void bind_sparse(nb::module_& m) {
              return nb::make_tuple(addresses, distances, found->work.scanned);
            });
 
-  m.def("fuse", [](std::vector<Ranking> heads, std::vector<Ranking> rows,
-                   const std::vector<float>& weights, const std::vector<const Texts*>& ids,
-                   size_t k) {
-    require(heads.size() == rows.size() && rows.size() == weights.size(), "a part is incomplete");
-    std::vector<FusedPart> parts;
-    for (size_t i = 0; i < rows.size(); i++) {
-      parts.push_back({std::move(heads[i]), std::move(rows[i]), weights[i]});
-    }
-    return fuse(parts, ids, k);
-  });
+  nb::class_<FusedPart>(m, "FusedPart")
+      .def(nb::init<Ranking, std::optional<Ranking>, float, bool>(), "head"_a, "rows"_a.none(),
+           "weight"_a, "ends_at_zero"_a);
+  m.def("fuse", [](const std::vector<FusedPart>& parts, const std::vector<const Texts*>& ids,
+                   size_t k) { return fuse(parts, ids, k); });
 }
 
 }  // namespace nearkin

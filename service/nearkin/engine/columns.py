@@ -62,7 +62,7 @@ class Hits(Struct, gc=False):
 
     @property
     def scores(self) -> list[float]:
-        return [0 - distance for distance in self.distances]  # with no negative zero
+        return [0.0 - distance for distance in self.distances]  # with no negative zero
 
 
 class Page(NamedTuple):

@@ -25,8 +25,8 @@ _UNSPACED = regex.compile(
 _SEPARATOR = regex.compile(r"[^\w\p{ASCII}]")
 # Accents, Hebrew and Arabic vowel points, and what cannot be seen. Cyrillic's short i is a letter.
 _IGNORED = regex.compile(
-    r"(?!(?<=\u0438)\u0306)[[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]&&\p{Mn}]"
-    r"|\p{Default_Ignorable_Code_Point}",
+    r"[[[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670]&&\p{Mn}]\p{Default_Ignorable_Code_Point}]"
+    r"(?<!\u0438\u0306)",
     regex.V1,
 )
 # Letters that Unicode does not take apart, and the hyphen and minus of typeset text.

@@ -59,13 +59,18 @@ class FusedRetriever(ScoredRetriever):
 
     def retrieve(self, k: int, narrowing: Filter | None = None) -> Ranking:
         # Searches of their own, since a deeper dense search may find a row that this one misses.
-        rows = self._heads = self._heads or [part.retrieve(HEAD_ROWS) for part in self.parts]
-        if narrowing or k > HEAD_ROWS:
-            rows = [part.retrieve(max(k, HEAD_ROWS), narrowing) for part in self.parts]
+        self._heads = self._heads or [part.retrieve(HEAD_ROWS) for part in self.parts]
+        fused = []
+        for part, head, weight in zip(self.parts, self._heads, self.weights, strict=True):
+            rows = None
+            if narrowing or k > HEAD_ROWS:
+                rows = _pair(part.retrieve(max(k, HEAD_ROWS), narrowing))
+            ends_at_zero = head.is_complete and isinstance(part, SparseRetriever)
+            fused.append(_native.FusedPart(_pair(head), rows, weight, ends_at_zero))
         ids = [segment.ids.native for segment in self.segments]
-        addresses, distances = _native.fuse(_pairs(self._heads), _pairs(rows), self.weights, ids, k)
+        addresses, distances = _native.fuse(fused, ids, k)
         return Ranking(addresses, distances, len(distances) < k)
 
 
-def _pairs(rankings: list[Ranking]) -> list[tuple[list[int], list[float]]]:
-    return [(ranking.addresses, ranking.distances) for ranking in rankings]
+def _pair(ranking: Ranking) -> tuple[list[int], list[float]]:
+    return ranking.addresses, ranking.distances
