@@ -9,7 +9,15 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import ActorUnavailableError, GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import (
+    ActorUnavailableError,
+    GetTimeoutError,
+    ObjectStoreFullError,
+    OutOfDiskError,
+    OutOfMemoryError,
+    RayError,
+    RayTaskError,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from nearkin.arrays import Positions
@@ -33,6 +41,10 @@ _REJOIN_SECONDS = 5
 
 class NodeLost(Unavailable):
     """A node failed a call, which another node can answer."""
+
+
+class NodeExhausted(NodeLost):
+    """Ray ended a call because its node ran out of memory or of disk."""
 
 
 class Cluster:
@@ -126,8 +138,11 @@ class Cluster:
 
     def build(self, near: str, *arguments: Any) -> node.Built:
         task = _BUILD.options(scheduling_strategy=NodeAffinitySchedulingStrategy(near, soft=True))
-        with _translated():
-            built: node.Built = ray.get(task.remote(self._storage_url, *arguments))
+        try:
+            with _translated():
+                built: node.Built = ray.get(task.remote(self._storage_url, *arguments))
+        except NodeExhausted as error:  # as an outage, it would be tried again for ever
+            raise NearkinError(f"{error}, or lower NEARKIN_MAX_SEGMENT_BYTES") from None
         return built
 
 
@@ -150,4 +165,9 @@ def _translated() -> Iterator[None]:
         if not isinstance(cause, RayError):
             raise
         logger.warning("a Ray node failed: %s", str(cause).strip().partition("\n")[0])
+        if isinstance(cause, OutOfMemoryError | ObjectStoreFullError | OutOfDiskError):
+            lack = "disk space" if isinstance(cause, OutOfDiskError) else "memory"
+            raise NodeExhausted(
+                f"a node of the Ray cluster ran out of {lack}; give the nodes more"
+            ) from cause
         raise NodeLost("a node of the Ray cluster was lost; retry") from cause
