@@ -134,9 +134,12 @@ def _drop_unused_models(
     if index.named_dense:
         named = connection.scalars(select(segments.c.named_models).filter_by(index_id=index_id))
         used.update(model_id for ids in named for model_id in ids.values())
-    unused = delete(models).where(models.c.index_id == index_id, models.c.id.not_in(used - {None}))
+    unused = select(models.c.id).where(
+        models.c.index_id == index_id, models.c.id.not_in(used - {None})
+    )
     for table in (segments, log):
         users = select(table.c.model_id).where(table.c.index_id == index_id)
         unused = unused.where(models.c.id.not_in(users.where(table.c.model_id.is_not(None))))
-    dropped = connection.scalars(unused.returning(models.c.id)).all()
-    retire(database, connection, [model_key(index_id, model_id) for model_id in dropped])
+    if dropped := connection.scalars(unused).all():
+        connection.execute(delete(models).where(models.c.id.in_(dropped)))
+        retire(database, connection, [model_key(index_id, model_id) for model_id in dropped])

@@ -7,10 +7,11 @@ A file is listed before it is written, so a crash at any point leaves nothing be
 only listed files are removed, so a folder opened with the wrong database loses nothing.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from sqlalchemy import Connection, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, select, update
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import garbage, jobs
@@ -41,7 +42,8 @@ def staging(
     with database.write() as connection:
         deadline = database.clock(connection) + (0 if job_id else _UPLOAD_SECONDS)
         listed = [{"key": key, "job_id": job_id, "remove_after": deadline} for key in keys]
-        connection.execute(insert(garbage), listed)
+        if listed:
+            connection.execute(insert(garbage), listed)
     # A job that was cancelled runs on for a moment, and its files may be swept at any point.
     with database.write() as connection:
         if not _are_listed(connection, keys):
@@ -57,14 +59,23 @@ def staging(
 
 
 def _are_listed(connection: Connection, keys: Collection[str]) -> bool:
-    listed = select(garbage.c.key).where(garbage.c.key.in_(list(keys)))
-    return len(connection.execute(listed.order_by("key").with_for_update()).all()) == len(keys)
+    return len(_lock(connection, garbage.c.key.in_(list(keys)))) == len(keys)
+
+
+def _lock(connection: Connection, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    return connection.execute(select(garbage).where(which).order_by("key").with_for_update()).all()
+
+
+def _unlist(connection: Connection, which: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    """Deletes these rows, and returns them."""
+    if rows := _lock(connection, which):
+        connection.execute(delete(garbage).where(garbage.c.key.in_([row.key for row in rows])))
+    return rows
 
 
 def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
     """Call in the transaction that first refers to the files."""
-    adoption = delete(garbage).where(garbage.c.key.in_(keys)).returning(garbage)
-    adopted = connection.execute(adoption).all()
+    adopted = _unlist(connection, garbage.c.key.in_(keys))
     # A sweep may have failed to commit. None takes a running job's files, and a bucket is slow.
     in_doubt = [row.key for row in adopted if not (row.job_id and files.is_remote)]
     if len(adopted) != len(keys) or not all(map(files.exists, in_doubt)):
@@ -81,6 +92,12 @@ def hand_to_job(connection: Connection, key: str, job_id: str) -> None:
 def keep_longer(connection: Connection, key: str, seconds: float) -> None:
     later = garbage.c.remove_after + seconds
     connection.execute(update(garbage).filter_by(key=key).values(remove_after=later))
+
+
+def renew(database: Database, connection: Connection, keys: Collection[str]) -> None:
+    """Gives staged files that have no job their whole hour again."""
+    staged = update(garbage).where(garbage.c.key.in_(keys))
+    connection.execute(staged.values(remove_after=database.now + _UPLOAD_SECONDS))
 
 
 def garbage_files(connection: Connection) -> list[str]:
@@ -112,6 +129,4 @@ def sweep(database: Database, files: Files) -> None:
         return
     # Under the lock, so that no file is adopted while it is being removed.
     with database.write() as connection:
-        chosen = garbage.c.key.in_(due) & is_due
-        gone = connection.execute(delete(garbage).where(chosen).returning(garbage.c.key))
-        files.remove(gone.scalars())
+        files.remove(row.key for row in _unlist(connection, garbage.c.key.in_(due) & is_due))

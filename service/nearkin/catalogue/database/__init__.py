@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from sqlalchemy import ColumnElement, Connection, Engine, Select, exc, select
 
 from nearkin.catalogue.database.peeks import Peek, SharedPeeks
-from nearkin.errors import Damaged, DiskFull, Unavailable
+from nearkin.errors import Damaged, DiskFull, Misconfigured, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +20,18 @@ REPLACED = (
     "the data folder or its catalogue was moved, deleted or replaced while in use; put it back, or "
     "restart every server and worker"
 )
+OWN_SCHEMA = (
+    "give Nearkin an empty database that its user owns, or run CREATE SCHEMA nearkin AUTHORIZATION "
+    "<its user> and add ?options=-csearch_path%3Dnearkin to NEARKIN_DATABASE_URL"
+)
+NEEDS_UNICODE = "give Nearkin a database that was created with ENCODING 'UTF8'"
+# What to do about an error of Postgres's that no retry will mend, by its SQLSTATE.
+_REMEDIES = {
+    "42501": f"connect as the owner of Nearkin's tables or, for a new store, {OWN_SCHEMA}",
+    "3F000": OWN_SCHEMA,  # there is no schema that the user may use
+    "42P07": OWN_SCHEMA,  # the name of a table is taken
+    "22P05": NEEDS_UNICODE,
+}
 # An internal error is how Postgres reports a standby, or a transaction that it ended for stalling.
 _OUTAGES = sqlite3.OperationalError, exc.OperationalError, exc.InterfaceError, exc.InternalError
 
@@ -72,6 +84,9 @@ class Database(ABC):
     def verify(self) -> None:
         """Raises Damaged unless the database's own structure is sound."""
 
+    def require_unicode(self, connection: Connection) -> None:  # noqa: B027
+        """Refuses a database that cannot hold every character."""
+
     def try_to_erase_deleted(self) -> None:
         """Erases for a request whose work is committed, and which must neither fail nor hang."""
         try:
@@ -112,6 +127,8 @@ def _translate(error: Exception) -> Exception:
         return DiskFull("the database's disk is full, so nothing was stored; free some space")
     if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or state == "XX001":
         return damaged(reason)
+    if state in _REMEDIES:
+        return Misconfigured(f"the database refused: {reason}; {_REMEDIES[state]}")
     if isinstance(error, _OUTAGES):
         return Unavailable(f"the database is unavailable: {reason}")
     return error

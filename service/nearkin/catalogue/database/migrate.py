@@ -6,9 +6,10 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect
 
-from nearkin.catalogue.database import Database
+from nearkin.catalogue.database import OWN_SCHEMA, Database
+from nearkin.catalogue.tables import garbage
 from nearkin.errors import Misconfigured
 
 
@@ -28,10 +29,12 @@ def _config() -> Config:
 def _is_current(connection: Connection) -> bool:
     known = [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
     current = MigrationContext.configure(connection).get_current_revision()
+    if current is not None and not inspect(connection).has_table(garbage.name):
+        raise Misconfigured(f"the database has another program's alembic_version; {OWN_SCHEMA}")
     if current is not None and current not in known:
         raise Misconfigured(
             f"the database is at revision {current}, which this Nearkin does not know; "
-            "upgrade Nearkin, or give it a database of its own"
+            "upgrade Nearkin"
         )
     return current == known[0]
 
@@ -40,6 +43,8 @@ def migrate(database: Database) -> None:
     with database.write() as connection:
         database.lock_schema(connection)
         if not _is_current(connection):
+            if not inspect(connection).has_table(garbage.name):
+                database.require_unicode(connection)
             config = _config()
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

@@ -1,7 +1,9 @@
 """Opens the database that the settings name."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import unquote
 
 from sqlalchemy import URL, exc, make_url
 
@@ -11,24 +13,44 @@ from nearkin.errors import Misconfigured
 from nearkin.settings import Settings
 from nearkin.storage.files.base import Files
 
+_HOST = r"(\[[^]]+]|[\w.%-]+)(?::(\d+))?"
+# libpq's list of hosts, which SQLAlchemy takes only among the options.
+_HOST_LIST = re.compile(rf"[^/]*//(?:[^/]*@)?(?P<hosts>{_HOST}(?:,{_HOST})+)(?:/[^@?]*)?(?:\?.*)?")
+
 
 def open_database(settings: Settings, files: Files, on_restart: Callable[[], None]) -> Database:
     def has_files() -> bool:
         return files.is_remote or files.is_there()
 
+    if isinstance(place := locate_database(settings), Path):
+        return Sqlite(place, has_files)
+    from nearkin.catalogue.database.postgres import Postgres  # which loads its driver
+
+    return Postgres(place, 20, has_files, on_restart)
+
+
+def locate_database(settings: Settings) -> Path | URL:
+    """SQLite's file, or Postgres's URL."""
     if not settings.database_url:
-        return Sqlite(settings.data_dir / SQLITE_FILE, has_files)
+        return settings.data_dir / SQLITE_FILE
     try:
-        url = make_url(settings.database_url.get_secret_value())
+        url = _parse_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgresql", "postgres"):
-        from nearkin.catalogue.database.postgres import Postgres  # which loads its driver
-
-        return Postgres(url, has_files, on_restart)
+        return url
     if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return Sqlite(Path(url.database), has_files)
+        return Path(url.database)
     raise Misconfigured(
         "NEARKIN_DATABASE_URL must look like postgresql://user:password@host/database or "
         "sqlite:///path/to/file"
     )
+
+
+def _parse_url(text: str) -> URL:
+    if not (found := _HOST_LIST.fullmatch(text)):
+        return make_url(text)
+    listed = re.findall(_HOST, found["hosts"])
+    hosts = ",".join(unquote(host.strip("[]")) for host, _ in listed)
+    url = make_url(text[: found.start("hosts")] + text[found.end("hosts") :])
+    return url.update_query_dict({"host": hosts, "port": ",".join(port for _, port in listed)})

@@ -12,11 +12,13 @@ from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Double, Engine, Row, exc, literal_column, text
 
-from nearkin.catalogue.database import LOCK_SECONDS, Database, translated_errors
+from nearkin.catalogue.database import LOCK_SECONDS, NEEDS_UNICODE, Database, translated_errors
 from nearkin.catalogue.database.peeks import Peek, SharedPeeks
 from nearkin.catalogue.database.postgres_connections import NotPrimary, TimedConnection, create_pool
 from nearkin.catalogue.database.postgres_peeks import PEEK, SERVER, PostgresPeeks
+from nearkin.errors import Misconfigured
 
+_ENCODINGS = "UTF8", "SQL_ASCII"
 _STALL_SECONDS = 300
 # A process that stalls inside a transaction must not hold an index's lock for ever. And with
 # synchronous_commit off, a common tuning, a crash could lose a write that was acknowledged.
@@ -33,12 +35,19 @@ class Postgres(Database):
     is_local = False
 
     def __init__(
-        self, url: URL, has_files: Callable[[], bool], on_restart: Callable[[], None]
+        self,
+        url: URL,
+        connections: int,
+        has_files: Callable[[], bool],
+        on_restart: Callable[[], None],
     ) -> None:
         """`on_restart` is called before anything is read from a server that is not the last one."""
         super().__init__(has_files)
-        self.engine = create_pool(url, max_overflow=10)
-        self._peeks = create_pool(url, isolation_level="AUTOCOMMIT", pool_size=4, max_overflow=0)
+        # Peeks have their own, so that writers who wait for a lock cannot hold up searches. One
+        # more is the event loop's.
+        for_peeks = max(1, connections // 5)
+        self.engine = create_pool(url, connections - for_peeks - 1)
+        self._peeks = create_pool(url, for_peeks, isolation_level="AUTOCOMMIT")
         self._on_restart, self._restart_lock = on_restart, threading.Lock()
         self._started_at: float | None = None
 
@@ -122,6 +131,11 @@ class Postgres(Database):
 
     def lock_schema(self, connection: Connection) -> None:
         connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('nearkin.schema'))"))
+
+    def require_unicode(self, connection: Connection) -> None:
+        """SQL_ASCII passes, since it stores the bytes that it is given."""
+        if (encoding := connection.scalar(text("SHOW server_encoding"))) not in _ENCODINGS:
+            raise Misconfigured(f"the database's encoding is {encoding}; {NEEDS_UNICODE}")
 
     def reclaim_space(self) -> None:
         """Autovacuum does it."""

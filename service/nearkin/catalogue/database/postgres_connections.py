@@ -6,16 +6,18 @@ from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
-from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event, exc
 
-from nearkin.errors import Unavailable
+from nearkin.errors import Misconfigured, Unavailable
 
 T = TypeVar("T")
 
 # How long a server may be silent after a question that takes no lock.
 SILENCE_SECONDS: float = 10
+_IDLE_CONNECTIONS = 5
 # The URL may override these. A host that has vanished is given up after about 30 seconds.
-_TIMEOUTS = {
+_DEFAULTS = {
+    "fallback_application_name": "nearkin",
     "connect_timeout": "10",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
@@ -64,13 +66,37 @@ class TimedConnection(psycopg.Connection[Any]):
             return result
 
 
-def create_pool(url: URL, **options: Any) -> Engine:
-    url = url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
-    # Last in, first out: a connection that has just been invalidated is the next to be opened.
-    engine = create_engine(url, pool_use_lifo=True, **options)
+def create_pool(url: URL, size: int, **options: Any) -> Engine:
+    query = {**_DEFAULTS, **url.query, "client_encoding": "utf8"}
+    query.pop("pgbouncer", None)  # providers add it for other drivers; we find a pooler ourselves
+    kept = min(size, _IDLE_CONNECTIONS)
+    try:
+        # Last in, first out: a connection that has just been invalidated is the next to be opened.
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg", query=query),
+            pool_size=kept,
+            max_overflow=size - kept,
+            pool_use_lifo=True,
+            **options,
+        )
+    except exc.ArgumentError as error:
+        raise _bad_url(error) from None
     event.listen(engine, "do_connect", _connect_to_primary)
     event.listen(engine, "connect", _prepare_only_if_direct, insert=True)
     return engine
+
+
+def _bad_url(error: Exception) -> Misconfigured:
+    return Misconfigured(
+        f"NEARKIN_DATABASE_URL cannot be used: {str(error).strip()}; it takes only libpq's options"
+    )
+
+
+def _connect(arguments: list[Any], options: dict[str, Any]) -> TimedConnection:
+    try:
+        return TimedConnection.connect(*arguments, **options)
+    except psycopg.ProgrammingError as error:
+        raise _bad_url(error) from None
 
 
 def _connect_to_primary(
@@ -81,15 +107,14 @@ def _connect_to_primary(
     libpq goes by what it is told at login, which PgBouncer may remember from before a promotion.
     """
     with ExitStack() as unless_primary:
-        connection = TimedConnection.connect(*arguments, **options)
+        connection = _connect(arguments, options)
         unless_primary.callback(connection.close)
         if connection.execute("SHOW transaction_read_only").fetchone() == ("off",):
             connection.rollback()
             unless_primary.pop_all()
             return connection
     try:
-        options = options | {"target_session_attrs": "read-write"}
-        return TimedConnection.connect(*arguments, **options)
+        return _connect(arguments, options | {"target_session_attrs": "read-write"})
     except psycopg.OperationalError as error:
         raise NotPrimary from error
 

@@ -14,6 +14,7 @@ from sqlalchemy import URL, Connection, Double, create_engine, literal_column, t
 from nearkin.catalogue.database import LOCK_SECONDS, Database, busy, damaged, translated_errors
 from nearkin.catalogue.database.peeks import LocalPeeks, Peek, SharedPeeks
 from nearkin.catalogue.database.sqlite_files import SqliteFiles
+from nearkin.catalogue.database.sqlite_versions import allow_long_lists, require_supported
 from nearkin.errors import DiskFull, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Sqlite(Database):
     is_local = True
 
     def __init__(self, path: Path, has_files: Callable[[], bool] = lambda: True) -> None:
+        require_supported()
         super().__init__(has_files)
         self._files, self._was_in_place = SqliteFiles(path), True
         self._write_lock, self._peek_lock = threading.Lock(), threading.Lock()
@@ -44,6 +46,7 @@ class Sqlite(Database):
         self.engine = create_engine(
             URL.create("sqlite", database=str(path)), creator=self._connect, max_overflow=64
         )
+        allow_long_lists(self.engine)
 
     def _connect(self) -> sqlite3.Connection:
         """The pragmas read the database, so the connection has all its files open."""
