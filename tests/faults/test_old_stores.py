@@ -11,6 +11,7 @@ import pytest
 from nearkin.catalogue.indexes import read_indexes
 from nearkin.catalogue.manifest import read_summaries
 from nearkin.maintenance.backup import restore
+from nearkin.maintenance.index_restore import restore_index
 from nearkin.settings import Settings
 from nearkin.storage.container import FORMAT_VERSION
 from tests.data.make_store import STORES, observe
@@ -98,3 +99,15 @@ def test_its_backup_is_restored_onto_postgres(expected, start_server, postgres, 
     backup, url = (tmp_path / "data").rename(tmp_path / "backup"), postgres.new_database()
     assert restore(backup, Settings(data_dir=tmp_path / "data", database_url=url)).is_sound
     assert_whole(start_server(url, background_worker=False), expected)
+
+
+def test_each_index_of_its_backup_is_restored_into_a_live_store(expected, start_server, tmp_path):
+    backup = (tmp_path / "data").rename(tmp_path / "backup")
+    server = start_server(background_worker=False)
+    with closing(SteppedEngine(server.data_dir, None)) as local:
+        for name in expected["indexes"]:
+            restore_index(backup, name, local.store)
+            local.indexes.set_alias(f"{name}.live", name)
+        assert_whole(server, expected)
+        local.settle(most_jobs=50)
+        assert format_versions(local) == {FORMAT_VERSION}

@@ -50,7 +50,7 @@ class Indexes:
 
     def create(self, asked: NewIndex) -> tuple[descriptions.Index, bool]:
         """Also returns whether the index is new."""
-        _check_name(asked.name)
+        check_name(asked.name)
         _check_upkeep(asked.keep_vectors, asked)
         _check_fields(asked, self._store.settings)
         try:
@@ -140,7 +140,7 @@ class Indexes:
 
     def set_alias(self, alias: str, name: str, retry: KeyedRequest | None = None) -> str:
         """Returns the index's own name."""
-        _check_name(alias)
+        check_name(alias)
         for _ in range(2):  # another request may create the same alias between the two statements
             with suppress(NameTaken), self._database.write() as connection:
                 index = read_named(connection, name, lock=True)
@@ -222,7 +222,7 @@ def _check_same_vectors(existing: IndexRecord, asked: dict[str, NamedVector]) ->
 def _check_fields(asked: NewIndex, limits: Settings) -> None:
     _check_text(asked, limits)
     for name in asked.vectors or ():
-        _check_name(name, "a vector's name")
+        check_name(name, "a vector's name")
     named = {f"vectors.{n}.dimension": v.dimension for n, v in (asked.vectors or {}).items()}
     for where, dimension in {"dimension": asked.dimension, **named}.items():
         if dimension and dimension > limits.max_dimension:
@@ -247,7 +247,7 @@ def _check_text(asked: NewIndex | IndexChanges, limits: Settings) -> None:
             raise Invalid(f"text_fields has {path!r} twice")
 
 
-def _check_name(name: str, what: str = "a name") -> None:
+def check_name(name: str, what: str = "a name") -> None:
     if not NAME.fullmatch(name):
         raise Invalid(
             f"{what} is 1 to 128 of the letters A to Z in either case, digits, '_', '-' and '.', "

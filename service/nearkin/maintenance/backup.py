@@ -50,12 +50,12 @@ def back_up(store: Store, folder: Path) -> Report:
 
 def restore(folder: Path, settings: Settings) -> Report:
     """Returns the check of the restored store. The backup is only read, and made private."""
-    with _opened_backup(folder, settings) as backup:
+    with opened_backup(folder, settings) as backup:
         return _copy(backup, settings)
 
 
 @contextmanager
-def _opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
+def opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
     """Through a copy of its catalogue, which an older backup needs migrated."""
     if not ((folder / SQLITE_FILE).is_file() and (folder / "files").is_dir()):
         raise NotFound(f"there is no backup in {folder}")
@@ -102,7 +102,10 @@ def _copy(source: Store, settings: Settings) -> Report:
 
 def _require_no_indexes(connection: Connection) -> None:
     if has_indexes(connection):
-        raise Conflict("the store already has indexes; restore into an empty folder and database")
+        raise Conflict(
+            "the store already has indexes; restore into an empty folder and database, or add one "
+            "index to it with --index"
+        )
 
 
 def _freeze(source: Store, frozen: Database) -> dict[str, Bytes]:
@@ -136,7 +139,7 @@ def _install(frozen: Database, maps: dict[str, Bytes], source: Store, target: St
     keys = list(maps)
     try:
         for key in keys:
-            target.files.write(key, _in_chunks(maps.pop(key)))
+            target.files.write(key, in_chunks(maps.pop(key)))
             for store in (source, target):
                 store.files.release([key])
     except BaseException:
@@ -149,5 +152,5 @@ def _install(frozen: Database, maps: dict[str, Bytes], source: Store, target: St
         target.pair(copy)
 
 
-def _in_chunks(data: Bytes) -> Iterator[memoryview]:
+def in_chunks(data: Bytes) -> Iterator[memoryview]:
     return (data[part].data for part in chunks(len(data), _WRITE_BYTES))

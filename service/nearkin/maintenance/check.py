@@ -52,11 +52,11 @@ def check_store(store: Store, repair: bool = False) -> Report:
     verdicts = []
     for index in indexes:
         with suppress(NotFound):  # deleted meanwhile
-            verdicts.append(_check_index(store, index, repair))
+            verdicts.append(check_index(store, index, repair))
     return Report(verdicts, strays)
 
 
-def _check_index(store: Store, index: IndexRecord, repair: bool) -> Verdict:
+def check_index(store: Store, index: IndexRecord, repair: bool) -> Verdict:
     verdict, damage = Verdict(index), _damaged_files(store, index)
     if repair and damage and not any(isinstance(e, UnknownFormat) for e in damage.values()):
         with suppress(Damaged):  # what it needs is among the problems

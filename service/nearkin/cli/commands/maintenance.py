@@ -10,7 +10,7 @@ import typer
 
 from nearkin.cli.options import DataDir, export_settings
 from nearkin.cli.terminal import show
-from nearkin.errors import Damaged
+from nearkin.errors import Damaged, Invalid
 
 if TYPE_CHECKING:
     from nearkin.maintenance.check import Report
@@ -49,12 +49,25 @@ def backup(
 def restore(
     folder: Annotated[Path, typer.Argument(help="What `nearkin backup` wrote.")],
     data_dir: DataDir = None,
+    index: Annotated[
+        str | None, typer.Option(help="Add just this index to a store, which may be in use.")
+    ] = None,
+    new_name: Annotated[str | None, typer.Option("--as", help="Another name for it.")] = None,
 ) -> None:
-    """Bring a backup back into an empty database, and an empty data folder or bucket."""
+    """Bring back a whole backup into an empty store, or one of its indexes into any store."""
     from nearkin.maintenance import backup
+    from nearkin.maintenance.check import Report
+    from nearkin.maintenance.index_restore import restore_index
+    from nearkin.maintenance.opening import existing_store
 
     settings = _settings(data_dir)
-    report = backup.restore(folder, settings)
+    if index is not None:
+        with existing_store(settings) as store:
+            report = Report([restore_index(folder, index, store, new_name)], strays=[])
+    elif new_name is not None:
+        raise Invalid("--as names one index; say which with --index")
+    else:
+        report = backup.restore(folder, settings)
     _conclude(
         report,
         f"Restored to {settings.storage_url or settings.data_dir}.",
