@@ -9,13 +9,13 @@ import numpy as np
 import nearkin
 from bench.load import apply_load
 from bench.make_sets import embed
-from bench.quick import QUICK
+from bench.quick import QUICK, sized
 from bench.report import Report, machine, table
-from bench.servers import load, scratch_server
+from bench.servers import load, scratch_server, usage
 from bench.sets import DataSet, load_set
 from bench.text_sets import Manual, load_manual
 from nearkin.client import Hits, Index
-from tests.support.server import b64
+from tests.support.server import Server, b64
 
 QUESTIONS = [
     "What does {} mean?",
@@ -101,6 +101,13 @@ def measure_quality(report: Report) -> None:
     report.show("hybrid-quality", f"{sizes}:\n\n{table(header, rows)}")
 
 
+def _cost(server: Server, url: str, bodies: list[dict[str, str]]) -> tuple[float, float]:
+    """Requests a second, and the server's processor microseconds for each."""
+    before, seconds = usage(server.process.pid)[0], sized(2, quick=1)
+    per_second = apply_load(url, bodies, seconds).per_second
+    return per_second, 1e6 * (usage(server.process.pid)[0] - before) / (per_second * seconds)
+
+
 def measure_speed(report: Report) -> None:
     """Each query is a row that was left out of the index, with its definition and its vector."""
     whole = load_set("wordnet")
@@ -120,10 +127,11 @@ def measure_speed(report: Report) -> None:
     with scratch_server() as server:
         index = load(server, DataSet(whole.name, whole.metric, *rest), text_fields=["text"])
         url = f"{server.url}{index.path}/search"
-        turns = [
-            [apply_load(url, each, 4).per_second for each in bodies.values()] for _ in range(3)
-        ]
-    speeds = np.max(turns, axis=0)
-    rows = [[n, f"{s:,.0f}", f"{speeds[0] / s:.2f}×"] for n, s in zip(bodies, speeds, strict=True)]
-    header = ["Search", "Requests a second", "Time ÷ a dense search's"]
+        turns = np.array([[_cost(server, url, each) for each in bodies.values()] for _ in range(3)])
+    speeds, costs = turns[..., 0].max(0), turns[..., 1].min(0)
+    rows = [
+        [name, f"{speed:,.0f}", f"{cost:.0f}", f"{cost / costs[0]:.2f}×"]
+        for name, speed, cost in zip(bodies, speeds, costs, strict=True)
+    ]
+    header = ["Search", "Requests a second", "Processor µs each", "÷ a dense search's"]
     report.show("hybrid-speed", f"On {machine()}:\n\n{table(header, rows)}")
