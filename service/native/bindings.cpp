@@ -470,10 +470,11 @@ void bind_stages(nb::module_& m) {
   });
 
   m.def("diversify", [](Metric metric, Array<float, 2> vectors, const std::vector<float>& distances,
-                        size_t k, float diversity) {
+                        size_t k, float diversity, bool is_squared) {
     require(vectors.shape(0) == distances.size(), "each candidate needs a distance");
     return without_gil([&] {
-      return diversify(metric, vectors.data(), vectors.shape(1), distances, k, diversity);
+      return diversify(metric, vectors.data(), vectors.shape(1), distances, k, diversity,
+                       is_squared);
     });
   });
 }

@@ -261,7 +261,13 @@ def texts_at(
 
 def ids_at(ids: Sequence[Texts], addresses: Sequence[int], /) -> list[str]: ...
 def diversify(
-    metric: Metric, vectors: Floats, distances: Sequence[float], k: int, diversity: float, /
+    metric: Metric,
+    vectors: Floats,
+    distances: Sequence[float],
+    k: int,
+    diversity: float,
+    is_squared: bool,
+    /,
 ) -> list[int]: ...
 def split_words(text: str, fold: Callable[[str], str], /) -> list[str]: ...
 

@@ -9,7 +9,8 @@
 namespace nearkin {
 
 std::vector<uint32_t> diversify(Metric metric, const float* vectors, size_t dimension,
-                                std::span<const float> distances, size_t k, float diversity) {
+                                std::span<const float> distances, size_t k, float diversity,
+                                bool is_squared) {
   struct Candidate {
     uint32_t number;
     uint32_t compared = 0;    // with this many of the rows chosen
@@ -32,8 +33,8 @@ std::vector<uint32_t> diversify(Metric metric, const float* vectors, size_t dime
       // A comparison can only lower a merit, so one that is already beaten needs no more.
       while (c->compared < chosen.size() && merit(*c) > best_merit) {
         const float* query = &queries[c->compared++ * dimension];
-        c->apart =
-            std::min(c->apart, distance(query, vectors + c->number * dimension, dimension, query));
+        const float apart = distance(query, vectors + c->number * dimension, dimension, query);
+        c->apart = std::min(c->apart, is_squared ? apart * apart : apart);
       }
       if (merit(*c) > best_merit) best = c, best_merit = merit(*c);
     }

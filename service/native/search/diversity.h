@@ -12,8 +12,9 @@ namespace nearkin {
 //
 //   diversity * (distance to the nearest row chosen) - (1 - diversity) * (distance to the query)
 //
-// and a tie goes to the earlier candidate.
+// and a tie goes to the earlier candidate. If `is_squared`, so are all those distances.
 std::vector<uint32_t> diversify(Metric metric, const float* vectors, size_t dimension,
-                                std::span<const float> distances, size_t k, float diversity);
+                                std::span<const float> distances, size_t k, float diversity,
+                                bool is_squared);
 
 }  // namespace nearkin

@@ -206,6 +206,12 @@ class Index:
         condition = checks.checked_filter(asked.filter, self._limits)
         return reading.count_rows(self.snapshot, self.namespace(asked.namespace), condition)
 
+    def draw(self, asked: Matching, count: int) -> list[str]:
+        """The ids of that many matching rows, at random."""
+        condition = checks.checked_filter(asked.filter, self._limits)
+        rows = reading.draw_rows(self.snapshot, self.namespace(asked.namespace), condition, count)
+        return list(map(bytes.decode, reading.ids_of(rows)))
+
     def page(self, asked: Listing) -> Page:
         """The matching rows after the cursor, in the order of their ids or of a field."""
         if asked.limit > (most := self._limits.max_batch_rows):

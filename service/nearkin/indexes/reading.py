@@ -138,3 +138,16 @@ def vectors_at(segments: Sequence[Segment], addresses: Integers) -> Floats:
 
 def count_rows(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int:
     return sum(rows.count() for _, rows in snapshot.selector.each(namespace, condition))
+
+
+def draw_rows(
+    snapshot: Snapshot, namespace: bytes, condition: Filter | None, count: int
+) -> list[Row]:
+    """That many of the matching rows, or all of them, at random and in a random order."""
+    selected = snapshot.selector.select(namespace, condition).rows()
+    parts = (
+        number << 32 | rows.positions().astype(np.int64) for number, rows in enumerate(selected)
+    )
+    addresses = np.concatenate([np.empty(0, np.int64), *parts])
+    drawn = np.random.default_rng().choice(addresses, min(count, len(addresses)), replace=False)
+    return rows_at(snapshot.selector.segments, drawn)

@@ -78,7 +78,9 @@ class Stages(NamedTuple):
         if not addresses:
             return []
         metric, vectors, distances = retriever.points(addresses, distances)
-        return _native.diversify(_native.Metric[metric], vectors, distances, self.k, self.diversity)
+        return _native.diversify(
+            _native.Metric[metric], vectors, distances, self.k, self.diversity, False
+        )
 
 
 def read_picks(retriever: Retriever, picks: Picks, asked: QueryOptions) -> Hits:
