@@ -78,6 +78,15 @@ def test_searches_and_settings(nearkin, name, tmp_path):
     assert "2 postings" in " ".join(shown.split())
 
 
+def test_a_file_of_text_alone_is_told_what_it_needs(nearkin, name, tmp_path):
+    (tmp_path / "rows.csv").write_text("id,title\na,Crème brûlée\nb,Tea\n")
+    said = nearkin(f"import {name} rows.csv --text-field title", 2).stderr
+    assert "create an index with no dimension" in " ".join(said.split())
+    nearkin(f"indexes create {name} --text-field title")
+    nearkin(f"import {name} rows.csv")
+    assert [hit["id"] for hit in nearkin(f"search {name} --text creme --json")["hits"]] == ["a"]
+
+
 def test_a_bad_sparse_vector_in_a_file_is_refused_by_its_line(nearkin, server, name, tmp_path):
     nearkin(f"indexes create {name} --sparse terms")
     repeated = {"indices": [2, 2], "values": [1, 1]}

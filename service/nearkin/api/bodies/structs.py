@@ -20,6 +20,7 @@ from nearkin.engine.requests import Deletion, LastHit, OrderBy
 from nearkin.errors import Invalid
 from nearkin.parsing import Text, parse, too_many_rows
 from nearkin.settings import Settings
+from nearkin.sparse_vectors import MOST_NONZEROS
 
 S = TypeVar("S", bound=Struct)
 
@@ -139,5 +140,5 @@ def _vector_bytes(limits: Settings) -> int:
 def _too_long(place: str, other_limit: str, limits: Settings) -> Invalid:
     return Invalid(
         f"{place} is too long: a vector has a limit of {limits.max_dimension} values, "
-        f"and {other_limit} bytes"
+        f"a sparse one {MOST_NONZEROS}, and {other_limit} bytes"
     )

@@ -31,6 +31,8 @@ from nearkin.formats.tables.loose_columns import (
 )
 from nearkin.formats.tables.nested import nested_fields
 
+_FOR_TEXT_ALONE = "; for rows of text alone, first create an index with no dimension"
+
 
 def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
     """What vector_column names: columns, a dotted path, or an object with one list in it.
@@ -149,7 +151,7 @@ class VectorFinder:
             raise Invalid(
                 f"none of the columns {listed(list(sample))} holds vectors: a list of numbers in "
                 "each row, or a number in each of several columns. If one does, name it with "
-                "vector_column=NAME"
+                "vector_column=NAME" + ("" if self._dimension else _FOR_TEXT_ALONE)
             )
         raise self._several([*self._of(Kind.BARE_DOUBTFUL), self._likeliest(numbers)])
 
