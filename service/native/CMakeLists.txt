@@ -46,6 +46,7 @@ add_library(engine STATIC
   text/numbered_words.cpp
   text/words.cpp
   training/beam.cpp
+  training/hartigan.cpp
   training/kmeans.cpp)
 target_include_directories(engine PUBLIC .)
 target_compile_options(engine PRIVATE -O3 -Wall -Wextra -fno-math-errno)
@@ -62,7 +63,8 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_native bindings.cpp filter/bindings.cpp sparse/bindings.cpp text/bindings.cpp)
+nanobind_add_module(_native bindings.cpp filter/bindings.cpp model/bindings.cpp
+  search/bindings.cpp sparse/bindings.cpp storage/bindings.cpp training/bindings.cpp text/bindings.cpp)
 target_link_libraries(_native PRIVATE engine)
 
 install(TARGETS _native LIBRARY DESTINATION nearkin)

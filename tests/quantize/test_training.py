@@ -5,7 +5,7 @@ import pytest
 
 from nearkin import _native, quantize
 from nearkin.quantize import rotation
-from nearkin.quantize.kmeans import draw_centres, even_bounds
+from nearkin.quantize.kmeans import assign, draw_centres, even_bounds, hartigan, lloyd, move_centres
 from nearkin.quantize.methods.opq import Alternation, Optimized
 from nearkin.search.effort import Effort
 from tests.engine.parts import coded_part, search, selection
@@ -45,6 +45,24 @@ def test_opq_does_not_lose_to_pq_on_unseen_rows(embeddings, dimension, slices, b
     assert distortion(opq.model, unseen) <= distortion(pq.model, unseen)
     assert opq.distortion == pytest.approx(distortion(opq.model, unseen), rel=0.05)
     assert opq.report.plain_pq_distortion == pytest.approx(pq.distortion, rel=1e-3)
+
+
+def test_hartigans_method_gains_where_lloyds_has_stopped(embeddings):
+    rows, rng = embeddings.rows[:3000], np.random.default_rng(0)
+    bounds = [0, rows.shape[1]]
+    centres = lloyd(rows, draw_centres(rows, 100, rng), bounds, 30, rng)
+    stuck = assign(rows, centres, bounds)[:, 0]
+    everywhere = np.tile(np.arange(100, dtype=np.uint32), (len(rows), 1))
+
+    def error(owners):
+        means = move_centres(rows, owners[:, None], centres, bounds, rng)
+        return np.square(rows - means[owners]).sum()
+
+    moved = [hartigan(rows, stuck, everywhere, 100, rounds) for rounds in range(5)]
+    errors = list(map(error, moved))
+    assert errors == sorted(errors, reverse=True)
+    assert errors[-1] < 0.99 * errors[0]
+    assert set(moved[-1]) == set(stuck)
 
 
 def test_additive_codebooks_beat_the_opq_that_they_start_from(embeddings):

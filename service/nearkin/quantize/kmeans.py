@@ -68,6 +68,22 @@ def lloyd(
     return centres
 
 
+def hartigan(
+    rows: Floats, owners: Positions, candidates: Positions, clusters: int, rounds: int
+) -> Positions:
+    """Each row's cluster after Hartigan's method has moved it among its candidates.
+
+    See native/training/hartigan.h. Unlike the rest of this module, it takes whole rows.
+    """
+    state = _native.Hartigan(rows, owners, clusters)
+    for _ in range(rounds):
+        proposed = map_chunks(
+            lambda part: state.propose(part.start, candidates[part]), len(rows), 256, 8192
+        )
+        state.move(np.concatenate(proposed))
+    return state.owners()
+
+
 def train_codebooks(
     rows: Floats,
     bounds: Sequence[int],

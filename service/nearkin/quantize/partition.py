@@ -11,19 +11,28 @@ the centroids around its nearest group, so its cost barely grows with the number
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nearkin.arrays import Array, Floats, Positions, chunks, squared_lengths, unit_rows
 from nearkin.cores import map_chunks
-from nearkin.quantize.kmeans import assign, draw_centres, even_bounds, lloyd, move_centres
+from nearkin.quantize.kmeans import (
+    assign,
+    draw_centres,
+    even_bounds,
+    hartigan,
+    lloyd,
+    move_centres,
+)
 from nearkin.quantize.quantizer import Progress, Rows
 from nearkin.quantize.space import Space
 
-_ROUNDS, _SPLITTING_ROUNDS, _SETTLING_ROUNDS = 10, 5, 3
+_ROUNDS, _SPLITTING_ROUNDS, _SETTLING_ROUNDS = 10, 5, 2
+_CANDIDATES, _HARTIGAN_ROUNDS = 16, 5  # in each round of settling
+_ROWS_PER_SPLIT_LIST = 24
 _ROWS_PER_CELL = 128  # enough to place the centre of a cell that will be split further
 _LISTS_PER_GROUP = 56
 _NEIGHBOURHOOD = 2048  # the centroids that a row is compared with
@@ -74,20 +83,38 @@ class Partition:
         rows, centroids = _as_compared(rows, space), _as_compared(self.centroids, space)
         if not spill and self.lists <= _NEIGHBOURHOOD:
             return _nearest(rows, centroids)[:, None]
-        chosen = np.empty((len(rows), 1 + spill), np.uint32)
-        tasks = list(self._neighbourhoods_of(rows, centroids, space))
+        return self._pick(rows, centroids, space, 1 + spill, partial(_choose, spill=spill))
 
-        def choose_among(part: slice) -> None:
-            for members, lists in tasks[part]:
-                chosen[members] = lists[_choose(rows[members], centroids[lists], spill)]
-
-        map_chunks(choose_among, len(tasks), 1, 8)
-        return chosen
+    def settled(self, rows: Floats, space: Space, rng: np.random.Generator) -> Floats:
+        """The centroids, once the rows have moved to better lists nearby."""
+        compared, centroids = _as_compared(rows, space), _as_compared(self.centroids, space)
+        candidates = self._pick(compared, centroids, space, _CANDIDATES, _near_lists)
+        owners = hartigan(compared, candidates[:, 0], candidates, self.lists, _HARTIGAN_ROUNDS)
+        return move_centres(rows, owners[:, None], self.centroids, [0, rows.shape[1]], rng)
 
     def split(self, points: Floats, space: Space) -> Rows:
         lists = self.choose(points, space)[:, 0]
         centres = self.centres(lists)
         return Rows(points, np.subtract(points, centres, out=centres), lists, space.origin()[None])
+
+    def _pick(
+        self,
+        rows: Floats,
+        centroids: Floats,
+        space: Space,
+        count: int,
+        pick: Callable[[Floats, Floats], Array],
+    ) -> Positions:
+        """[row][count]: the lists that `pick` takes, of those that each row may join."""
+        picked = np.empty((len(rows), count), np.uint32)
+        tasks = list(self._neighbourhoods_of(rows, centroids, space))
+
+        def pick_among(part: slice) -> None:
+            for members, lists in tasks[part]:
+                picked[members] = lists[pick(rows[members], centroids[lists])]
+
+        map_chunks(pick_among, len(tasks), 1, 8)
+        return picked
 
     def _neighbourhoods_of(
         self, rows: Floats, centroids: Floats, space: Space
@@ -145,6 +172,24 @@ def _choose(rows: Floats, centroids: Floats, spill: bool) -> Array:
     return chosen
 
 
+def _near_lists(rows: Floats, centroids: Floats) -> Array:
+    """Several near lists for each row, the nearest first.
+
+    The lists are dealt into hands, and each hand gives its nearest, which is far cheaper than
+    sorting. Neighbours are numbered together, so they fall into different hands.
+    """
+    hands = np.resize(np.arange(len(centroids)), (-(-len(centroids) // _CANDIDATES), _CANDIDATES)).T
+    dealt, near = centroids[hands.ravel()], np.empty((len(rows), _CANDIDATES), np.int64)
+    half_squares = squared_lengths(dealt) / 2
+    for part in chunks(len(rows), _TILE_ROWS):
+        costs = rows[part] @ dealt.T
+        costs = np.subtract(half_squares, costs, out=costs).reshape(-1, *hands.shape)
+        best = costs.argmin(2)
+        order = np.take_along_axis(costs, best[..., None], 2)[..., 0].argsort(1)
+        near[part] = hands[order, np.take_along_axis(best, order, 1)]
+    return near
+
+
 def train_inverted_file(
     rows: Floats, lists: int, space: Space, rng: np.random.Generator, progress: Progress
 ) -> Partition:
@@ -158,8 +203,9 @@ def train_grouped_inverted_file(
     """Splits each of a few cells by itself, then lets the centroids settle across the borders."""
     count = math.isqrt(lists)
     coarse = Partition(_kmeans(rows[: _ROWS_PER_CELL * count], count, _ROUNDS, space, rng))
-    cells = list(_members(coarse.choose(rows, space)[:, 0]).values())
-    ends = np.cumsum([len(cell) for cell in cells]) * lists // len(rows)
+    some = rows[: _ROWS_PER_SPLIT_LIST * lists]
+    cells = list(_members(coarse.choose(some, space)[:, 0]).values())
+    ends = np.cumsum([len(cell) for cell in cells]) * lists // len(some)
     centroids = np.vstack(
         [
             _kmeans(rows[cell], share, _SPLITTING_ROUNDS, space, rng)
@@ -169,9 +215,7 @@ def train_grouped_inverted_file(
     )
     for done in range(_SETTLING_ROUNDS):
         progress((1 + done) / (1 + _SETTLING_ROUNDS))
-        partition = _in_groups(centroids, space, rng)
-        chosen = partition.choose(rows, space)
-        centroids = move_centres(rows, chosen, partition.centroids, [0, rows.shape[1]], rng)
+        centroids = _in_groups(centroids, space, rng).settled(rows, space, rng)
     return _in_groups(centroids, space, rng)
 
 

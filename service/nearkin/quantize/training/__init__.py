@@ -26,7 +26,8 @@ from nearkin.quantize.training.holdout import distinct, is_held_out
 from nearkin.quantize.training.ranking import fit_estimator
 from nearkin.quantize.training.report import Report, make_report
 
-ROWS_PER_LIST = 32
+# Small lists pay for a closer fit to the very rows that they will hold.
+ROWS_PER_LIST, ROWS_PER_SMALL_LIST = 32, 48
 # Past this many lists they are put in groups, and a query ranks only those of the nearest groups.
 # That makes small lists pay. Large ones are ranked exactly for as long as that is affordable.
 MOST_UNGROUPED_SMALL_LISTS, MOST_UNGROUPED_LISTS = 256, 4096
@@ -50,7 +51,9 @@ def sample_size(
 ) -> int:
     """How many of `rows` vectors are worth reading to train on, within this much memory."""
     lists = options.choose_lists(dimension, rows, rows)
-    per_list = max(ROWS_PER_LIST, options.method.rows_per_list)
+    per_list = max(
+        ROWS_PER_SMALL_LIST if options.spills else ROWS_PER_LIST, options.method.rows_per_list
+    )
     useful = max(CODEBOOK_ROWS, per_list * lists) * 8 // 7
     needed = FEWEST_ROWS_PER_SMALL_LIST * lists * 8 // 7
     fitting = max(
