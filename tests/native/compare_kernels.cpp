@@ -49,26 +49,34 @@ size_t padded(size_t count, size_t multiple) {
 }
 
 void compare_scans() {
-  const size_t bytes = between(1, 600), rows = between(1, kRunRows);
+  const size_t bytes = between(1, 600), count = between(1, kScanBlocks);
   const auto tables = drawn<uint8_t>(256 * bytes, between(0, 250), 255);
-  auto blocks = drawn<uint8_t>((4 + bytes) * rows + 4 * kBlockRows, 0, 255);
-  for (size_t row = 0; row < rows; row++) {
-    const float offset = between(-500, 500);
-    uint32_t correction;
-    std::memcpy(&correction, &offset, 4);
-    correction |= between(3, 5) << 7;  // a scale of 1/2, 1 or 2
-    const size_t within = row % kBlockRows;
-    std::memcpy(&blocks[(row - within) * (4 + bytes) + 4 * within], &correction, 4);
+  std::vector<std::vector<uint8_t>> stored;
+  std::vector<Block> blocks;
+  while (blocks.size() < count) {
+    const uint32_t rows = std::min<int>(between(1, 100), kBlockRows);
+    auto& block = stored.emplace_back(drawn<uint8_t>((4 + bytes) * rows + 4 * kBlockRows, 0, 255));
+    for (size_t row = 0; row < rows; row++) {
+      const float offset = between(-500, 500);
+      uint32_t correction;
+      std::memcpy(&correction, &offset, 4);
+      correction |= between(3, 5) << 7;  // a scale of 1/2, 1 or 2
+      std::memcpy(&block[4 * row], &correction, 4);
+    }
+    blocks.push_back({block.data(), rows, float(between(-9, 9))});
   }
-  const Scan scan{tables.data(), bytes, 0.5f, -64.f * bytes, 7};
-  const Blocks run{blocks.data(), rows};
+  const Scan scan{tables.data(), bytes, 0.5f, -64.f * bytes};
   for (const auto kernel : {&Kernels::scan_bytes, &Kernels::scan_nibbles}) {
-    expect_same<float>("scan", padded(rows, kBlockRows), [&](const Kernels& level, float* out) {
-      const Summary found = (level.*kernel)(scan, run, run, out);
-      double sum = 0, size = 0;
-      for (size_t row = 0; row < rows; row++) sum += out[row], size += std::abs(out[row]);
-      expect(found.least == *std::min_element(out, out + rows), "a scan's least");
-      expect(std::abs(found.sum - sum) <= 1e-5 * size, "a scan's sum");
+    expect_same<float>("scan", count * kBlockRows, [&](const Kernels& level, float* out) {
+      Summary found[kScanBlocks];
+      (level.*kernel)(scan, blocks.data(), count, blocks.data(), out, found);
+      for (size_t b = 0; b < count; b++, out += kBlockRows) {
+        const size_t rows = blocks[b].rows;
+        double sum = 0, size = 0;
+        for (size_t row = 0; row < rows; row++) sum += out[row], size += std::abs(out[row]);
+        expect(found[b].least == *std::min_element(out, out + kBlockRows), "a scan's least");
+        expect(std::abs(found[b].sum - sum) <= 1e-5 * size, "a scan's sum");
+      }
     });
   }
 }
@@ -167,7 +175,7 @@ void compare_stopping_kernels() {
   double decayed = 0;
   for (const float key : keys) decayed += std::min(1., std::exp2(0.3 * (2 - key)));
   for (const Kernels* level : {&kernels(), &kPortable}) {
-    const Summary found = level->summarize(finite.data(), 1);
+    const Summary found = level->summarize(finite.data());
     expect(found.least == plain.least && found.sum == plain.sum, "summarize");
     expect(level->within(estimates.data(), estimates[0]) == under, "within");
     std::vector<float> sorted(16 * between(1, 3), kInfinity), chosen(sorted);

@@ -37,20 +37,18 @@ Floats shifted_in(Floats a, Floats b) {
 
 // Adds bytes as 16-bit words. The odd bytes are summed apart, and taken out of `both` at the end.
 struct Sums {
-  __m512i both = {}, odd = {};
+  typedef uint16_t Words __attribute__((vector_size(64)));
+  Words both = {}, odd = {};
 
-  void add(__m512i entries) {
-    both = _mm512_add_epi16(both, entries);
-    odd = _mm512_add_epi16(odd, _mm512_srli_epi16(entries, 8));
-  }
+  void add(__m512i entries) { both += (Words)entries, odd += (Words)entries >> 8; }
 
-  void pour(Floats* out, bool adds) const {
-    const __m512i even = _mm512_sub_epi16(both, _mm512_slli_epi16(odd, 8));
+  void pour(Floats* out) const {
+    const Words even = both - (odd << 8);
     Ints words = {0, 32, 1, 33, 2, 34, 3, 35, 4, 36, 5, 37, 6, 38, 7, 39};
+#pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++, words += 8) {
-      const Floats sum = _mm512_cvtepi32_ps(
-          _mm512_maskz_permutex2var_epi16(0x55555555, even, (__m512i)words, odd));
-      out[i] = adds ? out[i] + sum : sum;
+      out[i] += _mm512_cvtepi32_ps(
+          _mm512_maskz_permutex2var_epi16(0x55555555, (__m512i)even, (__m512i)words, (__m512i)odd));
     }
   }
 };
@@ -61,9 +59,11 @@ __m512i sixteen(const uint8_t* table) { return _mm512_broadcast_i32x4(load<__m12
 template <bool kNibbles>
 struct Table {
   explicit Table(const uint8_t* bytes) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < (kNibbles ? 2 : 4); i++) {
-      parts[i] = kNibbles ? sixteen(bytes + 16 * i) : load<__m512i>(bytes + 64 * i);
-      asm("" : "+v"(parts[i]));
+      __m512i part = kNibbles ? sixteen(bytes + 16 * i) : load<__m512i>(bytes + 64 * i);
+      asm("" : "+v"(part));
+      parts[i] = part;
     }
   }
 
@@ -83,50 +83,56 @@ struct Table {
   __m512i parts[4];
 };
 
-// Loading the tables costs more than looking up in them, so the blocks of a run share each load.
+// Loading the tables costs more than looking up in them, so the blocks share each load.
 template <bool kNibbles, size_t kBlocks>
-Summary scan_together(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
-  constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk, kFull = kBlocks - 1;
-  const size_t block_bytes = kBlockRows * (4 + scan.code_bytes),
-               last_rows = run.rows - kFull * kBlockRows;
-  Prefetcher prefetcher(ahead, 4 + scan.code_bytes, kBlocks * scan.code_bytes);
-  const uint8_t *full = run.bytes + 4 * kBlockRows,
-                *last = run.bytes + kFull * block_bytes + 4 * last_rows;
-  const uint8_t* tables = scan.tables;
+void scan_together(const Scan& scan, const Block* blocks, size_t, const Block* ahead,
+                   float* estimates, Summary* summaries) {
+  constexpr size_t kChunk = kNibbles ? kTablesPerChunk / 2 : kTablesPerChunk;
+  constexpr size_t kTableBytes = kNibbles ? 32 : 256;
+  Prefetcher prefetchers[kBlocks];
+  const uint8_t *codes[kBlocks], *tables = scan.tables;
+  size_t rows[kBlocks];
   Floats totals[kBlocks][kBlockRows / kLanes];
+#pragma GCC unroll 4
+  for (size_t b = 0; b < kBlocks; b++) {
+    prefetchers[b] = Prefetcher(ahead[b]);
+    rows[b] = blocks[b].rows, codes[b] = blocks[b].bytes + 4 * rows[b];
+    totals[b][0] = totals[b][1] = totals[b][2] = totals[b][3] = Floats{};
+  }
   for (size_t done = 0; done < scan.code_bytes; done += kChunk) {
     Sums sums[kBlocks];
-    for (size_t left = smaller(kChunk, scan.code_bytes - done); left; left--) {
+    const uint8_t* end = tables + smaller(kChunk, scan.code_bytes - done) * kTableBytes;
+    for (; tables < end; tables += kTableBytes) {
       const Table<kNibbles> table(tables);
 #pragma GCC unroll 4
       for (size_t b = 0; b < kBlocks; b++) {
-        prefetcher.step();
-        table.look_up(load<__m512i>(b < kFull ? full + b * block_bytes : last), sums[b]);
+        prefetchers[b].step();
+        table.look_up(load<__m512i>(codes[b]), sums[b]);
+        codes[b] += rows[b];
       }
-      full += kBlockRows, last += last_rows, tables += kNibbles ? 32 : 256;
     }
 #pragma GCC unroll 4
-    for (size_t b = 0; b < kBlocks; b++) sums[b].pour(totals[b], done > 0);
+    for (size_t b = 0; b < kBlocks; b++) sums[b].pour(totals[b]);
   }
-  Finisher finisher{estimates};
 #pragma GCC unroll 4
   for (size_t b = 0; b < kBlocks; b++) {
-    finisher.finish(scan, run.bytes + b * block_bytes, b < kFull ? kBlockRows : last_rows,
-                    totals[b]);
+    summaries[b] = finish(scan, blocks[b], totals[b], estimates + b * kBlockRows);
   }
-  return finisher.summary();
 }
 
 template <bool kNibbles>
-Summary scan_run(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
-  constexpr ScanRun kByBlocks[] = {scan_together<kNibbles, 1>, scan_together<kNibbles, 2>,
-                                   scan_together<kNibbles, 3>, scan_together<kNibbles, 4>};
-  return kByBlocks[(run.rows - 1) / kBlockRows](scan, run, ahead, estimates);
+void scan_some(const Scan& scan, const Block* blocks, size_t count, const Block* ahead,
+               float* estimates, Summary* summaries) {
+  constexpr ScanBlocks kByCount[kScanBlocks] = {
+      scan_together<kNibbles, 1>, scan_together<kNibbles, 2>, scan_together<kNibbles, 3>,
+      scan_together<kNibbles, 4>};
+  kByCount[count - 1](scan, blocks, count, ahead, estimates, summaries);
 }
 
 // VNNI multiplies bytes, so each input goes in as a high and a low signed byte.
 void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t panels,
               int32_t* out) {
+  typedef uint32_t Naturals __attribute__((vector_size(64)));
   constexpr size_t kStretch = 256;  // quads
   __builtin_memset(out, 0, 4 * kPanelWidth * panels);
   for (size_t first = 0; first < quads; first += kStretch) {
@@ -139,21 +145,20 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
     }
     for (size_t panel = 0; panel < panels; panel++) {
       const uint8_t* weights = matrix + (panel * quads + first) * 256;
-      __m512i high[4] = {}, low[4] = {};
+      Ints high[4] = {}, low[4] = {};
       for (size_t quad = 0; quad < count; quad++, weights += 256) {
-        const __m512i h = _mm512_set1_epi32(load<int32_t>(highs + 4 * quad));
-        const __m512i l = _mm512_set1_epi32(load<int32_t>(lows + 4 * quad));
+#pragma GCC unroll 4
         for (size_t v = 0; v < 4; v++) {
-          const __m512i w = load<__m512i>(weights + 64 * v);
-          high[v] = _mm512_dpbusd_epi32(high[v], w, h);
-          low[v] = _mm512_dpbusd_epi32(low[v], w, l);
+          Ints some = load<Ints>(weights + 64 * v);
+          asm("" : "+v"(some));  // load them once
+          high[v] = add_products(high[v], some, highs + 4 * quad);
+          low[v] = add_products(low[v], some, lows + 4 * quad);
         }
       }
+#pragma GCC unroll 4
       for (size_t v = 0; v < 4; v++) {
         int32_t* to = out + panel * kPanelWidth + 16 * v;
-        const __m512i sum = _mm512_add_epi32(_mm512_slli_epi32(high[v], 8), low[v]);
-        const __m512i before = _mm512_sub_epi32(load<__m512i>(to), _mm512_set1_epi32(excess));
-        store(to, _mm512_add_epi32(before, sum));
+        store(to, load<Naturals>(to) - excess + ((Naturals)high[v] << 8) + (Naturals)low[v]);
       }
     }
   }
@@ -161,6 +166,6 @@ void multiply(const int16_t* input, size_t quads, const uint8_t* matrix, size_t 
 
 }  // namespace
 
-constinit const Kernels kAvx512 = table_of("avx512", scan_run<false>, scan_run<true>, multiply);
+constinit const Kernels kAvx512 = table_of("avx512", scan_some<false>, scan_some<true>, multiply);
 
 }  // namespace nearkin

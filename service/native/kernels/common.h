@@ -16,12 +16,11 @@ inline Ints lane_numbers() {
   return numbers;
 }
 
-// Prefetches some blocks evenly, over a known number of steps.
+// Prefetches a block's corrections at once, and then its codes, in a step for each code byte.
 struct Prefetcher {
-  Prefetcher(Blocks ahead, size_t record_bytes, size_t steps) : at(ahead.bytes) {
-    size_t bytes = ahead.rows * record_bytes + 63;
-    for (; bytes > 64 * steps; bytes -= 64, at += 64) __builtin_prefetch(at);
-    stride = (uint32_t(bytes) + uint32_t(steps) - 1) / uint32_t(steps);
+  Prefetcher() = default;
+  explicit Prefetcher(Block ahead) : at(ahead.bytes + 4 * ahead.rows + 63), stride(ahead.rows) {
+    for (size_t line = 0; line <= 4; line++) __builtin_prefetch(ahead.bytes + line * stride);
   }
   void step() { __builtin_prefetch(at), at += stride; }
 
@@ -29,54 +28,49 @@ struct Prefetcher {
   size_t stride;
 };
 
-// Turns blocks' table sums into estimates, and summarizes them.
-struct Finisher {
-  void finish(const Scan& scan, const uint8_t* block, size_t rows, const Floats* sums) {
-    for (size_t i = 0; i < kBlockRows / kLanes; i++, estimates += kLanes) {
-      const Ints correction = load<Ints>(block + 4 * kLanes * i);
-      const Floats offset = (Floats)(correction & int32_t(~kScaleMask));
-      const Floats scale = (Floats)(((correction & int32_t(kScaleMask)) << kScaleShift) +
-                                    int32_t(kSmallestScaleBits));
-      const Floats estimate = offset + scan.base - scale * (sums[i] * scan.step + scan.bias);
-      const auto is_row = lane_numbers() + int32_t(kLanes * i) < int32_t(rows);
-      const Floats padded = is_row ? estimate : splat(kInfinity);
-      store(estimates, padded);
-      low = padded < low ? padded : low, sum += is_row ? estimate : Floats{};
-    }
-  }
-  Summary summary() const { return {lowest(low), total(sum)}; }
-
-  float* estimates;
+// Turns a block's table sums into estimates.
+inline Summary finish(const Scan& scan, Block block, const Floats* sums, float* estimates) {
   Floats low = splat(kInfinity), sum = {};
-};
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kBlockRows / kLanes; i++) {
+    const Ints correction = load<Ints>(block.bytes + 4 * kLanes * i);
+    const Floats offset = (Floats)(correction & int32_t(~kScaleMask));
+    const Floats scale =
+        (Floats)(((correction & int32_t(kScaleMask)) << kScaleShift) + int32_t(kSmallestScaleBits));
+    const Floats estimate = offset + block.base - scale * (sums[i] * scan.step + scan.bias);
+    const auto is_row = lane_numbers() + int32_t(kLanes * i) < int32_t(block.rows);
+    const Floats padded = is_row ? estimate : splat(kInfinity);
+    store(estimates + kLanes * i, padded);
+    low = padded < low ? padded : low, sum += is_row ? estimate : Floats{};
+  }
+  return {lowest(low), total(sum)};
+}
 
 // A scan that takes one block at a time. sum_block steps the prefetcher once for each code byte.
 template <auto sum_block>
-Summary scan_blocks(const Scan& scan, Blocks run, Blocks ahead, float* estimates) {
-  const size_t record_bytes = 4 + scan.code_bytes,
-               blocks = (run.rows + kBlockRows - 1) / kBlockRows;
-  Prefetcher prefetcher(ahead, record_bytes, blocks * scan.code_bytes);
-  Finisher finisher{estimates};
-  for (size_t first = 0; first < run.rows; first += kBlockRows) {
-    const uint8_t* block = run.bytes + first * record_bytes;
-    const size_t rows = smaller(kBlockRows, run.rows - first);
+void scan_blocks(const Scan& scan, const Block* blocks, size_t count, const Block* ahead,
+                 float* estimates, Summary* summaries) {
+  for (size_t b = 0; b < count; b++) {
+    Prefetcher prefetcher(ahead[b]);
     Floats sums[kBlockRows / kLanes] = {};
-    sum_block(scan, block + 4 * rows, rows, prefetcher, sums);
-    finisher.finish(scan, block, rows, sums);
+    sum_block(scan, blocks[b].bytes + 4 * blocks[b].rows, blocks[b].rows, prefetcher, sums);
+    summaries[b] = finish(scan, blocks[b], sums, estimates + b * kBlockRows);
   }
-  return finisher.summary();
 }
 
 template <size_t kVectors>
-void fill_entries(const int8_t* weights, int shift, size_t quads, int32_t start,
+void fill_entries(const int8_t* weights, int shift, size_t quads, Ints start,
                   const uint8_t* codebooks, size_t entries, uint8_t* table) {
   Ints sums[kVectors];
-  for (Ints& sum : sums) sum = start - Ints{};
+#pragma GCC unroll 8
+  for (Ints& sum : sums) sum = start;
   for (size_t quad = 0; quad < quads; quad++, weights += 4, codebooks += 4 * entries) {
+#pragma GCC unroll 8
     for (size_t v = 0; v < kVectors; v++) {
       sums[v] = add_products(sums[v], load<Ints>(codebooks + 4 * kLanes * v), weights);
     }
   }
+#pragma GCC unroll 8
   for (size_t v = 0; v < kVectors; v++) to_bytes(sums[v] >> shift, table + v * kLanes);
 }
 
@@ -84,10 +78,11 @@ void fill_tables(const int8_t* weights, int shift, const uint32_t* bounds, size_
                  const uint8_t* codebooks, size_t entries, uint8_t* tables) {
   for (size_t slice = 0; slice < slices; slice++, tables += entries) {
     const size_t quads = bounds[slice + 1] - bounds[slice];
-    int32_t start = 1 << (shift - 1);  // to round, and to take back the codebooks' 128
-    for (const int8_t* w = weights; w < weights + 4 * quads; w += 4) {
-      start -= 128 * (w[0] + w[1] + w[2] + w[3]);
+    Ints excess = {};  // from the 128 added to the codebooks
+    for (size_t quad = 0; quad < quads; quad++) {
+      excess = add_products(excess, int32_t(0x80808080) - Ints{}, weights + 4 * quad);
     }
+    const Ints start = (1 << (shift - 1)) - excess;  // which rounds
     if (entries == 16)
       fill_entries<16 / kLanes>(weights, shift, quads, start, codebooks, 16, tables);
     for (size_t entry = 0; entries == 256 && entry < 256; entry += 8 * kLanes) {
@@ -221,16 +216,13 @@ Popped pop_least(float* keys, float* minima, size_t blocks) {
   return {uint32_t(block * kBlockRows + slot), key};
 }
 
-Summary summarize(const float* estimates, size_t blocks) {
-  Floats low = splat(kInfinity), sums = {};
-  for (const float* end = estimates + blocks * kBlockRows; estimates < end;
-       estimates += 2 * kLanes) {
-    const Floats a = load<Floats>(estimates), b = load<Floats>(estimates + kLanes);
-    const Floats lower = a < b ? a : b;
-    low = lower < low ? lower : low;
-    sums += (a < kInfinity ? a : Floats{}) + (b < kInfinity ? b : Floats{});
+Summary summarize(const float* estimates) {
+  Floats low = splat(kInfinity), sum = {};
+  for (size_t i = 0; i < kBlockRows; i += kLanes) {
+    const Floats some = load<Floats>(estimates + i);
+    low = some < low ? some : low, sum += some < kInfinity ? some : Floats{};
   }
-  return {lowest(low), total(sums)};
+  return {lowest(low), total(sum)};
 }
 
 void count_less(float* keys, size_t count, int32_t* out) {
@@ -371,7 +363,8 @@ void screen(const float* rows, size_t count, size_t dimension, const float* pane
 }
 
 template <class Multiply>
-constexpr Kernels table_of(const char* name, ScanRun bytes, ScanRun nibbles, Multiply multiply) {
+constexpr Kernels table_of(const char* name, ScanBlocks bytes, ScanBlocks nibbles,
+                           Multiply multiply) {
   using enum Metric;
   return {name,
           bytes,

@@ -14,7 +14,8 @@ enum class Metric { kCosine, kL2, kDot };
 
 constexpr float kInfinity = __builtin_inff();
 
-constexpr size_t kBlockRows = 64, kRunRows = 4 * kBlockRows;
+constexpr size_t kBlockRows = 64;
+constexpr size_t kScanBlocks = 4;   // the most that a scan takes at once
 constexpr size_t kPanelWidth = 64;  // columns in a panel of a matrix
 
 // A row's correction is one word: the top 21 bits of its float offset, then its scale as 4 exponent
@@ -23,18 +24,19 @@ constexpr uint32_t kScaleMask = 0x7ff;
 constexpr uint32_t kScaleShift = 16;
 constexpr uint32_t kSmallestScaleBits = 0x3d800000;
 
-// A row's estimate is base + offset - scale * (step * sum of its table entries + bias).
+// A row's estimate is its block's base + offset - scale * (step * sum of its table entries + bias).
 struct Scan {
   const uint8_t* tables;  // per code byte: 256 entries, or 16 for each nibble, low first
   size_t code_bytes;
-  float step, bias, base;
+  float step, bias;
 };
 
-// Consecutive blocks of up to kRunRows rows in all, of which only the last may be short. A block of
-// n rows holds n corrections, then n codes for each code byte.
-struct Blocks {
+// Up to 64 entries of one list. A block of n rows holds n corrections, then n codes for each code
+// byte.
+struct Block {
   const uint8_t* bytes;
-  size_t rows;
+  uint32_t rows;
+  float base;  // the estimate for the list's own centroid
 };
 
 // The least and the sum of some estimates.
@@ -42,9 +44,11 @@ struct Summary {
   float least = kInfinity, sum = 0;
 };
 
-// It reads and writes whole blocks, with infinite estimates past the last row, and meanwhile
-// prefetches `ahead`.
-using ScanRun = Summary (*)(const Scan&, Blocks run, Blocks ahead, float* estimates);
+// For each of `count` blocks, it writes a summary and 64 estimates, which are infinite past the
+// last row. It reads as if each block were full, and meanwhile prefetches as many blocks from
+// `ahead`.
+using ScanBlocks = void (*)(const Scan&, const Block* blocks, size_t count, const Block* ahead,
+                            float* estimates, Summary* summaries);
 
 // A key that has been taken out of a tournament, and where it was.
 struct Popped {
@@ -59,7 +63,7 @@ using Distance = float (*)(const float* query, const void* row, size_t dimension
 
 struct Kernels {
   const char* name;
-  ScanRun scan_bytes, scan_nibbles;
+  ScanBlocks scan_bytes, scan_nibbles;
 
   // out = input x matrix, exactly. The matrix is [panel][quad of inputs][64 columns][4], each
   // weight stored plus 128. Inputs lie within +-32,000.
@@ -92,8 +96,8 @@ struct Kernels {
   // with infinity to a multiple of 16, and is kept up to date.
   Popped (*pop_least)(float* keys, float* minima, size_t blocks);
 
-  // Of the finite estimates of some blocks, 64 to each.
-  Summary (*summarize)(const float* estimates, size_t blocks);
+  // Of the finite ones among a block's 64 estimates.
+  Summary (*summarize)(const float* estimates);
 
   // For each key, how many are less; a NaN counts as infinity. Both arrays are padded to a multiple
   // of 16.

@@ -85,12 +85,13 @@ class Model {
   float base(size_t list, const Lookup& lookup) const;
   void prefetch_base(size_t list) const;
   float handicap(float radius) const;  // a list's key is its base plus this
-  // How to scan entries that have this list's codebooks, around a centre with this base.
-  Scan scan(size_t list, float base, Lookup& lookup) const {
+  // How to scan entries that have this list's codebooks.
+  Scan scan(size_t list, Lookup& lookup) const {
     open(list, lookup);
-    return {lookup.tables->bytes.data(), code_bytes(), lookup.step, lookup.bias, base};
+    return {lookup.tables->bytes.data(), code_bytes(), lookup.step, lookup.bias};
   }
-  ScanRun scan_kernel() const {
+  bool has_one_codebook_set() const { return codebook_sets_.size() == 1; }
+  ScanBlocks scan_kernel() const {
     return codebook_sets_[0]->has_nibbles() ? kernels().scan_nibbles : kernels().scan_bytes;
   }
   // What the scan estimates for this record (see Codes), without the rounding to bytes.
@@ -110,8 +111,7 @@ class Model {
   void enter_space(const float* query, float* inside, Lookup& lookup) const;
   // Makes the tables those of the list's codebooks. Most models have one set for all.
   void open(size_t list, Lookup& lookup) const {
-    const Codebooks& codebooks =
-        *codebook_sets_[codebook_sets_.size() > 1 ? set_of_list_[list] : 0];
+    const Codebooks& codebooks = *codebook_sets_[has_one_codebook_set() ? 0 : set_of_list_[list]];
     if (&codebooks != lookup.codebooks) fill_tables(codebooks, lookup);
   }
   void fill_tables(const Codebooks& codebooks, Lookup& lookup) const;

@@ -51,7 +51,7 @@ class Nearest {
   }
 
   std::vector<Hit> sorted() && {
-    sort_by(heap_, &Hit::distance);
+    sort_by(std::span(heap_), &Hit::distance);
     auto are_tied = [](const Hit& a, const Hit& b) { return a.distance == b.distance; };
     if (std::ranges::adjacent_find(heap_, are_tied) != heap_.end())
       std::ranges::sort(heap_, closer_);

@@ -10,13 +10,15 @@ namespace {
 // again, finely.
 constexpr float kRoundingDeviations = 4;
 
+// Rows are collected this share of the window's width past its edge, in case it widens. Its edge is
+// surer the larger k is, so the share is at most 1 / sqrt(k).
 constexpr float kCollectingSlack = 0.4f;
 
 // The window's width is worked out anew when the reranked rows have grown by one part in this many.
 constexpr size_t kReviews = 4;
 
-// A thread gives back the memory that a query took for more estimates than this.
-constexpr size_t kKeptEstimates = 1 << 21;
+// A thread gives back the memory that a query took for more estimates than fit in this.
+constexpr size_t kKeptBytes = 1 << 23;
 
 // The queries that are prepared together take about this much memory.
 constexpr size_t kLookupBytes = 1 << 17;
@@ -123,7 +125,7 @@ class Prober {
   void collect(RerankWindow window, float slack) {
     std::vector<Candidate>& candidates = s_.candidates;
     scanner_.collect(window, slack, candidates);
-    sort_by(candidates, &Candidate::estimate);
+    sort_by(std::span(candidates), &Candidate::estimate);
     if (effort_.rerank > 0 && effort_.rerank < candidates.size()) {
       const float last = candidates[*effort_.rerank - 1].estimate;
       std::erase_if(candidates, [&](const Candidate& c) { return c.estimate > last; });
@@ -180,7 +182,7 @@ class Prober {
   void rerank(const float* query) {
     while (true) {
       const RerankWindow now = window();
-      collect(now, kCollectingSlack);
+      collect(now, std::min(kCollectingSlack, 1 / std::sqrt(float(nearest_.k()))));
       s_.due.clear();
       std::erase_if(s_.candidates, [&](const Candidate& candidate) {
         if (!is_within(now, candidate)) return false;
@@ -204,6 +206,7 @@ class Prober {
     for (size_t i = 0; i < due.size(); i++) {
       const DenseField& dense = field(due[i].row.selection);
       dense.prefetch_vectors(&due[i].row.position, 1);
+      selections_[due[i].row.selection].segment->ids->warm(due[i].row.position);
       if (i < ahead) prefetch(dense.address(due[i].row.position), dense.vector_bytes());
     }
     for (size_t i = 0; i < due.size(); i++) {
@@ -267,8 +270,7 @@ void run_probe(const Probe& probe, const std::vector<Selection>& selections, con
           .run(queries + q * model.dimension());
     }
   }
-  if (scratch.scanner.estimates() > kKeptEstimates || scratch.lookups.size() > together)
-    scratch = {};
+  if (scratch.scanner.bytes() > kKeptBytes || scratch.lookups.size() > together) scratch = {};
 }
 
 }  // namespace nearkin

@@ -4,59 +4,63 @@ namespace nearkin {
 namespace {
 
 // The lists that are ranked at first, and for each one that is handed out.
-constexpr size_t kFirstRanked = 280, kRankedPerList = 26;
+constexpr size_t kFirstRanked = 190, kRankedPerList = 26;
 
 }  // namespace
 
-void Tournament::enter_block(const float* keys) {
+void Tournament::enter_block(float least_key) {
   if (blocks_ % 16 == 0) {
     if (minima_.size() == blocks_) minima_.resize(blocks_ + 16);
     std::fill_n(&minima_[blocks_], 16, kInfinity);
   }
-  minima_[blocks_] = kernels().summarize(keys + blocks_ * kBlockRows, 1).least;
-  blocks_++;
+  minima_[blocks_++] = least_key;
 }
 
 void Router::reset(const Model& model, Lookup& lookup) {
   model_ = &model, lookup_ = &lookup;
-  lists_.clear(), groups_.clear(), first_lists_.clear();
+  lists_.clear(), groups_.clear(), first_lists_.clear(), queue_.clear();
   keys_ = lookup.ranks.keys.data();
   Tournament& ranked = model.groups() ? groups_ : lists_;
   for (size_t first = 0; first < lookup.ranks.keys.size(); first += kBlockRows) {
-    ranked.enter_block(keys_);
+    ranked.enter_block(kernels().summarize(keys_ + first).least);
     if (!model.groups()) first_lists_.push_back(first);
   }
   popped_ = 0, ranked_ = model.groups() ? 0 : model.lists();
-  next_group_ = model.groups() ? groups_.pop(keys_) : Popped{0, kInfinity};
 }
 
 RankedList Router::pop() {
-  const size_t wanted = kFirstRanked + kRankedPerList * popped_++;
-  while (ranked_ < wanted && next_group_.key < kInfinity) rank_next_group();
+  const size_t wanted = std::min(kFirstRanked + kRankedPerList * popped_++, model_->lists());
+  while (ranked_ < wanted && rank_more()) continue;
   if (!lists_.blocks()) return {0, kInfinity};
   const auto [slot, key] = lists_.pop(keys_);
   return {uint32_t(first_lists_[slot / kBlockRows] + slot % kBlockRows), key};
 }
 
-void Router::rank_next_group() {
+void Router::queue_groups() {
   const Codes& codes = *model_->groups();
-  const size_t group = next_group_.slot, end = codes.start(group + 1);
-  next_group_ = groups_.pop(lookup_->ranks.keys.data());
-  const size_t after = next_group_.key < kInfinity ? next_group_.slot : group;
-  const Blocks ahead{codes.address(codes.start(after)),
-                     std::min(kRunRows, codes.start(after + 1) - codes.start(after))};
-  const Scan scan = model_->scan(0, lookup_->ranks.bases[group], *lookup_);
-  for (size_t first = codes.start(group); first < end; first += kRunRows) {
-    const size_t count = std::min(kRunRows, end - first), slot = lists_.blocks() * kBlockRows;
-    if (scanned_keys_.size() < slot + kRunRows) scanned_keys_.resize(2 * slot + kRunRows);
-    keys_ = scanned_keys_.data();
-    model_->scan_kernel()(scan, {codes.address(first), count}, ahead, keys_ + slot);
-    for (size_t done = 0; done < count; done += kBlockRows) {
-      lists_.enter_block(keys_);
-      first_lists_.push_back(first + done);
+  while (queue_.size() < queue_.wanted()) {
+    const auto [group, key] = groups_.pop(lookup_->ranks.keys.data());
+    if (key == kInfinity) return;
+    for (size_t first = codes.start(group), end = codes.start(group + 1); first < end;
+         first += kBlockRows) {
+      const uint32_t rows = std::min(kBlockRows, end - first);
+      queue_.push({codes.address(first), rows, lookup_->ranks.bases[group]});
+      first_lists_.push_back(first);
     }
-    ranked_ += count;
   }
+}
+
+// Returns whether any list was left to rank.
+bool Router::rank_more() {
+  queue_groups();
+  if (queue_.scanned() == queue_.size()) return false;
+  queue_.scan(*model_, model_->scan(0, *lookup_), queue_.size());
+  keys_ = queue_.estimates(0);
+  for (size_t block = lists_.blocks(); block < queue_.scanned(); block++) {
+    lists_.enter_block(queue_.summary(block).least);
+    ranked_ += queue_[block].rows;
+  }
+  return true;
 }
 
 bool Router::has_tight_list_within(float key) const {

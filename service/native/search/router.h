@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/dispatch.h"
-#include "model/model.h"
+#include "search/block_queue.h"
 
 namespace nearkin {
 
@@ -19,8 +19,7 @@ struct RankedList {
 class Tournament {
  public:
   void clear() { blocks_ = 0; }
-  // Requires that `keys` has the blocks that were entered before, and one more.
-  void enter_block(const float* keys);
+  void enter_block(float least_key);
   size_t blocks() const { return blocks_; }
   Popped pop(float* keys) { return kernels().pop_least(keys, minima_.data(), blocks_); }
 
@@ -43,14 +42,14 @@ class Router {
   bool has_tight_list_within(float key) const;
 
  private:
-  void rank_next_group();
+  void queue_groups();
+  bool rank_more();
 
   const Model* model_;
   Lookup* lookup_;
   Tournament lists_, groups_;
-  Popped next_group_;
   float* keys_;
-  Buffer<float> scanned_keys_;
+  BlockQueue queue_;                   // of the nearest groups
   std::vector<uint32_t> first_lists_;  // of each block
   size_t ranked_, popped_;
 };

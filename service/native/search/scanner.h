@@ -28,7 +28,7 @@ class Scanner {
   std::span<const RankedList> next() const { return std::span(ranked_).subspan(scanned_); }
   // How many lists lie before the next one, empty lists included.
   size_t passed() const { return scanned_ < lists_.size() ? lists_[scanned_].rank : popped_; }
-  size_t estimates() const { return estimates_.size(); }
+  size_t bytes() const { return queue_.bytes(); }
 
   // Requires that there is a next list.
   ListYield scan_next();
@@ -42,31 +42,31 @@ class Scanner {
   void collect(RerankWindow window, float slack, std::vector<Candidate>& candidates);
 
  private:
-  // Entries of one list in one selection: as many as the kernel takes at once.
-  struct Run {
-    const uint8_t* bytes;
+  // Whose entries a block has.
+  struct Source {
     int32_t selection;
-    uint32_t first, entries;
-    size_t first_estimate;
+    uint32_t first_entry;
   };
 
   // A list that has entries.
   struct List {
-    uint32_t rank, first_run, end_run;
+    uint32_t rank, first_block, end_block;
     float radius = 0, least = kInfinity;
     float collected = -kInfinity;  // its rows up to this estimate have been given
   };
 
-  const DenseField& field(int32_t number) const { return (*selections_)[number].segment->dense; }
-  void find_lists(size_t runs);
-  void add_runs(int32_t number, uint32_t list);
-  // Calls visit(a block's first entry, its estimates, its rows, its selected entries that are at
-  // most edge()).
-  // Returns how many other entries are.
-  template <class Edge, class Visit>
-  size_t for_each_block(const Run& run, Edge edge, Visit visit);
-  void count_rows(const Run& run, Summary& summary, ListYield& yield);
-  void hide_left_out(const Run& run, Summary& summary, ListYield& yield);
+  // Some of a block's entries, as bits, and the rows of all of them.
+  struct Near {
+    uint64_t selected = 0, unselected = 0;
+    const uint32_t* rows;
+  };
+
+  void queue_lists(size_t blocks);
+  void queue_blocks(int32_t number, uint32_t list);
+  void scan_through(size_t end_block);
+  Near near(size_t block, float edge);
+  void count_rows(const List& list, ListYield& yield);
+  void hide_left_out(size_t block, ListYield& yield);
   void offer(const float* estimates, uint64_t entries);
 
   const Model* model_;
@@ -77,12 +77,15 @@ class Scanner {
   Router router_;
   NthSmallest kth_, nth_;
   RowMarks marks_;
-  // These three have the lists that were scanned, then a few that are being prefetched.
+  // These have the lists that were scanned, then a few that are queued.
   std::vector<RankedList> ranked_;
   std::vector<List> lists_;
-  std::vector<Run> runs_;
-  size_t popped_, scanned_, used_estimates_, collected_;
-  Buffer<float> estimates_;  // whole blocks for each run
+  BlockQueue queue_;
+  std::vector<Source> sources_;  // of each block
+  size_t popped_, scanned_;
+  size_t based_;  // the lists whose blocks have their base
+  size_t collected_;
+  uint32_t spare_rows_[kBlockRows];
 };
 
 }  // namespace nearkin

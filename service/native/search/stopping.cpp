@@ -46,6 +46,8 @@ constexpr float kLeastGrowth = 0.1f, kMostGrowth = 0.35f;
 // A list counts half towards crowding when it is this much further than the nearest, in units of
 // the radius times the leverage.
 constexpr float kCrowdingScale = 0.05f, kLeastCrowd = 0.01f;
+// The next few lists are near every query, and would drown that sign.
+constexpr size_t kUncountedLists = 2;
 // Caution is linear in a query's excess difficulty at first, and rises faster for a query that is
 // unlike any that calibration saw.
 constexpr float kCautionPerSpread = 2.6f, kCautionPerSquaredSpread = 0.4f, kMostCaution = 40;
@@ -130,7 +132,7 @@ bool ScanRule::wants_more(std::span<const RankedList> next, float kth, float uns
   if (effort_.scan_tolerance == kInfinity) return false;
   difficulty_.distance = kth;
   if (effort_.scan_tolerance == 0 || minima_.count() < kLeastMinima) return true;
-  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding();
+  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding(next);
   const float next_key = next[0].key, n = lists_;
   if (is_nearly_nearest(next_key, kth)) return true;
 
@@ -187,12 +189,15 @@ bool ScanRule::is_tight_list_near(std::span<const RankedList> next, float kth) c
   return std::ranges::any_of(next, is_near) || router_.has_tight_list_within(edge);
 }
 
-float ScanRule::crowding() const {
+float ScanRule::crowding(std::span<const RankedList> next) const {
   const float leverage = std::sqrt(squared_leverage(model_, std::max(nearest_key_, 1e-9f)));
   const float slope = 1 / (kCrowdingScale * leverage * model_.typical_radius());
   const std::span<const float> keys = router_.keys();
-  return std::log(kLeastCrowd +
-                  kernels().decayed_sum(keys.data(), keys.size(), nearest_key_, slope));
+  float crowd = kernels().decayed_sum(keys.data(), keys.size(), nearest_key_, slope);
+  for (const RankedList list : next.subspan(std::min(kUncountedLists, next.size()))) {
+    crowd += std::exp2(std::min(slope * (nearest_key_ - list.key), 0.f));
+  }
+  return std::log(kLeastCrowd + crowd);
 }
 
 float ScanRule::caution() const {

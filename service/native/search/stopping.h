@@ -88,7 +88,7 @@ class ScanRule {
   bool is_nearly_nearest(float key, float kth) const;
   bool is_tight_list_near(std::span<const RankedList> next, float kth) const;
   float log_odds(float next_key, float kth) const;
-  float crowding() const;
+  float crowding(std::span<const RankedList> next) const;
 
   const Effort& effort_;
   const Model& model_;

@@ -1,7 +1,7 @@
 // The codes of a dense field, as entries in the order of the scan. Each entry names its row,
 // and a row has one entry or, with spill, two.
 //
-// Entries are sorted by list, and each list is cut into blocks of 64 (see Blocks). The last
+// Entries are sorted by list, and each list is cut into blocks of 64 (see Block). The last
 // block of a list is as short as it needs to be, so no byte is spent on padding, and entry e lies
 // in the block that starts at most 63 entries before byte e * record_bytes.
 //

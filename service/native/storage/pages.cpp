@@ -84,6 +84,10 @@ void Pages::load_part(size_t start, size_t end) {
 
 void Pages::request(size_t start, size_t end) {
   if (!checksums_.is_mapped || !may_wait) return;  // even starting a read can block
+  // Bytes that are requested and then not read would otherwise cost system calls every time.
+  if (end - start <= kGroupBytes && is_in_memory(widened(start, end, kGroupBytes))) {
+    return load(start, end);
+  }
   const bool is_verified = verified_.has_all(start, end);
   const Range range = widened(start, end, is_verified ? kBytes : checksums_.block_bytes);
   run_waiting([&] {

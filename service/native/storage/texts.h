@@ -19,6 +19,12 @@ class Texts {
     return {reinterpret_cast<const char*>(bytes_->read(start, length)), length};
   }
 
+  // Has the processor start on the first bytes that reading the string takes. It costs no disk
+  // read.
+  void warm(size_t i) const {
+    __builtin_prefetch(width_ ? offsets_->address(i * width_) : bytes_->address(i * length_));
+  }
+
   // Two steps that bring a string near, from the disk or from memory. Each is best taken for all
   // the strings that are wanted before the next.
   void prefetch_offsets(size_t i) const {
