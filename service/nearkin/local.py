@@ -145,7 +145,7 @@ def _on_file(engine: Engine, operation: str, name: str, options: Options, file: 
     index, chunks = engine.store.record(name), file.chunks(file.size())
     if operation == "import_file":
         asked = _validated(requests.ImportQuery, options)
-        given = asked.model_dump(include={"namespace", "using", "filename"})
+        given = asked.model_dump(include={"namespace", "using"})
         return engine.jobs.import_file(index, asked.options(), chunks, **given)
     samples = _validated(requests.FileQuery, options)
     return engine.samples.import_file(index.chosen(samples.using), samples.options(), chunks)

@@ -59,7 +59,7 @@ def test_an_unusable_npy_file_is_refused(server):
     for body, cause in [
         (b"", "empty"),
         (good[:-1], "not a complete .npy"),
-        (good + good, "one array in each request"),
+        (good + good, "one array in each file"),
         (npy(np.array([[1, None, 2]])), "Python objects"),
         (npy(VALUES[0]), "shape (3,)"),
         (npy(VALUES[None]), "shape (1, 4, 3)"),

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin.errors import Invalid
-from nearkin.formats import FileOptions, format_of, read_rows
+from nearkin.formats import FileOptions, format_for, gather, read_rows
 
 
 class Reader:
@@ -18,13 +18,17 @@ class Reader:
     def save(self, name, content=None):
         path = self.folder / name
         if content is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
     def __call__(self, name, content=None, dimension=None, **options):
-        """Each row as (id, vector, metadata)."""
-        path, rows = self.save(name, content), []
-        for batch in read_rows(path, FileOptions(format_of(path), **options), dimension):
+        """Each row as (id, vector, metadata). `name` may be a folder's, a pattern, or a list."""
+        given = [self.save(each, content) for each in ([name] if isinstance(name, str) else name)]
+        with gather(given) as files:
+            format, rows = format_for(files, options.pop("format", None)), []
+            batches = list(read_rows(files, FileOptions(format, **options), dimension))
+        for batch in batches:
             nothing = [None] * len(batch.vectors)
             assert batch.vectors.dtype == np.float32
             rows += zip(
@@ -43,6 +47,11 @@ class Reader:
 
 def npy(array):
     np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def npz(save=np.savez, **arrays):
+    save(file := io.BytesIO(), **arrays)
     return file.getvalue()
 
 

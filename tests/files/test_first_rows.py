@@ -104,3 +104,12 @@ def test_decimal_commas_in_a_list_do_not_make_the_header_a_title(read):
     content = "id;vector\na;0,5 0,25 0,75\nb;0,1 0,2 0,3\n"
     assert "delimiter=;" in read.refusal("a.csv", content, vector_column="column2", id_column="")
     assert "row 2, column 'vector'" in read.refusal("a.csv", delimiter=";")
+
+
+@pytest.mark.parametrize(("name", "cells"), [("item_id", ("a", "b")), ("sku", (101, 205))])
+def test_a_name_beside_numbered_columns_makes_a_header(read, name, cells):
+    text = f"{name},0,1,2\n{cells[0]},0.5,1,2\n{cells[1]},3,4,5\n"
+    assert read("a.csv", text, id_column=name) == [
+        (str(cells[0]), [0.5, 1, 2], {}),
+        (str(cells[1]), [3, 4, 5], {}),
+    ]

@@ -8,12 +8,12 @@ import h5py
 import pytest
 
 from nearkin.errors import Invalid, Unavailable
-from nearkin.formats import FileOptions, format_of
+from nearkin.formats import File, FileOptions, format_of
 from nearkin.formats.isolation import open_upload
 
 
 def batches(path, dimension=2, expansion=100):
-    with open_upload(path, FileOptions(format_of(path)), dimension, expansion) as rows:
+    with open_upload(File.at(path), FileOptions(format_of(path)), dimension, expansion) as rows:
         yield from rows.batches
 
 

@@ -55,17 +55,111 @@ def test_what_pandas_writes(read):
     expected = [("1", [0.5, 1], {"text": "a/b"}), ("2", [2, 3], {"text": "é"})]
     for lines in (True, False):
         assert read("a.json", frame.to_json(orient="records", lines=lines)) == expected
-    for orient in ("columns", "index", "split", "table"):
-        for indent in (0, 2):
-            text = frame.to_json(orient=orient, indent=indent)
-            assert "orient='records'" in read.refusal("a.json", text), orient
+    for indent in (0, 2):
+        for orient in ("columns", "index", "split"):
+            assert read("a.json", frame.to_json(orient=orient, indent=indent)) == expected, orient
+        assert read("a.json", frame.to_json(orient="table", index=False, indent=indent)) == expected
+    labelled = frame.drop(columns="id").set_axis(["1a", "2a"])
+    for orient in ("columns", "index", "split"):
+        assert [row[0] for row in read("a.json", labelled.to_json(orient=orient))] == ["1a", "2a"]
 
 
-def test_a_table_in_one_object_is_explained(read):
-    columns = {"ids": ["a", "b"], "embeddings": [[1, 2], [3, 4]]}
-    for table in (columns, {"vectors": RECORDS}):
+A, B = [0.5, 1], [2, 3]
+POINTS = [{"id": 1, "payload": {"n": 1}, "vector": A}, {"id": 2, "payload": None, "vector": B}]
+FETCHED = [{"id": "1", "values": A, "metadata": {"n": 1}}, {"id": "2", "values": B}]
+WITH_FIELD, BARE = [("1", A, {"n": 1}), ("2", B, {})], [("1", A, {}), ("2", B, {})]
+GOT = {"ids": ["1", "2"], "embeddings": [A, B], "metadatas": [{"n": 1}, None], "uris": None}
+
+
+@pytest.mark.parametrize(
+    ("document", "rows"),
+    [
+        ({"result": {"points": POINTS, "next_page_offset": None}, "time": 0.1}, WITH_FIELD),
+        ({"result": POINTS[:1], "status": "ok"}, WITH_FIELD[:1]),
+        ({"batch": {"ids": [1, 2], "vectors": [A, B], "payloads": [{"n": 1}, {}]}}, WITH_FIELD),
+        ({"vectors": FETCHED, "namespace": ""}, WITH_FIELD),
+        ({"vectors": {row["id"]: row for row in FETCHED}, "usage": {"units": 1}}, WITH_FIELD),
+        ({"vectors": {"2": FETCHED[1]}, "namespace": "a"}, [("2", B, {"namespace": "a"})]),
+        (GOT | {"included": ["metadatas", "embeddings"]}, WITH_FIELD),
+        ({"ids": ["1"], "embeddings": [A]}, BARE[:1]),
+        ({"1": A, "2": B}, BARE),
+        ({"model": "m", "embeddings": {"1": A, "2": B}}, BARE),
+        ({"1": {"emb": A, "n": 1}, "2": {"emb": B}}, WITH_FIELD),
+        (
+            dict.fromkeys(["id", "vector", *"abcdefg"], A),
+            [(k, A, {}) for k in ["id", "vector", *"abcdefg"]],
+        ),
+        (
+            {"data": [{"embedding": b64(A)}, {"embedding": b64(B)}], "usage": {"tokens": 4}},
+            [(None, A, {}), (None, B, {})],
+        ),
+        (
+            {"id": "request", "texts": ["a", "b"], "embeddings": [A, B]},
+            [(None, A, {"texts": "a"}), (None, B, {"texts": "b"})],
+        ),
+        # Each of these is one row.
+        ({"id": 1, "vector": A, "boxes": [B, B]}, [("1", A, {"boxes": [B, B]})]),
+        ({"embedding": A, "box": B}, [(None, A, {"box": B})]),
+        ({"text": "a", "embedding": [A]}, [(None, A, {"text": "a"})]),
+        ({"model": "m", "data": [{"embedding": A}]}, [(None, A, {"model": "m"})]),
+    ],
+)
+def test_the_table_inside_one_object(read, document, rows):
+    for indent in (None, 2):
         for dimension in (None, 2):
-            assert "a whole table" in read.refusal("a.json", json.dumps(table), dimension=dimension)
+            assert read("a.json", json.dumps(document, indent=indent), dimension) == rows
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (GOT | {"ids": ["1"]}, "'ids' has 1 entries, but 'embeddings' has 2"),
+        (GOT | {"embeddings": None}, "a whole table"),
+        ({"a": A, "b": B, "c": [1]}, "the key 'c', column 'vector' has 1 values"),
+        ({"{a}": [*FETCHED, {"id": "3"}]}, "row 2 of '{a}', column 'values' is empty"),
+        ({"train": FETCHED, "test": FETCHED}, "vector_column=train"),
+        ({"id": "a", "chunks": FETCHED}, "none of the columns 'chunks' holds vectors"),
+    ],
+)
+def test_an_object_with_no_clear_table_is_refused(read, document, cause):
+    assert cause in read.refusal("a.json", json.dumps(document))
+
+
+def test_a_path_chooses_among_an_objects_tables(read):
+    text = json.dumps({"train": FETCHED, "test": FETCHED[1:]}, indent=1)
+    for path in ("test", "test.values"):
+        assert read("a.json", text, vector_column=path) == BARE[1:]
+    assert "at line 3" in read.refusal("a.json", '{\n "a": [1, 2],\n "b": [3, 4')
+
+
+def test_the_payload_of_a_point_with_named_vectors_is_unpacked(read):
+    lines = "\n".join(json.dumps(row | {"vector": {"text": row["vector"]}}) for row in POINTS)
+    assert read("a.jsonl", lines) == WITH_FIELD
+    assert read("a.jsonl", metadata_column="")[0][2] == {"payload": {"n": 1}}
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet"])
+def test_any_option_may_name_a_field_by_its_path(read, kind):
+    def row(n, vector):
+        inner = {"key": n, "tenant": "t", "doc": {"n": n, "junk": "x", "emb": vector}, "left": n}
+        return {"out": inner, "note": "a"}
+
+    rows = [row(1, A), row(2, B)]
+    content = {
+        "jsonl": "\n".join(map(json.dumps, rows)),
+        "csv": pd.DataFrame(rows)
+        .assign(out=[json.dumps(r["out"]) for r in rows])
+        .to_csv(index=False),
+        "parquet": pd.DataFrame(rows).to_parquet(),
+    }[kind]
+    paths = {"id_column": "out.key", "namespace_column": "out.tenant"}
+    assert read(
+        f"a.{kind}", content, metadata_column="out.doc", ignore=("out.doc.junk",), **paths
+    ) == [
+        ("1", A, {"out": {"left": 1}, "note": "a", "n": 1}),
+        ("2", B, {"out": {"left": 2}, "note": "a", "n": 2}),
+    ]
+    assert "id_column is 'out.none'" in read.refusal(f"a.{kind}", id_column="out.none")
 
 
 def test_another_column_can_hold_the_metadata(read):

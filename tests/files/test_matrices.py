@@ -4,7 +4,7 @@ import pytest
 
 from nearkin.errors import Invalid
 from nearkin.formats import FileOptions, describe
-from tests.files.helpers import npy, vecs
+from tests.files.helpers import npy, npz, vecs
 
 VALUES = np.arange(1, 13).reshape(4, 3)
 
@@ -26,6 +26,60 @@ def test_fvecs_and_bvecs(read):
     )
     assert "not a .fvecs file" in read.refusal("a.fvecs", b"id,vector\n")
     assert "row 1 of the .bvecs file claims" in read.refusal("a.bvecs", vecs(VALUES / 7))
+
+
+def test_a_cut_file_is_refused_by_name_and_in_our_words(read):
+    with h5py.File(read.save("a.h5"), "w") as file:
+        file["train"] = VALUES
+    whole = {"npy": npy(VALUES), "npz": npz(v=VALUES), "hdf5": read.save("a.h5").read_bytes()}
+    for kind, content in whole.items():
+        for size in (20, len(content) - 1):
+            refusal = read.refusal(f"a.{kind}", content[:size])
+            assert refusal.startswith(f"a.{kind}: this is not a complete .{kind} file: it is cut")
+            assert refusal.endswith("; copy or export it again")
+    assert "; import it into an index of dimension 3" in read.refusal("a.npy", npy(VALUES), 2)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("layout", "CF")
+def test_npz_has_its_ids_and_fields_beside_the_vectors(read, save, layout):
+    count = 9000
+    vectors = np.array(np.arange(2 * count).reshape(-1, 2), ">f4", order=layout)
+    columns = {
+        "ids": np.arange(count) + 7,
+        "text": np.array([b"caf\xc3\xa9"] * count),
+        "score": np.full(count, 0.1, np.float32),
+        "day": np.full(count, "2024-05-01", "M8[ns]"),
+    }
+    content = npz(save, embeddings=vectors, queries=vectors[:3], mean=vectors[0], **columns)
+    fields = {"text": "café", "score": 0.1, "day": "2024-05-01T00:00:00"}
+    assert read("a.npz", content) == [
+        (str(n + 7), [2 * n, 2 * n + 1], fields) for n in range(count)
+    ]
+    assert len(read("a.npz", vector_column="queries", ignore=("ids",))) == 3
+
+
+def test_an_npz_file_that_leaves_doubt_is_refused(read):
+    texts = np.array(list("abcd"), object)
+    for arrays, cause in [
+        ({"a": VALUES, "b": VALUES}, "vector_column=a or vector_column=b"),
+        ({"a": VALUES[0]}, "none of the arrays ('a') is a matrix"),
+        ({"a": VALUES, "ids": np.arange(3)}, "4 vectors in 'a', but 3 rows in 'ids'"),
+        ({"a": VALUES, "text": texts}, "ignore=text"),
+    ]:
+        assert cause in read.refusal("a.npz", npz(**arrays))
+    assert read.vectors("a.npz", ignore=("text",)) == VALUES.tolist()
+
+
+def test_word_vectors(read):
+    words = [",", '"', "NA", "007", ". . .", "a\u00a0b"]
+    lines = "".join(f"{word} {n} -0.5 \r\n" for n, word in enumerate(words))
+    for text in (lines, f"6 2\n{lines}"):
+        assert read("a.vec", text) == [(word, [n, -0.5], None) for n, word in enumerate(words)]
+    assert "there are 7 words, but there are 6" in read.refusal("a.vec", f"7 2\n{lines}")
+    for last, cause in [("x 1", "1 values"), ("x 1 2 3", "3 values"), ("x 1 y", "'y' at position")]:
+        assert f"line 7 has {cause}" in read.refusal("a.vec", lines + last)
+    assert read("a.txt", "2 2\na 1.5 2 \nb 3 4.5 \n") == [("a", [1.5, 2], {}), ("b", [3, 4.5], {})]
 
 
 def test_options_that_do_not_apply_are_refused():

@@ -25,7 +25,7 @@ def no_grace(monkeypatch):
 @pytest.fixture(autouse=True)
 def read_in_process(monkeypatch):
     """An import's own reading process would take longer to start than the rest of a test."""
-    monkeypatch.setattr(isolation, "_PLAIN", ("jsonl",))
+    monkeypatch.setattr(isolation, "MATRICES", ("jsonl",))
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ LOW_RECALL = 7
 
 # The server names its options as a request spells them.
 _FILE_OPTION = re.compile(
-    r"(?<![\w'\"-])((?:id|vector|metadata|text)_column|format|ignore|delimiter|decimal|encoding)="
+    r"(?<![\w'\"-])((?:id|vector|metadata|namespace|text)_column|format|ignore|delimiter|decimal|encoding)="
 )
 _RESPELLINGS = {
     "header=true": "--header",

@@ -21,7 +21,10 @@ DataDir = Annotated[
     Path | None, typer.Option(help="Where the files are kept.", show_default="./nearkin-data")
 ]
 IndexName = Annotated[str, typer.Argument(metavar="INDEX", help="An index or an alias.")]
-InputFile = Annotated[Path, typer.Argument(metavar="FILE", help="Its extension gives the format.")]
+InputFiles = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="Files, folders or patterns, or - for standard input."),
+]
 FilterText = Annotated[
     str | None,
     typer.Option("--filter", metavar="JSON", help="""Only rows like '{"pos": "noun"}'."""),

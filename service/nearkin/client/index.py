@@ -3,9 +3,7 @@
 import io
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,6 +48,9 @@ from nearkin.client.options import (
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.client.waiting import wait_for_job, wait_for_upkeep
 from nearkin.errors import Invalid, NearkinError
+
+if TYPE_CHECKING:
+    from nearkin.formats import Inputs
 
 T = TypeVar("T")
 Metadata = Mapping[str, Any]
@@ -297,7 +298,7 @@ class _Index:
     @operation
     async def import_file(
         self,
-        path: str | PathLike[str],
+        path: "Inputs",
         *,
         wait: bool = True,
         progress: Progress | None = None,
@@ -305,13 +306,13 @@ class _Index:
         using: str | None = None,
         **options: Unpack[FileOptions],
     ) -> Job:
-        """Adds all of a file's rows or none. `progress` hears the share that has been uploaded.
+        """Adds all the rows, or none, of a file, a folder, a pattern, a list of those, or a stream.
 
+        `progress` hears the share that has been uploaded.
         `using` names the dense vector that the file's vectors are, in an index with no dimension.
         """
-        file = Upload(Path(path), progress)
         asked = {**options, **_named(namespace), **_using(using)}
-        job = await self._upload("import_file", Job, file, asked)
+        job = await self._upload("import_file", Job, path, progress, asked)
         return await self._awaited(job, wait)
 
     @operation
@@ -323,15 +324,14 @@ class _Index:
     @operation
     async def import_samples(
         self,
-        path: str | PathLike[str],
+        path: "Inputs",
         *,
         progress: Progress | None = None,
         using: str | None = None,
         **options: Unpack[FileOptions],
     ) -> int:
         """The same as add_samples, from a file."""
-        file = Upload(Path(path), progress)
-        return await self._upload("add_samples", int, file, {**options, **_using(using)})
+        return await self._upload("add_samples", int, path, progress, {**options, **_using(using)})
 
     @operation
     async def delete_samples(self, *, using: str | None = None) -> None:
@@ -414,11 +414,21 @@ class _Index:
             raise Invalid(f"this handle is for the namespace {self._namespace!r}, not {named!r}")
         return {**options, "namespace": self._namespace}
 
-    async def _upload(self, operation: str, answer: type[T], file: Upload, options: Options) -> T:
-        from nearkin.formats import format_of
+    async def _upload(
+        self,
+        operation: str,
+        answer: type[T],
+        inputs: "Inputs",
+        progress: Progress | None,
+        options: Options,
+    ) -> T:
+        from nearkin.formats import as_archive, format_for, gather, name_for
 
-        named = {**options, "format": options.get("format") or format_of(file.path)}
-        return await self._call(operation, answer, named, file)
+        with gather(inputs) as files:
+            format = format_for(files, options.get("format"))
+            upload = Upload(as_archive(files) if len(files) > 1 else files, progress)
+            asked = {**options, "format": format, "filename": name_for(files)}
+            return await self._call(operation, answer, asked, upload)
 
     async def _in_batches(
         self,

@@ -4,18 +4,19 @@ A method checks what it can and makes calls. A transport carries each call, and 
 """
 
 import math
-import stat
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.errors import Invalid
+
+if TYPE_CHECKING:
+    from nearkin.formats import File
 
 T = TypeVar("T")
 
@@ -77,25 +78,25 @@ class Columns:
 
 @dataclass(frozen=True)
 class Upload:
-    """The file of a call, read afresh for each attempt. `progress` hears the share that is sent."""
+    """The files of a call, read afresh for each attempt. `progress` hears the share sent."""
 
-    path: Path
+    pieces: Sequence["bytes | File"]  # a file, or several with what makes them an archive
     progress: Callable[[float], object] | None
 
     def size(self) -> int:
-        found = self.path.stat()
-        if not stat.S_ISREG(found.st_mode):
-            raise Invalid(f"{self.path} is not a plain file; save the data to one first")
-        return found.st_size
+        return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in self.pieces)
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            while (chunk := file.read(_CHUNK_BYTES)) and file.tell() <= size:
-                yield chunk
-                if self.progress:
-                    self.progress(file.tell() / size)
-            if file.tell() != size:
-                raise Invalid(f"{self.path} changed while it was being sent; nothing was stored")
+        """Small files share a chunk."""
+        held, sent, read = list[bytes](), 0, 0
+        for piece in self.pieces:
+            for part in [piece] if isinstance(piece, bytes) else piece.chunks(_CHUNK_BYTES):
+                held.append(part)
+                if (read := read + len(part)) - sent >= _CHUNK_BYTES or sent < read == size:
+                    yield b"".join(held)
+                    held, sent = [], read
+                    if self.progress:
+                        self.progress(sent / size)
 
 
 class Transport(ABC):

@@ -69,7 +69,6 @@ class Jobs:
         key: str | None = None,
         namespace: str | None = None,
         using: str | None = None,
-        filename: str | None = None,
     ) -> Job:
         """Stores the file's chunks first. `key` is an idempotency key.
 
@@ -88,7 +87,7 @@ class Jobs:
             namespace = into.decode()
 
         def add(connection: Connection, index: IndexRecord) -> JobRecord:
-            saved = job_options(upload, namespace) | {"filename": filename}
+            saved = job_options(upload, namespace)
             job = self._add(connection, index.using(name), "import", saved)
             hand_to_job(connection, upload.key, job.id)
             return job

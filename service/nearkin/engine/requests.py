@@ -5,6 +5,7 @@ does. A filter in them is JSON text, and an empty `Raw` is a field that was left
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import msgspec
@@ -16,7 +17,8 @@ from nearkin.catalogue.indexes import NAME
 from nearkin.catalogue.jobs import Kind, State
 from nearkin.engine import index_metadata
 from nearkin.errors import Invalid
-from nearkin.formats import FORMATS, FileOptions
+from nearkin.formats import FORMATS, FileOptions, format_of
+from nearkin.formats.files import naming
 from nearkin.index_record import KeepVectors
 from nearkin.jobs.kinds.compare import MOST_CANDIDATES
 from nearkin.quantize.options import TrainingOptions
@@ -312,6 +314,7 @@ def _option(description: str) -> Any:
 
 class FileQuery(FieldChoice):
     format: str | None = _option(f"{', '.join(FORMATS)}; add .gz to a gzipped text format")
+    filename: str | None = _option("What to call the file. Its extension may give the format")
     id_column: str | None = _option("By default the column called id. Empty numbers the rows")
     vector_column: str | None = _option(
         "A name, a path such as result.embedding, a pattern such as dim_*, or a range such as x..z"
@@ -336,15 +339,16 @@ class FileQuery(FieldChoice):
         return [given] if isinstance(given, str) else given or ()
 
     def options(self) -> FileOptions:
-        reading = self.model_dump(exclude={"format", "namespace", "using", "filename"})
-        return FileOptions(self.format or "npy", **reading)
+        reading = self.model_dump(exclude={"format", "namespace", "using"})
+        with naming(self.filename or ""):
+            format = self.format or (format_of(Path(self.filename)) if self.filename else "npy")
+            return FileOptions(format, **reading)
 
 
 class ImportQuery(FileQuery):
     namespace: str | None = Field(
         None, description="Where the rows go; by default, the default one"
     )
-    filename: str | None = _option("What the job is to call the file")
 
 
 def refusal_of(problems: Sequence[Mapping[str, Any]], skipped: int = 0) -> Invalid:

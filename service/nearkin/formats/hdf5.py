@@ -51,7 +51,7 @@ _BAND_BYTES = 2**28
 
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
-    with h5py.File(source.path, "r", locking=False) as file:
+    with source.file.open() as stream, h5py.File(stream, "r") as file:
         name, id_name = source.options.vector_column or _choose(file), source.options.id_column
         vectors = _dataset(file, name, source)
         check_matrix(vectors.dtype, vectors.shape or (), f"the dataset {quoted(name)}")

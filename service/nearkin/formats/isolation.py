@@ -21,15 +21,14 @@ import msgspec
 import numpy as np
 
 from nearkin.errors import Invalid, Unavailable
-from nearkin.formats import reading
-from nearkin.formats.options import FileOptions
+from nearkin.formats.files import File, naming
+from nearkin.formats.options import MATRICES, FileOptions
+from nearkin.formats.reading import open_sources
 from nearkin.formats.rows import Batch, Layout, Places, Rows, Source
 
 _MOST_MEMORY = 2**31
 _LEAST_EXPANSION = 2**27
 _MESSAGE_BYTES = 2**24
-# Only numpy reads these, straight from a map.
-_PLAIN = ("npy", "fvecs", "bvecs")
 # All that the reader inherits: where Python, its libraries and the time zones are, and how paths
 # are encoded. The rest of the environment may hold the keys to the database and the bucket.
 _INHERITED = (
@@ -59,16 +58,16 @@ _ENVIRONMENT = {
 
 @contextmanager
 def open_upload(
-    path: Path,
+    file: File,
     options: FileOptions,
     dimension: int,
     expansion: int,
     vector_names: tuple[str, ...] = (),
 ) -> Iterator[Rows]:
     """The file may expand to `expansion` times its size."""
-    most_bytes = max(_LEAST_EXPANSION, expansion * path.stat().st_size)
-    if options.kind in _PLAIN:
-        with reading.open_rows(Source(path, options, dimension, most_bytes)) as rows:
+    most_bytes = max(_LEAST_EXPANSION, expansion * file.size)
+    if options.kind in MATRICES:  # which only numpy reads, straight from a map
+        with open_sources([Source(file, options, dimension, most_bytes)]) as rows:
             yield rows
         return
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -81,30 +80,32 @@ def open_upload(
         try:
             assert child.stdin
             with child.stdin:
-                child.stdin.write(
-                    msgspec.json.encode([str(path), options, dimension, most_bytes, vector_names])
-                )
-            yield Rows(Layout(**_receive(child)), _receive_batches(child, dimension))
+                request = str(file.path), file.name, options, dimension, most_bytes, vector_names
+                child.stdin.write(msgspec.json.encode(request))
+            layout = Layout(**_receive(child, file.name))
+            yield Rows(layout, _receive_batches(child, file.name, dimension))
         finally:
             child.kill()
 
 
-def _receive(child: subprocess.Popen[bytes]) -> Any:
+def _receive(child: subprocess.Popen[bytes], name: str) -> Any:
     assert child.stdout
     if not (line := child.stdout.readline()).endswith(b"\n"):
-        raise _died(child)
+        with naming(name):
+            raise _died(child)
     if isinstance(message := msgspec.json.decode(line), str):
         raise Invalid(message)
     return message
 
 
-def _receive_batches(child: subprocess.Popen[bytes], dimension: int) -> Iterator[Batch]:
+def _receive_batches(child: subprocess.Popen[bytes], name: str, dimension: int) -> Iterator[Batch]:
     assert child.stdout
-    while message := _receive(child):
+    while message := _receive(child, name):
         places = Places(**message["places"])
         size = 4 * dimension * len(places.numbers)
         if len(data := child.stdout.read(size)) < size:
-            raise _died(child)
+            with naming(name):
+                raise _died(child)
         vectors = np.frombuffer(data, np.float32).reshape(len(places.numbers), dimension)
         ids, metadata, done = message["ids"], message["metadata"], message["done"]
         yield Batch(vectors, ids, metadata, places, done, message["namespaces"], message["named"])
@@ -138,12 +139,14 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
             names = (column[row] for column in (batch.ids, batch.namespaces) if column)
             row_size = len(documents[-1]) + len(named[-1]) + sum(map(len, names))
             if row_size > _MESSAGE_BYTES:
-                raise Invalid(
-                    f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
-                )
+                with naming(batch.places.file):
+                    raise Invalid(
+                        f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
+                    )
             if (size := size + row_size) > _MESSAGE_BYTES or row + 1 == count:
                 part = slice(row + 1 - len(documents), row + 1)
-                source.check_expansion(total := total + size + batch.vectors[part].nbytes)
+                with naming(batch.places.file):
+                    source.check_expansion(total := total + size + batch.vectors[part].nbytes)
                 message = {
                     "ids": batch.ids and batch.ids[part],
                     "namespaces": batch.namespaces and batch.namespaces[part],
@@ -162,29 +165,36 @@ def _lower_limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
 
 
+@contextmanager
+def _within_memory(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        with naming(name):
+            raise Invalid(
+                f"reading a part of the file takes over {_MOST_MEMORY >> 30} GiB of memory, the "
+                "limit; write it with smaller pages, chunks or rows, and JSON with a row on "
+                "each line"
+            ) from None
+
+
 def _serve(out: IO[bytes]) -> None:
     if not (request := sys.stdin.buffer.read()):  # whoever started it has been killed
         return
-    path, options, dimension, most_bytes, names = msgspec.json.decode(
-        request, type=tuple[str, FileOptions, int, int, tuple[str, ...]]
+    path, name, options, dimension, most_bytes, names = msgspec.json.decode(
+        request, type=tuple[str, str, FileOptions, int, int, tuple[str, ...]]
     )
     _lower_limit(resource.RLIMIT_DATA, _MOST_MEMORY)
     _lower_limit(resource.RLIMIT_CPU, most_bytes // 2**20)
     _lower_limit(resource.RLIMIT_CORE, 0)
-    source = Source(Path(path), options, dimension, most_bytes, vector_names=names)
+    source = Source(File.at(Path(path), name), options, dimension, most_bytes, vector_names=names)
     try:
-        with reading.open_rows(source) as rows:
+        with _within_memory(name), open_sources([source]) as rows:
             _send(out, rows.layout)
             _send_batches(out, rows.batches, source)
         _send(out, None)
     except Invalid as refusal:
         _send(out, str(refusal).encode(errors="backslashreplace").decode())
-    except MemoryError:
-        _send(
-            out,
-            f"reading a part of the file takes over {_MOST_MEMORY >> 30} GiB of memory, the "
-            "limit; write it with smaller pages, chunks or rows",
-        )
     out.flush()
 
 

@@ -1,18 +1,97 @@
 """Files that hold only vectors: .npy, and the .fvecs and .bvecs of the TEXMEX sets."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Array, chunks
 from nearkin.errors import Invalid
-from nearkin.formats.rows import Batch, Layout, Places, Rows, Source, batch_rows, finite_floats
+from nearkin.formats.files import File
+from nearkin.formats.rows import (
+    Batch,
+    Layout,
+    Places,
+    Rows,
+    Source,
+    batch_rows,
+    cut_short,
+    finite_floats,
+    quoted,
+)
+from nearkin.formats.tables.beside import table_of_arrays
+
+
+class Header(NamedTuple):
+    """What a .npy file says of its array."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+
+    def check_size(self, size: int, format: str) -> None:
+        """`size` is that of what follows the header."""
+        needed = math.prod(self.shape) * self.dtype.itemsize
+        if size < needed:
+            raise Invalid(
+                f"this is not a complete .{format} file: it is cut short, with {size} of the "
+                f"{needed} bytes that an array of the shape {self.shape} takes; copy or export "
+                "it again"
+            )
+        if size > needed:
+            raise Invalid(
+                f"the .{format} file has {size - needed} more bytes after its array; save one "
+                "array in each file"
+            )
+
+    def array_in(self, data: Any) -> Array:
+        return np.ndarray(self.shape, self.dtype, data, order="F" if self.is_fortran else "C")
+
+
+def read_header(stream: IO[bytes]) -> Header:
+    npy = np.lib.format
+    is_short = npy.read_magic(stream) == (1, 0)
+    header = Header(*(npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(stream))
+    if min(header.shape, default=0) < 0 or not header.dtype.itemsize:
+        raise cut_short("npy")
+    return header
+
+
+def refuse_objects(dtype: np.dtype[Any], what: str, other_remedy: str = "") -> None:
+    if dtype.hasobject:
+        raise Invalid(
+            f"{what} holds Python objects, which are unsafe to load; save vectors with "
+            f"np.stack(array) and text with array.astype(str){other_remedy}"
+        )
 
 
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
     yield _npy(source) if source.options.kind == "npy" else _vecs(source)
+
+
+def is_column(source: Source) -> bool:
+    """Whether it is a .npy file with one value for each row, such as their ids."""
+    if source.options.kind == "npy" and not source.holds_queries:
+        with source.file.open() as stream, suppress(Exception):  # its reader will say what is wrong
+            return len(read_header(stream).shape) == 1
+    return False
+
+
+@contextmanager
+def open_columns(files: Mapping[str, File], source: Source) -> Iterator[Rows]:
+    """One-dimensional .npy files, as the columns of a table."""
+    yield table_of_arrays({name: _mapped(f, quoted(f.name)) for name, f in files.items()}, source)
+
+
+def _mapped(file: File, what: str) -> Array:
+    with file.open() as stream:
+        header, offset = read_header(stream), stream.tell()
+    refuse_objects(header.dtype, what)
+    header.check_size(file.size - offset, "npy")
+    return header.array_in(file.mapped()[offset:])
 
 
 def check_matrix(dtype: np.dtype[np.generic], shape: tuple[int, ...], what: str) -> None:
@@ -31,19 +110,15 @@ def _batches(matrix: Array, kind: str) -> Iterator[Batch]:
 
 
 def _npy(source: Source) -> Rows:
-    array = np.lib.format.open_memmap(source.path, "r")
+    array = _mapped(source.file, "the .npy file")
     matrix = array[None] if source.holds_queries and array.ndim == 1 else array
     check_matrix(matrix.dtype, matrix.shape, "the .npy file")
-    if extra := source.path.stat().st_size - array.offset - array.nbytes:
-        raise Invalid(
-            f"the .npy file has {extra} more bytes after its array; send one array in each request"
-        )
     return Rows(Layout(matrix.shape[1]), _batches(matrix, "npy"))
 
 
 def _vecs(source: Source) -> Rows:
     """Each row is its length, as an int32, and then its values."""
-    kind, data = source.options.kind, np.memmap(source.path, np.uint8, "r")
+    kind, data = source.options.kind, source.file.mapped()
     dtype = np.dtype("<f4" if kind == "fvecs" else "u1")
     dimension = int(data[:4].view("<i4")[0])
     width = 4 + dimension * dtype.itemsize
@@ -60,7 +135,9 @@ def _vecs(source: Source) -> Rows:
                     f"those before it have {dimension}"
                 )
         if len(data) % width and not source.only_start:
-            raise Invalid(f"row {len(records)} of the .{kind} file is cut short")
+            raise Invalid(
+                f"row {len(records)} of the .{kind} file is cut short; copy or export it again"
+            )
         yield from _batches(records[:, 4:].view(dtype), kind)
 
     return Rows(Layout(dimension), batches())

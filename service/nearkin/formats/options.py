@@ -1,19 +1,25 @@
 """What a user can say about a file."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from nearkin.errors import Invalid
 
-FORMATS = ("npy", "parquet", "jsonl", "json", "csv", "tsv", "fvecs", "bvecs", "hdf5")
+FORMATS = (
+    *("npy", "parquet", "jsonl", "json", "csv", "tsv", "fvecs", "bvecs", "hdf5"),
+    *("npz", "vec", "tar"),
+)
+MATRICES = ("npy", "fvecs", "bvecs")  # which hold nothing but vectors
+TABLES = ("csv", "tsv", "jsonl", "json", "parquet")
 _ALIASES = {"ndjson": "jsonl", "pq": "parquet", "h5": "hdf5", "txt": "csv", "tab": "tsv"}
-_TEXTS = ("csv", "tsv", "jsonl", "json")
+_TEXTS = ("csv", "tsv", "jsonl", "json", "vec")
 _TAKEN_BY = {
-    "id_column": (*_TEXTS, "parquet", "hdf5"),
-    "vector_column": (*_TEXTS, "parquet", "hdf5"),
-    "metadata_column": (*_TEXTS, "parquet"),
-    "namespace_column": (*_TEXTS, "parquet"),
-    "ignore": (*_TEXTS, "parquet"),
+    "id_column": (*TABLES, "hdf5", "npz"),
+    "vector_column": (*TABLES, "hdf5", "npz"),
+    "metadata_column": TABLES,
+    "namespace_column": (*TABLES, "npz"),
+    "ignore": (*TABLES, "npz"),
     "text_column": ("csv", "tsv"),
     "escapes": ("csv", "tsv"),
     "header": ("csv", "tsv"),
@@ -24,6 +30,9 @@ _TAKEN_BY = {
 
 
 def _canonical(name: str) -> str:
+    inner, _, last = name.lower().lstrip(".").rpartition(".")
+    if inner and last == "tar" and "tar" not in inner:
+        return f"{_canonical(inner)}.tar"
     kind, gz, rest = name.lower().lstrip(".").partition(".gz")
     kind = _ALIASES.get(kind, kind)
     if rest or kind not in (_TEXTS if gz else FORMATS):
@@ -36,6 +45,8 @@ def _canonical(name: str) -> str:
 
 def format_of(path: Path) -> str:
     """By the file's extension."""
+    if not path.suffix:
+        raise Invalid(f"nothing says what the file is; set format to one of {', '.join(FORMATS)}")
     return _canonical("".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]))
 
 
@@ -55,15 +66,14 @@ class FileOptions:
     text_column: tuple[str, ...] = ()
     escapes: bool | None = None
     namespace_column: str | None = None
+    filename: str | None = None  # by which refusals call it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "format", _canonical(self.format))
         if self.delimiter in ("\\t", "tab"):
             object.__setattr__(self, "delimiter", "\t")
-        for name, kinds in _TAKEN_BY.items():
-            value = getattr(self, name)
-            if (value or value is False) and self.kind not in kinds:
-                raise Invalid(f"{name} applies only to {', '.join(kinds)}, not to {self.kind}")
+        if self.kind != "tar":
+            self._check_taken_by([self.kind])
         if self.delimiter and self.delimiter not in list("\t ,;|:^~\x1f\x01"):
             raise Invalid(
                 f"delimiter is {self.delimiter!r}; it must be tab, space or one of ,;|:^~"
@@ -75,9 +85,33 @@ class FileOptions:
         except (LookupError, ValueError):
             raise Invalid(f"encoding is {self.encoding!r}, which is not a known one") from None
 
+    def _check_taken_by(self, kinds: Collection[str]) -> None:
+        for name, takers in _TAKEN_BY.items():
+            value = getattr(self, name)
+            if (value or value is False) and not set(kinds).intersection(takers):
+                raise Invalid(
+                    f"{name} applies only to {', '.join(takers)}, not to {', '.join(sorted(kinds))}"
+                )
+
+    def for_each(self, formats: Collection[str]) -> dict[str, "FileOptions"]:
+        """An archive's options, for each format in it. Every option must apply to one."""
+        kinds = {format: format.removesuffix(".gz") for format in formats}
+        self._check_taken_by(set(kinds.values()))
+
+        def own(format: str) -> FileOptions:
+            taken = (name for name, takers in _TAKEN_BY.items() if kinds[format] in takers)
+            return FileOptions(format, **{name: getattr(self, name) for name in taken})
+
+        return {format: own(format) for format in formats}
+
     @property
     def kind(self) -> str:
-        return self.format.removesuffix(".gz")
+        return "tar" if self.format.endswith(".tar") else self.format.removesuffix(".gz")
+
+    @property
+    def member_format(self) -> str | None:
+        """That of every file in an archive, as in csv.tar. None if their names say."""
+        return self.format.removesuffix(".tar") if self.format.endswith(".tar") else None
 
     @property
     def is_gzipped(self) -> bool:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from nearkin.arrays import Array, Metric
 from nearkin.errors import Invalid
+from nearkin.formats.options import FileOptions
 from nearkin.formats.rows import (
     METRIC_KEY,
     ROW_BYTES,
@@ -31,7 +32,7 @@ from nearkin.formats.tables.assembly import (
     stack_vectors,
 )
 from nearkin.formats.tables.columns import check_distinct, matches
-from nearkin.formats.tables.roles import Roles, choose_roles
+from nearkin.formats.tables.roles import Roles, choose_roles, named_by
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
 _BATCH_BYTES = 2**23
@@ -40,7 +41,7 @@ _SPARK_KEY = b"org.apache.spark.sql.parquet.row.metadata"
 
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
-    with pa.OSFile(str(source.path)) as stream:
+    with source.file.for_arrow() as stream:
         file = pq.ParquetFile(
             stream,
             buffer_size=2**16,
@@ -53,7 +54,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         source.check_expansion(size)
         check_distinct(schema.names)
         step = max(1, _BATCH_BYTES * file.metadata.num_rows // max(size, 1))
-        sample = _sample(file, min(step, SAMPLE_ROWS), source.options.ignore)
+        sample = _sample(file, min(step, SAMPLE_ROWS), source.options)
         roles = choose_roles(sample, partial(_read_column, file, step), source)
         metric = _METRICS.get((schema.metadata or {}).get(METRIC_KEY.encode()), roles.metric)
         # The footer counts a long text once, however many rows share it.
@@ -102,25 +103,27 @@ def _read_column(file: pq.ParquetFile, step: int, name: str) -> Iterator[Any]:
         yield from _cells(table, name)
 
 
-def _sample(file: pq.ParquetFile, rows: int, ignore: tuple[str, ...]) -> dict[str, list[Any]]:
+def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, list[Any]]:
+    def is_needed(name: str) -> bool:
+        is_ignored = any(matches(name, wanted) for wanted in options.ignore)
+        return not is_ignored or any(path.startswith(f"{name}.") for path in named_by(options))
+
     for table in _tables(file, rows, file.schema_arrow.names):
-        return {
-            name: [] if any(matches(name, wanted) for wanted in ignore) else _cells(table, name)
-            for name in table.schema.names
-        }
+        return {name: _cells(table, name) if is_needed(name) else [] for name in table.schema.names}
     # The export of an empty index still says what its vectors would be.
     lists = (field for field in file.schema_arrow if pa.types.is_fixed_size_list(field.type))
     return {field.name: [[0.0] * field.type.list_size] for field in lists}
 
 
 def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
-    names = [name for name in file.schema_arrow.names if name not in roles.ignored]
-    start, vector = 0, roles.vector
+    start, vector, stored = 0, roles.vector, file.schema_arrow.names
+    needed = {*roles.in_records(stored), *vector.columns}
+    names = [name for name in stored if name in needed]
     for table in _tables(file, step, names):
         numbers = range(start, start := start + len(table))
         places = Places("row {} of the .parquet file", numbers, vector.columns)
         fields = {name: _cells(table, name) for name in roles.in_records(table.schema.names)}
-        records = records_of(fields, len(table))
+        roles.lift(records := records_of(fields, len(table)))
         if vector.path:
             vectors = nested_vectors(records, roles, places)
         elif vector.is_list:

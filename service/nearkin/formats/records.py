@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays. Either may come under either name, as Hugging Face's do.
+"""JSON Lines, or one JSON array or object. Each may come under either name, as Hugging Face's do.
 
 pyarrow's JSON reader is not used: it wants one type for each field, takes text for timestamps and
 cannot tell a null from a field that is not there, so metadata would not come back as it was.
@@ -6,7 +6,7 @@ cannot tell a null from a field that is not there, so metadata would not come ba
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ import numpy as np
 
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
+from nearkin.formats.json_tables import Table, find_table
 from nearkin.formats.options import FileOptions
 from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
 from nearkin.formats.tables.assembly import (
@@ -29,6 +30,7 @@ from nearkin.formats.tables.assembly import (
 )
 from nearkin.formats.tables.candidates import VECTOR_NAME
 from nearkin.formats.tables.columns import ID_NAMES, matches
+from nearkin.formats.tables.nested import find_path
 from nearkin.formats.tables.roles import Roles, choose_roles
 from nearkin.formats.text import LONGEST_ROW, Text, check_unpacked_size, open_text, too_long
 from nearkin.repeated_keys import checked_object, refuse_repeated_keys
@@ -43,17 +45,25 @@ _SHAPE = (
 
 
 class _Item(NamedTuple):
-    number: int
+    number: int | str
     value: Any
     size: int
+
+
+class _Items(NamedTuple):
+    """A file's rows, however they are laid out in it."""
+
+    pattern: str  # of a row's place
+    parse: Callable[[Text], Iterable[_Item]]
+    table: Table | None = None  # if they are inside one object
 
 
 @contextmanager
 def open_rows(source: Source) -> Iterator[Rows]:
     check_unpacked_size(source)
-    with open_text(source) as text:
-        is_array = _ARRAY_OF_ROWS.match(text.characters.read(4096))
-    pattern, parse = ("row {} of the array", _elements) if is_array else ("line {}", _lines)
+    pattern, parse, table = _find_items(source)
+    if table:
+        source = replace(source, options=_options_within(table, source.options))
 
     def read_column(name: str) -> Iterator[Any]:
         with open_text(source) as text:
@@ -68,19 +78,77 @@ def open_rows(source: Source) -> Iterator[Rows]:
         names = dict.fromkeys(name for item in first for name in item.value)
         sample = {name: [item.value.get(name) for item in first] for name in names}
         # A field to ignore may first appear after the sample.
-        known = [p for p in source.options.ignore if ".." in p or any(matches(n, p) for n in names)]
+        known = [
+            wanted
+            for wanted in source.options.ignore
+            if ".." in wanted or any(matches(n, wanted) for n in names) or find_path(sample, wanted)
+        ]
         awaited = set(source.options.ignore).difference(known)
         try:
             options = replace(source.options, ignore=tuple(known))
             roles = choose_roles(sample, read_column, replace(source, options=options))
         except Invalid as refusal:
-            if len(first) != 1:
+            if table or len(first) != 1:
                 raise
             raise Invalid(f"{refusal}. If its one object is a whole table: {_SHAPE}") from None
-        if len(first) == 1 and _is_whole_table(first[0].value, roles):
+        if not table and len(first) == 1 and _is_whole_table(first[0].value, roles):
             raise Invalid(f"the file is a single object that holds a whole table; {_SHAPE}")
         batches = _batches(chain(first, items), roles, pattern, text, source.options, awaited)
-        yield Rows(roles.layout(), batches)
+        yield Rows(roles.layout(), _with_progress(batches, len(table.rows)) if table else batches)
+
+
+def _find_items(source: Source) -> _Items:
+    with open_text(source) as text:
+        if _ARRAY_OF_ROWS.match(text.characters.read(4096)):
+            return _Items("row {} of the array", _elements)
+        text.characters.seek(0)
+        if not _is_one_object(text.characters):
+            return _Items("line {}", _lines)
+        text.characters.seek(0)
+        whole = text.checked(text.characters.read(), "the file")
+    document, size = _decoded(whole, "the file"), len(whole)
+    if not (table := find_table(document, source.options.vector_column)):
+        row = _Item(whole.count("\n", 0, whole.index("{")) + 1, document, size)
+        return _Items("line {}", lambda _: [row])
+    where = quoted(".".join(table.path)).replace("{", "{{").replace("}", "}}")
+    pattern = ("the key {}" if table.keys else "row {}") + (f" of {where}" if table.path else "")
+    labels: Iterable[int | str] = map(quoted, table.keys) if table.keys else range(len(table.rows))
+    rows = [_Item(*pair, size // len(table.rows)) for pair in zip(labels, table.rows, strict=True)]
+    return _Items(pattern, lambda _: rows, table)
+
+
+def _is_one_object(characters: Iterable[str]) -> bool:
+    """Whether the first line opens an object, and either leaves it open or is the only line."""
+    lines = filter(None, map(str.strip, characters))
+    first = next(lines, "")
+    return first.startswith("{") and (first[-1] in "{[,:" or next(lines, None) is None)
+
+
+def _options_within(table: Table, options: FileOptions) -> FileOptions:
+    """A path may start from the file's top or from a row. Qdrant's answers have their payloads."""
+
+    def from_row(path: str | None) -> str | None:
+        if not path or not table.path:
+            return path
+        return f"{path}.".removeprefix(".".join([*table.path, ""])).removesuffix(".") or None
+
+    metadata, first = from_row(options.metadata_column), table.rows[0]
+    if metadata is None and isinstance(first, dict) and "metadata" not in first:
+        kept = (name for name in first if not any(matches(name, p) for p in options.ignore))
+        metadata = next((name for name in kept if name in ("payload", "payloads")), None)
+    return replace(
+        options,
+        id_column=from_row(options.id_column),
+        vector_column=from_row(options.vector_column),
+        namespace_column=from_row(options.namespace_column),
+        metadata_column=metadata,
+    )
+
+
+def _with_progress(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:
+    read = 0
+    for batch in batches:
+        yield replace(batch, done=(read := read + len(batch)) / rows)
 
 
 def _lines(text: Text) -> Iterator[_Item]:
@@ -96,7 +164,10 @@ def _decoded(line: str, where: str) -> Any:
     try:  # slower, but it takes the NaN that Python writes, and says where an error is
         return json.loads(line, object_pairs_hook=partial(checked_object, where))
     except (ValueError, RecursionError) as error:
-        at = f" at character {error.pos + 1}" if hasattr(error, "pos") else ""
+        at = ""
+        if isinstance(error, json.JSONDecodeError):
+            has_lines = "\n" in line.strip()
+            at = f" at line {error.lineno}" if has_lines else f" at character {error.pos + 1}"
         raise _malformed(where, error, at) from None
 
 
@@ -159,8 +230,7 @@ def _is_whole_table(record: Record, roles: Roles) -> bool:
     if not roles.vector.columns:
         return any(isinstance(record.get(name), list | dict) for name in ID_NAMES)
     if path := roles.vector.path:  # pandas keys a table's rows by their numbers
-        has_rows = isinstance(record[path[0]], list) or any(map(str.isdigit, path))
-        return has_rows and roles.finder is not None
+        return any(map(str.isdigit, path)) and roles.finder is not None
     name = roles.vector.columns[0]
     is_guess = roles.finder and not VECTOR_NAME.search(name.lower())
     has_rows = isinstance(record[name], dict) or any(map(_holds_rows, record.values()))
@@ -190,7 +260,7 @@ def _batches(
 ) -> Iterator[Batch]:
     while taken := _take(items, batch_rows(roles.vector.dimension or 1)):
         places = Places(pattern, [item.number for item in taken], roles.vector.columns)
-        records = [item.value for item in taken]
+        roles.lift(records := [item.value for item in taken])
         vectors = _take_vectors(records, roles, places)
         for name in {name for record in records for name in record} - {roles.id}:
             ignoring = [wanted for wanted in options.ignore if matches(name, wanted)]

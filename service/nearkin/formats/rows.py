@@ -1,14 +1,14 @@
 """What every reader takes and gives."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.arrays import Array, Floats, Metric
 from nearkin.errors import Invalid
+from nearkin.formats.files import File
 from nearkin.formats.options import FileOptions
 
 # Where an export records its metric: in Parquet's footer, or in each row of JSON Lines.
@@ -26,15 +26,30 @@ ROW_BYTES = 64
 _BATCH_VALUES = 2**19
 
 
+class NoRows(Invalid):
+    """A file with nothing in it, which is no fault in one of several."""
+
+
+def cut_short(format: str) -> Invalid:
+    return Invalid(
+        f"this is not a complete .{format} file: it is cut short, damaged or in another format; "
+        "copy or export it again"
+    )
+
+
 @dataclass(frozen=True)
 class Source:
-    path: Path
+    file: File
     options: FileOptions
     dimension: int | None = None  # of the index that the rows are for; 0 if it has none
     most_bytes: int | None = None  # that the file may expand to
     only_start: bool = False  # whether no more than the first batch will be read
     holds_queries: bool = False  # rather than rows to store
     vector_names: tuple[str, ...] = ()  # of the index's named vectors
+    is_beside_vectors: bool = False  # whether it has the ids and metadata for another file's
+    fields: Mapping[str, Any] = field(default_factory=dict)  # that its folders give every row
+    # Whether each column was text in the CSV files before it. An import's files share one.
+    text_columns: dict[str, bool] = field(default_factory=dict)
 
     def check_expansion(self, size: int) -> None:
         if self.most_bytes is not None and size > self.most_bytes:
@@ -52,6 +67,8 @@ class Layout:
     metric: Metric | None = None  # if the file says
     namespace_column: str | None = None
     vectors: Mapping[str, Any] = field(default_factory=dict)  # an export's named ones' settings
+    metadata_column: str | None = None  # whose objects are unpacked
+    files: int = 1
 
 
 @dataclass(frozen=True)
@@ -59,8 +76,12 @@ class Places:
     """Says where in the file a batch's rows are, for errors."""
 
     pattern: str  # such as "line {}"
-    numbers: Sequence[int]
+    numbers: Sequence[int | str]
     vector_columns: Sequence[str] = ()
+    file: str = ""  # its name, which goes before the whole message
+
+    def within(self, file: str) -> "Places":
+        return replace(self, file=file)
 
     def row(self, row: int) -> str:
         return self.pattern.format(self.numbers[row])
@@ -86,6 +107,28 @@ class Batch:
     done: float  # the share of the file that has been read
     namespaces: list[str] | None = None
     named: list[dict[str, Any]] | None = None  # each row's vectors by name, unchecked
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, part: slice) -> "Batch":
+        return Batch(
+            self.vectors[part],
+            self.ids and self.ids[part],
+            self.metadata and self.metadata[part],
+            replace(self.places, numbers=self.places.numbers[part]),
+            self.done,
+            self.namespaces and self.namespaces[part],
+            self.named and self.named[part],
+        )
+
+    def with_fields(self, fields: Mapping[str, Any]) -> "Batch":
+        """Gives every row these fields, unless it has its own."""
+        if not fields:
+            return self
+        return replace(
+            self, metadata=[{**fields, **own} for own in self.metadata or [{}] * len(self)]
+        )
 
 
 class Rows(NamedTuple):

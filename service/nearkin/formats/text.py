@@ -51,16 +51,16 @@ def too_long(where: str, limit: int = LONGEST_ROW) -> Invalid:
 @contextmanager
 def open_text(source: Source) -> Iterator[Text]:
     encoding = codecs.lookup(source.options.encoding or "utf-8").name
-    with source.path.open("rb") as file:
+    with source.file.open() as file:
         stream = gzip.GzipFile(fileobj=file) if source.options.is_gzipped else file
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
         with io.TextIOWrapper(stream, codec, "surrogateescape") as characters:
-            yield Text(characters, file, source.path.stat().st_size, encoding)
+            yield Text(characters, file, source.file.size, encoding)
 
 
 def check_unpacked_size(source: Source) -> None:
     """Unpacking is many times quicker than parsing, so a bomb is refused before that starts."""
     if source.options.is_gzipped and source.most_bytes is not None:
-        with gzip.open(source.path) as file:
+        with source.file.open() as packed, gzip.open(packed) as file:
             while file.read(2**20):
                 source.check_expansion(file.tell())

@@ -13,7 +13,8 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import abandon, keep_longer, staging
 from nearkin.errors import Damaged, Invalid, NearkinError
-from nearkin.formats import Batch, FileOptions
+from nearkin.formats import Batch, File, FileOptions
+from nearkin.formats.files import naming
 from nearkin.formats.isolation import open_upload
 from nearkin.formats.rows import Rows
 from nearkin.index_record import IndexRecord
@@ -44,15 +45,16 @@ class Upload:
         """The batches' vectors are fit for the index, and of the type that it stores."""
 
         def as_stored(batch: Batch) -> Batch:
-            return replace(batch, vectors=stored_vectors(batch.vectors, index, batch.places.vector))
+            with naming(batch.places.file):
+                vectors = stored_vectors(batch.vectors, index, batch.places.vector)
+            return replace(batch, vectors=vectors)
 
         expansion = store.settings.max_expansion
         others = tuple(name for name in index.vectors if name != index.field_name)
-        with (
-            store.files.on_disk(self.key) as path,
-            open_upload(path, self.options, index.dimension, expansion, others) as rows,
-        ):
-            yield Rows(rows.layout, map(as_stored, rows.batches))
+        with store.files.on_disk(self.key) as path:
+            file = File.at(path, self.options.filename or "")
+            with open_upload(file, self.options, index.dimension, expansion, others) as rows:
+                yield Rows(rows.layout, map(as_stored, rows.batches))
 
 
 @contextmanager
@@ -77,9 +79,8 @@ def receive(
         with staging(database, store.files, [key], job_id=None):
             size = store.files.write(key, arriving(), reserved=True)
         if not size:
-            raise Invalid(
-                "the body is empty; send the file's bytes, as curl --data-binary @FILE does"
-            )
+            with naming(options.filename or ""):
+                raise Invalid("the file is empty; copy or export it again")
         yield Upload(key, digest.hexdigest(), options)
     finally:
         store.files.release([key])

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import msgspec
 from msgspec import Raw, Struct
 
+from nearkin.api.bodies.curl import refuse_file
 from nearkin.api.bodies.repeats import may_repeat_a_field, read_fields
 from nearkin.engine.requests import Deletion, LastHit, OrderBy
 from nearkin.errors import Invalid
@@ -50,6 +51,7 @@ def decode_body(body: bytes, kind: type[S], limits: Settings) -> S:
 
 def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
     """An optional field that is null takes its default, as many clients send what is unset."""
+    refuse_file(body)
     fields, rows = {}, {}
     for name, raw in parse(partial(_read_body, kind, limits), body, "").items():
         if name in _ROW_FIELDS and (decoded := _decode_rows(memoryview(raw), kind, name, limits)):

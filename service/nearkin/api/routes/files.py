@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.bodies import schemas, wire
+from nearkin.api.bodies.curl import refuse_form, refuse_stripped
 from nearkin.api.bodies.encoding import respond
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import NPY, File, Routes, Rows
@@ -28,17 +29,21 @@ routes = Routes("files", prefix="/v1/indexes/{name}")
 T = TypeVar("T")
 
 _CHUNK_BYTES = 2**20
+_CURL_TYPE = "application/x-www-form-urlencoded"
 # A file of samples is parsed within its request, by a process of its own.
 _sampling = CapacityLimiter(4)
 
 
-def _is_npy(request: Request) -> bool:
-    return request.headers.get("content-type", "").lower().startswith(NPY)
+def _has_type(request: Request, content_type: str) -> bool:
+    return request.headers.get("content-type", "").lower().startswith(content_type)
 
 
 def _file_options(asked: FileQuery, request: Request) -> FileOptions:
-    if not (asked.format or _is_npy(request)):
-        raise Invalid(f"say what the file is with ?format=, one of {', '.join(FORMATS)}")
+    if not (asked.format or asked.filename or _has_type(request, NPY)):
+        raise Invalid(
+            f"say what the file is with ?format=, one of {', '.join(FORMATS)}, and send its bytes "
+            "as they are, as curl --data-binary @FILE does"
+        )
     return asked.options()
 
 
@@ -60,9 +65,10 @@ async def import_file(
 ) -> Job:
     """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
     index = await run_in_threadpool(service.engine.store.record, name)
-    queue = partial(service.engine.jobs.import_file, index, _file_options(asked, request))
-    given = asked.model_dump(include={"namespace", "using", "filename"})
-    return await _with_stream(request, partial(queue, key=idempotency_key, **given))
+    options = _file_options(asked, request)
+    given = asked.model_dump(include={"namespace", "using"})
+    queue = partial(service.engine.jobs.import_file, index, options, key=idempotency_key, **given)
+    return await _with_stream(request, options, queue)
 
 
 @routes.add(
@@ -82,11 +88,11 @@ async def add_samples(
 ) -> Response:
     """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
     index = await run_in_threadpool(service.engine.store.record, name)
-    if request.query_params.keys() - {"using"} or _is_npy(request):
-        field = index.chosen(asked.using)
-        add = partial(service.engine.samples.import_file, field, _file_options(asked, request))
+    if request.query_params.keys() - {"using"} or _has_type(request, NPY):
+        field, options = index.chosen(asked.using), _file_options(asked, request)
+        add = partial(service.engine.samples.import_file, field, options)
         add = partial(add, key=idempotency_key, stop_if_gone=partial(_stop_if_gone, request))
-        total = await _with_stream(request, add, _sampling)
+        total = await _with_stream(request, options, add, _sampling)
     else:
         body = await read_body(request)
         total = await run_in_threadpool(
@@ -104,7 +110,10 @@ def _add_json(
     service: Service, index: IndexRecord, using: str | None, body: bytes, key: str | None
 ) -> int:
     if body.startswith(b"\x93NUMPY"):
-        raise Invalid(f"the body is a .npy file; send it with 'Content-Type: {NPY}'")
+        raise Invalid(
+            f"the body is a .npy file; send it with 'Content-Type: {NPY}' and, from curl, with "
+            "--data-binary @FILE"
+        )
     asked = decode_body(body, wire.Samples, service.settings)
     if using and asked.using not in (None, using):
         raise Invalid("using is in both the URL and the body, and the two differ")
@@ -121,7 +130,10 @@ def _stop_if_gone(request: Request) -> None:
 
 
 async def _with_stream(
-    request: Request, work: Callable[[Iterator[bytes]], T], limiter: CapacityLimiter | None = None
+    request: Request,
+    options: FileOptions,
+    work: Callable[[Iterator[bytes]], T],
+    limiter: CapacityLimiter | None = None,
 ) -> T:
     """Runs `work` on a thread, which draws the body from the event loop as it needs it."""
     stream = request.stream()
@@ -133,5 +145,12 @@ async def _with_stream(
             size += len(part)
         return b"".join(parts)
 
-    chunks = iter(lambda: from_thread.run(next_chunk), b"")
-    return await to_thread.run_sync(work, chunks, limiter=limiter)
+    def chunks() -> Iterator[bytes]:
+        if start := from_thread.run(next_chunk):
+            refuse_form(start)
+            if _has_type(request, _CURL_TYPE) or _has_type(request, NPY):
+                refuse_stripped(start, options)
+            yield start
+            yield from iter(lambda: from_thread.run(next_chunk), b"")
+
+    return await to_thread.run_sync(work, chunks(), limiter=limiter)

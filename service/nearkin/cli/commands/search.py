@@ -10,7 +10,7 @@ import typer
 from rich.console import RenderableType
 
 from nearkin.arrays import Floats
-from nearkin.cli.commands.transfer import dense_settings, file_options
+from nearkin.cli.commands.transfer import dense_settings, file_options, gathered
 from nearkin.cli.failures import LOW_RECALL
 from nearkin.cli.options import (
     EffortFlags,
@@ -157,10 +157,10 @@ def _labelled_queries(
     index: Index, file: Path, flags: FileFlags, using: str | None
 ) -> tuple[list[str], Floats]:
     """Each has a label: its id, or else its place in the file."""
-    options = file_options(file, flags)
     if (dimension := dense_settings(index.schema(), using)[0]) is None:
         raise Invalid(f"--queries takes dense vectors, and {index.name} has no dimension")
-    batches = list(read_queries(file, options, dimension))
+    with gathered([str(file)]) as files:
+        batches = list(read_queries(files, file_options(files, flags), dimension))
     if not batches:
         raise Invalid(f"{file} has no vectors")
     vectors = np.concatenate([batch.vectors for batch in batches])

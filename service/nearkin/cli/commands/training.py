@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
-from nearkin.cli.commands.transfer import index_for_file
+from nearkin.cli.commands.transfer import gathered, index_for_files
 from nearkin.cli.options import (
     FileFlags,
     IndexFlags,
     IndexName,
-    InputFile,
+    InputFiles,
     TrainingFlags,
     Using,
     Wait,
@@ -26,7 +26,7 @@ samples = typer.Typer(help="Upload vectors to train on, ahead of the rows.", no_
 @grouped
 def add_samples(
     name: IndexName,
-    file: InputFile,
+    given: InputFiles,
     new: IndexFlags,
     reading: FileFlags,
     remote: Remote,
@@ -34,10 +34,11 @@ def add_samples(
 ) -> None:
     """Add a file's vectors to the samples. Creates the index if need be."""
     with (
-        index_for_file(remote, name, file, new, reading, using) as index,
+        gathered(given) as files,
+        index_for_files(remote, name, files, new, reading, using) as index,
         progress_bar("Sending") as bar,
     ):
-        total = index.import_samples(file, progress=bar.move, using=using, **reading.given())
+        total = index.import_samples(files, progress=bar.move, using=using, **reading.given())
     remote.answer({"samples": total}, f"{name} now has {counted(total, 'sample')}.")
 
 

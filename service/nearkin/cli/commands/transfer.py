@@ -1,8 +1,10 @@
 """`nearkin import` and `nearkin export`."""
 
+import re
 import shlex
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,7 +17,7 @@ from nearkin.cli.options import (
     FilterText,
     IndexFlags,
     IndexName,
-    InputFile,
+    InputFiles,
     Namespace,
     Using,
     Wait,
@@ -37,22 +39,31 @@ from nearkin.client import (
     TooLarge,
 )
 from nearkin.client.answers import IndexInfo, Schema
-from nearkin.formats import FileOptions, Page, describe, format_of, write_rows
+from nearkin.formats import File, FileOptions, Page, describe, format_for, gather, write_rows
+from nearkin.formats.fields import MOST_FIELDS
 from nearkin.formats.rows import METRIC_KEY, SETTINGS_KEY
 
 # With the largest metadata and vectors, a page is still within the server's limit on an answer.
 _PAGE_ROWS = 400
+_HOLDS_METADATA = re.compile(r"payload|meta|properties|attributes", re.IGNORECASE)
 
 
-def file_options(file: Path, flags: FileFlags) -> FileOptions:
-    if not file.is_file():
-        problem = "is not a plain file" if file.exists() else "does not exist"
-        raise Invalid(f"{file} {problem}")
+@contextmanager
+def gathered(given: list[str]) -> Iterator[list[File]]:
+    with ExitStack() as stack:
+        try:
+            files = stack.enter_context(gather(sys.stdin.buffer if g == "-" else g for g in given))
+        except FileNotFoundError as missing:
+            raise Invalid(f"{missing.filename} does not exist") from None
+        yield files
+
+
+def file_options(files: list[File], flags: FileFlags) -> FileOptions:
     given: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in flags.given().items()
     }
-    given["format"] = flags.format or format_of(file)
+    given["format"] = format_for(files, flags.format)
     return FileOptions(**given)
 
 
@@ -73,11 +84,16 @@ def _agrees(actual: Any, asked: Any) -> bool:
 
 
 @contextmanager
-def index_for_file(
-    remote: Remote, name: str, file: Path, new: IndexFlags, reading: FileFlags, using: str | None
+def index_for_files(
+    remote: Remote,
+    name: str,
+    files: list[File],
+    new: IndexFlags,
+    reading: FileFlags,
+    using: str | None,
 ) -> Iterator[Index]:
     """Creates the index if need be, and takes it away again if the file is then refused."""
-    client, options = remote.client, file_options(file, reading)
+    client, options = remote.client, file_options(files, reading)
     index = client.index(name)
     try:
         existing = index.describe() if new.given() else index.schema()
@@ -92,14 +108,17 @@ def index_for_file(
     metric = None
     if existing:
         dimension, metric = dense_settings(existing, using)
-        layout = describe(file, options, dimension or 0, others)
+        layout = describe(files, options, dimension or 0, others)
     else:
-        layout = describe(file, options, None, others)
+        layout = describe(files, options, None, others)
     sources = {
         "vectors": layout.vector_column,
         "ids": layout.id_column,
         "namespaces": layout.namespace_column,
+        "metadata": layout.metadata_column,
     }
+    if len(files) > 1:
+        note(f"Found {len(files):,} files, from {files[0].name} to {files[-1].name}.")
     if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
         note(f"Reading {' and '.join(chosen)}.")
     if existing:
@@ -126,7 +145,7 @@ def index_for_file(
 @grouped
 def import_file(
     name: IndexName,
-    file: InputFile,
+    given: InputFiles,
     new: IndexFlags,
     reading: FileFlags,
     remote: Remote,
@@ -134,14 +153,17 @@ def import_file(
     using: Using = None,
     wait: Wait = True,
 ) -> None:
-    """Add a file's rows, all or none. Creates the index if need be.
+    """Add the rows of a file or of several, all or none. Creates the index if need be.
 
-    Reads Parquet, CSV, TSV, JSON Lines, JSON, .npy, .fvecs, .bvecs and ann-benchmarks HDF5.
+    Reads Parquet, CSV, TSV, JSON Lines, JSON, .npy, .npz, .fvecs, .bvecs, .vec and HDF5.
     """
-    with index_for_file(remote, name, file, new, reading, using) as index:
+    with (
+        gathered(given) as files,
+        index_for_files(remote, name, files, new, reading, using) as index,
+    ):
         with progress_bar("Sending") as bar:
             job = index.import_file(
-                file,
+                files,
                 wait=False,
                 progress=bar.move,
                 namespace=namespace,
@@ -154,6 +176,7 @@ def import_file(
         return
 
     note(_summary(job.result), style="")
+    _note_fields(job.result, reading)
     try:
         now = remote.follow_upkeep(name, enough=_is_trained)
     except Forbidden:  # the index's state is closed to a key that is bound to a namespace
@@ -167,6 +190,21 @@ def _is_trained(index: IndexInfo) -> bool:
     """Whether each dense vector that trains itself has a model."""
     named = (v["model"] or not v["auto_train"] for v in index.vectors.values() if "model" in v)
     return bool(index.model or not index.auto_train) and all(named)
+
+
+def _note_fields(result: dict[str, Any], reading: FileFlags) -> None:
+    fields: list[str] = result["fields"]
+    if result["rows"]:
+        more = ", and perhaps more" if len(fields) == MOST_FIELDS else ""
+        note(f"Fields: {', '.join(fields) or 'none'}{more}.", style="")
+    holders = {path.partition(".")[0] for path in fields if "." in path}
+    usual = [name for name in sorted(holders) if _HOLDS_METADATA.search(name)]
+    if usual and reading.metadata_column is result["metadata_column"] is None:
+        note(
+            f"To have the fields of {usual[0]} as the rows' own, import with "
+            f"--metadata-column {shlex.quote(usual[0])}.",
+            "yellow",
+        )
 
 
 def _summary(result: dict[str, Any]) -> str:

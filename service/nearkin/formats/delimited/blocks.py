@@ -77,7 +77,9 @@ def _split_by_pyarrow(
         column_types=dict.fromkeys(names, pa.string()), include_columns=names
     )
     with (
-        pa.input_stream(source.path, "gzip" if source.options.is_gzipped else None) as stream,
+        pa.input_stream(
+            source.file.for_arrow(), "gzip" if source.options.is_gzipped else None
+        ) as stream,
         csv.open_csv(stream, reading, parsing, texts) as reader,
     ):
         yield from reader

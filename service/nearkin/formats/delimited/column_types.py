@@ -69,7 +69,22 @@ class ColumnSurvey:
             self._elements_are_numbers &= element == "NaN" or bool(_POINT.is_number(element))
             self._elements_are_booleans &= element in ("t", "f")
 
-    def converter(self) -> Convert | None:
+    def converter_among(self, text_columns: dict[str, bool]) -> Convert | None:
+        """For one of several files, given which columns were text in those before it."""
+        if not self._filled:
+            return None
+        convert = self._converter()
+        is_text = convert in (None, with_whole_zone)
+        if text_columns.setdefault(self._name, is_text):
+            return convert if is_text else None
+        if is_text:
+            raise Invalid(
+                f"column {quoted(self._name)} is text here, but not in the files before this one; "
+                f"keep it as text in all of them with text_column={self._name}"
+            )
+        return convert
+
+    def _converter(self) -> Convert | None:
         """None for a column of text."""
         converters: dict[str, Convert | None] = {
             "number": self._numerals.to_number,
@@ -79,8 +94,6 @@ class ColumnSurvey:
             "nested": parse_nested,
             "array": lambda cell: self._converted(parse_array(cell)),
         }
-        if not self._filled:
-            return None
         for kind, convert in converters.items():
             if self._fitting[kind] == self._filled:
                 return convert

@@ -25,7 +25,7 @@ from nearkin.formats.delimited.splitting import (
     read_start,
 )
 from nearkin.formats.options import FileOptions
-from nearkin.formats.rows import SAMPLE_ROWS, Source, quoted
+from nearkin.formats.rows import SAMPLE_ROWS, NoRows, Source, quoted
 from nearkin.formats.text import open_text
 
 
@@ -38,6 +38,7 @@ class Dialect:
     is_padded: bool  # as in "id, text"
     names: list[str]
     has_header: bool
+    has_words: bool  # in its first column, as word2vec writes them
     lines_before: int  # the first row of data
     rows_before: int
     sample: list[Row]
@@ -56,7 +57,7 @@ def read_dialect(source: Source) -> Dialect:
     is_quoted = is_quoted and not is_escaped
     lines = list(islice(parse_lines(start, delimiter, is_quoted), SAMPLE_ROWS + TELLING_ROWS))
     if not lines:
-        raise Invalid("the file holds no rows")
+        raise NoRows("the file holds no rows")
     if is_escaped:
         lines = [line._replace(cells=list(map(unescape, line.cells))) for line in lines]
     has_preamble = delimiter == " " and is_word2vec_preamble(lines)
@@ -84,6 +85,7 @@ def read_dialect(source: Source) -> Dialect:
         has_header and any(cell != cell.strip() for cell in top.cells[1:]),
         column_names(top.cells if has_header else [""] * len(top.cells), has_header),
         has_header,
+        has_preamble,
         before.last_line,
         before.row,
         [line.cells for line in body[:SAMPLE_ROWS]],

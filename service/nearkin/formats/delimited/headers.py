@@ -4,6 +4,7 @@ from statistics import mode
 
 from nearkin.errors import Invalid
 from nearkin.formats.delimited.splitting import NUMBER, TELLING_ROWS, Line, Row, count_numbers
+from nearkin.formats.tables.candidates import KEY_NAME
 from nearkin.formats.tables.cells import NO_VALUE, is_bracketed
 from nearkin.formats.tables.columns import ID_NAMES, check_distinct
 
@@ -65,9 +66,21 @@ def is_header(top: Line, rest: list[Line]) -> bool:
     has_fractions = _are_fractions(below)
     if first > 1 and not (has_fractions and len(numbers) > 2):
         return False
+    if first < 2 and _has_a_name(cells, rest):
+        return True
     if not cells[0] or (first < 2 and has_fractions and len(numbers) >= min(4, len(cells))):
         return True
     raise _doubt(top, f"counts up from {first}")
+
+
+def _has_a_name(cells: Row, rest: list[Line]) -> bool:
+    """Whether a cell is called something like item_id, or is a word above nothing but numbers."""
+    for place, cell in enumerate(cells):
+        below = [line.cells[place].strip() for line in rest if place < len(line.cells)]
+        is_word = cell not in NO_VALUE and not count_numbers(cell)
+        if KEY_NAME.search(cell) or (is_word and below and all(map(NUMBER.fullmatch, below))):
+            return True
+    return False
 
 
 def _are_fractions(numbers: list[str]) -> bool:

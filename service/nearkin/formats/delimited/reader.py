@@ -7,6 +7,7 @@ once: a postcode such as 01234 in the last row keeps those above it text too.
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,8 @@ _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d\d")
 def open_rows(source: Source) -> Iterator[Rows]:
     check_unpacked_size(source)
     dialect = read_dialect(source)
+    if dialect.has_words and source.options.id_column is None:
+        source = replace(source, options=replace(source.options, id_column=dialect.names[0]))
     numerals, texts = choose_numerals(source, dialect), _text_columns(source, dialect)
     as_text = {name for names in texts.values() for name in names}
     roles = choose_roles(
@@ -103,25 +106,28 @@ def _survey_types(
         last = int(numbers.max(initial=last))
         for name, survey in surveys.items():
             survey.add(table[name], numbers)
-    return {name: survey.converter() for name, survey in surveys.items()}, last
+    return {
+        name: survey.converter_among(source.text_columns) for name, survey in surveys.items()
+    }, last
 
 
 def _batches(
     source: Source, dialect: Dialect, numerals: Numerals, roles: Roles, as_text: set[str]
 ) -> Generator[Batch, None, None]:
-    naming = [name for name in (roles.id, roles.namespace) if name is not None]
+    naming = [name for name in (roles.id, roles.namespace) if name in dialect.names]
     fields = [name for name in roles.in_records(dialect.names) if name not in naming]
     typed = [name for name in fields if name not in as_text and not roles.unpacks(name)]
     converts, last = _survey_types(source, dialect, numerals, typed)
     vector = roles.vector
     summaries = SummaryCheck(vector.dimension)
-    for table, numbers in _filled_blocks(
-        source, dialect, (vector.path or vector.columns or dialect.names)[0]
-    ):
+    telling = next(
+        n for n in (*vector.path[:1], *vector.columns, *dialect.names) if n in dialect.names
+    )
+    for table, numbers in _filled_blocks(source, dialect, telling):
         places = Places("row {}", numbers.tolist(), vector.columns)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         columns |= {name: _ids(table[name], name, places) for name in naming}
-        records = records_of(columns, len(table))
+        roles.lift(records := records_of(columns, len(table)))
         if vector.path:
             vectors = nested_vectors(records, roles, places)
         elif vector.is_list:

@@ -11,9 +11,14 @@ from nearkin.formats.tables.cells import parse_nested
 NamedColumns = Mapping[str, str | None]
 
 
-def named_columns(vector_names: Sequence[str]) -> NamedColumns:
-    """Those that a file may have, for an index with these names. `vectors` is as in a request."""
-    as_sent = {"vectors": None} if vector_names else {}
+def named_columns(vector_names: Sequence[str], has_unnamed: bool) -> NamedColumns:
+    """Those that a file may have, for an index with these names.
+
+    `vectors` is as in a request. `vector` is as Qdrant has it, where no unnamed one could be meant.
+    """
+    as_sent = (
+        dict.fromkeys(["vectors"] if has_unnamed else ["vectors", "vector"]) if vector_names else {}
+    )
     return {NAMED_KEY: None, **as_sent, **{name: name for name in vector_names}}
 
 

@@ -1,11 +1,14 @@
 """Fields inside a column's objects, such as result.embedding, which may hold the vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from nearkin.errors import Invalid
+from nearkin.formats.rows import quoted
 from nearkin.formats.tables.cells import BadCell, parse_nested
 from nearkin.formats.tables.columns import Sample
 
@@ -41,6 +44,43 @@ def _leaves(name: str, cell: Any) -> Iterator[tuple[FieldPath, Any, bool]]:
             pending += [(path, item, is_repeated or len(value) > 1) for item in value]
         elif len(path) > 1 and isinstance(value, list | str):
             yield path, value, is_repeated
+
+
+def find_path(sample: Sample, wanted: str) -> FieldPath:
+    """The field inside a column's objects that a dotted name leads to, or () if there is none."""
+
+    def steps(value: Any, rest: str) -> FieldPath:
+        value = value[0] if _holds_objects(value) else value
+        for key in value if isinstance(value, dict) else ():
+            if key == rest:
+                return (key,)
+            if rest.startswith(f"{key}.") and (below := steps(value[key], rest[len(key) + 1 :])):
+                return (key, *below)
+        return ()
+
+    holders = [name for name in sample if wanted.startswith(f"{name}.")]
+    found = (steps({name: _opened(cell)}, wanted) for name in holders for cell in sample[name])
+    return next(filter(None, found), ())
+
+
+def with_lifted(sample: Sample, paths: Iterable[FieldPath]) -> Sample:
+    """The sample with each of these fields as a column of its own, named by its path."""
+    columns = dict(sample)
+    for path in paths:
+        records = [{path[0]: deepcopy(cell)} for cell in columns[path[0]]]
+        columns[".".join(path)] = [lift(record, path) for record in records]
+        columns[path[0]] = [record.get(path[0]) for record in records]
+    return columns
+
+
+def lift(record: dict[str, Any], path: FieldPath) -> Any:
+    try:
+        return take_nested(record, path)
+    except BadCell:
+        raise Invalid(
+            f"{quoted('.'.join(path))} is in a list of several objects or in a sparse vector, so "
+            "it cannot be a column; name the field that holds it"
+        ) from None
 
 
 def take_nested(record: dict[str, Any], path: FieldPath) -> Any:

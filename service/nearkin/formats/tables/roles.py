@@ -6,18 +6,21 @@ from typing import Any, get_args
 
 from nearkin.arrays import Metric
 from nearkin.errors import Invalid
+from nearkin.formats.options import FileOptions
 from nearkin.formats.rows import (
     METRIC_KEY,
     NAMED_KEY,
     NAMESPACE_KEY,
     Layout,
+    NoRows,
     Source,
     listed,
     quoted,
 )
-from nearkin.formats.tables.candidates import VectorColumns
+from nearkin.formats.tables.candidates import Kind, VectorColumns, classify_columns
 from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
 from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, settings_in
+from nearkin.formats.tables.nested import FieldPath, find_path, lift, with_lifted
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
 from nearkin.formats.tables.vector_columns import VectorFinder, named_vector
 
@@ -40,16 +43,35 @@ class Roles:
     metric: Metric | None  # if the rows say
     named: NamedColumns  # which the rows need not have
     vectors: Mapping[str, Any]  # the settings of the named ones, if it is an export
+    lifted: Sequence[FieldPath]  # the fields inside objects that options name, as columns
 
     def layout(self) -> Layout:
         dimension, columns = self.vector.dimension, self.vector.columns
         vector_column = span(columns) if columns else None
-        return Layout(dimension, self.id, vector_column, self.metric, self.namespace, self.vectors)
+        return Layout(
+            dimension,
+            self.id,
+            vector_column,
+            self.metric,
+            self.namespace,
+            self.vectors,
+            self.metadata or None,
+        )
 
     def in_records(self, names: Iterable[str]) -> list[str]:
         """The columns that are read a cell at a time. One that holds a nested vector is too."""
         left_out = self.ignored.union(() if self.vector.path else self.vector.columns)
-        return [name for name in names if name not in left_out]
+        holders = {path[0] for path in self.lifted}
+        return [name for name in names if name not in left_out or name in holders]
+
+    def lift(self, records: list[dict[str, Any]]) -> None:
+        """Gives the records the lifted columns. It comes before anything is taken from them."""
+        for path in self.lifted:
+            for record in records:
+                record[".".join(path)] = lift(record, path)
+        for name in self.ignored if self.lifted else ():
+            for record in records:
+                record.pop(name, None)
 
     def unpacks(self, name: str) -> bool:
         """In JSON, the column of metadata may be absent from the first rows."""
@@ -61,7 +83,10 @@ def choose_roles(
 ) -> Roles:
     options = source.options
     if not any(map(len, sample.values())):
-        raise Invalid("the file holds no rows")
+        raise NoRows("the file holds no rows")
+    paths = (find_path(sample, name) for name in named_by(options) if name not in sample)
+    lifted = sorted(set(filter(None, paths)), key=len, reverse=True)  # the innermost first
+    sample = with_lifted(sample, lifted)
     ignored = {name for wanted in options.ignore for name in find_columns(sample, wanted, "ignore")}
     names = [name for name in sample if name not in ignored]
     id_name = _column_for(names, options.id_column, "id_column", ID_NAMES)
@@ -71,7 +96,7 @@ def choose_roles(
     )
     if namespace is not None and namespace in (id_name, metadata):
         raise Invalid(f"namespace_column is {quoted(namespace)}, which has the ids or the metadata")
-    named = named_columns(source.vector_names)
+    named = named_columns(source.vector_names, has_unnamed=source.dimension != 0)
     renamed: dict[str, str] = {}
     for name in filter(PANDAS_INDEX.fullmatch, names):
         if name in (id_name, namespace):
@@ -91,6 +116,8 @@ def choose_roles(
         finder, vector = None, named_vector(rest, objects, options.vector_column)
     elif source.dimension == 0 or (is_export and not rest):
         finder, vector = None, VectorColumns((), 0, is_list=False)
+        if source.is_beside_vectors:
+            _refuse_vectors(rest)
     else:
         finder = VectorFinder(rest, objects, source.dimension, has_names)
         vector = finder.found
@@ -101,6 +128,9 @@ def choose_roles(
         and options.id_column is None
     ):
         id_name = "custom_id"
+    # Qdrant's points with named vectors.
+    if vector.path[:1] == ("vector",) and metadata is options.metadata_column is None:
+        metadata = "payload" if "payload" in rest else None
     taken.update(vector.columns, vector.path[:1])
     others = [name for name in rest if name not in taken and filled(rest[name])]
     if others and not has_names and options.id_column is None:
@@ -119,7 +149,23 @@ def choose_roles(
         metric=_metric(sample[METRIC_KEY][0]) if METRIC_KEY in names else None,
         named=named,
         vectors=settings_in(sample[NAMED_KEY]) if is_export else {},
+        lifted=lifted,
     )
+
+
+def named_by(options: FileOptions) -> list[str]:
+    """The columns that options name, other than the vector's. Each may be a dotted path."""
+    names = options.id_column, options.metadata_column, options.namespace_column, *options.ignore
+    return [name for name in names if name]
+
+
+def _refuse_vectors(sample: Sample) -> None:
+    for (name,), column in classify_columns(sample, {}).items():
+        if column.kind is Kind.NAMED:
+            raise Invalid(
+                f"column {quoted(name)} holds vectors, and so do the files beside this one; import "
+                f"one or the other, or set ignore={name}"
+            )
 
 
 def _column_for(

@@ -19,6 +19,8 @@ from nearkin.catalogue.indexes import save_counters
 from nearkin.documents import encode_metadata
 from nearkin.errors import Invalid
 from nearkin.formats import Batch, FileOptions, Layout
+from nearkin.formats.fields import add_fields
+from nearkin.formats.files import naming
 from nearkin.formats.rows import quoted
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import encoded_ids, stored_namespace
@@ -42,7 +44,7 @@ _SPARSE_WEIGHT = 4  # they are inverted in memory
 
 def job_options(upload: Upload, namespace: str | None) -> dict[str, Any]:
     file = {"upload": upload.key, "digest": upload.digest, "file": asdict(upload.options)}
-    return file | {"namespace": namespace}
+    return file | {"namespace": namespace, "filename": upload.options.filename}
 
 
 def run_import(context: JobContext) -> None:
@@ -51,12 +53,13 @@ def run_import(context: JobContext) -> None:
     upload.verify(context.store)
     rebuild, read = Rebuild(context, context.snapshot()), 0
     named: str | None = saved.get("namespace")
+    fields: dict[str, None] = {}
     with upload.read(context.store, rebuild.base.index.using(context.job.using)) as (
         layout,
         batches,
     ):
         first_id = None if layout.id_column is not None else _first_id(rebuild.base, layout, named)
-        for buffer in _collect(context, rebuild.base.index, batches, first_id, named):
+        for buffer in _collect(context, rebuild.base.index, batches, first_id, named, fields):
             read += len(buffer.ids)
             _write(rebuild, buffer.drain(context))
     context.store.files.release([upload.key])
@@ -68,6 +71,9 @@ def run_import(context: JobContext) -> None:
         "first_id": None if first_id is None else str(first_id),
         "id_column": layout.id_column,
         "vector_column": layout.vector_column,
+        "metadata_column": layout.metadata_column,
+        "fields": list(fields),
+        "files": layout.files,
     }
     while True:
         with context.publishing() as (connection, now):
@@ -162,16 +168,19 @@ def _collect(
     batches: Iterator[Batch],
     next_id: int | None,
     named: str | None,
+    fields: dict[str, None],
 ) -> Iterator[_Buffer]:
-    """Yields the buffer whenever it must be drained."""
+    """Yields the buffer whenever it must be drained. Notes the metadata's fields in `fields`."""
     limits, buffer = context.store.settings, _Buffer()
     most_bytes = min(limits.max_segment_bytes or math.inf, limits.memory_bytes * _MEMORY_SHARE)
     for batch in batches:
         ids = batch.ids or []
         if next_id is not None:
             ids = list(map(str, range(next_id, next_id := next_id + len(batch.vectors))))
-        buffer.add(batch, ids, named, limits)
-        buffer.add_vectors(batch, index, context.job.using)
+        with naming(batch.places.file):
+            buffer.add(batch, ids, named, limits)
+            buffer.add_vectors(batch, index, context.job.using)
+        add_fields(fields, batch.metadata or ())
         context.progress(0.95 * batch.done)
         if buffer.size >= min(_BUFFER_BYTES, most_bytes):
             yield buffer

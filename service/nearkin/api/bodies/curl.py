@@ -1,0 +1,49 @@
+"""Recognises a file that curl has wrapped in a form, or stripped of its line breaks."""
+
+import re
+
+from nearkin.errors import Invalid
+from nearkin.formats import FileOptions
+
+_FORM = re.compile(rb"--[ -~]{1,200}\r\ncontent-disposition: *form-data", re.IGNORECASE)
+_KEPT_ONLY_AS_BINARY = re.compile(rb"[\0\r\n]")
+_JOINED_OBJECTS = re.compile(rb'\}\{"\w')
+_NUMBERS = re.compile(rb"[-+.\deE,;|\s\"\[\]]*")
+
+
+def refuse_form(start: bytes) -> None:
+    if _FORM.match(start):
+        raise Invalid(
+            "the body is a form, as curl -F sends; send the bytes alone, with --data-binary @FILE"
+        )
+
+
+def refuse_file(body: bytes) -> None:
+    """For a route that takes JSON."""
+    refuse_form(body)
+    if body.startswith(b"\x93NUMPY"):
+        raise Invalid(
+            "the body is a .npy file, not JSON; send it to the index's /imports or /samples with "
+            "?format=npy and, from curl, with --data-binary @FILE"
+        )
+
+
+def refuse_stripped(start: bytes, options: FileOptions) -> None:
+    """For the start of a body whose type is curl's default. With -d, it has no NUL or line break.
+
+    Nor need a sound file have any, if it is one JSON value or one row of a table.
+    """
+    if _KEPT_ONLY_AS_BINARY.search(start):
+        return
+    if options.kind in ("json", "jsonl") and not options.is_gzipped:
+        is_stripped = bool(_JOINED_OBJECTS.search(start))
+    elif options.kind in ("csv", "tsv") and not options.is_gzipped:
+        is_one_row = options.header is False or (options.id_column or "").startswith("column")
+        is_stripped = not (is_one_row or _NUMBERS.fullmatch(start))
+    else:
+        is_stripped = True
+    if is_stripped:
+        raise Invalid(
+            "the file has lost its line breaks, which curl -d takes out; send it with "
+            "--data-binary @FILE"
+        )

@@ -1,0 +1,191 @@
+"""Folders, patterns, lists and archives, each read as one table."""
+
+import gzip
+import io
+import json
+import tarfile
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin.errors import Invalid
+from nearkin.formats import as_archive, gather
+from nearkin.formats.fields import MOST_FIELDS, add_fields
+from tests.files.helpers import npy, npz, parquet
+
+BY_PRODUCTS = [
+    *("_SUCCESS", "README.md", ".part-0.parquet.crc", ".gitattributes", "dataset_infos.json"),
+    *("_temporary/0/part-1.parquet", ".cache/part-1.parquet", "stats/0.json", "._part-0.parquet"),
+]
+
+
+def part(*numbers):
+    return parquet({"id": list(numbers), "vector": [[n, 1.0] for n in numbers]})
+
+
+def matrix(*numbers):
+    return npy(np.array([[n, 1] for n in numbers], "f2").reshape(-1, 2))
+
+
+def save_all(read, files):
+    for name, content in files.items():
+        read.save(name, content)
+
+
+def ids(rows):
+    return [int(row[0]) for row in rows]
+
+
+def tar_of(read, *names, under="."):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for name in names:
+            archive.add(read.folder / under / name, name)
+    return packed.getvalue()
+
+
+def test_a_folder_is_read_in_natural_order_without_its_by_products(read):
+    save_all(read, {f"set/part-{n}.parquet": part(n) for n in range(12)})
+    save_all(read, {f"set/{name}": "not data" for name in BY_PRODUCTS})
+    save_all(read, {"set/part-12.parquet": part(), "set/part-13.csv": "", "set/z.csv": "id,x,y\n"})
+    as_a_shell_has_them = sorted(f"set/{p.name}" for p in read.save("set").iterdir() if p.is_file())
+    for given in ("set", "set/part-*", "s*", as_a_shell_has_them, ["set", "set/part-3.parquet"]):
+        assert ids(read(given)) == list(range(12)), given
+    for archive in (tar_of(read, "set"), tar_of(read, ".", under="set")):
+        assert ids(read("a.tar", archive)) == list(range(12))
+    assert ids(read(["set/part-4.parquet", "set/part-2.parquet"])) == [4, 2]
+
+
+def test_files_of_every_format_are_read_in_place_from_the_clients_archive(read):
+    with h5py.File(read.save("f.h5"), "w") as file:
+        file["ids"], file["train"] = [5], [[5, 1]]
+    files = {
+        "_a.parquet": part(0),
+        "b[1].csv": "id;x;y\n1;1;1\n",
+        "é" * 120 + ".tsv.gz": gzip.compress(b"id\tx\ty\n2\t2\t1\n"),
+        "d.json": json.dumps({"ids": [3], "embeddings": [[3, 1]]}),
+        "e.npz": npz(ids=[4], vectors=[[4, 1]]),
+        "f.h5": None,
+        "g.vec": "6 6 1\n",
+    }
+    with gather([read.save(*file) for file in files.items()]) as found:
+        pieces = [p if isinstance(p, bytes) else p.path.read_bytes() for p in as_archive(found)]
+    rows = read("all.tar", b"".join(pieces), encoding="utf-8")
+    assert [row[:2] for row in rows] == [(str(n), [n, 1]) for n in range(7)]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"1.parquet": part(1)[:-9]}, "set/1.parquet: this is not a complete .parquet"),
+        ({"1.csv": "id,x,y\n1,2,3\n2,3,z\n"}, "set/1.csv: row 3, column 'y'"),
+        ({"1.csv": "x,y\n1,2\n"}, "set/1.csv: it has no ids, but set/0.parquet has"),
+        ({"1.csv": "id,x,y,z\n1,2,3,4\n"}, "set/1.csv: its vectors have 3 values"),
+        ({"1.jsonl.zst": "?"}, "set/1.jsonl.zst: '.zst' is not a known format"),
+        ({"1.tar": "?"}, "set/1.tar: an archive cannot"),
+        ({"_delta_log/0.json": "{}"}, "Delta table"),
+        ({"0.parquet": part(), "1.csv": ""}, "none of the 2 files holds any rows"),
+    ],
+)
+def test_a_refusal_names_the_file(read, files, cause):
+    save_all(read, {f"set/{n}": c for n, c in ({"0.parquet": part(0)} | files).items()})
+    assert cause in read.refusal("set")
+
+
+def test_options_reach_the_files_that_take_them(read):
+    save_all(read, {"set/part-0": "1,2\n", "set/part-1": "3,4\n", "other/_SUCCESS": ""})
+    assert read.vectors("set", format="csv", header=False) == [[1, 2], [3, 4]]
+    assert "set/part-0: nothing says what the file is" in read.refusal("set")
+    assert "header applies only to" in read.refusal("set", format="parquet", header=False)
+    assert "no file of rows in" in read.refusal("other")
+    assert "no file matches" in read.refusal("set/*.csv")
+
+
+def test_a_csv_column_has_one_type_in_all_the_files(read):
+    save_all(read, {"a.csv": "zip,vector\n01234,[1]\n", "b.csv": "zip,vector\n12345,[1]\n"})
+    assert [row[2] for row in read(["a.csv", "b.csv"])] == [{"zip": "01234"}, {"zip": "12345"}]
+    assert "a.csv: column 'zip' is text here" in read.refusal(["b.csv", "a.csv"])
+    assert read(["b.csv", "a.csv"], text_column=("zip",))[0][2] == {"zip": "12345"}
+
+
+def test_a_partitions_folders_are_fields(read):
+    columns = {"year": [2023, 2024, 2024], "zip": ["01234", "12345", "a/b"]}
+    frame = pd.DataFrame({"id": [0, 1, 2], "vector": [[1.0, 2.0]] * 3} | columns)
+    frame.to_parquet(read.save("set"), partition_cols=list(columns), index=False)
+    assert [row[2] for row in read("set")] == frame[list(columns)].to_dict("records")
+    assert read("set/year=2023", ignore=("zip",)) == [("0", [1, 2], {"year": 2023})]
+
+
+def test_vectors_are_joined_to_the_tables_or_arrays_beside_them(read):
+    shards = [range(3 * n, 3 * n + 3) for n in range(11)]
+    expected = [(f"k{n}", [n, 1], {"n": n}) for n in range(33)]
+
+    def table(numbers):
+        return {"id": [f"k{n}" for n in numbers], "n": list(numbers)}
+
+    for at, numbers in enumerate(shards):
+        read.save(f"set/img_emb/img_emb_{at}.npy", matrix(*numbers))
+        read.save(f"set/metadata/metadata_{at}.parquet", parquet(table(numbers)))
+        for name, cells in table(numbers).items():
+            read.save(f"arrays/{name}_{at}.npy", npy(cells))
+    read.save("all.csv", pd.DataFrame(table(range(33))).to_csv())
+    read.save("all.npy", matrix(*range(33)))
+    assert read("set") == expected
+    for given in (
+        ["set/img_emb", "all.csv"],
+        ["set/metadata", "all.npy"],
+        ["set/img_emb", "arrays"],
+    ):
+        assert read(given) == expected, given
+    assert read("set/img_emb") == [(None, vector, None) for _, vector, _ in expected]
+    assert read("set", id_column="n")[5] == ("5", [5, 1], {"id": "k5"})
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"m_1.csv": "id\nb\n"}, "2 vectors in set/v_1.npy, but 1 rows in set/m_1.csv"),
+        ({"m_1.csv": "id\nb\nc\nd\n"}, "2 vectors in set/v_1.npy, but 3 rows"),
+        ({"m_1.csv": ""}, "2 vectors in set/v_1.npy, but 0 rows"),
+        ({}, "3 vectors in set/v_0.npy to set/v_1.npy, but 1 rows"),
+        ({"m_2.csv": "id\nb\nc\n"}, "set/v_1.npy would go with set/m_2.csv"),
+        ({"m_1.csv": "", "m_2.csv": ""}, "2 files of vectors, but 3 of ids or metadata"),
+        ({"text/v_0.npy": matrix(0)}, "vectors in each of 'set', 'set/text'"),
+        ({"m_1.parquet": part(1, 2)}, "set/m_1.parquet: column 'vector' holds vectors"),
+        ({"ids.npy": npy([1, 2, 3])}, "'set/ids.npy' cannot be joined"),
+    ],
+)
+def test_files_that_do_not_go_row_for_row_are_refused(read, files, cause):
+    sound = {"v_0.npy": matrix(0), "v_1.npy": matrix(1, 2), "m_0.csv": "id\na\n"}
+    save_all(read, {f"set/{name}": content for name, content in (sound | files).items()})
+    assert cause in read.refusal("set")
+
+
+def test_an_archive_must_be_whole_and_hold_plain_files(read):
+    save_all(read, {"a.csv": "x,y\n1,2\n", "b.csv": "x,y\n3,4\n"})
+    whole = tar_of(read, "a.csv", "b.csv")
+    with tarfile.open(fileobj=io.BytesIO(whole)) as archive:
+        second = archive.getmember("b.csv")
+    for size in (100, second.offset, second.offset + 9, second.offset_data + 2):
+        assert "a.tar: this is not a complete .tar file" in read.refusal("a.tar", whole[:size])
+    read.save("link.csv").symlink_to(read.save("a.csv"))
+    assert "links are not followed" in read.refusal("a.tar", tar_of(read, "b.csv", "link.csv"))
+    assert read.vectors(["b.csv", "link.csv"]) == [[3, 4], [1, 2]]
+
+
+def test_a_file_that_changes_is_not_sent_whole(read):
+    for content in (b"1,2\n3", b"1,2"):
+        with (
+            gather(read.save("a.csv", "1,2\n")) as (file,),
+            pytest.raises(Invalid, match="changed"),
+        ):
+            read.save("a.csv", content)
+            next(file.chunks(8))
+
+
+def test_the_fields_are_listed_by_their_paths():
+    add_fields(paths := {}, [{"a": 1, "p": {"b": {"c": 2}}}, {"p": {"d": [{"e": 3}]}, "f": {}}])
+    assert list(paths) == ["a", "p.b.c", "p.d", "f"]
+    add_fields(paths, [{"wide": dict.fromkeys(map(str, range(500)))}])
+    assert len(paths) == MOST_FIELDS
