@@ -111,6 +111,14 @@ void bind_plans(nb::module_& m) {
              auto address = [](const Hit& hit) { return std::bit_cast<int64_t>(hit.row); };
              return self.table<int64_t>(-1, address);
            })
+      .def("addresses_of",
+           [](const Answers& self, size_t query) {
+             nb::list addresses;
+             for (const Hit& hit : self.answers.at(query).hits) {
+               addresses.append(std::bit_cast<int64_t>(hit.row));
+             }
+             return addresses;
+           })
       .def("distances",
            [](const Answers& self, size_t query) {
              nb::list distances;

@@ -273,12 +273,14 @@ class Search:
         assert self._stages
         asked, options, metric = self.query.options, self._options, self._snapshot.index.metric
         replan = partial(rounds.plan, self._snapshot.index.field_name)
-        for number, addresses in enumerate(first.addresses()):
+        for number in range(len(first)):
             started, query, limit = perf_counter(), queries[number : number + 1], asked.max_distance
             retriever = DenseRetriever(
                 plan.segments, checkpoint, replan, options, limit, metric, query, []
             )
-            ranking = Ranking.of(addresses.tolist(), first.distances(number), options.k, limit)
+            ranking = Ranking.of(
+                first.addresses_of(number), first.distances(number), options.k, limit
+            )
             hits = read_picks(retriever, self._stages.run(retriever, ranking), asked)
             if asked.explain:
                 work = sum((later.work()[0] for later in retriever.rounds), first.work()[number])

@@ -45,6 +45,9 @@ class MergedAnswers:
     def work(self) -> Array:
         return self._work
 
+    def addresses_of(self, query: int) -> list[int]:
+        return [address for address in self._addresses[query].tolist() if address >= 0]
+
     def distances(self, query: int) -> list[float]:
         distances: list[float] = self._distances[query, self._addresses[query] >= 0].tolist()
         return distances

@@ -34,8 +34,7 @@ class DenseRetriever(Retriever):
             condition = condition & narrowing if condition else narrowing
         plan = self.plan(self.options._replace(k=k, filter=condition))
         self.rounds.append(answers := plan.searcher.search(self.query))
-        addresses = answers.addresses()[0].tolist()
-        return Ranking.of(addresses, answers.distances(0), k, self.max_distance)
+        return Ranking.of(answers.addresses_of(0), answers.distances(0), k, self.max_distance)
 
     def points(self, addresses: list[int], distances: list[float]) -> Points:
         return Points(self.metric, vectors_at(self.segments, np.array(addresses)), distances)

@@ -30,7 +30,7 @@ class Ranking(Struct, gc=False):
     def of(
         cls, addresses: list[int], distances: list[float], k: int, max_distance: float | None
     ) -> "Ranking":
-        """Of what a search for k rows found. `addresses` may be padded."""
+        """Of what a search for k rows found."""
         if max_distance is not None:
             distances = distances[: bisect_right(distances, max_distance)]
         return cls(addresses[: len(distances)], distances, len(distances) < k)
