@@ -15,8 +15,8 @@ CUT_OFF := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --k
 	sh -c 'ip link set lo up && exec "$$@"' -
 
 # The tests that mostly wait on trainings, restarts or a browser. CI runs them too.
-SLOW := tests/bench tests/cli tests/console tests/docs tests/faults tests/fuzz tests/replicas \
-	tests/client/test_local.py tests/files/test_ways_in.py tests/quantize/test_over_http.py \
+SLOW := tests/bench tests/cli tests/console tests/docs tests/faults tests/fuzz tests/hosting \
+	tests/replicas tests/client/test_local.py tests/files/test_ways_in.py tests/quantize/test_over_http.py \
 	tests/jobs/test_auto_train.py tests/jobs/test_cold_searches.py tests/jobs/test_default_recall.py \
 	tests/jobs/test_failures.py tests/jobs/test_many_indexes.py tests/jobs/test_processes.py \
 	tests/jobs/test_training.py tests/tenants/test_recall.py \

@@ -51,6 +51,11 @@ class TooLarge(NearkinError):
     code = "too_large"
 
 
+class UnknownEncoding(NearkinError):
+    status = 415
+    code = "unknown_encoding"
+
+
 class HeadTooLarge(NearkinError):
     status = 431
     code = "head_too_large"

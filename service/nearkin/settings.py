@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from nearkin import _native
 from nearkin.cgroups import usable_memory
 from nearkin.errors import Misconfigured
+from nearkin.ports import DEFAULT_PORT, is_service_link
 
 Positive = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(ge=0)]
@@ -22,7 +23,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NEARKIN_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: int = Field(default=DEFAULT_PORT, ge=0, le=65535)
     qdrant_port: int | None = Field(default=None, ge=1, le=65535)
     data_dir: Path = Path("nearkin-data")
     database_url: SecretStr | None = None
@@ -61,6 +62,7 @@ class Settings(BaseSettings):
     queue_wait_seconds: Seconds = 20
     max_buffered_bytes: Positive = 512 * 2**20
     client_timeout_seconds: Positive = 30
+    keep_alive_seconds: Positive = 75  # longer than most proxies', so that they close first
     drain_seconds: int = Field(default=0, ge=0)
     shutdown_seconds: Positive = 20
 
@@ -73,11 +75,11 @@ class Settings(BaseSettings):
     max_cache_bytes: Positive = 32 * 2**30
     lease_seconds: float = Field(default=6, gt=0)
 
-    @field_validator("qdrant_port", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _pass_over_a_link(cls, port: object) -> object:
-        """Kubernetes sets this variable to the URL of any service that is called nearkin-qdrant."""
-        return None if str(port).startswith("tcp://") else port
+    def _drop_service_links(cls, given: dict[str, object]) -> dict[str, object]:
+        links = [name for name in given if name.endswith("port") and is_service_link(given[name])]
+        return {name: value for name, value in given.items() if name not in links}
 
     @field_validator("api_key", "read_only_api_key")
     @classmethod

@@ -10,7 +10,6 @@ import filelock
 import pytest
 
 from nearkin.api.admission.capacity import Budget, Share
-from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS
 from nearkin.errors import Overloaded
 from tests.api.helpers import log_lines, refusal, scrape
 from tests.api.sockets import connect, head, read_answer, send
@@ -125,5 +124,7 @@ def test_idle_connections_give_way_when_there_are_too_many(cramped, keep):
     idle[-1].sendall(head("GET", "/healthz"))
     assert "12 connections" in turned_away(read_answer(idle[-1]), 503)
     idle[-1] = keep(connect(cramped))
-    closed = wait_until(lambda: select.select(idle, [], [], 0)[0], KEEP_ALIVE_SECONDS - 10)
+    closed = wait_until(
+        lambda: select.select(idle, [], [], 0)[0], cramped.settings().keep_alive_seconds - 10
+    )
     assert closed[0].recv(1) == b""

@@ -22,6 +22,7 @@ from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, 
 from nearkin.api.service import Service
 from nearkin.api.shortcuts import Shortcut
 from nearkin.api.snapshots import peeked_ahead
+from nearkin.api.transport.compression import check_not_gzipped, decompressed
 from nearkin.api.transport.protocol import send_at_once
 from nearkin.api.transport.streams import bounded, check_size, read_rest, replayed, send_in_slices
 from nearkin.engine.grants import UNBOUND, current_grant
@@ -107,16 +108,23 @@ class Dispatcher:
         check_size(size := int(headers.get(b"content-length", 0)), limit)
         if size > FREE_BYTES:
             share.budget.check(0, size)
+        if b"content-encoding" in headers:
+            receive = self._decompressed(receive, headers, limit)
         message = await receive()
         if message.get("more_body") is False and len(message["body"]) == size <= FREE_BYTES:
             body: bytes = message["body"]
         else:
             body = await read_rest(message, receive, limit, share)
+        check_not_gzipped(body)
         if route.body is None:
             check_no_body(body)
         elif isinstance(route.body, Options):  # rows are checked as they are decoded
             refuse_repeated_keys(body, "the body")
         return body
+
+    def _decompressed(self, receive: Receive, headers: Headers, limit: int) -> Receive:
+        encoding, expansion = headers[b"content-encoding"], self._settings.max_expansion
+        return decompressed(bounded(receive, limit), encoding, expansion)
 
     async def _call_through_fastapi(
         self, route: Route, scope: Scope, headers: Headers, receive: Receive, reply: "_Reply"
@@ -125,6 +133,8 @@ class Dispatcher:
         if _brings_file(route, scope, headers):
             limit = self._settings.max_upload_bytes
             check_size(int(headers.get(b"content-length", 0)), limit)
+            if b"content-encoding" in headers:
+                receive = self._decompressed(receive, headers, limit)
             receive, lane = bounded(receive, limit), "upload"
         else:  # read first, so that a slow sender keeps no slot in a lane
             body = await self._read_body(route, headers, receive, current_share.get())

@@ -37,6 +37,7 @@ _SERVERS = [kind for kind in NearkinError.__subclasses__() if kind.__module__ ==
 _BY_CODE = {kind.code: kind for kind in _SERVERS}
 _BY_STATUS = {kind.status: kind for kind in _SERVERS if kind.status != 500}
 _BY_STATUS |= dict.fromkeys((502, 504), errors.Unavailable)
+_RAISE_THE_LIMIT = "raise the proxy's limit on a body, which in nginx is client_max_body_size"
 
 
 def error_of(response: httpx.Response) -> NearkinError:
@@ -46,9 +47,10 @@ def error_of(response: httpx.Response) -> NearkinError:
         code, message = problem["code"], problem["message"]
     except (NearkinError, KeyError):
         code = "not_nearkin"
+        remedy = _RAISE_THE_LIMIT if status == 413 else "check the URL and any proxy"
         message = (
             f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}, and not "
-            "as Nearkin does; check the URL and any proxy"
+            f"as Nearkin does; {remedy}"
         )
     error = (_BY_CODE.get(code) or _BY_STATUS.get(status, NearkinError))(message)
     error.status, error.code = status, code

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
@@ -47,7 +48,7 @@ from nearkin.client.options import (
 )
 from nearkin.client.transport import Columns, Transport, Upload
 from nearkin.client.waiting import wait_for_job, wait_for_upkeep
-from nearkin.errors import Invalid, NearkinError
+from nearkin.errors import Invalid, NearkinError, TooLarge
 
 if TYPE_CHECKING:
     from nearkin.formats import Inputs
@@ -438,17 +439,23 @@ class _Index:
         options: Options | None = None,
         most: int = _BATCH_ROWS,
     ) -> list[T]:
-        batches = list(rows.batches(most, self._transport.batch_bytes))
-        index = await self._pinned() if len(batches) > 1 else self
-        answers, start = [], 0
-        for batch in batches:
+        """A batch that is refused as too large has not run. It and the rest go again in halves."""
+        batches = deque(rows.batches(most, self._transport.batch_bytes))
+        index, answers, start = self, [], 0
+        while batches:
+            if index is self and len(batches) > 1:
+                index = await self._pinned()
             try:
-                answers.append(await index._call(operation, answer, options, batch))
+                answers.append(await index._call(operation, answer, options, batch := batches[0]))
             except NearkinError as error:
+                if isinstance(error, TooLarge) and len(batch) > 1:
+                    half = int(batch.sizes().sum()) // 2
+                    batches = deque(part for left in batches for part in left.batches(most, half))
+                    continue
                 done = f"; the first {start} were done" if start and operation in _WRITES else ""
                 error.args = (_renumber(str(error), rows.name, start) + done,)
                 raise
-            start += len(batch)
+            start += len(batches.popleft())
         return answers
 
 

@@ -55,13 +55,17 @@ class Columns:
             return "ids" if self.metadata is None else "items"
         return "texts" if self.vectors is None and self.named is None else "vectors"
 
-    def batches(self, most_rows: int, most_bytes: int) -> Iterator["Columns"]:
-        """At least one batch, so that even an empty call is checked by the engine."""
+    def sizes(self) -> NDArray[np.int64]:
+        """About how many bytes each row takes in a request."""
         vector_bytes = 0 if self.vectors is None else self.vectors[:1].nbytes * 4 // 3 + 4
         sizes = np.full(len(self), _ROW_BYTES + vector_bytes)
         for texts in filter(None, (self.ids, self.metadata, self.named, self.texts)):
             sizes += list(map(len, texts))
-        offsets, start = np.append(0, sizes.cumsum()), 0
+        return sizes
+
+    def batches(self, most_rows: int, most_bytes: int) -> Iterator["Columns"]:
+        """At least one batch, so that even an empty call is checked by the engine."""
+        offsets, start = np.append(0, self.sizes().cumsum()), 0
         while True:
             fitting = int(offsets.searchsorted(offsets[start] + most_bytes, "right")) - 1
             part = slice(start, min(max(fitting, start + 1), start + most_rows))

@@ -25,6 +25,7 @@ from nearkin.formats.files import File, naming
 from nearkin.formats.options import MATRICES, FileOptions
 from nearkin.formats.reading import open_sources
 from nearkin.formats.rows import Batch, Layout, Places, Rows, Source
+from nearkin.host import limit_memory, lower_limit
 
 _MOST_MEMORY = 2**31
 _LEAST_EXPANSION = 2**27
@@ -32,6 +33,7 @@ _MESSAGE_BYTES = 2**24
 # All that the reader inherits: where Python, its libraries and the time zones are, and how paths
 # are encoded. The rest of the environment may hold the keys to the database and the bucket.
 _INHERITED = (
+    "DYLD_LIBRARY_PATH",
     "HOME",
     "LANG",
     "LC_ALL",
@@ -56,6 +58,11 @@ _ENVIRONMENT = {
 }
 
 
+def expansion_limit(size: int, expansion: int) -> int:
+    """The most that `size` compressed bytes may expand to."""
+    return max(_LEAST_EXPANSION, expansion * size)
+
+
 @contextmanager
 def open_upload(
     file: File,
@@ -65,7 +72,7 @@ def open_upload(
     vector_names: tuple[str, ...] = (),
 ) -> Iterator[Rows]:
     """The file may expand to `expansion` times its size."""
-    most_bytes = max(_LEAST_EXPANSION, expansion * file.size)
+    most_bytes = expansion_limit(file.size, expansion)
     if options.kind in MATRICES:  # which only numpy reads, straight from a map
         with open_sources([Source(file, options, dimension, most_bytes)]) as rows:
             yield rows
@@ -160,11 +167,6 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
                 documents, named, size = [], [], 0
 
 
-def _lower_limit(kind: int, most: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
-
-
 @contextmanager
 def _within_memory(name: str) -> Iterator[None]:
     try:
@@ -184,9 +186,9 @@ def _serve(out: IO[bytes]) -> None:
     path, name, options, dimension, most_bytes, names = msgspec.json.decode(
         request, type=tuple[str, str, FileOptions, int, int, tuple[str, ...]]
     )
-    _lower_limit(resource.RLIMIT_DATA, _MOST_MEMORY)
-    _lower_limit(resource.RLIMIT_CPU, most_bytes // 2**20)
-    _lower_limit(resource.RLIMIT_CORE, 0)
+    limit_memory(_MOST_MEMORY)
+    lower_limit(resource.RLIMIT_CPU, most_bytes // 2**20)
+    lower_limit(resource.RLIMIT_CORE, 0)
     source = Source(File.at(Path(path), name), options, dimension, most_bytes, vector_names=names)
     try:
         with _within_memory(name), open_sources([source]) as rows:

@@ -8,6 +8,7 @@ in a search that takes the server 60 microseconds.
 import asyncio
 import logging
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,7 +29,6 @@ from nearkin.errors import HeadTooLarge, Malformed, NearkinError, TooSlow, Unava
 
 logger = logging.getLogger("nearkin.requests")
 
-KEEP_ALIVE_SECONDS = 75  # longer than proxies keep a connection, so that they close it first
 _HEAD_BYTES = 2**16
 _MOST_PIPELINED = 256
 _PROGRESS_BYTES = 2**14  # the least that a sender must manage before each timeout
@@ -56,6 +56,15 @@ def send_at_once(send: Send, request_id: bytes, body: bytes) -> bool:
     return True
 
 
+class _CycleTransport:
+    """All that uvicorn's cycle uses of a transport, with the protocol's own way to close it."""
+
+    __slots__ = ("close", "is_closing", "write")
+
+    def __init__(self, transport: asyncio.Transport, close: Callable[[], None]) -> None:
+        self.write, self.is_closing, self.close = transport.write, transport.is_closing, close
+
+
 class HttpProtocol(HttpToolsProtocol):
     """One connection."""
 
@@ -69,6 +78,8 @@ class HttpProtocol(HttpToolsProtocol):
         self._head_bytes = self._progress = self._stalled_seconds = 0
         self._watched = self.scope  # which is new at each request's first byte
         self._timer = self.loop.call_later(_TICK_SECONDS, self._watch)
+        self._is_lingering = False
+        self._for_cycles: Any = _CycleTransport(transport, self._close_after_answer)
         if self._is_crowded():
             self.app = self._turn_away
 
@@ -81,6 +92,8 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._is_lingering:
+            return None
         if self._on_shortcut:  # so this is pipelined behind it
             self._leave_shortcut()
         end = data.find(b"\r\n\r\n", 0, LONGEST_HEAD_BYTES) + 4
@@ -137,8 +150,24 @@ class HttpProtocol(HttpToolsProtocol):
         return None
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._running = cycle
+        self._running, cycle.transport = cycle, self._for_cycles
         super()._start_asgi_task(cycle, app)
+
+    def _close_after_answer(self) -> None:
+        """Lingers if a body is still arriving, and discards it.
+
+        Closing with bytes unread resets the connection, and the sender may then never see the
+        answer. nginx reports that as a 502.
+        """
+        if self.transport.is_closing() or not (self._running and self._running.more_body):
+            return self.transport.close()
+        self._is_lingering = True
+        self.transport.write_eof()
+        self.flow.resume_reading()
+        self._timer.cancel()
+        seconds = self._service.settings.client_timeout_seconds
+        self._timer = self.loop.call_later(seconds, self.transport.abort)
+        return None
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -191,7 +220,8 @@ class HttpProtocol(HttpToolsProtocol):
     def _watch(self) -> None:
         """Ends a connection on which the server has waited too long for the client."""
         self._timer = self.loop.call_later(_TICK_SECONDS, self._watch)
-        cycle, limit = self.cycle, self._service.settings.client_timeout_seconds
+        cycle, settings = self.cycle, self._service.settings
+        limit = settings.client_timeout_seconds
         if (
             self._on_shortcut
             or self.scope is not self._watched
@@ -208,7 +238,9 @@ class HttpProtocol(HttpToolsProtocol):
         elif cycle is None or cycle.response_complete:
             if is_late and self._head_bytes:
                 self._drop(TooSlow(f"the request's headers took over {limit} seconds to arrive"))
-            elif self._stalled_seconds >= (2 if self._is_crowded() else KEEP_ALIVE_SECONDS):
+            elif self._stalled_seconds >= (
+                2 if self._is_crowded() else settings.keep_alive_seconds
+            ):
                 self.transport.close()
         elif not cycle.more_body or self.flow.read_paused or cycle.waiting_for_100_continue:
             self._stalled_seconds = 0  # it is the server's turn
