@@ -29,8 +29,9 @@ USER 10001:10001
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["python3", "-c", "\
-import http.client, os, sys; \
-api = http.client.HTTPConnection('127.0.0.1', int(os.environ['NEARKIN_PORT']), timeout=4); \
+import http.client, sys; \
+from nearkin.ports import local_port; \
+api = http.client.HTTPConnection('127.0.0.1', int(local_port()), timeout=4); \
 api.request('GET', '/readyz'); \
 sys.exit(api.getresponse().status != 200)"]
 ENTRYPOINT ["nearkin"]

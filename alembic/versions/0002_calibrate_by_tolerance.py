@@ -98,6 +98,7 @@ def _add_fields() -> None:
 
 def upgrade() -> None:
     _add_keys()
+    op.add_column("identity", sa.Column("serving_simd", sa.String(16)))
     _add_reviews()
     version = sa.Column("format_version", sa.Integer(), nullable=False, server_default="1")
     op.add_column("segments", version)

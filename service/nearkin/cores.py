@@ -4,7 +4,6 @@ BLAS is held to one thread while the pool runs, so that the two never compete fo
 """
 
 import math
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -15,14 +14,14 @@ from typing import TypeVar
 
 from nearkin.arrays import chunks
 from nearkin.cgroups import cpu_limit
+from nearkin.host import allowed_cores
 
 T = TypeVar("T")
 
 
 def usable_cores() -> int:
     """The cores that the affinity mask and the container's CPU limit leave."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    return math.ceil(min(len(affinity(0)) if affinity else os.cpu_count() or 1, cpu_limit()))
+    return math.ceil(min(allowed_cores(), cpu_limit()))
 
 
 @cache

@@ -101,6 +101,7 @@ class _LocalTransport(Transport):
             settings = _settings_for(path)
             self.url, self._owner = settings.data_dir.as_uri(), os.getpid()
             self._engine = resources.enter_context(closing(Engine(open_store(settings))))
+            self._engine.store.note_serving()
             self._engine.start_housekeeping()
             if settings.background_worker:
                 # In a session of its own, so that Ctrl-C interrupts the program and not the worker.

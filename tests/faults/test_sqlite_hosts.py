@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from nearkin.catalogue.database import network_mounts
+from nearkin import host
 from nearkin.catalogue.indexes import read_versions
 from nearkin.errors import Misconfigured
 from nearkin.maintenance.backup import back_up
@@ -75,7 +75,7 @@ def test_a_network_file_system_takes_backups_but_no_live_catalogue(
         "20 1 4095:1 / / rw - ext4 /dev/sda1 rw\n"
         f"90 20 {os.major(device)}:{os.minor(device)} / /a\\040b rw shared:7 - {kind} nas:/x rw\n"
     )
-    monkeypatch.setattr(network_mounts, "_MOUNTS", mounts)
+    monkeypatch.setattr(host, "_MOUNTS", mounts)
     for folder in (tmp_path / "data", tmp_path / "new" / "data"):
         with pytest.raises(Misconfigured, match=rf"\({kind}\).*local disk"):
             SteppedEngine(folder, None)

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from nearkin.host import runtime_folder
+from nearkin.settings import Settings
+
 _VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # which that library reads as it is imported
-_IN_MEMORY = "/dev/shm"  # so that a full or read-only disk cannot stop the counting
 
 
 @contextmanager
-def sharing_a_folder(processes: int) -> Iterator[None]:
+def sharing_a_folder(settings: Settings) -> Iterator[None]:
     """The processes must be started within this."""
-    if processes == 1:
+    if settings.workers == 1:
         yield
         return
-    parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
-    with TemporaryDirectory(prefix="nearkin-", dir=parent) as folder:
+    with TemporaryDirectory(prefix="nearkin-", dir=runtime_folder(settings.data_dir)) as folder:
         os.environ[_VARIABLE] = folder
         yield
 

@@ -4,7 +4,7 @@ A worker that was given the right database and the wrong folder or bucket would 
 log into files that no server can see. So the database holds an id, and the files a mark with it.
 """
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, select, update
 
 from nearkin.catalogue import new_id
 from nearkin.catalogue.tables import identity, indexes
@@ -14,6 +14,15 @@ from nearkin.storage.files.base import MARK, Files
 
 def read_identity(connection: Connection) -> str | None:
     return connection.execute(select(identity.c.id)).scalar()
+
+
+def read_serving_simd(connection: Connection) -> str | None:
+    return connection.execute(select(identity.c.serving_simd)).scalar()
+
+
+def set_serving_simd(connection: Connection, level: str) -> None:
+    differs = identity.c.serving_simd.is_distinct_from(level)
+    connection.execute(update(identity).where(differs).values(serving_simd=level))
 
 
 def has_indexes(connection: Connection) -> bool:

@@ -51,6 +51,7 @@ identity = Table(
     metadata,
     Column("id", _ID, primary_key=True),
     Column("revocations", BigInteger, nullable=False, server_default="0"),  # of keys, ever
+    Column("serving_simd", String(16)),  # the instruction set of the server that started last
 )
 
 keys = Table(

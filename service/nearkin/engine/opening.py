@@ -5,8 +5,8 @@ from pathlib import Path
 from nearkin.catalogue.database.migrate import migrate
 from nearkin.catalogue.database.network_mounts import require_local_disk
 from nearkin.catalogue.database.opening import locate_database
+from nearkin.host import raise_open_file_limit
 from nearkin.indexes.store import Store
-from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
 
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from weakref import WeakValueDictionary
 
+from nearkin import _native
 from nearkin.catalogue import Connection
 from nearkin.catalogue.database.opening import open_database
 from nearkin.catalogue.edits import Edit, apply_edit
-from nearkin.catalogue.identity import check_pair, pair
+from nearkin.catalogue.identity import check_pair, pair, read_serving_simd, set_serving_simd
 from nearkin.catalogue.indexes import (
     NAME,
     no_such_index,
@@ -19,7 +20,7 @@ from nearkin.catalogue.indexes import (
     read_versions,
     update_field,
 )
-from nearkin.errors import Damaged, Misconfigured, NotFound
+from nearkin.errors import Damaged, DiskFull, Misconfigured, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.loading import catch_up
 from nearkin.indexes.open_indexes import OpenIndexes
@@ -76,6 +77,17 @@ class Store:
     def check_pair(self, connection: Connection) -> None:
         """Refuses a database and files that do not belong together."""
         check_pair(connection, self.files, not self.settings.database_url)
+
+    def note_serving(self) -> None:
+        """Tells the workers, whose CPUs may differ, which instruction set will scan their codes."""
+        # A server must start on a full disk, since it is the way to delete something.
+        with suppress(DiskFull), self.database.write() as connection:
+            set_serving_simd(connection, _native.simd_level())
+
+    def serving_simd(self) -> str | None:
+        """That of the server that started last, if any has."""
+        with self.database.read() as connection:
+            return read_serving_simd(connection)
 
     def close(self) -> None:
         self._open.close_all()

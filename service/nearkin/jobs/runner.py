@@ -8,28 +8,29 @@ import gc
 import logging
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import time
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
 from threadpoolctl import threadpool_limits
 
 from nearkin.catalogue.jobs import JobRecord, Kind
 from nearkin.errors import DiskFull, Unavailable
+from nearkin.host import offer_to_oom_killer, peak_memory_bytes, run_as_batch_process
 from nearkin.indexes.store import Store
 from nearkin.jobs.attempt import attempt
 from nearkin.logs import configure_logging
-from nearkin.processes import exit_with_parent, offer_to_oom_killer
+from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 # A job is small if it is of these kinds, and leaves its runner with no more memory than this.
 _SMALL_KINDS: tuple[Kind, ...] = ("flush", "compact")
-_MOST_GROWTH_KIB = 48 * 1024
+_MOST_GROWTH_BYTES = 48 * 2**20
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload([__name__, "sqlalchemy.dialects.sqlite"])
@@ -44,10 +45,8 @@ class Runner:
         self._done = 0.0
         self.channel, far_end = _processes.Pipe()
         self._reports, sender = _processes.Pipe(duplex=False)
-        self._process = _processes.Process(target=_serve, args=(settings, far_end, sender))
-        self._process.start()
-        far_end.close()
-        sender.close()
+        with far_end, sender:
+            self._process = _start_process(settings, far_end, sender)
         offer_to_oom_killer(self._process.pid)
 
     def start(self, job: JobRecord) -> None:
@@ -81,17 +80,21 @@ class Runner:
         self._reports.close()
 
 
+def _start_process(*arguments: object) -> BaseProcess:
+    """The fork server needs a socket, whose path may be too long, or may have been cleaned away."""
+    process: BaseProcess = _processes.Process(target=_serve, args=arguments)
+    try:
+        process.start()
+    except (OSError, EOFError) as error:
+        logger.warning("jobs start slowly, since the fork server cannot be used: %s", error)
+        process = multiprocessing.get_context("spawn").Process(target=_serve, args=arguments)
+        process.start()
+    return process
+
+
 def _give_way_to_requests(kind: Kind) -> None:
-    """A batch process that wakes does not interrupt a request. Unlike an idle one, it still gets
-    a share of a busy machine, which it needs because it takes the catalogue's locks."""
     os.nice(5 if kind == "flush" else 10)
-    if sys.platform == "linux":
-        with suppress(OSError):  # some sandboxes have only one policy
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _peak_kib() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    run_as_batch_process()
 
 
 def _serve(settings: Settings, channel: Connection, reports: Connection) -> None:
@@ -112,10 +115,11 @@ def _serve(settings: Settings, channel: Connection, reports: Connection) -> None
         _give_way_to_requests(job.kind)
         try:
             with closing(Store(settings)) as store:
-                most_kib = _peak_kib() + _MOST_GROWTH_KIB
+                most_bytes = peak_memory_bytes() + _MOST_GROWTH_BYTES
                 while True:
                     has_succeeded = attempt(store, job, report)
-                    if not has_succeeded or job.kind not in _SMALL_KINDS or _peak_kib() > most_kib:
+                    is_small = job.kind in _SMALL_KINDS and peak_memory_bytes() <= most_bytes
+                    if not (has_succeeded and is_small):
                         return
                     store.close_indexes()
                     channel.send(None)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import wait
 
 from nearkin.catalogue.garbage import sweep
-from nearkin.catalogue.jobs import Kind, active_jobs, forget_old
+from nearkin.catalogue.jobs import JobRecord, Kind, active_jobs, forget_old
 from nearkin.catalogue.queue import LeaseLost
 from nearkin.catalogue.reviews import wake_all
 from nearkin.errors import NearkinError
@@ -91,8 +92,20 @@ class Worker:
                 logger.log(level, "starting to %s %s (job %s)", job.kind, job.index_name, job.id)
                 active = [job if other.id == job.id else other for other in active]
                 if lane not in self._runners:
-                    self._runners[lane] = Runner(self._store.settings)
+                    self._runners[lane] = self._new_runner(job)
                 self._runners[lane].start(job)
+
+    def _new_runner(self, job: JobRecord) -> Runner:
+        """A worker that can run no job at all ends, so that whatever supervises it can tell."""
+        try:
+            return Runner(self._store.settings)
+        except OSError as error:
+            with self._database.write() as connection:
+                self._queue.release(connection, job)
+            if self._runners:
+                raise
+            logger.error("the worker cannot start a process for its jobs: %s", error)
+            sys.exit(1)
 
     def _tidy(self) -> None:
         time.sleep(_SWEEP_SECONDS)

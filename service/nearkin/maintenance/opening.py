@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from nearkin.catalogue.database.migrate import require_migrated
 from nearkin.catalogue.database.sqlite import SQLITE_FILE
 from nearkin.errors import NotFound
+from nearkin.host import raise_open_file_limit
 from nearkin.indexes.store import Store
-from nearkin.processes import raise_open_file_limit
 from nearkin.settings import Settings
 from nearkin.storage.files.folder import make_folder
 

@@ -50,6 +50,7 @@ class CodeSpec(NamedTuple):
     subquantizers: int | None
     bits: int | None
     code_bytes: int | None
+    simd: str | None = None  # the instruction set that will scan the codes, if not this process's
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Quantizer(ABC):
             return spec.subquantizers, spec.bits or 8
         budget = spec.code_bytes or _default_code_bytes(spectrum)
         # Only AVX-512 looks up 256 entries in registers; elsewhere 16 are much the faster.
-        prefers_bytes = _native.simd_level() in ("avx512", "portable")
+        prefers_bytes = (spec.simd or _native.simd_level()) in ("avx512", "portable")
         bits = spec.bits or (8 if prefers_bytes or 2 * budget > spec.dimension else 4)
         return min(spec.dimension, budget * codes_per_byte(bits)), bits
 

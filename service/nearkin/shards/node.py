@@ -20,8 +20,8 @@ import ray
 from nearkin.arrays import Array, Floats, Integers, Positions
 from nearkin.cores import map_chunks
 from nearkin.errors import NearkinError
+from nearkin.host import raise_open_file_limit
 from nearkin.index_record import IndexRecord
-from nearkin.processes import raise_open_file_limit
 from nearkin.quantize.model import Entries
 from nearkin.search.answers import Searcher
 from nearkin.search.effort import Effort

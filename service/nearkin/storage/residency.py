@@ -5,11 +5,10 @@ A read asks the kernel about a page only once; see native/storage/pages.h.
 
 import resource
 import weakref
-from contextlib import suppress
-from pathlib import Path
 
 from nearkin import _native
 from nearkin.arrays import Bytes
+from nearkin.host import mapped_file_pages
 
 _unmapped_pages = 0  # of all the files that this process has let go of
 
@@ -42,9 +41,7 @@ class EvictionWatch:
 
 def _file_pages() -> int:
     """Those that are mapped now, or were until their file was let go. Only eviction lowers it."""
-    with suppress(FileNotFoundError):  # only Linux has it
-        return int(Path("/proc/self/statm").read_text().split()[2]) + _unmapped_pages
-    return 0
+    return mapped_file_pages() + _unmapped_pages
 
 
 def _major_faults() -> int:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 
+from nearkin.api.shared_folder import shared_folder
 from nearkin.catalogue.database import REPLACED
 from nearkin.errors import NearkinError, Unavailable
 from nearkin.indexes.store import Store
@@ -10,6 +12,24 @@ from nearkin.indexes.store import Store
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 3
+_FAILING_MARK = "worker-is-failing"
+
+_is_worker_failing = False
+
+
+def note_worker_failing(is_failing: bool) -> None:
+    """For the supervisor of a server's own worker. A file tells the server's other processes."""
+    global _is_worker_failing
+    _is_worker_failing = is_failing
+    if (folder := shared_folder()) and is_failing:
+        (folder / _FAILING_MARK).touch()
+    elif folder:
+        (folder / _FAILING_MARK).unlink(missing_ok=True)
+
+
+def _has_failing_worker() -> bool:
+    folder = shared_folder()
+    return (folder / _FAILING_MARK).exists() if folder else _is_worker_failing
 
 
 class Readiness:
@@ -33,9 +53,13 @@ class Readiness:
     def _find_problem(self) -> str | None:
         if not (self._store.files.is_there() and self._store.database.is_in_place()):
             return REPLACED
+        if not os.access(self._store.settings.data_dir, os.W_OK):
+            return "the data folder cannot be written to"
         try:
             self._store.database.peek("")
         except NearkinError as error:  # whose message may name hosts and users
             logger.warning("not ready: %s", error)
             return "the database is unavailable; the server's log says why"
+        if _has_failing_worker():
+            return "the worker keeps failing, so no write is flushed; the server's log says why"
         return None

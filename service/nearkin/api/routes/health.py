@@ -18,7 +18,7 @@ async def check_alive() -> schemas.Health:
 
 @routes.add("GET", "/readyz", Access.HEALTH, lane=None)
 async def check_ready(service: Using) -> schemas.Health:
-    """Answers 503 if the database is out of reach, the folder replaced, or the server stopping."""
+    """Answers 503 if the database, the folder or the worker fails, or the server is stopping."""
     await service.readiness.check()
     return schemas.Health()
 

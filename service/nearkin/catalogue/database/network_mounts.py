@@ -3,12 +3,11 @@
 Its WAL is coordinated through shared memory and file locks, which those do not keep coherent.
 """
 
-import os
 from pathlib import Path
 
 from nearkin.errors import Misconfigured
+from nearkin.host import file_system
 
-_MOUNTS = Path("/proc/self/mountinfo")
 # Not 9p or virtiofs, by which sandboxes and virtual machines reach their own host's disk.
 _NETWORK_KINDS = {
     *("nfs", "nfs4", "cifs", "smb3", "afs", "ceph", "lustre", "gpfs", "beegfs"),
@@ -19,18 +18,8 @@ _NETWORK_KINDS = {
 
 def require_local_disk(catalogue: Path) -> None:
     """The file need not exist yet. Only Linux is asked, and other systems always pass."""
-    if (kind := _file_system(catalogue.resolve())) in _NETWORK_KINDS:
+    if (kind := file_system(catalogue.resolve())) in _NETWORK_KINDS:
         raise Misconfigured(
             f"{catalogue} is on a network file system ({kind}), where SQLite can damage it; use a "
             "local disk, or set NEARKIN_DATABASE_URL to Postgres. Backup and restore move a store"
         )
-
-
-def _file_system(path: Path) -> str | None:
-    if not _MOUNTS.exists():
-        return None
-    device = next(place for place in (path, *path.parents) if place.exists()).stat().st_dev
-    for fields in map(bytes.split, _MOUNTS.read_bytes().splitlines()):
-        if fields[2] == b"%d:%d" % (os.major(device), os.minor(device)):
-            return os.fsdecode(fields[fields.index(b"-") + 1])
-    return None

@@ -16,6 +16,7 @@ from nearkin.catalogue.database.peeks import LocalPeeks, Peek, SharedPeeks
 from nearkin.catalogue.database.sqlite_files import SqliteFiles
 from nearkin.catalogue.database.sqlite_versions import allow_long_lists, require_supported
 from nearkin.errors import DiskFull, Unavailable
+from nearkin.host import temporary_folder
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,9 @@ class Sqlite(Database):
                 # Small pages, since a commit of one row writes about six of them.
                 connection.executescript("PRAGMA page_size = 4096; PRAGMA auto_vacuum = 2")
             connection.execute("PRAGMA journal_mode = WAL")
+            if not temporary_folder():  # VACUUM needs one, and unlinks its file there at once
+                folder = str(path.parent.absolute()).replace("'", "''")
+                connection.execute(f"PRAGMA temp_store_directory = '{folder}'")
             self._peeker = self._connect()
             self._files.remember()
         self._is_open = True

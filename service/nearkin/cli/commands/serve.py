@@ -4,15 +4,16 @@ import logging
 import signal
 import socket
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from copy import copy
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from nearkin.api.admission.access import is_loopback
+from nearkin.api.monitoring.readiness import note_worker_failing
 from nearkin.api.shared_folder import sharing_a_folder
-from nearkin.api.transport.protocol import KEEP_ALIVE_SECONDS, HttpProtocol
+from nearkin.api.transport.protocol import HttpProtocol
 from nearkin.engine.opening import open_store
 from nearkin.errors import Misconfigured
 from nearkin.jobs.supervisor import supervised_worker
@@ -32,11 +33,12 @@ def run_server() -> None:
             "NEARKIN_API_KEY, or serve on 127.0.0.1"
         )
     configure_logging()
-    open_store(settings).close()
+    with closing(open_store(settings)) as store:
+        store.note_serving()
     # uvicorn raises the signal again once it has shut down; the worker must still be stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    worker = supervised_worker() if settings.background_worker else nullcontext()
-    with worker, sharing_a_folder(settings.workers):
+    worker = supervised_worker(note_worker_failing) if settings.background_worker else nullcontext()
+    with sharing_a_folder(settings), worker:
         config = uvicorn.Config(
             "nearkin.api.app:create_served_app",
             factory=True,
@@ -51,7 +53,7 @@ def run_server() -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=settings.keep_alive_seconds,
             timeout_worker_healthcheck=_SILENT_SECONDS,
             timeout_lame_duck=settings.drain_seconds,
             timeout_graceful_shutdown=settings.shutdown_seconds,

@@ -3,10 +3,12 @@
 import os
 import signal
 import sys
+import tempfile
 import threading
 from contextlib import closing
 
 from nearkin.engine.opening import open_store
+from nearkin.host import runtime_folder, temporary_folder
 from nearkin.jobs.worker import Worker
 from nearkin.logs import configure_logging
 from nearkin.settings import Settings
@@ -27,4 +29,6 @@ def run_worker(supervised: bool) -> None:
     settings = Settings.from_environment()
     configure_logging()
     with closing(open_store(settings)) as store:
+        if not temporary_folder():  # the fork server's socket goes there
+            tempfile.tempdir = str(runtime_folder(settings.data_dir))
         Worker(store).run(stopping)

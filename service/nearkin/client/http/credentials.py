@@ -6,6 +6,7 @@ from typing import NamedTuple
 import httpx
 
 from nearkin.errors import Invalid
+from nearkin.ports import local_port
 
 
 class Credentials(NamedTuple):
@@ -17,7 +18,7 @@ class Credentials(NamedTuple):
 
 def server_address(url: str | None) -> httpx.URL:
     """With no URL, the server that the environment names."""
-    local = f"http://127.0.0.1:{os.environ.get('NEARKIN_PORT') or 8000}"
+    local = f"http://127.0.0.1:{local_port()}"
     try:
         address = httpx.URL(url or os.environ.get("NEARKIN_URL") or local)
     except (httpx.InvalidURL, UnicodeError) as error:

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
+from nearkin.indexes.store import Store
 from nearkin.jobs.context import JobContext, Progress
 from nearkin.jobs.kinds.sampling import as_segment, draw, row_columns, sample_columns
 from nearkin.jobs.kinds.train import options_for
@@ -16,7 +17,6 @@ from nearkin.quantize.options import TrainingOptions
 from nearkin.quantize.training import sample_size, train_model
 from nearkin.search.calibrate import QUERIES, sweep
 from nearkin.search.effort import EXHAUSTIVE
-from nearkin.search.executor import Executor
 from nearkin.search.ground_truth import GroundTruth
 from nearkin.storage.model_file import StoredModel
 
@@ -82,7 +82,7 @@ def run_compare(context: JobContext) -> None:
     share = 1 / len(candidates)
     results = [
         _try(
-            context.store.executor,
+            context.store,
             index,
             vectors,
             options,
@@ -94,17 +94,18 @@ def run_compare(context: JobContext) -> None:
 
 
 def _try(
-    executor: Executor,
+    store: Store,
     index: IndexRecord,
     vectors: Array,
     options: TrainingOptions,
     progress: Progress,
 ) -> dict[str, Any]:
     started, sample = time.perf_counter(), sample_size(index.dimension, len(vectors), options)
-    trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress)
+    simd = store.serving_simd()
+    trained = train_model(vectors[:sample], index.metric, options, len(vectors), progress, simd)
     seconds = time.perf_counter() - started
     segments = [as_segment(vectors, StoredModel("", trained.model))]
-    truth = GroundTruth(executor, index.metric, segments, QUERIES[_K])
+    truth = GroundTruth(store.executor, index.metric, segments, QUERIES[_K])
     if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
     curve = sweep(truth, _K)

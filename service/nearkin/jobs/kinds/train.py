@@ -59,7 +59,8 @@ def run_train(context: JobContext) -> None:
     )
     vectors = draw(samples or row_columns(start), wanted, options.seed or 0)
     del start
-    trained = train_model(vectors, index.metric, options, sized_for, context.stage(0.02, 0.6))
+    progress, simd = context.stage(0.02, 0.6), context.store.serving_simd()
+    trained = train_model(vectors, index.metric, options, sized_for, progress, simd)
     stored = StoredModel(new_id(), trained.model)
     context.write_files({model_key(index.id, stored.id): model_arrays(stored.model)})
 

@@ -19,7 +19,7 @@ from nearkin.quantize.partition import (
     train_inverted_file,
     train_multi_index,
 )
-from nearkin.quantize.quantizer import CODEBOOK_ROWS, Progress, TrainingSet
+from nearkin.quantize.quantizer import CODEBOOK_ROWS, CodeSpec, Progress, TrainingSet
 from nearkin.quantize.rotation import Spectrum
 from nearkin.quantize.space import Space, checked_vectors
 from nearkin.quantize.training.holdout import distinct, is_held_out
@@ -83,17 +83,19 @@ def train_model(
     options: TrainingOptions,
     expected_rows: int,
     progress: Progress = lambda done: None,
+    simd: str | None = None,
 ) -> Trained:
-    """`expected_rows` is the size of the index that the model is for."""
+    """The model is for an index of `expected_rows`, which the instruction set `simd` searches."""
+    spec = options.code_spec(vectors.shape[1], metric)._replace(simd=simd)
     with threadpool_limits(1, "blas"):
         return _train(
-            vectors.astype(np.float32, copy=False), metric, options, expected_rows, progress
+            vectors.astype(np.float32, copy=False), spec, options, expected_rows, progress
         )
 
 
 def _train(
     vectors: Floats,
-    metric: Metric,
+    spec: CodeSpec,
     options: TrainingOptions,
     expected_rows: int,
     progress: Progress,
@@ -102,7 +104,7 @@ def _train(
         return lambda done: progress(start + (stop - start) * done)
 
     seed, method, dimension = options.seed or 0, options.method, vectors.shape[1]
-    rng, spec = np.random.default_rng(seed), options.code_spec(dimension, metric)
+    rng, metric = np.random.default_rng(seed), spec.metric
     space, points, held_out = _set_aside(vectors, metric, rng)
     lists = options.choose_lists(dimension, expected_rows, len(points))
     train_lists = train_inverted_file

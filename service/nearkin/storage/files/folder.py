@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nearkin.arrays import Bytes
 from nearkin.errors import Unavailable
+from nearkin.host import sync_to_disk
 from nearkin.storage.container import Container, parse
 from nearkin.storage.files.base import MARK, Files, MissingFile, SweptAway, disk_trouble
 from nearkin.storage.files.privacy import (
@@ -119,7 +120,7 @@ def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
             with partial.open("r+b" if reserved else "wb") as file:
                 size = sum(file.write(chunk) for chunk in chunks)
                 file.flush()
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
             partial.rename(path)
         except FileNotFoundError:
             raise SweptAway from None
@@ -151,6 +152,6 @@ def make_folder(folder: Path) -> None:
 def _sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_to_disk(descriptor)
     finally:
         os.close(descriptor)
