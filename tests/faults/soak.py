@@ -1,17 +1,34 @@
 """The long runs, which `make soak` names. They use the real disk, and print what they saw."""
 
+import math
+import os
 import random
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from bench.report import table
 from nearkin.maintenance.backup import back_up
 from nearkin.maintenance.opening import existing_store
 from tests.faults.crashes import OPERATIONS, Crashes
-from tests.faults.killing import BUSY, EXCUSED, Killer, check_after, job_processes, worker_of
+from tests.faults.killing import (
+    BUSY,
+    EXCUSED,
+    Killer,
+    LaunchedKiller,
+    LaunchedServer,
+    check_after,
+    job_processes,
+    worker_of,
+)
+from tests.faults.launcher import Launcher
 from tests.faults.ledger import Load
 from tests.faults.visitors import Reader, Tenant
 from tests.jobs.watching import read_job
@@ -20,41 +37,101 @@ from tests.store.machine import explore
 from tests.support.postgres import Cluster
 from tests.support.server import Server, ok, wait_until
 
-KILLS = 100  # on each database
+KILLS = int(os.environ.get("SOAK_KILLS", 1000))  # on the two databases together
 MINUTES = 10
+# The stores that are killed side by side, since each mostly waits, and their shares of the kills.
+# The first is a plain `nearkin serve`, and a launcher starts the others' processes.
+SHARES = 0.1, 0.45, 0.45
+_PACE = {"pause": 0.2, "job_pause": 0.5, "import_weight": 0.25}
+TARGETS = "server", "all", "worker", "job"
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def serve(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("soak") / "data"
-    if request.param == "sqlite":
-        yield lambda **settings: Server(folder, **settings)
-        return
-    with Cluster(on_disk=True) as cluster:
-        yield lambda **settings: Server(folder, cluster.new_database(), **settings)
+def new_store(request, tmp_path_factory):
+    """Gives a data folder, and the URL of its database."""
+    with Cluster(on_disk=True) if request.param == "postgres" else nullcontext() as cluster:
+        yield lambda: (tmp_path_factory.mktemp("soak") / "data", cluster and cluster.new_database())
+
+
+@pytest.fixture
+def serve(new_store):
+    return lambda: Server(*new_store())
+
+
+@pytest.fixture(scope="module")
+def tallies():
+    """Each run's, by its column in docs/benchmarks/soak.md. Prints that table at the end."""
+    yield (columns := {})
+    rows = {
+        "`kill -9` of a job, a worker, a server or all of them": [
+            [f"kills of {target}" for target in (*TARGETS, "api")]
+        ],
+        "Of Postgres, and of the object store": [["kills of postgres"], ["kills of s3"]],
+        "Writes acknowledged": [["writes acknowledged"]],
+        "Writes that got no answer, found whole and found absent": [
+            [f"writes in doubt, found {state}"] for state in ("whole", "absent")
+        ],
+        "Comparisons with the ledger, all of which matched": [["comparisons"]],
+        "Jobs that were killed three times, and failed": [
+            [f"{kind} jobs failed" for kind in ("train", "compact", "import")]
+        ],
+    }
+
+    def cell(tally, figures):
+        return " and ".join(f"{sum(tally[name] for name in names):,}" for names in figures)
+
+    cells = [[row, *(cell(tally, rows[row]) for tally in columns.values())] for row in rows]
+    print("", table(["Kills", *columns], cells), sep="\n\n")
 
 
 def report(figures):
     print("", *(f"    {name}: {value}" for name, value in sorted(figures.items())), sep="\n")
 
 
-def test_kills(serve, embeddings):
-    targets = random.Random(0).choices(["server", "all", "worker", "job"], k=KILLS)
-    with serve(**BUSY) as server:
-        with Load([server], embeddings.rows, EXCUSED, pause=0.1).running() as load:
-            killer = Killer(server, load)
-            for number, target in enumerate(targets):
-                if number % 8 == 7:  # or a slow machine might never see a job through
-                    load.wait_for("train jobs succeeded")
-                killer.strike(target)
-        check_after(server)
-    report({**load.tally, "seconds for the last orphan to end": round(killer.slowest_exit, 2)})
-    assert load.tally["kills during a job"] >= KILLS / 4
+def endure_kills(server, new_killer, vectors, kills, seed, has_failed):
+    """Returns the killer, once the store has been checked."""
+    targets = random.Random(seed).choices(TARGETS, k=kills)
+    try:
+        with server:
+            load = Load([server], vectors, EXCUSED, **_PACE, seed=seed)
+            with load.running():
+                killer = new_killer(server, load, seed)
+                for number, target in enumerate(takewhile(lambda _: not has_failed, targets)):
+                    if number % 16 == 15:  # or a slow machine might never see a job through
+                        load.wait_for("train jobs succeeded")
+                    killer.strike(target)
+            check_after(server)
+    except BaseException:
+        has_failed.append(server)
+        raise
+    return killer
 
 
-def test_replicas(tmp_path, embeddings):
+def test_kills(new_store, embeddings, tallies):
+    began, has_failed = time.monotonic(), []
+    with Launcher() as launcher, ThreadPoolExecutor(len(SHARES)) as pool:
+        stores = [(Server(*new_store(), **BUSY), Killer)]
+        stores += [
+            (LaunchedServer(launcher, *new_store(), **BUSY), LaunchedKiller) for _ in SHARES[1:]
+        ]
+        runs = [
+            pool.submit(endure_kills, *store, embeddings.rows, kills, seed, has_failed)
+            for seed, store in enumerate(stores)
+            for kills in [math.ceil(SHARES[seed] * KILLS / 2)]
+        ]
+        killers = [run.result() for run in runs]
+    tally = sum((killer.load.tally for killer in killers), Counter())
+    tallies["Postgres" if killers[0].server.settings().database_url else "SQLite"] = tally
+    slowest = round(max(killer.slowest_exit for killer in killers), 2)
+    seconds = round(time.monotonic() - began)
+    report({**tally, "seconds": seconds, "seconds for the last orphan to end": slowest})
+    assert tally["kills during a job"] >= KILLS / 2 / 4
+
+
+def test_replicas(tmp_path, embeddings, tallies):
     troubles = random.Random(0).sample(["api", "worker"] * 12 + ["postgres", "s3"] * 3, 30)
-    report(run_with_troubles(tmp_path, embeddings.rows, troubles))
+    tallies["Replicas"] = run_with_troubles(tmp_path, embeddings.rows, troubles)
+    report(tallies["Replicas"])
 
 
 def test_jobs_resume(serve, embeddings):

@@ -1,7 +1,8 @@
 """Looks at jobs, answers and processes from outside a server."""
 
 import os
-import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import ok, wait_until
@@ -27,11 +28,16 @@ def indexed_recall(index, rows, queries, metric="cosine", **options):
     return index.recall(queries, exact_neighbours(rows, queries, metric), **options)
 
 
+def _parent_if_running(pid):
+    with suppress(OSError):
+        state, parent, *_ = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return None if state == b"Z" else int(parent)
+
+
 def _processes():
     """Each running process's parent, by its id."""
-    listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,stat="], text=True)
-    fields = map(str.split, listing.splitlines())
-    return {int(pid): int(parent) for pid, parent, state in fields if state[0] != "Z"}
+    pids = sorted(int(path.name) for path in Path("/proc").glob("[0-9]*"))
+    return {pid: parent for pid in pids if (parent := _parent_if_running(pid))}
 
 
 def descendants(pid, generations=range(1, 9)):
@@ -44,7 +50,7 @@ def descendants(pid, generations=range(1, 9)):
 
 
 def still_running(pids):
-    return set(pids) & _processes().keys()
+    return set(filter(_parent_if_running, pids))
 
 
 def held_training(index, **options):

@@ -3,6 +3,7 @@
 import base64
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -14,6 +15,8 @@ import httpx
 import numpy as np
 
 from nearkin.settings import Settings
+
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, but httpx's own takes long to load
 
 
 def free_port():
@@ -73,13 +76,14 @@ class Server:
             finally:
                 process.terminate()
 
-    def start(self):
+    def spawn(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, env=self.environment, stdout=log, stderr=log
-            )
+            return subprocess.Popen(self.command, env=self.environment, stdout=log, stderr=log)
+
+    def start(self):
+        self.process = self.spawn()
         self.http = httpx.Client(
-            base_url=self.url, headers=self.headers, timeout=300, trust_env=False
+            base_url=self.url, headers=self.headers, timeout=300, trust_env=False, verify=_TLS
         )
         wait_until(self._is_ready, 600, "the server to start")
         return self
