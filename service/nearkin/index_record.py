@@ -88,6 +88,11 @@ class IndexRecord:
         return {name: self.model_ids[name] for name in self.named_dense}
 
     @property
+    def trainable_rows(self) -> int:
+        """`live_rows` counts those that lack the unnamed vector too, and `unindexed` does not."""
+        return self.live_rows if self.model_id else self.unindexed
+
+    @property
     def vector_type(self) -> type[np.floating[Any]]:
         return np.float16 if self.keep_vectors == "float16" else np.float32
 

@@ -1,6 +1,7 @@
 """Spellings of times other than RFC 3339's, which is all that `_native.instant_key` reads."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from nearkin._native import instant_key
 
@@ -15,15 +16,39 @@ _ANY_TIME = re.compile(
     r"(?: ?(?:[Zz]|UTC|([-+]\d\d)(?::?(\d\d))?))?)?)?",
     re.ASCII,
 )
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_EARLIEST, _LATEST = (
+    (end.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max)
+)
 
 
 def any_instant_key(text: str) -> bytes | None:
     """As `instant_key`, but a zone may be short, and what has no zone or no time is in UTC."""
+    return instant_key(whole) if (whole := _spelt_out(text)) else None
+
+
+def microseconds_of(text: str) -> int | None:
+    """Since 1970, of a time in any of those spellings."""
+    try:
+        return (datetime.fromisoformat(_spelt_out(text) or "") - _EPOCH) // _MICROSECOND
+    except ValueError:
+        return None
+
+
+def instant_key_at(microseconds: int) -> bytes:
+    """Of the nearest time between the years 1 and 9999."""
+    time = _EPOCH + min(max(microseconds, _EARLIEST), _LATEST) * _MICROSECOND
+    key = instant_key(time.isoformat())
+    assert key
+    return key
+
+
+def _spelt_out(text: str) -> str | None:
     if not (parts := _ANY_TIME.fullmatch(text)):
         return None
     date, clock, seconds, hours, minutes = parts.groups()
     zone = f"{hours or '+00'}:{minutes or '00'}"
-    return instant_key(f"{date}T{clock or '00:00'}{seconds or ':00'}{zone}")
+    return f"{date}T{clock or '00:00'}{seconds or ':00'}{zone}"
 
 
 def with_whole_zone(text: str) -> str:

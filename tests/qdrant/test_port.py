@@ -1,11 +1,22 @@
 """What the Qdrant port shares with the native one, and where it differs."""
 
-import httpx
+import re
+import uuid
 
+import httpx
+import numpy as np
+import pytest
+
+from nearkin.api.admission.access import Access
+from nearkin.api.qdrant.table import QDRANT_TABLE
 from nearkin.settings import Settings
 from tests.support.server import Index, ok
 
 PLANE = {"vectors": {"size": 2, "distance": "Dot"}}
+
+
+def result(response):
+    return ok(response)["result"]
 
 
 def test_each_port_has_only_its_own_routes(both_ports):
@@ -31,3 +42,103 @@ def test_a_key_is_needed(both_ports):
 def test_a_link_from_kubernetes_leaves_the_port_closed(monkeypatch):
     monkeypatch.setenv("NEARKIN_QDRANT_PORT", "tcp://10.0.0.7:6333")
     assert Settings.from_environment().qdrant_port is None
+
+
+def test_a_row_with_any_id_is_a_point(both_ports):
+    index, ids = both_ports.create(2), ["b", "10", "007", uuid.uuid4().hex.upper(), "9"]
+    index.add([[3, 4]] * 5, ids)
+    path, seen, offset = f"/collections/{index.name}/points", [], None
+    for _ in ids:
+        page = result(both_ports.qdrant.post(f"{path}/scroll", json={"limit": 1, "offset": offset}))
+        seen, offset = [*seen, page["points"][0]["id"]], page["next_page_offset"]
+    assert (seen, offset) == ([9, 10, *sorted(set(ids) - {"9", "10"})], None)
+    for one in seen:
+        assert result(both_ports.qdrant.get(f"{path}/{one}"))["vector"] == pytest.approx([0.6, 0.8])
+
+
+def test_a_bound_key_keeps_to_its_index_and_namespace(both_ports, name):
+    path, point = f"/collections/{name}", {"id": 1, "vector": [1, 2], "payload": {"of": "admin"}}
+    ok(both_ports.qdrant.put(path, json=PLANE | {"metadata": {"owner": "admin"}}))
+    ok(both_ports.qdrant.put(f"{path}/points", json={"points": [point, point | {"id": 2}]}))
+    asked = {"access": "write", "indexes": [name], "namespace": "ann"}
+    key = ok(both_ports.http.post("/v1/keys", json=asked), 201)["key"]
+
+    def call(method, route, body=None):
+        return both_ports.qdrant.request(method, route, json=body, headers={"api-key": key})
+
+    ok(call("PUT", f"{path}/points", {"points": [point | {"payload": {}}]}))
+    ok(call("POST", f"{path}/points/payload", {"filter": {}, "payload": {"of": "ann"}}))
+    own = [{"id": 1, "payload": {"of": "ann"}}]
+    assert result(call("POST", f"{path}/points/scroll", {}))["points"] == own
+    described = result(call("GET", path))
+    assert (described["points_count"], described["config"].get("metadata")) == (1, None)
+    ok(call("POST", f"{path}/points/delete", {"filter": {}}))
+    assert result(both_ports.qdrant.get(f"{path}/points/1"))["payload"] == point["payload"]
+    other = both_ports.create(2).name
+    for route in QDRANT_TABLE.routes:
+        if route.access >= Access.READ:
+            elsewhere = re.sub(r"\{\w+\}", other, route.path)
+            assert call(route.method, elsewhere).status_code == 403, route.name
+
+
+def test_points_that_lack_the_unnamed_vector_outlast_training(both_ports, name):
+    vectors = np.random.default_rng(0).normal(size=(1200, 8)).astype(np.float32)
+    settings = {"vectors": {"size": 8, "distance": "Euclid"}}
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=settings))
+    points = [{"id": n, "vector": v.tolist() if n % 3 else {}} for n, v in enumerate(vectors)]
+    ok(both_ports.qdrant.put(f"{path}/points", json={"points": points}))
+    index = Index(both_ports, name)
+    for is_trained in (False, True):
+        if is_trained:
+            assert index.train(quantizer="pq")["result"]["rows"] == 800
+        described = index.describe()
+        assert (described["count"], described["unindexed"]) == (1200, 0 if is_trained else 800)
+        assert {int(hit["id"]) % 3 for hit in index.search(np.zeros(8), k=50)} == {1, 2}
+        assert index.search(vectors[7], k=1)[0]["id"] == "7"
+        fetched = index.call("vectors/fetch", ids=[3, 4])["items"]
+        assert [row.get("vector") for row in fetched] == [None, vectors[4].tolist()]
+        assert result(both_ports.qdrant.get(f"{path}/points/3"))["vector"] == {}
+
+
+def test_a_batch_with_a_fault_stores_nothing(both_ports, name):
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=PLANE))
+    large = {"points": [1], "payload": {"a": "x" * 600_000}}
+    operations = [{"upsert": {"points": [{"id": 1, "vector": [1, 2]}]}}, {"set_payload": large}]
+    operations.append({"set_payload": large | {"key": "b"}})
+    refused = both_ports.qdrant.post(f"{path}/points/batch", json={"operations": operations})
+    assert "over the limit" in ok(refused, 400)["status"]["error"]
+    assert result(both_ports.qdrant.post(f"{path}/points/count")) == {"count": 0}
+
+
+def with_point(**fields):
+    return "PUT", "/points", {"points": [{"id": 1, "vector": [1, 2]} | fields]}
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "body", "words"),
+    [
+        ("PUT", "-new", {"vectors": {"size": 2, "distance": "Manhattan"}}, "Manhattan"),
+        ("PUT", "-new", {"vectors": PLANE["vectors"] | {"multivector_config": {}}}, "multivectors"),
+        ("PUT", "-new", {"vectors": PLANE["vectors"] | {"datatype": "uint8"}}, "uint8"),
+        ("PUT", "-new", PLANE | {"sharding_method": "custom"}, "shard keys"),
+        ("PUT", "-new", {"vectors": {"size": 0, "distance": "Dot"}}, "size"),
+        ("PUT", "-a:b", PLANE, "cannot contain ':'"),
+        ("PATCH", "", {"strict_mode_config": {"require_tenant_filter": True}}, "tenant"),
+        ("POST", "/snapshots", None, "snapshots"),
+        ("POST", "/points/count", {"shard_key": "eu"}, "shard_key"),
+        ("POST", "/points/delete", {}, "either points or a filter"),
+        ("POST", "/points/scroll", {"order_by": "a", "offset": 1}, "order_by"),
+        ("POST", "/points/payload/delete", {"points": [1], "keys": ["a b"]}, "JSON path"),
+        ("PUT", "/points", {"batch": {"ids": [1, 2], "vectors": [[1, 2]]}}, "for 2 ids"),
+        (*with_point(id="doc-1"), "not a valid point ID"),
+        (*with_point(id=-1), "not a valid point ID"),
+        (*with_point(vector=[1]), "dimension 2"),
+        (*with_point(vector=[[1, 2]]), "multivectors"),
+        (*with_point(vector={"text": "a", "model": "b"}), "inference"),
+        (*with_point(vector={"other": [1, 2]}), "Not existing vector name"),
+    ],
+)
+def test_a_refusal_names_its_cause(both_ports, name, method, route, body, words):
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=PLANE))
+    refused = both_ports.qdrant.request(method, path + route, json=body)
+    assert words in ok(refused, 400)["status"]["error"]

@@ -26,6 +26,7 @@ from nearkin.engine.requests import (
 from nearkin.engine.scored_search import ScoredSearch
 from nearkin.engine.search import Query, Search, check_batch, search_options
 from nearkin.errors import Invalid, NotFound
+from nearkin.index_record import UNNAMED
 from nearkin.indexes import checks, reading
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import Id, Json
@@ -91,7 +92,7 @@ class Index:
             query = query.of_dense(snapshot.using(using).index, self._limits)
         if not is_dense or query.texts is not None or query.parts is not None:
             return ScoredSearch(snapshot, namespace, query, self._limits, self._auditor)
-        field = snapshot.using(using) if using else snapshot
+        field = snapshot.using(using or UNNAMED)
         return Search(field, namespace, query, self._limits, self._auditor)
 
     def write(self, batch: Batch) -> int:

@@ -1,9 +1,10 @@
 """Creates, describes, changes and deletes indexes and their aliases."""
 
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearkin.catalogue import new_id
 from nearkin.catalogue.garbage import retire
@@ -26,7 +27,7 @@ from nearkin.catalogue.manifest import index_files
 from nearkin.engine import descriptions, index_metadata
 from nearkin.engine.grants import current_grant, read_granted
 from nearkin.engine.requests import IndexChanges, IndexChoice, NamedVector, NewIndex
-from nearkin.errors import Conflict, Invalid
+from nearkin.errors import Conflict, Invalid, NotFound
 from nearkin.index_record import FIELD_COUNTERS, IndexRecord, KeepVectors
 from nearkin.indexes.audit import Auditor
 from nearkin.indexes.checks import check_path
@@ -39,6 +40,14 @@ _DESCRIBED_AT_ONCE = 500
 _CHANGEABLE = [key for key in IndexChanges.model_fields if key not in ("using", "metadata")]
 # Erasing rewrites the whole catalogue. Among more indexes, the worker does it for many deletions.
 _MOST_TO_ERASE_AMONG = 200
+
+
+class AliasChange(NamedTuple):
+    """Points an alias at an index, removes one if it is there, or renames one: both at once."""
+
+    added: str | None = None
+    target: str | None = None
+    removed: str | None = None
 
 
 class Indexes:
@@ -112,7 +121,15 @@ class Indexes:
                 configure(connection, field, **changes)
         return self.describe(index.name)
 
-    def delete(self, name: str) -> None:
+    def revise(self, name: str, edit: Callable[[IndexRecord], IndexRecord]) -> None:
+        """Stores the metadata and the sparse vectors' settings that `edit` gives the index."""
+        with self._database.write() as connection:
+            edited = edit(index := read_named(connection, name, lock=True))
+            metadata = index_metadata.checked(edited.metadata)
+            if (metadata, edited.vectors) != (index.metadata, index.vectors):
+                configure(connection, index, metadata=metadata, vectors=edited.vectors)
+
+    def delete(self, name: str, with_aliases: bool = False) -> None:
         with self._database.write() as connection:
             index = read_named(connection, name, lock=True)
             if index.name != name:
@@ -120,7 +137,7 @@ class Indexes:
                     f"{name!r} is an alias of {index.name!r}; delete the index by its own name, or "
                     f"the alias with DELETE /v1/aliases/{name}"
                 )
-            if aliases := list(read_aliases(connection, [index.id])):
+            if not with_aliases and (aliases := list(read_aliases(connection, [index.id]))):
                 raise Conflict(
                     f"{name!r} is in use under the alias {' and '.join(map(repr, aliases))}; first "
                     "point that at another index, or delete it"
@@ -148,6 +165,19 @@ class Indexes:
                     point_alias(connection, alias, index.id)
                 return index.name
         raise Conflict(f"{alias!r} is the name of an index, so it cannot be an alias")
+
+    def change_aliases(self, changes: Sequence[AliasChange]) -> None:
+        """Makes all of the changes in turn, or none."""
+        with self._database.write() as connection:
+            for added, target, removed in changes:
+                if added is not None:
+                    check_name(added)
+                    index_id = read_named(connection, target or removed or "", lock=True).id
+                if removed is not None:
+                    with nullcontext() if added else suppress(NotFound):
+                        drop_alias(connection, removed)
+                if added is not None:
+                    point_alias(connection, added, index_id)
 
     def delete_alias(self, alias: str) -> None:
         with self._database.write() as connection:
@@ -231,7 +261,7 @@ def _check_fields(asked: NewIndex, limits: Settings) -> None:
         raise Invalid("an index with named dense vectors must keep its vectors; keep float16")
     if asked.dimension is not None or any(named.values()):
         return
-    if not (asked.text_fields or asked.vectors):
+    if not asked.text_fields and asked.vectors is None:
         raise Invalid("dimension is required, unless the index has text_fields or named vectors")
     if asked.keep_vectors != "float32" or asked.auto_train:
         raise Invalid("keep_vectors and auto_train are for dense vectors; give their dimension")

@@ -1,13 +1,14 @@
 """Checks the vectors that rows have by name, and turns them into what is stored."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 
 from nearkin.arrays import Array
-from nearkin.index_record import IndexRecord
+from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes.checks import stored_vectors
 from nearkin.indexes.decoding import Json, decode_sparse, decode_vectors, is_absent
 from nearkin.parsing import parse
@@ -23,9 +24,14 @@ class NamedVectors(msgspec.Struct, gc=False):
 
     dense: dict[str, Array] = {}
     sparse: dict[str, bytes] = {}  # as `SparseVector.pack` gives each
+    lacks_unnamed: bool = False  # so what the write's matrix has for this row is passed over
 
     def __bool__(self) -> bool:
-        return bool(self.dense or self.sparse)
+        return bool(self.dense or self.sparse or self.lacks_unnamed)
+
+    def update(self, other: "NamedVectors") -> None:
+        self.dense |= other.dense
+        self.sparse |= other.sparse
 
 
 _decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -35,14 +41,21 @@ def stored_named(raws: Sequence[Json], index: IndexRecord, name: Naming) -> list
     """Empty if no row has any. A vector that is null is one that the row lacks."""
     if not any(raws):
         return []
-    rows = [NamedVectors() for _ in raws]
+    return stored_fields([_given(raw, index, name(n)) for n, raw in enumerate(raws)], index, name)
+
+
+def stored_fields(
+    given: Sequence[Mapping[str, Json]], index: IndexRecord, name: Naming
+) -> list[NamedVectors]:
+    """Requires that the index has each row's fields, among which may be the unnamed one."""
+    rows = [NamedVectors() for _ in given]
     dense = defaultdict[str, dict[int, Json]](dict)
-    for row, raw in enumerate(raws):
-        for key, vector in _given(raw, index, where := name(row)).items():
+    for row, fields in enumerate(given):
+        for key, vector in fields.items():
             if index.is_dense(key):
                 dense[key][row] = vector
             else:
-                rows[row].sparse[key] = decode_sparse(vector, f"{where}.{key}").pack()
+                rows[row].sparse[key] = decode_sparse(vector, f"{name(row)}.{key}").pack()
     for key, column in dense.items():
         for row, stored in zip(column, _matrix(column, index.using(key), name), strict=True):
             rows[row].dense[key] = stored
@@ -63,7 +76,7 @@ def _matrix(column: dict[int, Json], field: IndexRecord, name_of_row: Naming) ->
     rows = list(column)
 
     def name(at: int) -> str:
-        return f"{name_of_row(rows[at])}.{field.field_name}"
+        return f"{name_of_row(rows[at])}.{field.field_name}".removesuffix(".")
 
     return stored_vectors(decode_vectors(list(column.values()), field, name), field, name)
 
@@ -71,5 +84,9 @@ def _matrix(column: dict[int, Json], field: IndexRecord, name_of_row: Naming) ->
 def with_named(builder: SegmentBuilder, rows: Sequence[NamedVectors]) -> SegmentBuilder:
     names = {name for row in rows for name in row.dense}
     dense = {name: DenseBuilder.of([row.dense.get(name) for row in rows]) for name in names}
+    if any(row.lacks_unnamed for row in rows):
+        unnamed, is_held = builder.dense[UNNAMED], np.array([not r.lacks_unnamed for r in rows])
+        assert isinstance(unnamed.vectors, np.ndarray)
+        dense[UNNAMED] = replace(unnamed, vectors=unnamed.vectors[is_held], is_held=is_held)
     sparse = columns_of([row.sparse for row in rows])
     return replace(builder, dense={**builder.dense, **dense}, sparse=sparse)

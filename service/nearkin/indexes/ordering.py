@@ -4,7 +4,8 @@ A row's place in an order depends on nothing but the row, so no write, merge or 
 Each segment can give its rows in that order, and these are merged by their places.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
@@ -33,10 +34,12 @@ ORDERED_BYTES = 1024
 _TYPES = (NUMBER, TIME, STRING, BOOLEAN)  # in their order
 _MARKS = {tag: bytes([place]) for place, tag in enumerate(_TYPES)}
 _NO_VALUE = 2**31 - 1  # the rank of a row that has none
+_MOST_DIGITS = 20
+_NUMERIC_ID = re.compile(rb"0|[1-9][0-9]{0,%d}" % (_MOST_DIGITS - 1))
 
 # Each segment's positions in the orders that were last asked for, at four bytes a row.
 _BUDGET = CacheBudget(128 * 2**20)
-_sequences: WeakKeyDictionary[Segment, Recent["ByField", Section]] = WeakKeyDictionary()
+_sequences: WeakKeyDictionary[Segment, Recent["Order", Section]] = WeakKeyDictionary()
 
 
 class _Descending(bytes):
@@ -97,14 +100,7 @@ class ByField:
         return map(self.place, keys, segment.ids.get(positions))
 
     def sequence(self, segment: Segment) -> Section:
-        if segment not in _sequences:
-            _sequences[segment] = Recent(8, lambda _, sequence: sequence.nbytes, _BUDGET)
-        if (sequence := _sequences[segment].get(self)) is None:
-            by_id = segment.by_id.whole()
-            keys = segment.namespaces.ranks_at(by_id) << 32 | self._row_ranks(segment)[by_id]
-            sequence = Section(by_id[np.argsort(keys, kind="stable")])
-            _sequences[segment].put(self, sequence)
-        return sequence
+        return _sequence(self, segment, self._row_ranks)
 
     def _row_ranks(self, segment: Segment) -> Integers:
         """Numbers that sort as the rows' keys do in this direction, read from the postings."""
@@ -119,6 +115,45 @@ class ByField:
             np.minimum.at(ranks, rows, _NO_VALUE - 1 - found if self.is_descending else found)
             taken += stop - first
         return ranks
+
+
+@dataclass(frozen=True)
+class ByNumericId:
+    """The ids that are whole numbers by their values, and then the others as text."""
+
+    def place(self, key: bytes, row_id: bytes) -> Place:
+        is_number = _NUMERIC_ID.fullmatch(row_id)
+        return Place(not is_number, bytes([len(row_id)]) if is_number else b"", row_id)
+
+    def just_before(self, row_id: bytes) -> Place:
+        """Only this id's place lies between the two, since no text has a byte of 255."""
+        lower = row_id[:-1] + (bytes([row_id[-1] - 1, 255]) if row_id[-1] else b"")
+        return self.place(b"", row_id)._replace(id=lower)
+
+    def places(self, segment: Segment, positions: Positions) -> Iterable[Place]:
+        return (self.place(b"", row_id) for row_id in segment.ids.get(positions))
+
+    def sequence(self, segment: Segment) -> Section:
+        return _sequence(self, segment, self._row_ranks)
+
+    def _row_ranks(self, segment: Segment) -> Integers:
+        lengths, text = segment.ids.lengths().astype(np.int64), segment.ids.end_to_end().ravel()
+        starts = lengths.cumsum() - lengths
+        is_number = np.logical_and.reduceat((text >= ord("0")) & (text <= ord("9")), starts)
+        is_number &= (lengths <= _MOST_DIGITS) & ((lengths == 1) | (text[starts] != ord("0")))
+        return np.where(is_number, lengths, _NO_VALUE)
+
+
+def _sequence(order: Order, segment: Segment, rank: Callable[[Segment], Integers]) -> Section:
+    """The segment's positions by namespace, then by the rows' ranks, and then by id."""
+    if segment not in _sequences:
+        _sequences[segment] = Recent(8, lambda _, sequence: sequence.nbytes, _BUDGET)
+    if (sequence := _sequences[segment].get(order)) is None:
+        by_id = segment.by_id.whole()
+        keys = segment.namespaces.ranks_at(by_id) << 32 | rank(segment)[by_id]
+        sequence = Section(by_id[np.argsort(keys, kind="stable")])
+        _sequences[segment].put(order, sequence)
+    return sequence
 
 
 def _sort_key(value: Value) -> bytes:

@@ -72,13 +72,21 @@ def metadata_of(rows: Sequence[Row]) -> Iterator[bytes]:
 
 
 def vectors_of(rows: Sequence[Row], name: str = UNNAMED) -> Iterator[Floats]:
-    return _column(rows, lambda segment, at: segment.fields[name].best_vectors(at), 256)
+    """A row that lacks the vector has an empty one."""
+
+    def read(segment: Segment, at: Positions) -> Iterable[Floats]:
+        vectors = (field := segment.fields[name]).best_vectors(at)
+        if field.slots is None:
+            return vectors
+        return (v if held else v[:0] for v, held in zip(vectors, field.holds(at), strict=True))
+
+    return _column(rows, read, 256)
 
 
 def named_vectors_of(rows: Sequence[Row]) -> Iterator[dict[str, SparseVector | Floats]]:
     names = [name for name in rows[0].segment.fields if name != UNNAMED] if rows else []
     for row, *vectors in zip(rows, *(vectors_of(rows, name) for name in names), strict=True):
-        dense = {name: v for name, v in zip(names, vectors, strict=True) if row.has(name)}
+        dense = {name: v for name, v in zip(names, vectors, strict=True) if len(v)}
         yield dense | row.sparse_vectors()
 
 

@@ -165,7 +165,7 @@ def _rewrites(
 
 
 def _needs_training(index: IndexRecord, model: ModelSummary | None) -> bool:
-    if index.live_rows < max(TRAIN_FROM_ROWS, index.training_options.get("lists", 0)):
+    if index.trainable_rows < max(TRAIN_FROM_ROWS, index.training_options.get("lists", 0)):
         return False
     if model is None or index.live_rows >= OUTGROWN_AT * model.sized_for:
         return True

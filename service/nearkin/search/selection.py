@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin import _native
 from nearkin.arrays import Bytes, Flags, Integers, Positions
+from nearkin.index_record import UNNAMED
 from nearkin.recent import Recent
 from nearkin.storage.segments.builder import Source
 from nearkin.storage.segments.dense import DenseField
@@ -124,7 +125,7 @@ class LiveSegment:
 
     def using(self, name: str) -> "LiveSegment":
         """As a dense field has it: the rows that lack the field's vector do not count as live."""
-        if name == self.data.field_name:
+        if name == self.data.field_name and (name != UNNAMED or self.dense.slots is None):
             return self
         if name not in self._views:
             data = self.data.using(name)

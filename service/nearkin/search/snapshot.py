@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.arrays import Integers, Positions
-from nearkin.index_record import UNNAMED, IndexRecord
+from nearkin.index_record import IndexRecord
 from nearkin.recent import Recent
 from nearkin.search.effort import Calibration
 from nearkin.search.executor import Executor
@@ -32,18 +32,25 @@ class Snapshot:
     segments: tuple[LiveSegment, ...]
     models: Mapping[str, StoredModel]
     calibrations: Mapping[str, Calibration]
+    is_view: bool = False
 
     def using(self, name: str) -> "Snapshot":
         """The index as if it had only this dense field, and only the rows that are in it.
 
         Whatever searches, trains or measures the unnamed field does so for a named one on this.
+        The unnamed field needs a view of its own only if some rows lack its vector.
         """
-        if name == self.index.field_name:
+        if name == self.index.field_name and (self.is_view or self._has_every_row):
             return self
         if name not in self._views:
             segments = tuple(segment.using(name) for segment in self.searched)
-            self._views[name] = replace(self, index=self.index.using(name), segments=segments)
+            index = self.index.using(name)
+            self._views[name] = replace(self, index=index, segments=segments, is_view=True)
         return self._views[name]
+
+    @cached_property
+    def _has_every_row(self) -> bool:
+        return all(segment.dense.slots is None for segment in self.segments)
 
     def chosen(self, using: str | None) -> "Snapshot":
         """The dense field that a request's `using` means."""
@@ -61,7 +68,7 @@ class Snapshot:
     @cached_property
     def searched(self) -> list[LiveSegment]:
         """The segments that have live rows, in any field. Row addresses number them so."""
-        return [s for s in self.segments if s.live.count or self.index.field_name != UNNAMED]
+        return [s for s in self.segments if s.live.count or self.is_view]
 
     @cached_property
     def selector(self) -> Selector:
@@ -112,7 +119,9 @@ class Snapshot:
 
     @property
     def unindexed(self) -> int:
-        return sum(segment.live.count for segment in self.segments if not segment.dense.model)
+        """How many rows have a vector and no code."""
+        field = self.using(self.index.field_name)
+        return sum(segment.live.count for segment in field.segments if not segment.dense.model)
 
     def recounted(self, before: IndexRecord, added: int = 0) -> dict[str, int]:
         """A named field's counters, after a change to `before` that added this many of its rows.

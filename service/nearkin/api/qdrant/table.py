@@ -1,11 +1,24 @@
 """The route table of the Qdrant port."""
 
+import re
+
+from nearkin.api.qdrant.bodies import unsupported
 from nearkin.api.qdrant.envelope import refusal
 from nearkin.api.qdrant.names import stored_name
-from nearkin.api.qdrant.routes import collections, health, writes
+from nearkin.api.qdrant.routes import aliases, collections, health, reads, writes
 from nearkin.api.routing import Route, RouteTable
+from nearkin.errors import NearkinError
 
-_GROUPS = (writes, collections, health)
+_GROUPS = (writes, reads, aliases, collections, health)
+_COLLECTION = "/collections/[^/]+"
+_LACKING = {
+    f"({_COLLECTION}(/shards/[^/]+)?)?/snapshots?(/.*)?": "snapshots; use `nearkin backup`",
+    f"({_COLLECTION})?/cluster(/.*)?": "Qdrant's clusters",
+    f"{_COLLECTION}/shards(/.*)?": "shard keys",
+    f"{_COLLECTION}/vectors/[^/]+": "adding or removing a vector's name; create a new collection",
+    f"{_COLLECTION}/points/search/matrix/.*": "distance matrices",
+    f"{_COLLECTION}/optimizations|/telemetry|/issues|/quotas": "this report; see /metrics",
+}
 
 
 class _QdrantTable(RouteTable):
@@ -19,6 +32,12 @@ class _QdrantTable(RouteTable):
         if "name" in parameters:
             parameters["name"] = stored_name(parameters["name"])
         return route, parameters
+
+    def explain(self, method: str, path: str, raw_path: bytes) -> NearkinError:
+        for pattern, what in _LACKING.items():
+            if re.fullmatch(pattern, path):
+                return unsupported(what)
+        return super().explain(method, path, raw_path)
 
     def check_parameters(self, route: Route, query_string: bytes) -> None:
         """None is read: `wait`, `ordering` and `consistency` ask for no more than always holds."""

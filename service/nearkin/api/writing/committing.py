@@ -13,11 +13,13 @@ from nearkin.indexes.writing.writer import Write
 _SMALL_BODY_BYTES = 2**16
 
 
-async def commit(service: Service, name: str, size: int, check: Callable[[Index], Write]) -> Counts:
+async def commit(
+    service: Service, name: str, size: int, check: Callable[[Index], Write], may_lag: bool = True
+) -> Counts:
     """`check` turns the request's body, of `size` bytes, into its write."""
     async with service.lanes["write"]:
-        # The checks need only settings that never change, and the writer catches up by itself.
-        index = service.engine.index_at(await service.snapshots.current(name, may_lag=True))
+        # Most checks need only settings that never change, and the writer catches up by itself.
+        index = service.engine.index_at(await service.snapshots.current(name, may_lag))
         if size > _SMALL_BODY_BYTES:
             return await run_in_threadpool(lambda: index.commit(check(index)))
         if isinstance((write := check(index)).decide, ById):

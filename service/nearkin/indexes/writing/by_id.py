@@ -67,6 +67,11 @@ class Upsert(ById):
     metadata: Sequence[bytes]
     named: Sequence[NamedVectors] = ()  # or none, if no row has any
 
+    def only(self, rows: list[int]) -> "Upsert":
+        ids, metadata = ([column[row] for row in rows] for column in (self.ids, self.metadata))
+        named = self.named and [self.named[row] for row in rows]
+        return Upsert(self.namespace, ids, self.vectors[rows], metadata, named)
+
     @classmethod
     def _new_rows(cls, writes: Sequence[Self], removed: list[Source]) -> list[SegmentBuilder]:
         if not (writes := [write for write in writes if write.ids]):

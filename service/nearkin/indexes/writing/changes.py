@@ -101,13 +101,13 @@ def delete_then_upsert(deletion: Decide, addition: Decide) -> Decide:
     return decide
 
 
-def _matching(snapshot: Snapshot, namespace: bytes, condition: Filter) -> list[Source]:
+def matching(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> list[Source]:
     selected = snapshot.selector.each(namespace, condition)
     return [Source(segment, rows.positions()) for segment, rows in selected]
 
 
-def delete_matching(namespace: bytes, condition: Filter) -> Decide:
-    return lambda snapshot: Change([], numbers_at(_matching(snapshot, namespace, condition)))
+def delete_matching(namespace: bytes, condition: Filter | None) -> Decide:
+    return lambda snapshot: Change([], numbers_at(matching(snapshot, namespace, condition)))
 
 
 def update_matching(
@@ -118,12 +118,7 @@ def update_matching(
         return encode_metadata(merge_patch(document, patch), where, limits)
 
     def decide(snapshot: Snapshot) -> Change:
-        sources = _matching(snapshot, namespace, condition)
-        if (count := sum(len(at) for _, at in sources)) > limits.max_batch_rows:
-            raise Invalid(
-                f"the filter matches {count} rows, over the limit of {limits.max_batch_rows} for "
-                "one update; narrow it, as by a range of $id"
-            )
+        sources = matching(snapshot, namespace, condition)
         return Change(rewrite_metadata(sources, patched, limits), numbers_at(sources))
 
     return decide
@@ -146,13 +141,22 @@ def rewrite_metadata(
                 _check_size(size := size + len(documents[-1]), limits)
         return replace(builder, metadata=Texts.of(documents))
 
-    _check_size(sum(len(at) * s.nbytes // len(s) for s, at in sources), limits)
+    check_rewritable(sources, limits)
     groups: defaultdict[StoredModel | None, list[Source]] = defaultdict(list)
     for source in sources:
         dense = source.segment.dense
         groups[dense.model if dense.vectors is None else None].append(source)
     builders = [edited(merge_rows(group, {UNNAMED: model})) for model, group in groups.items()]
     return [part for builder in builders for part in split_into_entries(builder)]
+
+
+def check_rewritable(sources: Sequence[Source], limits: Settings) -> None:
+    if (count := sum(len(at) for _, at in sources)) > limits.max_batch_rows:
+        raise Invalid(
+            f"the filter matches {count} rows, over the limit of {limits.max_batch_rows} for "
+            "one update; narrow it, as by a range of $id"
+        )
+    _check_size(sum(len(at) * s.nbytes // len(s) for s, at in sources), limits)
 
 
 def _check_size(size: int, limits: Settings) -> None:

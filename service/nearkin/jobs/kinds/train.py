@@ -34,7 +34,7 @@ def check_trainable(index: IndexRecord, samples: int, options: TrainingOptions) 
             "this index keeps only codes (keep_vectors is none), so it cannot train on its rows; "
             "upload samples. The new model will encode the rows added from then on"
         )
-    options.check(index.dimension, index.metric, samples or index.live_rows)
+    options.check(index.dimension, index.metric, samples or index.trainable_rows)
 
 
 def options_for(index: IndexRecord, asked: TrainingOptions) -> TrainingOptions:
@@ -84,7 +84,7 @@ def run_train(context: JobContext) -> None:
             report=report | {"trained_at": context.store.database.clock(connection)},
             calibration=msgspec.to_builtins(calibration, str_keys=True),
             error=trained.distortion / stored.model.space.scale**2,
-            sized_for=sized_for,
+            sized_for=max(sized_for, index.live_rows),  # which rows with no vector are among
             calibrated_at_changes=base.index.changes - (base.count - covered),
             field_name=index.field_name,
         )

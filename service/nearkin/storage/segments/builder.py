@@ -104,8 +104,9 @@ class SegmentBuilder:
             "numbers": big_endian(numbers, width),
             **self.metadata.contents("metadata"),
         }
-        for name in sorted(self.dense.keys() - {UNNAMED}):
-            contents |= _prefixed(name, self.dense[name].row_contents())
+        for name, dense in sorted(self.dense.items()):
+            if name != UNNAMED or dense.is_held is not None:
+                contents |= _prefixed(name, dense.row_contents())
         return contents
 
 

@@ -7,7 +7,7 @@ list_starts    each list's first entry, then the number of entries
 entry_rows     each entry's row; absent in format 1, whose entries are its rows
 row_entries    each slot's one or two entries; an index of codes alone leaves it out, to stay small
 
-A named field's arrays are called dense/NAME/.... Its slots are in the segment's file of rows.
+A named field's arrays are called dense/NAME/.... Slots are in the segment's file of rows.
 excerpts, ...  the entries of some namespaces again, each by itself; see `excerpts`
 """
 
@@ -266,7 +266,7 @@ class DenseBuilder:
         return replace(self, vectors=vectors, coded=coded, is_held=is_held)
 
     def row_contents(self) -> dict[str, Array]:
-        """What a named field puts in the file of rows."""
+        """What it puts in the file of rows."""
         if self.is_held is None:
             return {"slots": np.empty(0, np.uint32)}
         return {"slots": np.where(self.is_held, self.is_held.cumsum(dtype=np.uint32) - 1, _NO_SLOT)}

@@ -1,64 +1,49 @@
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
-import msgspec
+from pydantic import ValidationError
 
 from nearkin.api.admission.access import Access, Scope
-from nearkin.api.qdrant.bodies import Shape, decode, unsupported
+from nearkin.api.qdrant import configs
+from nearkin.api.qdrant.bodies import decode
 from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
-from nearkin.api.qdrant.names import new_name, shown_name
-from nearkin.api.qdrant.vectors import METRICS, Distance
-from nearkin.api.service import Body, Using
+from nearkin.api.qdrant.payload_indexes import (
+    NewPayloadIndex,
+    payload_schema,
+    with_index,
+    without_index,
+)
+from nearkin.api.qdrant.routes.writes import COMPLETED
+from nearkin.api.service import Body, Service, Using
 from nearkin.catalogue.indexes import NoSuchIndex
-from nearkin.engine.requests import NewIndex
+from nearkin.engine.grants import current_grant
+from nearkin.engine.requests import IndexChoice, Matching, refusal_of
 from nearkin.errors import Conflict
+from nearkin.index_record import IndexRecord
 
 routes = QdrantRoutes("/collections")
 
 
-class _Dense(Shape):
-    size: int
-    distance: Distance
+@routes.add("GET", "", Access.READ, Scope.INDEX)
+async def list_collections(body: Body, service: Using) -> dict[str, Any]:
+    everything = IndexChoice(prefix="", limit=None, cursor=None)
+    found = await on_thread(service, "read", lambda: service.engine.indexes.find(everything))
+    return {"collections": [{"name": configs.name_of(i.name, i.metadata)} for i in found.indexes]}
 
 
-class _Sparse(Shape):
-    modifier: Literal["none", "idf"] | None = None
+@routes.add("PUT", "/{collection}", Access.ADMIN, Scope.STORE, configs.NewCollection)
+async def create_collection(collection: str, body: Body, service: Using) -> bool:
+    def create() -> None:
+        try:
+            asked = configs.new_index(collection, decode(body, configs.NewCollection))
+            service.engine.indexes.create(asked)
+        except ValidationError as error:
+            raise refusal_of(error.errors()) from None
+        except Conflict:  # LlamaIndex looks for these words, in the first 200 bytes
+            shown = collection[: 100 if collection.isascii() else 10]
+            raise Conflict(f"Collection `{shown}` already exists!") from None
 
-
-class _NewCollection(Shape):
-    vectors: dict[str, Any] | None = None
-    sparse_vectors: dict[str, _Sparse] | None = None
-
-
-def _dense(sent: Any) -> dict[str, Any]:
-    asked = decode(msgspec.json.encode(sent), _Dense, "vectors")
-    if asked.distance not in METRICS:
-        raise unsupported(f"the {asked.distance} distance")
-    return {"dimension": asked.size, "metric": METRICS[asked.distance]}
-
-
-@routes.add("PUT", "/{name}", Access.ADMIN, Scope.STORE, _NewCollection)
-async def create_collection(name: str, body: Body, service: Using) -> bool:
-    asked = decode(body, _NewCollection)
-    dense = dict(asked.vectors or {})
-    dense = {"": dense} if isinstance(dense.get("size"), int) else dense
-    unnamed = _dense(dense.pop("")) if "" in dense else {}
-    named = {new_name(key, "a vector"): _dense(one) for key, one in dense.items()}
-    for key, sparse in (asked.sparse_vectors or {}).items():
-        named[new_name(key, "a vector")] = {"sparse": True, "idf": sparse.modifier == "idf"}
-    index = NewIndex.model_validate({"name": name, "vectors": named, **unnamed})
-    try:
-        await on_thread(service, "write", lambda: service.engine.indexes.create(index))
-    except Conflict:
-        raise Conflict(f"Collection `{shown_name(name)[:80]}` already exists!") from None
-    return True
-
-
-@routes.add("DELETE", "/{name}", Access.ADMIN, Scope.STORE)
-async def delete_collection(name: str, body: Body, service: Using) -> bool:
-    try:
-        await on_thread(service, "write", lambda: service.engine.indexes.delete(name))
-    except NoSuchIndex:
-        return False
+    await on_thread(service, "write", create)
     return True
 
 
@@ -69,3 +54,62 @@ async def collection_exists(name: str, body: Body, service: Using) -> dict[str, 
     except NoSuchIndex:
         return {"exists": False}
     return {"exists": True}
+
+
+@routes.add("GET", "/{name}", Access.READ, Scope.NAMESPACE)
+async def describe_collection(name: str, body: Body, service: Using) -> dict[str, Any]:
+    """A key that is bound to a namespace learns nothing of the others."""
+
+    def describe() -> dict[str, Any]:
+        index, is_tenant = service.engine.index(name), current_grant.get().namespace is not None
+        record, count = index.snapshot.index, index.count(Matching())
+        coded = sum(f.live_rows - f.unindexed for f in record.fields if f.dimension and f.model_id)
+        return {
+            "status": "green",  # every point is searchable as soon as it is written
+            "optimizer_status": "ok",
+            "points_count": count,
+            "indexed_vectors_count": count if is_tenant else coded,
+            "segments_count": 1 if is_tenant else max(1, len(index.snapshot.segments)),
+            "config": configs.config_of(record, shows_metadata=not is_tenant),
+            "payload_schema": payload_schema(index, service.settings),
+        }
+
+    return await on_thread(service, "read", describe)
+
+
+async def _revise(service: Service, name: str, edit: Callable[[IndexRecord], IndexRecord]) -> None:
+    await on_thread(service, "write", lambda: service.engine.indexes.revise(name, edit))
+
+
+@routes.add("PATCH", "/{name}", Access.ADMIN, Scope.STORE, configs.Changes)
+async def update_collection(name: str, body: Body, service: Using) -> bool:
+    asked = decode(body, configs.Changes)
+    await _revise(service, name, lambda index: configs.changed(index, asked))
+    return True
+
+
+@routes.add("DELETE", "/{name}", Access.ADMIN, Scope.STORE)
+async def delete_collection(name: str, body: Body, service: Using) -> bool:
+    """Its aliases go with it. False if no collection has this as its own name."""
+
+    def delete() -> bool:
+        try:
+            service.engine.indexes.delete(name, with_aliases=True)
+        except (NoSuchIndex, Conflict):
+            return False
+        return True
+
+    return await on_thread(service, "write", delete)
+
+
+@routes.add("PUT", "/{name}/index", Access.ADMIN, Scope.STORE, NewPayloadIndex)
+async def create_payload_index(name: str, body: Body, service: Using) -> dict[str, Any]:
+    asked = decode(body, NewPayloadIndex)
+    await _revise(service, name, lambda index: with_index(index, asked))
+    return COMPLETED
+
+
+@routes.add("DELETE", "/{name}/index/{field}", Access.ADMIN, Scope.STORE)
+async def delete_payload_index(name: str, field: str, body: Body, service: Using) -> dict[str, Any]:
+    await _revise(service, name, lambda index: without_index(index, field))
+    return COMPLETED

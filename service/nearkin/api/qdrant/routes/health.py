@@ -1,3 +1,6 @@
+import re
+
+from fastapi import Request
 from fastapi.responses import PlainTextResponse
 
 from nearkin.api.admission.access import Access
@@ -7,13 +10,17 @@ from nearkin.api.service import Using
 
 routes = Routes("qdrant")
 
-# That of the API which is spoken. Clients warn unless theirs is within one minor version.
-_API_VERSION = "1.20.0"
+_MINOR_VERSIONS = range(10, 22)  # of the API, which are all spoken
+_CLIENT = re.compile(r"(?:python-client|qdrant-js)/1\.(\d{1,3})\.")
 
 
 @routes.add("GET", "/", Access.HEALTH, lane=None)
-async def qdrant_version() -> dict[str, str]:
-    return {"title": "Nearkin, with Qdrant's API", "version": _API_VERSION}
+async def qdrant_version(request: Request) -> dict[str, str]:
+    """The nearest to the client's own, since a client warns of any that is not its neighbour."""
+    client = _CLIENT.search(request.headers.get("user-agent", ""))
+    wanted = int(client[1]) if client else _MINOR_VERSIONS[-1]
+    minor = min(_MINOR_VERSIONS, key=lambda spoken: abs(spoken - wanted))
+    return {"title": "Nearkin, with Qdrant's API", "version": f"1.{minor}.0"}
 
 
 @routes.add("GET", "/healthz", Access.HEALTH, lane=None)

@@ -1,44 +1,50 @@
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
-from msgspec import Raw
+from msgspec import Struct
 
 from nearkin.api.admission.access import Access, Scope
-from nearkin.api.qdrant.bodies import Shape, Sharded, decode_each, decode_lazily, raw
 from nearkin.api.qdrant.envelope import QdrantRoutes
-from nearkin.api.qdrant.ids import PointId, new_id
-from nearkin.api.qdrant.vectors import by_field
+from nearkin.api.qdrant.operations import Batch, Operations, Points, Selection
 from nearkin.api.service import Body, Using
 from nearkin.api.writing.committing import commit
-from nearkin.engine import Batch, Index
-from nearkin.index_record import UNNAMED
-from nearkin.indexes.decoding import decode_vectors
+from nearkin.engine import Index
+from nearkin.errors import NotFound
+from nearkin.indexes.writing.changes import Decide
 from nearkin.indexes.writing.writer import Write
 
 routes = QdrantRoutes("/collections/{name}/points")
 
-
-class _NewPoint(Shape):
-    id: PointId
-    vector: Raw = raw()
-    payload: Raw = raw()
+# Whether or not a request waits, it is answered once its write is durable and searchable.
+COMPLETED = {"operation_id": 0, "status": "completed"}
 
 
-class _Upsert(Sharded):
-    points: Raw = raw()
+def _declare(
+    method: str, path: str, shape: type[Struct], translate: Callable[[Operations, bytes], Decide]
+) -> None:
+    async def write(name: str, body: Body, service: Using) -> Any:
+        operations: Operations
+
+        def check(index: Index) -> Write:
+            nonlocal operations
+            return Write(translate(operations := Operations(index, service.settings), body))
+
+        # What a filter means depends on the text indexes, which another process may have changed.
+        await commit(service, name, len(body), check, may_lag=b'filter"' not in body)
+        if operations.missing is not None:
+            raise NotFound(f"No point with id {operations.missing} found")
+        return [COMPLETED] * operations.count if shape is Batch else COMPLETED
+
+    write.__name__ = translate.__name__
+    routes.add(method, path, Access.WRITE, Scope.NAMESPACE, shape)(write)
 
 
-@routes.add("PUT", "", Access.WRITE, Scope.NAMESPACE, _Upsert)
-async def upsert_points(name: str, body: Body, service: Using) -> dict[str, Any]:
-    def check(index: Index) -> Write:
-        asked, record = decode_lazily(body, _Upsert), index.snapshot.index
-        points = decode_each(asked.points, _NewPoint, "points", service.settings)
-        place = "points[{}].vector".format
-        held = [by_field(point.vector, record, place(row)) for row, point in enumerate(points)]
-        vectors = decode_vectors([fields.pop(UNNAMED, b"") for fields in held], record, place)
-        named = [msgspec.json.encode(fields) if fields else b"" for fields in held]
-        ids, payloads = [new_id(p.id) for p in points], [p.payload for p in points]
-        return index.upserting(Batch(ids, vectors, payloads, None, named))
-
-    await commit(service, name, len(body), check)
-    return {"operation_id": 0, "status": "completed"}
+_declare("PUT", "", Points, Operations.upsert)
+_declare("POST", "/delete", Selection, Operations.delete)
+_declare("POST", "/payload", Selection, Operations.set_payload)
+_declare("PUT", "/payload", Selection, Operations.overwrite_payload)
+_declare("POST", "/payload/delete", Selection, Operations.delete_payload)
+_declare("POST", "/payload/clear", Selection, Operations.clear_payload)
+_declare("PUT", "/vectors", Points, Operations.update_vectors)
+_declare("POST", "/vectors/delete", Selection, Operations.delete_vectors)
+_declare("POST", "/batch", Batch, Operations.batch)

@@ -1,0 +1,202 @@
+"""A collection's configuration: the part that is its index's settings, and the part that tunes.
+
+Nearkin has no use for the second, but programs read it back. So it is kept in the index's metadata,
+under `qdrant`, in the shape of a collection's description. The other fields there are the user's.
+"""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Literal
+
+import msgspec
+
+from nearkin.api.qdrant.bodies import Shape, decode, unsupported
+from nearkin.api.qdrant.names import new_name, shown_name, stored_name
+from nearkin.api.qdrant.vectors import METRICS, Distance, field_named
+from nearkin.documents import Document, merge_patch
+from nearkin.engine.requests import NewIndex, Positive
+from nearkin.errors import Invalid
+from nearkin.index_record import UNNAMED, IndexRecord
+
+KEPT = "qdrant"
+
+_DISTANCES = {metric: distance for distance, metric in METRICS.items()}
+# What clients require of a description, with the values that a new collection has in Qdrant.
+_DEFAULTS: Document = {
+    "params": {
+        "shard_number": 1,
+        "replication_factor": 1,
+        "write_consistency_factor": 1,
+        "on_disk_payload": True,
+    },
+    "hnsw_config": {"m": 16, "ef_construct": 100, "full_scan_threshold": 10_000},
+    "optimizer_config": {
+        "deleted_threshold": 0.2,
+        "vacuum_min_vector_number": 1000,
+        "default_segment_number": 0,
+        "indexing_threshold": 10_000,
+        "flush_interval_sec": 5,
+    },
+    "wal_config": {"wal_capacity_mb": 32, "wal_segments_ahead": 0},
+    "strict_mode_config": {"enabled": False},
+}
+
+
+class _Dense(Shape):
+    size: Positive
+    distance: Distance
+    datatype: str | None = None
+    multivector_config: Any = None
+
+
+class _Sparse(Shape):
+    modifier: Literal["none", "idf"] | None = None
+    index: Document | None = None
+
+
+class Changes(Shape):
+    """The body of an update of a collection."""
+
+    vectors: Document | None = None
+    sparse_vectors: dict[str, _Sparse] | None = None
+    params: Document | None = None
+    hnsw_config: Document | None = None
+    optimizers_config: Document | None = None
+    optimizer_config: Document | None = None  # its other spelling
+    wal_config: Document | None = None
+    quantization_config: Document | Literal["Disabled"] | None = None
+    strict_mode_config: Document | None = None
+    metadata: Document | None = None
+
+
+class NewCollection(Changes):
+    shard_number: Positive | None = None
+    replication_factor: Positive | None = None
+    write_consistency_factor: Positive | None = None
+    on_disk_payload: bool | None = None
+    sharding_method: Literal["auto", "custom"] | None = None
+    init_from: Any = None
+
+
+def new_index(name: str, asked: NewCollection) -> NewIndex:
+    if asked.sharding_method == "custom":
+        raise unsupported("custom sharding, or shard keys")
+    if asked.init_from is not None:
+        raise unsupported("init_from", "copy the points with scroll and upsert")
+    vectors = asked.vectors or {}
+    if "size" in vectors and not isinstance(vectors["size"], dict):
+        vectors = {UNNAMED: vectors}
+    sparse = asked.sparse_vectors or {}
+    if shared := vectors.keys() & sparse.keys():
+        raise Invalid(f"{min(shared)!r} names both a dense vector and a sparse one")
+    fields = {key and new_name(key, "a vector"): _dense(key, one) for key, one in vectors.items()}
+    for key, one in sparse.items():
+        fields[new_name(key, "a sparse vector")] = {"sparse": True, "idf": one.modifier == "idf"}
+    params = {key: getattr(asked, key) for key in _DEFAULTS["params"]}
+    asked = msgspec.structs.replace(asked, vectors=vectors, params=params)
+    metadata, stored = _changed_metadata({}, asked), new_name(name, "a collection")
+    if shown_name(stored) != name:
+        metadata.setdefault(KEPT, {})["name"] = name
+    unnamed = fields.pop(UNNAMED, {})
+    return NewIndex.model_validate(
+        {"name": stored, "vectors": fields, "metadata": metadata} | unnamed
+    )
+
+
+def _dense(name: str, sent: Any) -> Document:
+    asked = decode(msgspec.json.encode(sent), _Dense, f"vectors.{name}".removesuffix("."))
+    if asked.distance not in METRICS:
+        raise unsupported(f"the {asked.distance} distance")
+    if asked.multivector_config is not None:
+        raise unsupported("multivectors")
+    if asked.datatype == "uint8":
+        raise unsupported("the uint8 datatype", "float16 holds every such value exactly")
+    kept = "float16" if asked.datatype == "float16" else "float32"
+    return {"dimension": asked.size, "metric": METRICS[asked.distance], "keep_vectors": kept}
+
+
+def changed(index: IndexRecord, asked: Changes) -> IndexRecord:
+    for name in [*(asked.vectors or ()), *(asked.sparse_vectors or ())]:
+        if index.is_dense(field_named(name, index)) != (name in (asked.vectors or ())):
+            raise Invalid(f"the vector {name!r} is of the other kind, dense or sparse")
+    vectors = deepcopy(index.vectors)
+    for name, sparse in (asked.sparse_vectors or {}).items():
+        if sparse.modifier:
+            vectors[stored_name(name)]["idf"] = sparse.modifier == "idf"
+    return replace(index, vectors=vectors, metadata=_changed_metadata(index.metadata, asked))
+
+
+def _changed_metadata(metadata: Document, asked: Changes) -> Document:
+    if KEPT in (asked.metadata or ()):
+        raise Invalid(f"the metadata field {KEPT!r} is where the collection's settings are kept")
+    metadata = merge_patch(deepcopy(metadata), dict.fromkeys(asked.metadata or ()))
+    metadata |= {key: value for key, value in (asked.metadata or {}).items() if value is not None}
+    config = metadata.get(KEPT, {}).get("config", {})
+    if config := _tuned(config, _tuning(asked)):
+        metadata.setdefault(KEPT, {})["config"] = config
+    elif KEPT in metadata:
+        metadata[KEPT].pop("config", None)
+    return metadata
+
+
+def _tuning(asked: Changes) -> Document:
+    if (asked.strict_mode_config or {}).get("require_tenant_filter"):
+        raise unsupported("require_tenant_filter", "give each tenant a key bound to its namespace")
+    optimizers = dict(asked.optimizers_config or asked.optimizer_config or {})
+    if optimizers.get("max_optimization_threads") == "auto":  # which no description may say
+        optimizers["max_optimization_threads"] = "Disabled"
+    dense = {}
+    for name, one in (asked.vectors or {}).items():
+        if not isinstance(one, dict):
+            raise Invalid(f"vectors.{name} must be an object; the unnamed vector goes under ''")
+        dense[name] = {key: value for key, value in one.items() if key not in ("size", "distance")}
+    sparse = {name: {"index": one.index} for name, one in (asked.sparse_vectors or {}).items()}
+    return {
+        "params": (asked.params or {}) | {"vectors": dense, "sparse_vectors": sparse},
+        "hnsw_config": asked.hnsw_config,
+        "optimizer_config": optimizers,
+        "wal_config": asked.wal_config,
+        "quantization_config": asked.quantization_config,
+    }
+
+
+def _tuned(config: Document, changes: Document) -> Document:
+    """Null changes nothing, `Disabled` removes, and a quantization replaces the last one whole."""
+    config = dict(config)
+    for key, value in changes.items():
+        if isinstance(value, dict) and key != "quantization_config":
+            value = _tuned(config.get(key) or {}, value) or "Disabled"
+        if value == "Disabled":
+            config.pop(key, None)
+        elif value is not None:
+            config[key] = value
+    return config
+
+
+def name_of(stored: str, metadata: Document) -> str:
+    """That of the collection which an index is."""
+    match metadata.get(KEPT):
+        case {"name": str(name)}:
+            return name
+    return shown_name(stored)
+
+
+def config_of(index: IndexRecord, shows_metadata: bool) -> Document:
+    config = merge_patch(deepcopy(_DEFAULTS), index.metadata.get(KEPT, {}).get("config", {}))
+    params = config["params"]
+    tuned_dense, tuned_sparse = params.pop("vectors", {}), params.pop("sparse_vectors", {})
+    dense = {}
+    for field in filter(lambda field: field.dimension, index.fields):
+        own: Document = {"size": field.dimension, "distance": _DISTANCES[field.metric]}
+        if field.keep_vectors == "float16":
+            own["datatype"] = "float16"
+        name = shown_name(field.field_name)
+        dense[name] = tuned_dense.get(name, {}) | own
+    params["vectors"] = dense[UNNAMED] if dense.keys() == {UNNAMED} else dense
+    for stored, settings in index.vectors.items():
+        if not index.is_dense(stored):
+            sparse = tuned_sparse.get(name := shown_name(stored), {})
+            modifier = {"modifier": "idf"} if settings["idf"] else {}
+            params.setdefault("sparse_vectors", {})[name] = sparse | modifier
+    metadata = {key: value for key, value in index.metadata.items() if key != KEPT}
+    return config | ({"metadata": metadata} if metadata and shows_metadata else {})
