@@ -255,7 +255,9 @@ MatcherPtr match_among(const Column& column, std::vector<uint32_t> ranks, bool i
     std::ranges::sort(ranks);
     ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   }
+  for (const uint32_t rank : ranks) scope.postings->prefetch_rows_of(rank);
   Candidates candidates;
+  candidates.runs.reserve(ranks.size() + is_inverse);
   uint32_t next = column.terms().first;
   for (uint32_t& rank : ranks) {
     candidates.add(is_inverse ? scope.postings->rows_of({next, rank}) : rows_in_range(rank, scope));

@@ -32,6 +32,7 @@ class Postings {
 
   // The rows of the terms, term by term. Those of one term rise.
   Run rows_of(Range terms) const;
+  void prefetch_rows_of(uint32_t rank) const { __builtin_prefetch(starts_->address(4ul * rank)); }
 
   // The column of the terms that start with `prefix`, or null if there is none. It is built when
   // first asked for, and kept.

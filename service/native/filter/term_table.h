@@ -12,11 +12,15 @@ namespace nearkin {
 class TermTable {
  public:
   // Of the terms with these ranks. They must outlive it.
-  TermTable(const Texts& terms, Range ranks) : terms_(terms), slots_(2 * ranks.size(), kEmpty) {
+  TermTable(const Texts& terms, Range ranks)
+      : terms_(terms),
+        first_(ranks.first),
+        number_bits_(low_bits(std::bit_width(ranks.size()))),
+        slots_(2 * ranks.size(), kEmpty) {
     for (uint32_t rank = ranks.first; rank < ranks.end; rank++) {
-      size_t slot = home_of(terms[rank]);
-      while (slots_[slot] != kEmpty) slot = after(slot);
-      slots_[slot] = rank;
+      Place place = home_of(terms[rank]);
+      while (slots_[place.slot] != kEmpty) advance(place);
+      slots_[place.slot] = place.mark | (rank - first_);
     }
   }
 
@@ -26,19 +30,19 @@ class TermTable {
     std::vector<uint32_t> ranks;
     for (size_t first = 0; first < wanted.size(); first += kBatch) {
       const auto batch = wanted.subspan(first, std::min(kBatch, wanted.size() - first));
-      size_t homes[kBatch];
+      Place places[kBatch];
       for (size_t i = 0; i < batch.size(); i++) {
-        __builtin_prefetch(&slots_[homes[i] = home_of(batch[i])]);
+        places[i] = home_of(batch[i]);
+        __builtin_prefetch(&slots_[places[i].slot]);
       }
       for (const auto prefetch : {&Texts::prefetch_offsets, &Texts::prefetch_bytes}) {
-        for (const size_t home : std::span(homes, batch.size())) {
-          if (slots_[home] != kEmpty) (terms_.*prefetch)(slots_[home]);
+        for (Place& place : std::span(places, batch.size())) {
+          if (seek(place)) (terms_.*prefetch)(rank_at(place));
         }
       }
       for (size_t i = 0; i < batch.size(); i++) {
-        size_t slot = homes[i];
-        while (slots_[slot] != kEmpty && terms_[slots_[slot]] != batch[i]) slot = after(slot);
-        if (slots_[slot] != kEmpty) ranks.push_back(slots_[slot]);
+        while (seek(places[i]) && terms_[rank_at(places[i])] != batch[i]) advance(places[i]);
+        if (seek(places[i])) ranks.push_back(rank_at(places[i]));
       }
     }
     return ranks;
@@ -47,12 +51,34 @@ class TermTable {
  private:
   static constexpr uint32_t kEmpty = -1;
 
-  size_t home_of(std::string_view term) const {
-    return __uint128_t(std::hash<std::string_view>()(term)) * slots_.size() >> 64;
+  // A slot has a term's number in its low bits, and a mark from its hash in the others. So the
+  // only term that a search reads is nearly always the one that it wants.
+  struct Place {
+    size_t slot;
+    uint32_t mark;
+  };
+
+  Place home_of(std::string_view term) const {
+    const size_t hash = std::hash<std::string_view>()(term);
+    return {size_t(__uint128_t(hash) * slots_.size() >> 64), uint32_t(hash) & ~number_bits_};
   }
-  size_t after(size_t slot) const { return slot + 1 < slots_.size() ? slot + 1 : 0; }
+
+  void advance(Place& place) const {
+    if (++place.slot == slots_.size()) place.slot = 0;
+  }
+
+  // Moves on to a slot with the place's mark. Returns false if an empty one comes first.
+  bool seek(Place& place) const {
+    for (; slots_[place.slot] != kEmpty; advance(place)) {
+      if ((slots_[place.slot] & ~number_bits_) == place.mark) return true;
+    }
+    return false;
+  }
+
+  uint32_t rank_at(Place place) const { return first_ + (slots_[place.slot] & number_bits_); }
 
   const Texts& terms_;
+  uint32_t first_, number_bits_;
   std::vector<uint32_t> slots_;
 };
 
