@@ -97,8 +97,8 @@ async def test_a_write_whose_holder_dies_is_neither_acknowledged_nor_repeated(pa
     holder.writer.is_open.clear()
     sent = other.add(b"in doubt", embeddings)
     await until(lambda: holder.writer.taken)
-    for connection in holder.relay._served:
-        connection.transport.abort()
+    for outbox in holder.relay._served:
+        outbox.stream.transport.abort()
     with pytest.raises(Unavailable, match="may have stored it"):
         await sent
     holder.writer.is_open.set()

@@ -32,30 +32,49 @@ _RETIRING = None  # the message by which a slot's holder asks for no more writes
 _RETIRING_SECONDS = 5
 
 
-def _send(stream: asyncio.StreamWriter, message: object) -> None:
-    if not stream.is_closing():
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        stream.write(_LENGTH.pack(len(data)) + data)
+class _Outbox:
+    """The sending end of a connection. What is sent in one turn of the loop goes in one write."""
+
+    def __init__(self, stream: asyncio.StreamWriter, loop: asyncio.AbstractEventLoop) -> None:
+        self.stream, self._loop = stream, loop
+        self._waiting: list[object] = []
+
+    def send(self, message: object) -> None:
+        if not self._waiting:
+            self._loop.call_soon(self._flush)
+        self._waiting.append(message)
+
+    def _flush(self) -> None:
+        messages, self._waiting = self._waiting, []
+        if messages and not self.stream.is_closing():
+            data = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
+            self.stream.write(_LENGTH.pack(len(data)) + data)
+
+    def close(self) -> None:
+        self._flush()
+        self.stream.close()
 
 
 async def _messages(stream: asyncio.StreamReader) -> AsyncIterator[Any]:
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
             [length] = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
-            yield pickle.loads(await stream.readexactly(length))
+            for message in pickle.loads(await stream.readexactly(length)):
+                yield message
 
 
 class _Link:
     """A connection to the process that holds a slot."""
 
     def __init__(self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamWriter) -> None:
-        self._outgoing, self._loop, self._numbers = outgoing, asyncio.get_running_loop(), count()
+        self._loop, self._numbers = asyncio.get_running_loop(), count()
+        self._outbox = _Outbox(outgoing, self._loop)
         self._answers: dict[int, asyncio.Future[Counts]] = {}
         self.takes_writes = True
         self.reading = asyncio.create_task(self._read(incoming))
 
     def commit(self, index_id: str, write: Write) -> asyncio.Future[Counts]:
-        _send(self._outgoing, (number := next(self._numbers), index_id, write))
+        self._outbox.send((number := next(self._numbers), index_id, write))
         answer = self._answers[number] = self._loop.create_future()
         return answer
 
@@ -70,7 +89,7 @@ class _Link:
                     break
         finally:
             self.takes_writes = False
-            self._outgoing.close()
+            self._outbox.close()
             lost = "the process that took this write has ended, and may have stored it; retry"
             for number in list(self._answers):
                 self._answer(number, Unavailable, lost)
@@ -92,7 +111,7 @@ class Relay:
         self._held: dict[int, tuple[filelock.BaseFileLock, asyncio.Server]] = {}
         self._links: dict[int, _Link] = {}
         self._linking = asyncio.Lock()
-        self._served: dict[asyncio.StreamWriter, asyncio.Future[None]] = {}
+        self._served: dict[_Outbox, asyncio.Future[None]] = {}
 
     async def start(self) -> None:
         for slot in range(self._slots):
@@ -142,17 +161,18 @@ class Relay:
         def answer(number: int, outcome: asyncio.Future[Counts]) -> None:
             if failure := outcome.exception():
                 refusal = as_refusal(failure)
-                _send(outgoing, (number, type(refusal), str(refusal)))
+                outbox.send((number, type(refusal), str(refusal)))
             else:
-                _send(outgoing, (number, None, tuple(outcome.result())))
+                outbox.send((number, None, tuple(outcome.result())))
 
-        self._served[outgoing] = asyncio.get_running_loop().create_future()
+        outbox = _Outbox(outgoing, loop := asyncio.get_running_loop())
+        self._served[outbox] = loop.create_future()
         try:
             async for number, index_id, write in _messages(incoming):
                 self._groups.commit(index_id, write).add_done_callback(partial(answer, number))
         finally:
-            outgoing.close()
-            self._served.pop(outgoing).set_result(None)
+            outbox.close()
+            self._served.pop(outbox).set_result(None)
 
     async def close(self) -> None:
         """First answers the writes that the other processes have sent."""
@@ -160,8 +180,8 @@ class Relay:
             link.reading.cancel()
         for _, server in self._held.values():
             server.close()
-        for outgoing in self._served:
-            _send(outgoing, _RETIRING)
+        for outbox in self._served:
+            outbox.send(_RETIRING)
         if self._served:
             await asyncio.wait(self._served.values(), timeout=_RETIRING_SECONDS)
         for lock, _ in self._held.values():
