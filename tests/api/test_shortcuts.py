@@ -106,6 +106,14 @@ def test_searches_that_wait_together_are_answered_as_each_would_be_alone(repeate
             assert [read_answer(connection).json() for connection in connections] == alone
 
 
+def test_a_count_is_the_same_on_the_event_loop_and_off_it(repeater):
+    repeater.index.add([[1, 2], [1, 3]], ids="cd", metadata=[{"tags": ["x"]}, {"tags": ["y", "x"]}])
+    # A position in a list is settled by reading the rows, which needs a thread.
+    for condition, count in (({}, 4), ({"tags": "x"}, 2), ({"tags.0": "x"}, 1)):
+        for _ in range(REPEATS):
+            assert ok(repeater.ask("vectors/count", filter=condition)) == {"count": count}
+
+
 def test_another_servers_writes_are_seen_at_once(repeater, servers):
     Index(servers[1], repeater.index.name).call("vectors/delete", ids=["a"])
     assert repeater.found() == "b"

@@ -207,6 +207,11 @@ class Index:
         condition = checks.checked_filter(asked.filter, self._limits)
         return reading.count_rows(self.snapshot, self.namespace(asked.namespace), condition)
 
+    def count_if_cheap(self, asked: Matching) -> int | None:
+        """`count` for the event loop."""
+        condition = checks.checked_filter(asked.filter, self._limits)
+        return reading.count_quickly(self.snapshot, self.namespace(asked.namespace), condition)
+
     def draw(self, asked: Matching, count: int) -> list[str]:
         """The ids of that many matching rows, at random."""
         condition = checks.checked_filter(asked.filter, self._limits)

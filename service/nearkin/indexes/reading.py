@@ -11,6 +11,7 @@ from nearkin.errors import NotFound
 from nearkin.index_record import UNNAMED
 from nearkin.search.answers import RowAddresses
 from nearkin.search.filters import Filter
+from nearkin.search.selector import QUICK_ROWS
 from nearkin.search.snapshot import Snapshot
 from nearkin.sparse_vectors import SparseVector
 from nearkin.storage.segments.segment import Segment
@@ -146,6 +147,14 @@ def vectors_at(segments: Sequence[Segment], addresses: Integers) -> Floats:
 
 def count_rows(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int:
     return sum(rows.count() for _, rows in snapshot.selector.each(namespace, condition))
+
+
+def count_quickly(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int | None:
+    """None if it would take more than about a millisecond."""
+    selected = snapshot.selector.select_quickly(namespace, condition)
+    if selected is None or (condition and selected.listing_cost() > QUICK_ROWS):
+        return None
+    return sum(rows.count() for rows in selected.rows())
 
 
 def draw_rows(

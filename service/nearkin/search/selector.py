@@ -18,7 +18,7 @@ from nearkin.text.analyzer import Analyzer
 
 # A quick selection visits at most this many rows, and indexes at most this much of the log's
 # metadata. Each takes about half a millisecond.
-_QUICK_ROWS, _QUICK_METADATA_BYTES = 2**18, 2**13
+QUICK_ROWS, _QUICK_METADATA_BYTES = 2**18, 2**13
 _QUICK_FILTER_BYTES = 2**14
 _MOST_PREFIXES = 1024
 
@@ -67,14 +67,14 @@ class Selector:
     def select_quickly(self, namespace: bytes, condition: Filter | None) -> _native.Selected | None:
         """None if it would take more than about a millisecond."""
         if condition is None:
-            return self._native("none").select(namespace, None, [], _QUICK_ROWS)
+            return self._native("none").select(namespace, None, [], QUICK_ROWS)
         if len(condition.text) > _QUICK_FILTER_BYTES:
             return None
         compiled = Compiled(condition.root, self._analyzer, self._may_have_terms)
         reads = self._reads(compiled)
         if compiled.finders or not self._is_quick_to_prepare(reads):
             return None
-        return self._native(reads).select(namespace, compiled.native, [], _QUICK_ROWS)
+        return self._native(reads).select(namespace, compiled.native, [], QUICK_ROWS)
 
     def each(
         self, namespace: bytes, condition: Filter | None

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from functools import partial
 
 from fastapi import Response
@@ -10,7 +11,7 @@ from nearkin.api.bodies import wire
 from nearkin.api.bodies.encoding import Encoder, filled, respond
 from nearkin.api.bodies.schemas import BriefIdempotencyKey
 from nearkin.api.bodies.structs import decode_body
-from nearkin.api.routing import Routes, Rows
+from nearkin.api.routing import AtOnce, Routes, Rows
 from nearkin.api.service import Body, Using
 from nearkin.api.writing.committing import commit
 from nearkin.catalogue.idempotency import KeyedRequest
@@ -26,8 +27,12 @@ _write = partial(
     routes.add, "POST", access=Access.WRITE, lane=None, scope=Scope.NAMESPACE, direct=True
 )
 
-# A fetch of no more runs on the event loop.
-_FEW_IDS, _FEW_IDS_BYTES = 10, 2**12
+# A fetch or a count of no more may run on the event loop.
+_FEW_IDS, _SHORT_BODY_BYTES = 10, 2**12
+
+
+def _one_by_one(answer: Callable[[Index, bytes, Settings], bytes | None]) -> AtOnce:
+    return lambda index, bodies, limits: [answer(index, body, limits) for body in bodies]
 
 
 @_write("", body=Rows(wire.Upsert), answer=wire.Upserted, quiet=True)
@@ -57,7 +62,7 @@ def _fetched(index: Index, asked: requests.Fetch, limits: Settings) -> bytes:
 
 
 def _fetch_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
-    if len(body) <= _FEW_IDS_BYTES and not limits.ray_address:
+    if len(body) <= _SHORT_BODY_BYTES and not limits.ray_address:
         asked = decode_body(body, requests.Fetch, limits)
         if len(asked.ids) <= _FEW_IDS:
             with InMemoryOnly():  # so the event loop never waits for the disk
@@ -74,7 +79,7 @@ def _fetch_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
     body=Rows(requests.Fetch),
     answer=wire.Items,
     direct=True,
-    at_once=lambda index, bodies, limits: [_fetch_at_once(index, one, limits) for one in bodies],
+    at_once=_one_by_one(_fetch_at_once),
 )
 async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
     """Unknown ids are left out."""
@@ -122,18 +127,34 @@ async def delete_vectors(
     return encode(wire.Deleted((await commit(service, name, len(body), check)).removed))
 
 
+def _count_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
+    if len(body) <= _SHORT_BODY_BYTES and not limits.ray_address:
+        with InMemoryOnly():
+            count = index.count_if_cheap(decode_body(body, requests.Matching, limits))
+            return None if count is None else encode(wire.Counted(count))
+    return None
+
+
 @routes.add(
     "POST",
     "/count",
     Access.READ,
-    lane="read",
+    lane=None,
     scope=Scope.NAMESPACE,
     body=Rows(requests.Matching),
     answer=wire.Counted,
+    direct=True,
+    at_once=_one_by_one(_count_at_once),
 )
-def count_vectors(name: str, body: Body, service: Using) -> Response:
-    index, limits = service.engine.index(name), service.settings
-    return respond(wire.Counted(index.count(decode_body(body, requests.Matching, limits))))
+async def count_vectors(name: str, body: Body, service: Using) -> bytes:
+    index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
+    if answer := _count_at_once(index, body, limits):
+        return answer
+    async with service.lanes["read"]:
+        count = await run_in_threadpool(
+            lambda: index.count(decode_body(body, requests.Matching, limits))
+        )
+    return encode(wire.Counted(count))
 
 
 @routes.add(
