@@ -2,13 +2,14 @@
 
 import statistics
 import time
+from pathlib import Path
 
+from bench.app_stores import backup_of, restored
 from bench.quick import sized
 from bench.report import Report, machine, table
-from bench.servers import load
 from bench.sets import DataSet, load_set
-from tests.support.cold import disk_bytes_read, evict, on_a_disk
-from tests.support.server import Index, Server, b64
+from tests.support.cold import disk_bytes_read, evict
+from tests.support.server import Index, b64
 
 QUERIES = sized(200, quick=20)
 
@@ -39,11 +40,11 @@ def measure_index(index: Index, data: DataSet) -> list[str]:
     return [data.name, *sizes, f"{read / needed:.1f}×", f"{cold:.2f}", f"{warm:.2f}"]
 
 
-def measure(names: list[str], report: Report) -> None:
+def measure(names: list[str], stores: Path | None, report: Report) -> None:
     rows = []
     for data in map(load_set, names):
-        with on_a_disk() as folder, Server(folder / "data", audit_queries=False) as server:
-            rows.append(measure_index(load(server, data), data))
+        with backup_of(data, stores) as backup, restored(backup, audit_queries=False) as index:
+            rows.append(measure_index(index, data))
     header = ["Set", "Needed, kB", "Read, kB", "Read by the event loop, kB", "Read ÷ needed"]
     header += ["Cold, ms", "Warm, ms"]
     report.show("cold", f"{table(header, rows)}\n\nOn {machine()}.")

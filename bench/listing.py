@@ -4,17 +4,16 @@ import statistics
 import time
 from collections.abc import Iterator
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bench import workloads
+from bench.app_stores import backup_of, restored
 from bench.quick import sized
 from bench.report import Report, machine, table
-from bench.servers import scratch_server
+from bench.sets import load_set
 from tests.support.server import Index
 
-_ROWS, _REPEATS = sized(1_000_000, quick=3000), sized(20, quick=2)
+_ROWS, _REPEATS = sized(1_000_000, quick=6000), sized(20, quick=2)
 _TENTH = {"time": {"$gte": _ROWS // 2, "$lt": _ROWS // 2 + _ROWS // 10}}
 _NEWEST = {"field": "at", "direction": "desc"}
 
@@ -43,15 +42,14 @@ def _milliseconds(index: Index, route: str, body: Body) -> Iterator[float]:
             asked["cursor"] = answer["cursor"]
 
 
-def measure(report: Report) -> None:
-    with scratch_server() as server:
-        index = server.create(2, metric="l2", auto_train=False)
-        index.add(np.ones((_ROWS, 2), np.float32), metadata=workloads.metadata(_ROWS))
-        segments = index.settle(3600)["segments"]
+def measure(stores: Path | None, report: Report) -> None:
+    with backup_of(load_set("sift"), stores) as backup, restored(backup) as index:
+        described = index.settle(600)
         rows = []
         for name, (route, body) in CASES.items():
             times = _milliseconds(index, route, body)
             first, later = next(times), statistics.median(next(times) for _ in range(_REPEATS))
             rows.append([name, f"{first:,.1f}", f"**{later:,.1f}**"])
     shown = table(["Request", "The first, in ms", "Later ones, in ms"], rows)
-    report.show("listing", f"{shown}\n\n{_ROWS:,} rows in {segments} segments, on {machine()}.")
+    size = f"{described['count']:,} rows in {described['segments']} segments"
+    report.show("listing", f"{shown}\n\n{size}, on {machine()}.")

@@ -45,7 +45,7 @@ def _settle(server: Server, data: DataSet, indexes: list[Index]) -> Figures:
             index.settle(3600)
         settled = time.perf_counter() - started
         busy, _ = usage(worker.pid)
-        time.sleep(sized(20, quick=0))  # until its runners have gone
+        time.sleep(sized(7, quick=0))  # until the last indexes have been put to sleep
         before, _ = usage(worker.pid)
         time.sleep(IDLE_SECONDS)
         idle = (usage(worker.pid)[0] - before) / IDLE_SECONDS

@@ -1,6 +1,7 @@
 """Every route's time on small and large inputs: in the server, by the client, and locally."""
 
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -78,8 +79,12 @@ def _calls_on_indexes(client: Client, data: DataSet, folder: Path) -> Iterator[C
     def alias(_: object = None) -> None:
         client.set_alias("live", _NAME)
 
+    def new_key(_: object = None) -> str:
+        return client.create_key("read").id
+
     yield Call("Count", lambda _: index.count())
     yield Call("Count with a new filter", lambda _: index.count({"shelf": next(shelves) % 50}))
+    yield Call("Facets of 50 values", lambda _: index.facets("shelf", limit=50))
     yield Call("List namespaces", lambda _: index.namespaces())
     yield Call("Describe an index", lambda _: index.describe())
     yield Call("Download the model", lambda _: index.model())
@@ -87,6 +92,9 @@ def _calls_on_indexes(client: Client, data: DataSet, folder: Path) -> Iterator[C
     yield Call("List indexes", lambda _: client.indexes())
     yield Call("Set an alias", alias)
     yield Call("Delete an alias", lambda _: client.delete_alias("live"), alias)
+    yield Call("Create a key", new_key)
+    yield Call("List keys", lambda _: client.keys())
+    yield Call("Revoke a key", client.revoke_key, new_key)
     yield Call("List jobs", lambda _: client.jobs())
     yield Call("Get a job", lambda _: client.job(job))
     for size in (_SMALL, _LARGE):
@@ -147,20 +155,20 @@ def _all_calls(client: Client, data: DataSet, folder: Path) -> Iterator[Call]:
 
 
 def measure(report: Report) -> None:
-    data, rows = load_set("fashion"), {}
+    data, key, rows = load_set("fashion"), secrets.token_hex(16), {}
 
     def in_server(call: Call) -> str:
         return _milliseconds(call, lambda: sum(_served(server).values()), most_runs=5)
 
-    with scratch_server() as server, tempfile.TemporaryDirectory() as folder:
-        with Client(server.url) as client:
+    with scratch_server(api_key=key) as server, tempfile.TemporaryDirectory() as folder:
+        with Client(server.url, api_key=key) as client:
             ids = range(len(data.rows))
             index = client.create_index(_NAME, data.dimension, data.metric)
             index.upsert(ids, data.rows, map(_metadata, ids))
             for call in _all_calls(client, data, Path(folder)):
                 rows[call.what] = [in_server(call), _milliseconds(call, time.perf_counter)]
         # It shares the server's worker.
-        with patch.dict(os.environ, NEARKIN_BACKGROUND_WORKER="false"):
+        with patch.dict(os.environ, NEARKIN_BACKGROUND_WORKER="false", NEARKIN_API_KEY=key):
             local = nearkin.open(server.data_dir)
         with local:
             for call in _all_calls(local, data, Path(folder)):

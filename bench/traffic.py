@@ -1,32 +1,30 @@
 """The server under an app's traffic: new filters, writes beside reads, Postgres, and the client."""
 
-import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench import vector_sets, workloads
+from bench import vector_sets
+from bench.app_stores import backup_of, restored
 from bench.load import apply_load
 from bench.quick import sized
 from bench.report import Report, machine, table
-from bench.servers import load, scratch_server, usage
+from bench.servers import usage
 from bench.sets import DataSet, load_set
 from bench.tuning import interleaved
 from bench.workloads import Workloads
 from nearkin import Client
 from tests.support.postgres import Cluster
-from tests.support.server import Index, Server
+from tests.support.server import Index
 
 SETS = ("wordnet", "sift")
-_NAME = "app"
 _ROUNDS = 3
 _MORE_WORKERS = sized(4, quick=2)
 _TRICKLE_SECONDS, _TRICKLE_PAUSE = sized(120, quick=2), 0.6
@@ -55,24 +53,6 @@ def _show(report: Report, marker: str, figures: list[Figure]) -> None:
     rows = [[*f[:2], f"**{f.result}**", f.target, "yes" if f.is_met else "no"] for f in figures]
     header = ["Workload", "Measured", "Result", "Target", "Met"]
     report.show(marker, f"{table(header, rows)}\n\nOn {machine()}.")
-
-
-def _backup_of(data: DataSet, stores: Path) -> Path:
-    """Of a store that holds the set with an app's metadata. It is made once, and kept."""
-    if not (backup := stores / f"traffic-{data.name}").exists():
-        with scratch_server() as server:
-            load(server, replace(data, metadata=workloads.metadata(len(data.rows))), name=_NAME)
-            server.run("backup", backup).check_returncode()
-    return backup
-
-
-@contextmanager
-def _restored(backup: Path, database_url: str | None = None, **settings: object) -> Iterator[Index]:
-    with tempfile.TemporaryDirectory(prefix="nearkin-bench-") as folder:
-        server = Server(Path(folder) / "data", database_url, **settings)
-        server.run("restore", backup).check_returncode()
-        with server:
-            yield Index(server, _NAME)
 
 
 def _rate(index: Index, route: str, bodies: Sequence[Any], seconds: int = 1, **load: int) -> float:
@@ -135,7 +115,7 @@ def _filters(index: Index, asked: Workloads, plain: Callable[[], float]) -> list
 
 
 def _on_postgres(backup: Path, asked: Workloads, plain: Callable[[], float]) -> Figure:
-    with Cluster() as cluster, _restored(backup, cluster.new_database()) as index:
+    with Cluster() as cluster, restored(backup, cluster.new_database()) as index:
         return _at_least(
             "Postgres, against SQLite", *_in_turns(_warmed_up(index, asked), plain), 0.7
         )
@@ -160,7 +140,7 @@ def _against_redis(index: Index, data: DataSet, asked: Workloads, stores: Path) 
 
 def _client(index: Index, data: DataSet) -> Figure:
     with Client(index.server.url) as client:
-        search = client.index(_NAME).search
+        search = client.index(index.name).search
 
         def rate() -> float:
             started = time.perf_counter()
@@ -188,42 +168,34 @@ def _write_rate(index: Index, asked: Workloads) -> float:
     return write(4)
 
 
-def _figures(data: DataSet, stores: Path) -> Iterator[Figure]:
-    backup, asked = _backup_of(data, stores), Workloads(data)
-    with _restored(backup) as index:
+def _figures(data: DataSet, backup: Path) -> Iterator[Figure]:
+    asked = Workloads(data)
+    with restored(backup) as index:
         plain = _warmed_up(index, asked)
         yield _on_postgres(backup, asked, plain)
         if data.metric == "cosine":  # the only one that Redis has
-            yield from _against_redis(index, data, asked, stores)
+            yield from _against_redis(index, data, asked, backup.parent)
         yield _client(index, data)
         yield from _filters(index, asked, plain)
         index.settle(600)
         yield _beside_writes(index, asked, plain)
         searches, writes = plain(), _write_rate(index, asked)
     yield _at_least("One-row writes on 32 connections, against searches", writes, searches, 0.3)
-    with _restored(backup, workers=_MORE_WORKERS) as index:
+    with restored(backup, workers=_MORE_WORKERS) as index:
         workload = f"The same writes with {_MORE_WORKERS} workers, against one"
         yield _at_least(workload, _write_rate(index, asked), writes, 1)
 
 
-@contextmanager
-def _kept_or_temporary(stores: Path | None) -> Iterator[Path]:
-    with ExitStack() as stack:
-        folder = stores or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.mkdir(parents=True, exist_ok=True)
-        yield folder.resolve()
-
-
 def measure(names: Sequence[str], stores: Path | None, report: Report) -> None:
-    with _kept_or_temporary(stores) as folder:
-        for name in filter(SETS.__contains__, names):
-            _show(report, f"traffic-{name}", list(_figures(load_set(name), folder)))
+    for data in map(load_set, filter(SETS.__contains__, names)):
+        with backup_of(data, stores) as backup:
+            _show(report, f"traffic-{data.name}", list(_figures(data, backup)))
 
 
 def measure_trickle(stores: Path | None, report: Report) -> None:
     """What all of a server's processes spend, their upkeep and their idling included."""
     data = load_set("wordnet")
-    with _kept_or_temporary(stores) as folder, _restored(_backup_of(data, folder)) as index:
+    with backup_of(data, stores) as backup, restored(backup) as index:
         # So that the worker has started, and has loaded what its jobs need.
         index.add(data.queries[:100], [f"first-{row}" for row in range(100)])
         index.settle(600)
