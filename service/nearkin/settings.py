@@ -27,6 +27,7 @@ class Settings(BaseSettings):
     qdrant_port: int | None = Field(default=None, ge=1, le=65535)
     data_dir: Path = Path("nearkin-data")
     database_url: SecretStr | None = None
+    database_connections: int = Field(default=20, ge=4)
     storage_url: str | None = None
     ray_address: str | None = None
     api_key: SecretStr | None = None

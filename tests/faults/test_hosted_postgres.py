@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -118,6 +119,29 @@ def test_encodings(postgres, works, refusal):
 
     works(encoded("SQL_ASCII"))
     assert "ENCODING 'UTF8'" in refusal(encoded("LATIN1"))
+
+
+async def test_a_process_keeps_to_its_number_of_connections(postgres, tmp_path, vectors):
+    user, as_user = new_user(postgres, url := postgres.new_database(), "CONNECTION LIMIT 4")
+    run_sql(url, f"GRANT CREATE ON SCHEMA public TO {user}")
+
+    def work(number):
+        local.create(name := f"index-{number}")
+        local.upsert("a", vectors[:1], name=name)
+        local.run("flush", name=name)
+        return local.ids(name)
+
+    with (
+        closing(SteppedEngine(tmp_path / "data", as_user, database_connections=4)) as local,
+        closing(local.store.database.shared_peeks()) as peeks,
+        ThreadPoolExecutor(12) as pool,
+    ):
+        await peeks.peek(NAME)
+        assert list(pool.map(work, range(12))) == [["a"]] * 12
+        ours = f"application_name = 'nearkin' AND usename = '{user}'"
+        assert run_sql(url, f"SELECT count(*) FROM pg_stat_activity WHERE {ours}") == 4
+        with pytest.raises(Unavailable, match="NEARKIN_DATABASE_CONNECTIONS"):
+            SteppedEngine(tmp_path / "data", as_user)
 
 
 async def test_a_server_is_ready_again_after_its_connections_go_silent(

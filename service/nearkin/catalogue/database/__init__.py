@@ -1,6 +1,7 @@
 """What Nearkin asks of a database, and the errors that it gives. See `sqlite` and `postgres`."""
 
 import logging
+import re
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -32,6 +33,10 @@ _REMEDIES = {
     "42P07": OWN_SCHEMA,  # the name of a table is taken
     "22P05": NEEDS_UNICODE,
 }
+# An error at login has no SQLSTATE. These are Postgres's words for it, and PgBouncer's.
+_NO_CONNECTION_LEFT = re.compile(
+    "too many (clients|connections)|slots are reserved|max_client_conn"
+)
 # An internal error is how Postgres reports a standby, or a transaction that it ended for stalling.
 _OUTAGES = sqlite3.OperationalError, exc.OperationalError, exc.InterfaceError, exc.InternalError
 
@@ -130,6 +135,8 @@ def _translate(error: Exception) -> Exception:
     if state in _REMEDIES:
         return Misconfigured(f"the database refused: {reason}; {_REMEDIES[state]}")
     if isinstance(error, _OUTAGES):
+        if _NO_CONNECTION_LEFT.search(reason):
+            reason += "; allow more, or lower NEARKIN_DATABASE_CONNECTIONS"
         return Unavailable(f"the database is unavailable: {reason}")
     return error
 

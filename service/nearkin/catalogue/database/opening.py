@@ -26,7 +26,7 @@ def open_database(settings: Settings, files: Files, on_restart: Callable[[], Non
         return Sqlite(place, has_files)
     from nearkin.catalogue.database.postgres import Postgres  # which loads its driver
 
-    return Postgres(place, 20, has_files, on_restart)
+    return Postgres(place, settings.database_connections, has_files, on_restart)
 
 
 def locate_database(settings: Settings) -> Path | URL:
