@@ -53,7 +53,7 @@ class Allowance:
     def __init__(self, limits: Settings) -> None:
         self._limit = self._room = limits.max_response_bytes
 
-    def encode(self, part: msgspec.Struct) -> bytes:
+    def encode(self, part: object) -> bytes:
         encoded = msgspec.json.encode(part)
         self._room -= len(encoded)
         if self._room < 0:

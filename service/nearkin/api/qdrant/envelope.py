@@ -53,10 +53,12 @@ class QdrantRoutes(list[Route]):
         scope: Scope,
         body: type[Struct] | None = None,
         at_once: AtOnce | None = None,
+        label: str = "",
     ) -> Callable[[Handler], Handler]:
         """A decorator for a function that gives a result, which is sent in the envelope.
 
         It takes `service`, `body` and the path's parameters. `at_once` wraps its own result.
+        The log and the metrics call the route by its `label`, or else by the function's name.
         """
 
         def declare(handler: Handler) -> Handler:
@@ -65,7 +67,7 @@ class QdrantRoutes(list[Route]):
                 started = perf_counter()
                 return enveloped(await handler(**arguments), started)
 
-            endpoint.__name__ = f"qdrant_{handler.__name__}"
+            endpoint.__name__ = f"qdrant_{label or handler.__name__}"
             self.append(
                 Route(
                     endpoint,

@@ -24,6 +24,8 @@ from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
 
+_UNSETS, _VERSIONS = repeat(UNSET), repeat(0)
+
 
 class PayloadSelector(Shape):
     include: list[str] | None = None
@@ -63,20 +65,25 @@ class Records:
         self.include_metadata = bool(with_payload or self._choose)
         self.include_vector = bool(with_vector)
 
-    def points(self, rows: Columns) -> Iterator[Point]:
-        """Each is read as it is taken."""
-        payloads = repeat(UNSET) if rows.metadata is None else map(self._payload, rows.metadata)
-        vectors = repeat(UNSET) if rows.vectors is None else map(self._vectors, rows.vectors)
-        return map(Point, map(shown_id, rows.ids), payloads, vectors)
+    def points(self, rows: Columns, scores: Iterable[float] | None = None) -> Iterator[Point]:
+        """Each is read as it is taken. With `scores`, only those that have one are."""
+        payloads = _UNSETS if rows.metadata is None else self._payloads(rows.metadata)
+        vectors = _UNSETS if rows.vectors is None else map(self._vectors, rows.vectors)
+        ranks = () if scores is None else (scores, _VERSIONS)
+        return map(Point, map(shown_id, rows.ids), payloads, vectors, *ranks)
 
     def encoded(self, points: Iterable[Point]) -> list[Raw]:
         """Within the limits on an answer's size and on memory."""
         return [Raw(self._allowance.encode(point)) for point in points]
 
-    def _payload(self, stored: bytes) -> Raw:
+    def encoded_at_once(self, points: Iterable[Point]) -> Raw:
+        """A quicker way, for the points of rows that are in memory already."""
+        return Raw(self._allowance.encode(list(points)))
+
+    def _payloads(self, stored: Iterable[bytes]) -> Iterator[Raw]:
         if self._choose:
-            stored = msgspec.json.encode(self._choose(decode_metadata(stored)))
-        return Raw(stored or b"{}")
+            stored = map(msgspec.json.encode, map(self._choose, map(decode_metadata, stored)))
+        return (Raw(text or b"{}") for text in stored)
 
     def _vectors(self, stored: StoredVector) -> Any:
         held = ({UNNAMED: stored.values} if len(stored.values) else {}) | stored.named

@@ -5,17 +5,18 @@ import re
 from nearkin.api.qdrant.bodies import unsupported
 from nearkin.api.qdrant.envelope import refusal
 from nearkin.api.qdrant.names import stored_name
-from nearkin.api.qdrant.routes import aliases, collections, health, reads, writes
+from nearkin.api.qdrant.routes import aliases, collections, health, queries, reads, writes
 from nearkin.api.routing import Route, RouteTable
 from nearkin.errors import NearkinError
 
-_GROUPS = (writes, reads, aliases, collections, health)
+_GROUPS = (queries, writes, reads, aliases, collections, health)
 _COLLECTION = "/collections/[^/]+"
 _LACKING = {
     f"({_COLLECTION}(/shards/[^/]+)?)?/snapshots?(/.*)?": "snapshots; use `nearkin backup`",
     f"({_COLLECTION})?/cluster(/.*)?": "Qdrant's clusters",
     f"{_COLLECTION}/shards(/.*)?": "shard keys",
     f"{_COLLECTION}/vectors/[^/]+": "adding or removing a vector's name; create a new collection",
+    f"{_COLLECTION}/points/discover(/batch)?": "discover queries",
     f"{_COLLECTION}/points/search/matrix/.*": "distance matrices",
     f"{_COLLECTION}/optimizations|/telemetry|/issues|/quotas": "this report; see /metrics",
 }

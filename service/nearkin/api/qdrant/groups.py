@@ -1,0 +1,146 @@
+"""Qdrant's groups and facets, which take only some types of a field's values."""
+
+from collections import defaultdict
+from itertools import chain
+
+from msgspec import UNSET, Raw, Struct, UnsetType
+
+from nearkin.api.qdrant.bodies import unsupported
+from nearkin.api.qdrant.filters import checked_path, translate_filter
+from nearkin.api.qdrant.ids import shown_id, stored_id
+from nearkin.api.qdrant.names import stored_name
+from nearkin.api.qdrant.query_bodies import FacetRequest, GroupLookup, QueryRequest
+from nearkin.api.qdrant.ranking import Ranker
+from nearkin.api.qdrant.records import Records
+from nearkin.api.qdrant.scrolling import fetch_of
+from nearkin.api.qdrant.steps import DEFAULT_LIMIT, Nearest, Opener, Step, joined, translate_query
+from nearkin.documents import decode_metadata
+from nearkin.engine import Index, requests
+from nearkin.engine.stages.labels import Value
+from nearkin.errors import Invalid
+from nearkin.indexes.facets import Facet
+from nearkin.search.filters import AllOf, Filter, Not, Some
+from nearkin.search.strict import EACH, OfType, Steps, values_at
+from nearkin.settings import Settings
+
+_DEFAULT_SIZE = 3
+_GROUP_IDS = OfType(("int", "str"))
+_NO_GROUP_IDS = OfType(("NoneType", "bool", "float", "list", "dict"))
+_FACET_VALUES = OfType(("bool", "int", "str"))
+# Each round of a query in several steps goes this much deeper. Once there are enough groups, only
+# so many rounds in all are spent on filling them.
+_GROWTH, _FILLING_ROUNDS = 4, 3
+
+
+class Group(Struct):
+    id: Value
+    hits: list[Raw]
+    lookup: Raw | UnsetType = UNSET
+
+
+def find_groups(
+    asked: QueryRequest, index: Index, limits: Settings, opener: Opener, records: Records
+) -> list[Group]:
+    if asked.group_by is None:
+        raise Invalid("group_by is missing")
+    steps, size = checked_path(asked.group_by), asked.group_size or _DEFAULT_SIZE
+    path, root = _dotted(steps, "group_by"), translate_query(asked, index, limits, opener)
+    groupable = AllOf([Some(steps, _GROUP_IDS), Not(Some(steps, _NO_GROUP_IDS))])
+    root.filter, ranker = joined(root.filter, Filter.of(groupable)), Ranker(index, limits)
+    if isinstance(root.by, Nearest) and not (root.sources or root.by.mmr):
+        groups = _of_one_search(ranker, root, root.by, path, size, records)
+    else:
+        groups = _of_several_steps(ranker, index, root, steps, size, records, limits.max_k)
+    if lookup := asked.with_lookup:
+        lookup = GroupLookup(collection=lookup) if isinstance(lookup, str) else lookup
+        _look_up(groups, lookup, opener(stored_name(lookup.collection)), limits)
+    return groups
+
+
+def _of_one_search(
+    ranker: Ranker, root: Step, by: Nearest, path: str, size: int, records: Records
+) -> list[Group]:
+    options = ranker.options(root.filter, root.limit, records)
+    options.group_by, options.group_size = path, size
+    [(hits, scores)] = ranker.search(by, options)
+    found, beats = defaultdict[Value, list[Raw]](list), ranker.beats(by, root.threshold)
+    points = records.encoded(records.points(hits.rows, scores))
+    for value, point, score in zip(hits.groups or (), points, scores, strict=True):
+        if beats(score):
+            found[value].append(point)
+    return [Group(*pair) for pair in found.items()]
+
+
+def _of_several_steps(
+    ranker: Ranker, index: Index, root: Step, steps: Steps, size: int, records: Records, most: int
+) -> list[Group]:
+    """Fused scores depend on what else was found, so all the groups come from one ranking."""
+    widening, count, rounds = size, -1, 0
+    most_widening = max(most // _greatest_limit(root), 1)
+    while True:
+        widening, rounds = min(widening, most_widening), rounds + 1
+        ranked = ranker.rank(root, None, root.limit * widening, widening)
+        found = _first_groups(index, list(ranked.scores), steps, root.limit, size)
+        are_full = rounds >= _FILLING_ROUNDS or all(len(ids) == size for ids in found.values())
+        is_spent = len(ranked.scores) == count or widening == most_widening
+        if is_spent or (len(found) == root.limit and are_full):
+            break
+        widening, count = widening * _GROWTH, len(ranked.scores)
+    return [
+        Group(value, records.encoded(ranker.read(ranked, ids, records)))
+        for value, ids in found.items()
+    ]
+
+
+def _greatest_limit(step: Step) -> int:
+    return max([step.limit, *map(_greatest_limit, step.sources)])
+
+
+def _first_groups(
+    index: Index, ids: list[str], steps: Steps, count: int, size: int
+) -> dict[Value, list[str]]:
+    rows = index.fetch(requests.Fetch([*ids], include_vector=False))
+    found: dict[Value, list[str]] = {}
+    for row_id, payload in zip(rows.ids, map(decode_metadata, rows.metadata or ()), strict=True):
+        values = (v if type(v) is list else [v] for v in values_at(payload, steps))
+        for value in dict.fromkeys(chain.from_iterable(values)):
+            if (value in found or len(found) < count) and len(found.setdefault(value, [])) < size:
+                found[value].append(row_id)
+    return found
+
+
+def _look_up(groups: list[Group], asked: GroupLookup, source: Index, limits: Settings) -> None:
+    """Gives each group the point, if there is one, whose id is the group's value."""
+    with_payload = True if asked.with_payload is None else asked.with_payload
+    with_vector = asked.with_vectors or asked.with_vector
+    records = Records(source.snapshot.index, with_payload, with_vector, limits)
+    ids = [_as_id(group.id, limits) for group in groups]
+    rows = source.fetch(fetch_of([row_id for row_id in ids if row_id], records))
+    found = dict(zip(rows.ids, records.encoded(records.points(rows)), strict=True))
+    for group, row_id in zip(groups, ids, strict=True):
+        group.lookup = found.get(row_id, UNSET)
+
+
+def _as_id(value: Value, limits: Settings) -> str:
+    """Empty if no point can have it. So it is with the string "5", which is not the integer."""
+    if type(shown_id(text := str(value))) is not type(value):
+        return ""
+    return stored_id(text) if len(text.encode()) <= limits.max_id_bytes else ""
+
+
+def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Facet]:
+    steps, condition = (
+        checked_path(asked.key),
+        translate_filter(asked.filter, index.snapshot.index, limits),
+    )
+    condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
+    path, limit = _dotted(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
+    found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=limit))
+    return [facet for facet in found if not isinstance(facet.value, float)]
+
+
+def _dotted(steps: Steps, option: str) -> str:
+    """The engine's path, which enters every list that it meets."""
+    if int in map(type, steps):
+        raise unsupported(f"a position in a list as {option}", "store that element as a field")
+    return ".".join(str(step) for step in steps if step is not EACH)
