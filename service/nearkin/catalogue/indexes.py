@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exc, insert, select, update
 
@@ -13,7 +13,7 @@ from nearkin.index_record import FIELD_COUNTERS, UNNAMED, IndexRecord
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _WITH_IDS = select(indexes).where(indexes.c.id.in_(bindparam("ids")))
-_VERSIONS = _WITH_IDS.with_only_columns(*indexes.c["id", "version", "layout"])
+_VERSIONS = _WITH_IDS.with_only_columns(*indexes.c["id", "version", "layout", "tail_bytes"])
 _COUNTERS = (
     "version",
     "next_number",
@@ -96,10 +96,17 @@ def has_more_indexes_than(connection: Connection, count: int) -> bool:
     return connection.scalar(select(indexes.c.id).offset(count).limit(1)) is not None
 
 
-def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, tuple[int, int]]:
-    """Each one's version, and the version of its layout."""
+class Versions(NamedTuple):
+    """How far an index has come."""
+
+    version: int
+    layout: int
+    tail_bytes: int
+
+
+def read_versions(connection: Connection, ids: Collection[str]) -> dict[str, Versions]:
     rows = connection.execute(_VERSIONS, {"ids": list(ids)})
-    return {index_id: (version, layout) for index_id, version, layout in rows}
+    return {index_id: Versions(*columns) for index_id, *columns in rows}
 
 
 def insert_index(connection: Connection, index: IndexRecord) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -33,6 +34,10 @@ from nearkin.storage.files.folder import Folder
 from nearkin.storage.files.privacy import close_data_folder
 from nearkin.storage.residency import EvictionWatch
 
+# An index with a longer tail is about to be flushed again, and following it means reading that
+# tail. So a process that gets no reads of it follows it only this often.
+_BUSY_TAIL_BYTES, _BUSY_FOLLOW_SECONDS = 2**20, 10
+
 
 def _open_executor(settings: Settings) -> Executor:
     """obstore and Ray are loaded only where they are used."""
@@ -62,6 +67,7 @@ class Store:
         # After a failover that lost writes, their versions are given to other writes.
         self.database = open_database(settings, self.files, on_restart=self._open.close_all)
         self._loading: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._follows_busy_at = 0.0
 
     @property
     def files(self) -> Files:
@@ -182,11 +188,14 @@ class Store:
             return []
         with self.database.read() as connection:
             versions = read_versions(connection, held)
+        if follows_busy := time.monotonic() >= self._follows_busy_at:
+            self._follows_busy_at = time.monotonic() + _BUSY_FOLLOW_SECONDS
         for index_id, known in held.items():
-            version, layout = versions.get(index_id, (-1, -1))
+            version, layout, tail_bytes = versions.get(index_id, (-1, -1, 0))
+            is_wanted = follows_busy or tail_bytes < _BUSY_TAIL_BYTES
             if version < known:  # it was deleted, or the database rolled back
                 self._open.close(index_id)
-            elif layout > known:  # log entries alone free no file, so they wait for a read
+            elif layout > known and is_wanted:  # log entries alone free no file
                 try:
                     self.load(index_id)
                 except (NotFound, Damaged, CacheFull):  # the next request for it is told which
