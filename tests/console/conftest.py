@@ -1,23 +1,38 @@
 import os
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.browser import PATIENCE, Console, find_chromium, launch
+from tests.console.browser import BROWSERS, PATIENCE, Console, launch
 from tests.support.server import Server
 
 KEY, READ_ONLY_KEY = "a-key-that-writes", "a-key-that-reads"
 TRAINED_ROWS = 3000
+BIG = 2**63 - 1  # which no double holds
+
+
+def change_job(server, job, assignments):
+    """Stands in for the worker of a server that has none."""
+    with closing(sqlite3.connect(server.data_dir / "catalogue.sqlite")) as db, db:
+        db.execute(f"update jobs set {assignments} where id = ?", [job["id"]])
+
+
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
 
 
 # Playwright runs an event loop, which must be gone before other tests start theirs.
-@pytest.fixture(scope="module")
-def browser():
-    if find_chromium() is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request, downloads):
+    if shutil.which(request.param) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{request.param} is not on PATH")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        yield launch(playwright)
+        yield launch(playwright, request.param, downloads)
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +72,7 @@ def visit(browser):
     yield open_tab
     for tab in tabs:
         tab.page.close()
-    assert [fault for tab in tabs for fault in tab.faults] == []
+    assert [fault for tab in tabs for fault in tab.unexpected_faults()] == []
 
 
 @pytest.fixture

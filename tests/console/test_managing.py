@@ -1,43 +1,38 @@
 """Creating, filling, training and deleting an index, and what its pages then say."""
 
+import json
 import re
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.conftest import TRAINED_ROWS
+from tests.console.conftest import BIG, TRAINED_ROWS
 from tests.support.damage import break_compaction
+from tests.support.server import ok
 
-
-def upload(console, path, **options):
-    console.press("Upload")
-    console.page.get_by_label("File", exact=True).set_input_files(path)
-    if options:
-        console.page.get_by_text("How to read it").click()
-    console.submit("Upload", **options)
+_OVERFLOWS = "boxes => boxes.map((box) => box.scrollWidth - box.clientWidth)"
 
 
 def test_an_index_from_its_creation_to_its_deletion(console, embeddings, tmp_path):
     np.save(tmp_path / "rows.npy", embeddings.rows[:400, :16])
-    embeddings.rows[400:1000, :16].astype(np.float64).tofile(tmp_path / "wrong.fvecs")
     np.savetxt(tmp_path / "samples.CSV", embeddings.rows[400:1000, :16], delimiter=",")
-    console.expected_statuses.add(422)
-    page = console.open()
+    console.expected_statuses |= {409, 422}
+    taken, page = console.server.create(2), console.open()
 
     console.press("New index")
     console.submit("Create", name="by-hand", dimension="sixteen", metric="l2")
-    expect(console.alert).to_contain_text("dimension")
-    console.submit("Create", dimension=16)
+    expect(console.alert).to_contain_text("“Dimension”")
+    console.submit("Create", name=taken.name, dimension=16)
+    expect(console.alert).to_have_text(f"the name '{taken.name}' is taken; choose another")
+    console.submit("Create", name="by-hand")
     expect(page.get_by_text("16 dimensions · l2")).to_be_visible()
 
-    upload(console, tmp_path / "wrong.fvecs")
-    expect(page.get_by_role("table", name="Current jobs")).to_contain_text("failed")
-    upload(console, tmp_path / "rows.npy")
+    console.upload(tmp_path / "rows.npy")
     expect(console.tile("Rows").locator(".value")).to_have_text("400")
     console.press("Upload")
     page.get_by_label("Samples to train on").check()
-    page.get_by_label("File", exact=True).set_input_files(tmp_path / "samples.CSV")
+    console.choose(tmp_path / "samples.CSV")
     console.submit("Upload")
     expect(console.tile("Rows")).to_contain_text("600 samples")
 
@@ -50,7 +45,7 @@ def test_an_index_from_its_creation_to_its_deletion(console, embeddings, tmp_pat
     expect(page.get_by_text("Loss per round")).to_have_count(0)
 
     console.press("Settings")
-    console.submit("Save", target_recall=0.9, auto_train="false")
+    console.submit("Save", target_recall="90%", auto_train="false")
     expect(console.tile("Recall@10")).to_contain_text("target 90%")
     index = console.server.http.get("/v1/indexes/by-hand").json()
     assert (index["auto_train"], index["model"]["seed"]) == (False, 2**60 + 1)
@@ -65,19 +60,6 @@ def test_an_index_from_its_creation_to_its_deletion(console, embeddings, tmp_pat
     console.submit("Delete", confirmation="by-hand")
     expect(page.get_by_role("heading", name="Indexes", exact=True)).to_be_visible()
     assert console.server.http.get("/v1/indexes/by-hand").status_code == 404
-
-
-def test_options_settle_an_ambiguous_file(console, tmp_path):
-    index = console.server.create(2)
-    (tmp_path / "two.csv").write_text('id,a,b,x,y\n007,"[1,0]","[0,1]",p,q\n')
-    page = console.open(f"indexes/{index.name}")
-    upload(console, tmp_path / "two.csv")
-    expect(page.get_by_role("table", name="Current jobs")).to_contain_text("vector_column")
-    upload(console, tmp_path / "two.csv", vector_column="b", ignore="a\nx")
-    expect(console.tile("Rows").locator(".value")).to_have_text("1")
-    assert index.call("vectors/fetch", ids=["007"])["items"] == [
-        {"id": "007", "metadata": {"y": "q"}, "vector": [0, 1]}
-    ]
 
 
 def plotted(figure):
@@ -126,10 +108,89 @@ def test_an_index_of_codes_alone_offers_only_what_it_can_do(console, embeddings)
     expect(page.get_by_text("Variance per subspace")).to_have_count(0)
     assert not re.search("NaN|null|undefined|[Tt]arget", page.locator("main").inner_text())
 
+    console.press("Settings")
+    expect(page.get_by_label("Language")).to_be_visible()
+    expect(page.get_by_label(re.compile("Target recall|Auto train"))).to_have_count(0)
+    console.submit("Close")
+    console.press("Train")
+    console.submit("Upload samples")
+    expect(page.get_by_label("Samples to train on")).to_be_checked()
+    console.submit("Close")
+
     page.get_by_role("link", name="Search").click()
     console.ids("Rows").first.click()
     expect(console.ids("Hits")).to_have_count(10)
     expect(page.get_by_label("Check against exact search")).to_have_count(0)
+
+
+def test_settings_send_only_what_was_changed(console):
+    notes = {"model": "e5", "run": BIG, "old": 1, "nested": {"a": 1, "b": 2}}
+    index = console.server.create(2, metadata=notes, target_recall=0.9995)
+    page = console.open(f"indexes/{index.name}")
+    expect(page.locator(".notes")).to_contain_text(str(BIG))
+    console.press("Settings")
+    expect(page.get_by_label("Target recall")).to_have_value("99.95%")
+    meanwhile = {"target_recall": 0.8, "language": "english", "metadata": {"model": "bge"}}
+    ok(console.server.http.patch(index.path, json=meanwhile))
+
+    edited = {"model": "e5", "run": BIG - 1, "nested": {"b": 3}}
+    console.submit("Save", target_recall="99", metadata=json.dumps(edited))
+    expect(console.alert).to_contain_text("such as 99%")
+    console.submit("Save", target_recall="99.95 %", auto_train="false")
+    expect(page.locator(".notes")).to_contain_text(str(BIG - 1))
+    expected = meanwhile | {"auto_train": False, "metadata": edited | {"model": "bge"}}
+    assert expected.items() <= index.describe().items()
+
+
+def test_a_named_vector_is_trained_set_and_searched_by_itself(console, embeddings):
+    vectors = {"image": {"dimension": 8}, "terms": {"sparse": True}}
+    index = console.server.create(None, vectors=vectors)
+    rows = [
+        {"id": n, "vectors": {"image": row, "terms": {"indices": [n], "values": [1]}}}
+        for n, row in enumerate(embeddings.rows[:300, :8].tolist())
+    ]
+    index.call("vectors", items=rows)
+    page = console.open(f"indexes/{index.name}")
+    console.press("Train")
+    console.submit("Train", quantizer="pq", subquantizers=4, bits=4)
+    console.press("Settings", "section")
+    console.submit("Save", target_recall="0.9")
+    expect(console.tile("Recall@10")).to_contain_text("target 90%")
+
+    page.get_by_role("link", name="Search").click()
+    console.ids("Rows").first.click()
+    hits = index.call("search", id="0", using="image")["hits"]
+    expect(console.ids("Hits")).to_have_text([hit["id"] for hit in hits])
+    page.get_by_label("Vector", exact=True).check()
+    console.fill(using="terms", query='{"indices": [7], "values": [2]}')
+    console.press("Search")
+    expect(page.get_by_role("cell")).to_have_text(["2.0000", "7"])
+
+
+def test_a_deleted_index_leaves_its_pages_and_its_jobs(console):
+    index = console.server.create(2)
+    console.server.finish(ok(index.post("compact"), 202))
+    console.expected_statuses.add(404)
+    page = console.open(f"indexes/{index.name}")
+    console.press("Delete")
+    index.drop()
+    expect(console.alert).to_contain_text("may have been deleted")
+    expect(page.locator(".tile, table, dialog")).to_have_count(0)
+
+    console.server.create(2, index.name)
+    row = console.open("jobs").get_by_role("row").filter(has_text=index.name)
+    expect(row).to_contain_text("(deleted)")
+    expect(row.get_by_role("link")).to_have_count(0)
+
+
+def test_back_closes_a_form(console, trained):
+    page = console.open()
+    page.get_by_label("Name starts with").fill(trained.name)
+    page.get_by_role("link", name=trained.name).click()
+    console.press("Train")
+    page.evaluate("history.back()")
+    expect(page.get_by_role("heading", name="Indexes", exact=True)).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_failed_upkeep_is_shown(console, open_server):
@@ -159,21 +220,30 @@ def test_an_axis_spans_any_values_with_labels_that_differ(console):
         assert all(-1e-6 <= place <= 100 + 1e-6 for place in places), places
 
 
-def test_no_page_is_wider_than_a_phone(visit, open_server, trained):
-    long_name = open_server.create(2, "n" * 128).name
-    console = visit(open_server, viewport={"width": 340, "height": 640}, color_scheme="dark")
+@pytest.mark.parametrize("width", [340, 1280])
+def test_no_page_or_table_is_wider_than_the_window(visit, open_server, trained, width):
+    long = "A" * 128  # which is listed first
+    index = open_server.create(2, long, metadata={long: long}, vectors={long: {"dimension": 2}})
+    row = {"id": long, "vector": [1, 0], "metadata": {long: long, "short": 1e-9}}
+    index.call("vectors", items=[row], namespace=long)
+    open_server.finish(ok(index.post("compact"), 202))
+    console = visit(open_server, viewport={"width": width, "height": 640})
     landmarks = {
         "indexes": "[data-title=Metric]",
         f"indexes/{trained.name}": "figure",
         f"indexes/{trained.name}/search?query=1": ".chip",
-        f"indexes/{long_name}": ".tiles",
+        f"indexes/{long}": ".tiles",
+        f"indexes/{long}/namespaces": ".id",
+        f"indexes/{long}/search?namespace={long}": ".chip",
         "jobs": "[data-title=Index]",
         "reference": ".route",
     }
     for route, landmark in landmarks.items():
         page = console.open(route)
         page.locator(landmark).first.wait_for()
-        assert page.evaluate("document.documentElement.scrollWidth") == 340, route
+        boxes = page.locator("html, .card > .scroller")
+        assert not any(boxes.evaluate_all(_OVERFLOWS)), route
+    index.drop()
 
 
 def test_the_indexes_are_paged_and_found_by_their_prefix(console, open_server):

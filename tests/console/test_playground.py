@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.parquet
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.conftest import BIG
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import b64, ok
 
@@ -26,7 +28,7 @@ def test_a_file_goes_from_the_command_line_to_a_filtered_search(
     else:
         rows = zip(ids, vectors.tolist(), topics, strict=True)
         path.write_text("id,vector,topic\n" + "".join('{},"{}",{}\n'.format(*row) for row in rows))
-    command = [sys.executable, "-m", "nearkin", "import", f"from-{extension}", path]
+    command = [sys.executable, "-m", "nearkin", "import", f"from-{uuid4()}", path]
     environment = console.server.environment | {"NEARKIN_URL": console.server.url}
     said = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
 
@@ -65,6 +67,28 @@ def test_browsing_narrowing_and_going_back(console, trained):
     expect(page.get_by_label("Query")).to_have_value("")
 
 
+def test_pages_turn_by_keyboard_and_no_click_loses_what_was_typed(visit, open_server, trained):
+    console = visit(open_server, viewport={"width": 1280, "height": 500})
+    ids = [item["id"] for item in trained.call("vectors/list", limit=75)["items"]]
+    page, typed = console.open(f"indexes/{trained.name}/search"), {"topic": {"$gte": 3}}
+    console.fill(filter=json.dumps(typed), k=20)
+    for label, start in [("Next", 25), (None, 50), ("Previous", 25), (None, 0)]:
+        if label:
+            page.get_by_role("button", name=label).focus()
+        page.keyboard.press("Enter")
+        expect(console.ids("Rows")).to_have_text(ids[start : start + 25])
+
+    console.ids("Rows").last.click()
+    hits = trained.call("search", id=ids[24], filter=typed, k=20)["hits"]
+    expect(console.ids("Hits")).to_have_text([hit["id"] for hit in hits])
+    expect(console.ids("Hits").first).to_be_in_viewport()
+
+    console.fill(filter='{"other": {"$exists": false}}')
+    page.locator(".chip").first.click()
+    expected = {"other": {"$exists": False}, "topic": hits[0]["metadata"]["topic"]}
+    expect(page.get_by_label("Filter")).to_have_value(json.dumps(expected))
+
+
 def test_the_check_counts_the_true_neighbours_among_the_hits(console, trained):
     def ids(row, **options):
         return {hit["id"] for hit in trained.call("search", id=row, **options)["hits"]}
@@ -73,7 +97,7 @@ def test_the_check_counts_the_true_neighbours_among_the_hits(console, trained):
     row, shared = next((row, shared) for row, shared in found if len(shared) < 10)
     page = console.open(f"indexes/{trained.name}/search")
     page.get_by_label("Check against exact search").check()
-    console.fill(query=row, recall=0.5)
+    console.fill(query=row, recall="50%")
     console.press("Search")
     expect(page.locator(".results .badge")).to_have_text(f"{len(shared)} of the true 10")
 
@@ -84,15 +108,27 @@ def test_a_vector_may_be_pasted_as_any_tool_prints_it(console):
     page = console.open(f"indexes/{index.name}/search")
     page.get_by_label("Vector", exact=True).check()
     forms = ["[{}, 0, 0]", "[ {}.\n  0.0e+00 -0. ]", "{}\t0\t0\n", '"({},0,0)"']
-    texts = [form.format(x) for x, form in enumerate(forms, 2)] + [b64([6, 0, 0])]
+    forms += ["array([{}., 0.,\n 0.], dtype=float32)", "tensor([[{}, 0, 0]], device='cuda:0')"]
+    forms += ["[np.float32({}), np.float32(0.0), np.float64(0)]"]
+    texts = [form.format(x) for x, form in enumerate(forms, 2)] + [b64([9, 0, 0])]
     for distance, text in enumerate(texts, 1):
         console.fill(query=text)
         console.press("Search")
         expect(page.get_by_role("cell").first).to_have_text(f"{distance}.0000")
 
-    console.expected_statuses.add(422)
+    console.expected_statuses |= {404, 422}
+    console.fill(query="1")
+    console.press("Search")
+    console.press("Search by it as an id")
+    expect(console.ids("Hits")).to_have_text(["1", "0"])
+    console.fill(query=f"array([1.{'0' * 2000}, 0, 0])")
+    console.press("Search")
+    console.press("Search by it as a vector")
+    expect(console.ids("Hits")).to_have_text(["0", "1"])
+
     mistakes = [
-        ({"query": "[1, ..., 0]"}, 'Value 2 of the vector is "..."'),
+        ({"query": "array([1, ..., 0], shape=(3,))"}, "tolist()"),
+        ({"query": "[[1, 0, 0], [0, 1, 0]]"}, "several vectors"),
         ({"query": "1,,0"}, 'Value 2 of the vector is ""'),
         ({"query": "1 0"}, "dimension"),
         ({"query": "1 0 0", "filter": "{a: 1}"}, "The filter is not valid JSON"),
@@ -107,30 +143,38 @@ def test_a_vector_may_be_pasted_as_any_tool_prints_it(console):
 
 def test_text_stays_text_and_numbers_keep_their_digits(console):
     markup, awkward = "<img src=x onerror=alert(1)>", " it's $(a) #b?c=&d%\n</td>"
-    big, index = 2**63 - 1, console.server.create(2)
+    huge = 1.2345678901234568e18  # JavaScript would print it as another integer
+    index = console.server.create(2)
     metadata = [
-        {markup: markup, "n": big, "nested": {"a": markup}, "__proto__": "it's"},
-        {markup: markup, "n": big - 1, "constructor": 0},
+        {markup: markup, "n": BIG, "nested": {"a": markup}, "__proto__": "it's", "x": huge},
+        {markup: markup, "n": BIG - 1, "constructor": 0},
     ]
     index.add([[1, 0], [1, 1]], [awkward, markup], metadata)
+    console.page.add_init_script("delete JSON.rawJSON; delete JSON.isRawJSON")
     page = console.open(f"indexes/{index.name}/search")
     expect(page.get_by_role("columnheader", name=markup)).to_be_visible()
     expect(page.get_by_text(json.dumps({"a": markup}, separators=",:"))).to_be_visible()
     assert console.ids("Rows").all_text_contents() == [awkward, markup]
     assert page.locator("main img").count() == 0
 
+    page.get_by_role("button", name="1.2345678901234568e").click()
+    expect(console.ids("Rows")).to_have_text([awkward])
+    console.fill(filter="")
     console.ids("Rows").first.click()
     expect(console.ids("Hits")).to_have_count(2)
-    console.press(str(big - 1))
+    console.press(str(BIG - 1))
     expect(console.ids("Hits")).to_have_text([markup])
     command = page.locator(".results footer pre").text_content()
     answer = subprocess.run(["sh", "-c", f"{command} --noproxy '*'"], capture_output=True).stdout
-    expected = ok(index.post("search", {"id": awkward, "filter": {"n": big - 1}}))
+    expected = ok(index.post("search", {"id": awkward, "filter": {"n": BIG - 1}}))
     assert json.loads(answer) == expected
+    page.get_by_text("As a curl command").click()
+    console.press("Copy")
+    assert console.pasted() == command
 
-    with pytest.raises(Exception, match="TrustedHTML"):
+    with pytest.raises(Exception, match=r"TrustedHTML|Sink type mismatch"):
         page.evaluate("document.body.innerHTML = '<b>'")
-    console.faults = [fault for fault in console.faults if "TrustedHTML" not in fault]
+    console.expected_faults.append("(?i)trusted")
 
 
 def test_grouping_diversity_and_the_next_page(console, trained):
@@ -150,16 +194,16 @@ def test_grouping_diversity_and_the_next_page(console, trained):
 
 
 def test_a_search_by_words(console):
-    page = console.open("indexes")
+    page, name = console.open("indexes"), f"worded-{uuid4()}"
     console.press("New index")
-    console.fill(name="worded", dimension="2", text_fields="title\ntext")
+    console.fill(name=name, dimension="2", text_fields="title\ntext")
     console.press("Create", "dialog")
-    expect(page.get_by_text("text in title, text")).to_be_visible()
+    expect(page.get_by_text("words from title, text")).to_be_visible()
     texts = {"a": "TIME_WAIT", "b": "time to wait", "c": "wait"}
     items = [
         {"id": id, "vector": [1, n], "metadata": {"text": texts[id]}} for n, id in enumerate(texts)
     ]
-    ok(console.server.http.post("/v1/indexes/worded/vectors", json={"items": items}))
+    ok(console.server.http.post(f"/v1/indexes/{name}/vectors", json={"items": items}))
     page.get_by_role("link", name="Search", exact=True).click()
     console.fill(words="wait", k="1")
     page.keyboard.press("Enter")
@@ -181,3 +225,24 @@ def test_ordered_rows_and_a_fields_values(console):
     expect(values.get_by_role("cell")).to_have_text(["false", "2", "true", "1"])
     values.get_by_role("button", name="false").click()
     expect(console.ids("Rows")).to_have_text(["2", "0"])
+
+
+def test_a_namespace_is_listed_browsed_searched_and_deleted(console):
+    index, odd = console.server.create(2), "<b>a&b #1"
+    for namespace in ("", odd, "c"):
+        items = [{"id": f"{namespace}{row}", "vector": [1, row]} for row in range(2)]
+        index.call("vectors", items=items, namespace=namespace)
+    page = console.open(f"indexes/{index.name}/namespaces")
+    expect(console.ids("Namespaces")).to_have_text(["(default)", odd, "c"])
+    console.ids("Namespaces").nth(1).click()
+    expect(console.ids("Rows")).to_have_text([f"{odd}0", f"{odd}1"])
+    console.ids("Rows").last.click()
+    expect(console.ids("Hits")).to_have_text([f"{odd}1", f"{odd}0"])
+
+    page.get_by_role("link", name="Namespaces").click()
+    console.fill(prefix="<")
+    expect(console.ids("Namespaces")).to_have_text([odd])
+    console.press("Delete")
+    console.submit("Delete")
+    expect(page.get_by_text("No namespace here has rows")).to_be_visible()
+    assert index.describe()["count"] == 4

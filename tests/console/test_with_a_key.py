@@ -1,12 +1,11 @@
 import json
-import sqlite3
-from contextlib import closing
+import re
 
 import httpx
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.console.conftest import KEY, READ_ONLY_KEY
+from tests.console.conftest import KEY, READ_ONLY_KEY, change_job
 from tests.support.server import ok
 
 
@@ -35,9 +34,7 @@ def test_it_asks_for_the_key_until_it_has_one(locked, tmp_path):
 
     locked.expected_statuses.add(403)
     np.save(tmp_path / "large.npy", np.ones((4_000_000, 2), np.float32))
-    locked.press("Upload")
-    page.get_by_label("File", exact=True).set_input_files(tmp_path / "large.npy")
-    locked.submit("Upload")
+    locked.upload(tmp_path / "large.npy")
     expect(locked.alert).to_contain_text("read")
     locked.submit("Close")
 
@@ -60,15 +57,50 @@ def test_a_job_is_followed_and_cancelled_from_the_keyboard(locked, embeddings):
 
     # A row appears above it, and its progress moves, without taking the focus away.
     ok(index.post("compact"), 202)
-    with closing(sqlite3.connect(locked.server.data_dir / "catalogue.sqlite")) as db, db:
-        db.execute("update jobs set progress = 0.425 where id = ?", [job["id"]])
+    change_job(locked.server, job, "progress = 0.425")
     expect(row).to_contain_text("42%")
-    expect(page.get_by_role("cell", name="compact", exact=True)).to_be_visible()
+    expect(page.get_by_role("row", name=f"{index.name} compact")).to_be_visible()
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(row).to_contain_text("cancelled")
     assert ok(locked.server.http.get(f"/v1/jobs/{job['id']}"))["state"] == "cancelled"
+
+
+def test_a_cancelled_automatic_training_says_when_it_returns(locked):
+    index = locked.server.create(2)
+    index.add(np.random.default_rng(0).normal(size=(5000, 2)))
+    page = locked.open(f"indexes/{index.name}")
+    locked.enter_key(KEY)
+
+    def start_cancelling():
+        change_job(locked.server, ok(index.post("train", {}), 202), "automatic = true")
+        page.reload()
+        locked.press("Cancel")
+        expect(page.get_by_role("dialog")).to_contain_text("will start it again")
+
+    expect(locked.tile("Rows")).to_be_visible()
+    start_cancelling()
+    locked.submit("Cancel the job")
+    expect(page.get_by_role("status")).to_contain_text(re.compile("cancelled.* it starts at"))
+    start_cancelling()
+    page.get_by_label("Also turn off automatic training").check()
+    locked.submit("Cancel the job")
+    expect(page.get_by_text("Searches are exact until you train it")).to_be_visible()
+    assert index.describe()["last_error"] is None
+
+
+def test_routine_jobs_leave_a_failed_import_in_sight(locked):
+    index, named = locked.server.create(2), {"format": "csv", "filename": "a.csv"}
+    job = ok(index.post("imports", content=b"1,2", params=named), 202)
+    change_job(locked.server, job, "state = 'failed', error = 'unclear; set header=true'")
+    for _ in range(6):
+        routine = ok(index.post("compact"), 202)
+        change_job(locked.server, routine, "automatic = true, state = 'succeeded'")
+    page = locked.open(f"indexes/{index.name}")
+    locked.enter_key(KEY)
+    current = page.get_by_role("table", name="Current jobs")
+    expect(current).to_contain_text("a.csv: unclear; set “Header” to true")
 
 
 def test_a_page_says_when_the_server_is_away_and_then_recovers(locked):
@@ -81,31 +113,7 @@ def test_a_page_says_when_the_server_is_away_and_then_recovers(locked):
     expect(page.get_by_role("link", name=index.name)).to_be_visible()
     page.context.set_offline(False)
     expect(locked.alert).to_have_count(0)
-    locked.faults = [fault for fault in locked.faults if "DISCONNECTED" not in fault]
-
-
-def test_the_reference_describes_every_route_and_can_call_one(locked):
-    index, schema = locked.server.create(2), ok(locked.server.http.get("/openapi.json"))
-    index.add([[1, 0], [0, 1]], ["east", "north"])
-    page = locked.page
-    page.goto(f"{locked.server.url}/docs")
-    locked.enter_key(READ_ONLY_KEY)
-    routes = [f"{m.upper()}{path}" for path, methods in schema["paths"].items() for m in methods]
-    expect(page.locator(".route")).to_have_count(len(routes))
-    names = page.locator(".route > summary > :is(.method, code)").all_text_contents()
-    assert sorted(map("".join, zip(names[::2], names[1::2], strict=True))) == sorted(routes)
-    assert "undefined" not in page.locator("main").text_content()
-
-    path = page.get_by_text("/v1/indexes/{name}/search", exact=True)
-    path.click()
-    route = page.locator(".route", has=path)
-    shapes = schema["components"]["schemas"]
-    fields = {field for name in ("Search", "Hit") for field in shapes[name]["properties"]}
-    assert fields <= set(route.locator("code.name").all_text_contents())
-    locked.fill(name=index.name)
-    route.get_by_label("Body").fill('{"vector": [0, 2], "k": 1}')
-    locked.press("Send POST")
-    assert json.loads(route.locator("pre").inner_text())["hits"][0]["id"] == "north"
+    locked.expected_faults.append("DISCONNECTED")
 
 
 def test_a_key_is_created_shown_once_and_revoked(locked):
@@ -116,7 +124,7 @@ def test_a_key_is_created_shown_once_and_revoked(locked):
     indexes = f"{first.name}\n{second.name}"
     locked.fill(access="write", indexes=indexes, namespace="007", label="<b>Acme")
     locked.submit("Create")
-    key = page.get_by_role("dialog", name="Copy the key now").get_by_role("textbox").input_value()
+    key = page.get_by_role("dialog", name="Copy the key now").locator("pre").inner_text()
     locked.submit("Done")
     row = page.get_by_role("row").filter(has_text="<b>Acme")
     expect(row).to_contain_text(f"write{first.name}, {second.name}007")

@@ -1,56 +1,108 @@
 // The forms that change something. Their fields come from the schema, and the server checks them.
 
-import { call, indexPath, post } from "../api/api.js";
+import { call, indexPath, post, save, send } from "../api/api.js";
+import { stringify } from "../api/json.js";
+import { componentFields } from "../api/schema.js";
 import { openForm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { field, fieldsFor } from "../ui/fields.js";
+import { choice, field, fieldsFor } from "../ui/fields.js";
 import { counted } from "../ui/format.js";
-import { componentFields } from "../api/schema.js";
 import { indexLink } from "./summary.js";
+import { upload } from "./upload.js";
+import { keepsOnlyCodes, needsSamples, titleOf, usingQuery } from "./vectors.js";
+
+// The settings of one dense vector, which has none if only its codes are kept.
+const UPKEEP = ["target_recall", "auto_train"];
+const HINTS = {
+  target_recall: "The recall that searches must reach; 95% by default",
+  auto_train: "On by default, unless only codes are kept",
+  metadata: 'Your own notes as JSON, such as `{"model": "e5-small-v2"}`',
+  vectors: 'Named vectors as JSON, such as `{"image": {"dimension": 512}}`',
+};
+
+const offered = (component, isOffered) =>
+  componentFields(component)
+    .filter(({ name }) => name !== "using" && isOffered(name))
+    .map((own) => ({ ...own, description: HINTS[own.name] ?? own.description }));
+
+const configure = (name, changes) => call("PATCH", indexPath(name), { body: stringify(changes) });
 
 export function createIndex() {
-  const properties = componentFields("NewIndex");
-  const hidden = ["exist_ok", "vectors", "metadata"];
-  const fields = fieldsFor(properties.filter(({ name }) => !hidden.includes(name)));
+  const properties = offered("NewIndex", (name) => name !== "exist_ok");
+  const fields = fieldsFor(properties, { unset: "" });
+  fields.element.onchange = ({ target: { form } }) => {
+    const kept = { keep_vectors: form.elements.keep_vectors.value };
+    for (const name of UPKEEP) form.elements[name].disabled = keepsOnlyCodes(kept);
+  };
   openForm({
     title: "New index",
     content: fields.element,
     action: "Create",
-    async submit() {
-      location.hash = indexLink((await post("v1/indexes", fields.values())).name);
+    async submit(signal) {
+      const { name } = await post("v1/indexes", fields.values());
+      if (!signal.aborted) location.hash = indexLink(name);
     },
   });
 }
 
-export function changeIndex(index) {
-  const options = { unset: "unchanged", initial: index };
-  const hidden = ["using", "metadata", ...(index.dimension ? [] : ["target_recall", "auto_train"])];
-  const properties = componentFields("IndexChanges").filter(({ name }) => !hidden.includes(name));
-  const fields = fieldsFor(properties, options);
+/** Of an index, or of one of its named vectors. Only what was changed is sent. */
+export function changeSettings(subject) {
+  const { name, using, dimension } = subject;
+  const isOffered = (key) =>
+    UPKEEP.includes(key) ? dimension && !keepsOnlyCodes(subject) : !using;
+  const options = { unset: "unchanged", initial: subject };
+  const fields = fieldsFor(offered("IndexChanges", isOffered), options);
   openForm({
-    title: `Settings of ${index.name}`,
+    title: `Settings of ${titleOf(subject)}`,
     content: fields.element,
     action: "Save",
-    submit: () => call("PATCH", indexPath(index.name), { body: JSON.stringify(fields.values()) }),
+    async submit() {
+      const changes = fields.changes();
+      if (Object.keys(changes).length) await configure(name, { ...changes, using });
+    },
   });
 }
 
-export function train(index) {
-  const fields = fieldsFor(componentFields("TrainingRequest"));
-  const source = index.samples ? counted(index.samples, "sample") : counted(index.count, "row");
+const askForSamples = (index) =>
+  openForm({
+    title: `Train ${index.name}`,
+    content: h(
+      "p",
+      "This index keeps only codes, so it cannot learn from its rows. Upload samples, and then " +
+        "train it. The new model will encode the rows that are added from then on.",
+    ),
+    action: "Upload samples",
+    submit: () => upload(index, "samples"),
+  });
+
+export function train(vector) {
+  if (needsSamples(vector)) return askForSamples(vector);
+  const { name, using, samples, count } = vector;
+  const fields = fieldsFor(offered("TrainingRequest", () => true));
+  const source = samples ? counted(samples, "sample") : counted(count, "row");
   const warning =
     "This index keeps only codes: once a row has its code, its vector is gone for good.";
   openForm({
-    title: `Train ${index.name}`,
+    title: `Train ${titleOf(vector)}`,
     content: [
       h("p.quiet", `Learns from its ${source}. Searches go on meanwhile.`),
-      index.keep_vectors === "none" && h("p.warning", warning),
+      keepsOnlyCodes(vector) && h("p.warning", warning),
       fields.element,
     ],
     action: "Train",
-    submit: () => post(`${indexPath(index.name)}/train`, fields.values()),
+    submit: () => post(`${indexPath(name)}/train`, { ...fields.values(), using }),
   });
 }
+
+export const saveModel = (vector) =>
+  openForm({
+    title: `Save the model of ${titleOf(vector)}`,
+    content: h("p", "The file is a .npz archive of its rotation, centroids and codebooks."),
+    action: "Save",
+    async submit(signal) {
+      save(await send("GET", `${indexPath(vector.name)}/model${usingQuery(vector)}`, { signal }));
+    },
+  });
 
 export function deleteIndex(index) {
   const confirmation = h("input", { name: "confirmation", required: true, autocomplete: "off" });
@@ -70,20 +122,34 @@ export function deleteIndex(index) {
   });
 }
 
-export const deleteSamples = (index) =>
+export function deleteSamples(vector) {
+  const later =
+    keepsOnlyCodes(vector) && vector.model ? "need new samples" : "learn from the stored rows";
   openForm({
-    title: `Delete ${counted(index.samples, "sample")}`,
-    content: h("p", "The model stays. Later trainings will learn from the stored rows."),
+    title: `Delete ${counted(vector.samples, "sample")}`,
+    content: h("p", vector.model && "The model stays. ", `Later trainings will ${later}.`),
     action: "Delete",
     look: "danger",
-    submit: () => call("DELETE", `${indexPath(index.name)}/samples`),
+    submit: () => call("DELETE", `${indexPath(vector.name)}/samples${usingQuery(vector)}`),
   });
+}
 
-export const cancelJob = (job) =>
+export function cancelJob({ id, index, using, kind, automatic }) {
+  const returns = "Nearkin started it, and will start it again if the index still needs it.";
+  const forGood =
+    automatic && kind === "train" && choice("checkbox", "Also turn off automatic training", {});
   openForm({
-    title: `Cancel this ${job.kind} job`,
-    content: h("p", `Its work so far is dropped, and ${job.index} stays as it was.`),
+    title: `Cancel this ${kind} job`,
+    content: [
+      h("p", `Its work so far is dropped, and ${index} stays as it was.`),
+      automatic && h("p.warning", returns),
+      forGood,
+    ],
     action: "Cancel the job",
     look: "danger",
-    submit: () => post(`v1/jobs/${job.id}/cancel`),
+    async submit() {
+      if (forGood?.control?.checked) await configure(index, { auto_train: false, using });
+      await post(`v1/jobs/${id}/cancel`);
+    },
   });
+}

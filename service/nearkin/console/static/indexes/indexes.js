@@ -3,25 +3,35 @@ import { get } from "../api/api.js";
 import { h } from "../ui/dom.js";
 import { bytes, count, percent } from "../ui/format.js";
 import { live, refresh } from "../ui/live.js";
+import { pager } from "../ui/pager.js";
 import { button, empty, heading, table } from "../ui/parts.js";
 import { compression, indexLink, status } from "./summary.js";
+import { denseVectors } from "./vectors.js";
 
 const PAGE_INDEXES = 50;
+const NONE = "–";
 
 const number = (title, cell) => ({ title, cell, look: "number" });
-const ifTrained = (show) => (index) => (index.model ? show(index) : h("span.quiet", "–"));
+
+/** A line for each dense vector. */
+const ofVectors = (show) => (index) =>
+  denseVectors(index).length ? denseVectors(index).map((one) => h("div", show(one))) : NONE;
+const ofModels = (show) => ofVectors((vector) => (vector.model ? show(vector) : NONE));
 
 const COLUMNS = [
   { title: "Name", cell: ({ name }) => h("a.name", { href: indexLink(name) }, name) },
   { title: "State", cell: status },
-  { title: "Metric", cell: (index) => index.metric },
-  number("Dimension", (index) => (index.dimension ? count(index.dimension) : "")),
+  { title: "Metric", cell: ofVectors(({ metric }) => metric) },
+  number(
+    "Dimension",
+    ofVectors(({ dimension }) => count(dimension)),
+  ),
   number("Rows", (index) => count(index.count)),
   number("Size", (index) => bytes(index.bytes)),
-  number("Compression", ifTrained(compression)),
+  number("Compression", ofModels(compression)),
   number(
     "Recall@10",
-    ifTrained(({ model }) => (model.recall === null ? "unknown" : percent(model.recall))),
+    ofModels(({ model }) => (model.recall === null ? "unknown" : percent(model.recall))),
   ),
   number("Actions", ({ name }) => h("a", { href: indexLink(name, "/search") }, "Search")),
 ];
@@ -52,17 +62,9 @@ export function indexesPage({ signal }) {
   }
 
   function render({ indexes, cursor }) {
-    const turn = (label, to) => button(label, () => turnTo(to), "small");
-    const pager = [
-      cursors.length > 0 && turn("Previous", cursors.slice(0, -1)),
-      cursor && turn("Next", [...cursors, cursor]),
-    ].filter(Boolean);
     const nothing = prefix.value || cursors.length ? empty("No index matches") : noIndexes();
     const listed = table("Indexes", COLUMNS, indexes, ({ name }) => name);
-    return [
-      indexes.length ? h("div.card", listed) : nothing,
-      pager.length > 0 && h("div.actions", { "data-key": "pager" }, pager),
-    ];
+    return [indexes.length ? h("div.card", listed) : nothing, pager(cursors, cursor, turnTo)];
   }
 
   const isBusy = ({ indexes }) => indexes.some((index) => index.pending_jobs);

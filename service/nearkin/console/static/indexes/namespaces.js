@@ -1,11 +1,12 @@
 // An index's namespaces, each of which can be browsed or deleted.
 
 import { call, get, indexPath } from "../api/api.js";
-import { openForm } from "../ui/dialog.js";
+import { closeForms, openForm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { field } from "../ui/fields.js";
 import { count, counted } from "../ui/format.js";
 import { live, refresh } from "../ui/live.js";
+import { pager } from "../ui/pager.js";
 import { button, empty, table } from "../ui/parts.js";
 import { indexHeading, indexLink } from "./summary.js";
 
@@ -16,12 +17,14 @@ const shown = ({ name }) => name || "(default)";
 export async function namespacesPage({ name: indexName, signal }) {
   const index = await get(indexPath(indexName), signal);
   const path = (query) => `${indexPath(indexName)}/namespaces?${new URLSearchParams(query)}`;
-  const asked = { prefix: "", cursor: "", limit: PAGE_ROWS };
-
-  function ask(changes) {
-    Object.assign(asked, changes);
+  let cursors = []; // those that led to the page that is shown
+  const turnTo = (next) => {
+    cursors = next;
     refresh();
-  }
+  };
+  const prefix = h("input", { name: "prefix", oninput: () => turnTo([]), autocomplete: "off" });
+  const load = () =>
+    get(path({ prefix: prefix.value, cursor: cursors.at(-1) ?? "", limit: PAGE_ROWS }), signal);
 
   const confirmDeletion = (namespace) =>
     openForm({
@@ -39,23 +42,24 @@ export async function namespacesPage({ name: indexName, signal }) {
 
   function render({ namespaces, cursor }) {
     const columns = [
-      { title: "Namespace", cell: link },
+      { title: "Namespace", cell: link, look: "wide" },
       { title: "Rows", cell: (namespace) => count(namespace.count), look: "number" },
       { title: "", cell: (one) => button("Delete", () => confirmDeletion(one), "small") },
     ];
-    const turn = (label, to) => button(label, () => ask({ cursor: to }), "small");
     return [
       namespaces.length
-        ? h("div.card", table("Namespaces", columns, namespaces, shown))
+        ? h(
+            "div.card",
+            table("Namespaces", columns, namespaces, ({ name }) => name),
+          )
         : empty("No namespace here has rows"),
-      h("div.actions", asked.cursor && turn("First", ""), cursor && turn("Next", cursor)),
+      pager(cursors, cursor, turnTo),
     ];
   }
 
-  const oninput = ({ target }) => ask({ prefix: target.value, cursor: "" });
   return [
     indexHeading(index, "Namespaces"),
-    field("Names that start with", h("input", { name: "prefix", oninput, autocomplete: "off" })),
-    live({ load: () => get(path(asked), signal), render, isBusy: () => false, signal }),
+    field("Names that start with", prefix),
+    live({ load, render, onGone: closeForms, signal }),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { barPlot, linePlot } from "../ui/chart.js";
 import { h } from "../ui/dom.js";
-import { count, counted, figure, moment, percent, sentence } from "../ui/format.js";
+import { count, counted, figure, moment, percent, sentence, targetText } from "../ui/format.js";
 import { facts } from "../ui/parts.js";
 import { linearScale, logScale, wholeScale } from "../ui/scale.js";
 
@@ -24,7 +24,7 @@ function recall({ recall_curve: curve }, target) {
     x: { title: sentence(effort), scale: logScale },
     y: { scale: linearScale, show: percent },
     series: [{ name: "Recall@10", look: "main", points }],
-    level: { name: `Target of ${percent(target)}`, value: target },
+    level: { name: `Target of ${targetText(target)}`, value: target },
   });
 }
 

@@ -3,6 +3,7 @@
 import { h } from "../ui/dom.js";
 import { counted, figure } from "../ui/format.js";
 import { badge, heading } from "../ui/parts.js";
+import { denseVectors } from "./vectors.js";
 
 export const indexLink = (name, page = "") => `#/indexes/${name}${page}`;
 
@@ -10,9 +11,10 @@ export const vectorBytes = (index) => 4 * index.dimension;
 export const compression = (index) => `${figure(vectorBytes(index) / index.model.code_bytes)}×`;
 
 export function status(index) {
-  if (index.last_error) return badge("upkeep failing", "failed");
+  if (index.last_error?.state === "failed") return badge("upkeep failing", "failed");
+  if (index.last_error?.retry_at) return badge("upkeep put off", "running");
   if (index.pending_jobs) return badge("working", "running");
-  if (index.model) return badge("trained", "succeeded");
+  if (denseVectors(index).some(({ model }) => model)) return badge("trained", "succeeded");
   return badge(index.count ? "exact search" : "empty");
 }
 
@@ -23,7 +25,7 @@ export function indexHeading(index, page, ...actions) {
     ...Object.entries(index.vectors).map(([name, { sparse, dimension, metric }]) =>
       sparse ? `sparse ${name}` : `${name}: ${counted(dimension, "dimension")}, ${metric}`,
     ),
-    index.text_fields.length > 0 && `text in ${index.text_fields.join(", ")}`,
+    index.text_fields.length > 0 && `words from ${index.text_fields.join(", ")}`,
   ];
   const detail = fields.filter(Boolean).join(" · ") + aliases;
   const tab = (label, path) =>

@@ -4,18 +4,17 @@ import { call, get, post } from "../api/api.js";
 import { componentFields } from "../api/schema.js";
 import { openForm } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { field, fieldsFor } from "../ui/fields.js";
+import { fieldsFor } from "../ui/fields.js";
 import { count, moment } from "../ui/format.js";
 import { live } from "../ui/live.js";
-import { badge, button, empty, heading, table } from "../ui/parts.js";
+import { badge, button, copyable, empty, heading, table } from "../ui/parts.js";
 
 const LATEST = 500;
 
 function showOnce({ key }) {
-  const text = h("input", { readonly: true, value: key, onfocus: () => text.select() });
   openForm({
     title: "Copy the key now",
-    content: field("Key", text, "The server keeps only its hash, and cannot show it again"),
+    content: [h("p", "The server keeps only its hash, and cannot show it again."), copyable(key)],
     action: "Done",
     submit() {},
   });
@@ -27,11 +26,7 @@ function createKey() {
     title: "New key",
     content: fields.element,
     action: "Create",
-    async submit() {
-      const indexes = fields.parameters().getAll("indexes");
-      const asked = { ...fields.values(), indexes: indexes.length ? indexes : null };
-      showOnce(await post("v1/keys", asked));
-    },
+    submit: async () => showOnce(await post("v1/keys", fields.values())),
   });
 }
 
@@ -57,10 +52,12 @@ const COLUMNS = [
   {
     title: "Indexes",
     cell: ({ indexes }) => (indexes ? indexes.join(", ") || quiet("none left") : quiet("any")),
+    look: "wrapped",
   },
   {
     title: "Namespace",
     cell: ({ namespace }) => (namespace === null ? quiet("any") : namespace || quiet("default")),
+    look: "wrapped",
   },
   { title: "Created", cell: (key) => moment(key.created_at) },
   { title: "Expires", cell: expiry },
@@ -68,17 +65,19 @@ const COLUMNS = [
 ];
 
 function render({ keys }) {
-  if (!keys.length) return empty("No keys yet", h("p", "Give each app or tenant a key of its own."));
+  if (!keys.length)
+    return empty("No keys yet", h("p", "Give each app or tenant a key of its own."));
   return [
     h(
       "div.card",
       table("Keys", COLUMNS, keys, (key) => key.id),
     ),
-    keys.length === LATEST && quiet(`These are the latest ${count(LATEST)}. The API lists them all.`),
+    keys.length === LATEST &&
+      quiet(`These are the latest ${count(LATEST)}. The API lists them all.`),
   ];
 }
 
 export const keysPage = ({ signal }) => [
   heading("Keys", null, button("New key", createKey, "primary")),
-  live({ load: () => get(`v1/keys?limit=${LATEST}`, signal), render, isBusy: () => false, signal }),
+  live({ load: () => get(`v1/keys?limit=${LATEST}`, signal), render, signal }),
 ];

@@ -1,5 +1,6 @@
 // The API reference, drawn from the schema.
 
+import { stringify } from "../api/json.js";
 import { h } from "../ui/dom.js";
 import { prose } from "../ui/fields.js";
 import { sentence } from "../ui/format.js";
@@ -13,7 +14,7 @@ const listOf = (type) => (type.includes(" ") ? `(${type})[]` : `${type}[]`);
 
 function typeOf(shape) {
   const values = shape.enum ?? ("const" in shape && [shape.const]);
-  if (values) return values.map((value) => JSON.stringify(value)).join(" | ");
+  if (values) return values.map((value) => stringify(value)).join(" | ");
   if (shape.anyOf) return shape.anyOf.map(typeOf).join(" or ");
   if (shape.items) return listOf(typeOf(resolve(shape.items)));
   const limits = Object.entries(LIMITS).filter(([limit]) => limit in shape);
@@ -24,7 +25,7 @@ function typeOf(shape) {
 function propertyList(properties, isRequest) {
   const item = (property) => {
     const inner = property.items ? resolve(property.items) : property;
-    const usual = property.default != null && `default ${JSON.stringify(property.default)}`;
+    const usual = property.default != null && `default ${stringify(property.default)}`;
     const notes = [typeOf(property), property.place && `in the ${property.place}`, usual];
     return h(
       "li",

@@ -1,61 +1,46 @@
 // From what was typed in the playground to a request.
 
-import { isObject, parse } from "../api/json.js";
+import { parseObject, stringify } from "../api/json.js";
+import { readVector } from "./vector.js";
 
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
-const BASE64 = /^[a-z\d+/]+={0,2}$/i;
-
-/** Numbers as JSON, numpy, pgvector or a spreadsheet writes them, or the API's base64. */
-function readVector(text) {
-  const parts = text.replace(/^[\s[("]+|[\s\])",]+$/g, "").split(/\s*,\s*|\s+/);
-  const wrong = parts.findIndex((part) => !NUMBER.test(part) || !Number.isFinite(+part));
-  if (wrong < 0) return parts.map(Number);
-  if (parts.length === 1 && BASE64.test(parts[0])) return parts[0];
-  throw new Error(`Value ${wrong + 1} of the vector is "${parts[wrong]}", which is not a number.`);
-}
-
-function readFilter(text) {
-  try {
-    return text.trim() ? parse(text) : {};
-  } catch (error) {
-    throw new Error(`The filter is not valid JSON: ${error.message}`);
-  }
-}
+const readFilter = (text) => parseObject(text, "The filter");
 
 /** The filter goes as it was typed, so that the server can refuse a key that is repeated. */
 export function body(fields, filter = "") {
   const members = Object.entries(fields)
     .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `"${name}": ${JSON.stringify(value)}`);
+    .map(([name, value]) => `"${name}": ${stringify(value)}`);
   readFilter(filter);
   if (filter.trim()) members.push(`"filter": ${filter.trim()}`);
   return `{${members.join(", ")}}`;
 }
 
-export const target = ({ by, query, words }) => ({
+export const target = ({ by, query, using, words }) => ({
   ...(query && (by === "vector" ? { vector: readVector(query) } : { id: query })),
+  using: (query && using) || undefined,
   text: words || undefined,
 });
 
-export const optional = (number) => (number ? +number : undefined);
+const optional = (number) => (number ? +number : undefined);
 
 /** The options that group, diversify and page a search, so far as they were filled in. */
-export const stages = ({ group, size, diversity, after }) => ({
+export const stages = ({ group, size, diversity, cursor }) => ({
   group_by: group || undefined,
   group_size: optional(size),
   diversity: optional(diversity),
-  after: after ? JSON.parse(after) : undefined,
+  after: cursor ? parseObject(cursor, "The page in the address") : undefined,
 });
 
 export const order = ({ order, descending }) =>
   order ? { field: order, direction: descending ? "desc" : "asc" } : undefined;
 
-/** The filter's text with one more condition. */
+/** The filter's text with one more condition. What was typed stays as it is. */
 export function narrowed(text, name, value) {
-  const [filter, condition] = [readFilter(text), { [name]: value }];
-  const canMerge = isObject(filter) && !Object.hasOwn(filter, name);
-  if (!canMerge && JSON.stringify(filter[name]) === JSON.stringify(value)) return text;
-  return JSON.stringify(canMerge ? { ...filter, ...condition } : { $and: [filter, condition] });
+  const [filter, condition] = [readFilter(text), `${stringify(name)}: ${stringify(value)}`];
+  if (!Object.keys(filter).length) return `{${condition}}`;
+  if (!Object.hasOwn(filter, name)) return `${text.trim().slice(0, -1)}, ${condition}}`;
+  if (stringify(filter[name]) === stringify(value)) return text;
+  return `{"$and": [${text.trim()}, {${condition}}]}`;
 }
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -2,14 +2,20 @@
 // a field's values.
 
 import { call } from "../api/api.js";
+import { stringify } from "../api/json.js";
 import { h } from "../ui/dom.js";
-import { count, counted, figure } from "../ui/format.js";
+import { count, counted, figure, readTarget } from "../ui/format.js";
 import { authorization } from "../api/key.js";
-import { badge, button, empty, table } from "../ui/parts.js";
-import { body, curl, optional, order, stages, target } from "./query.js";
+import { badge, button, copyable, empty, problem, table } from "../ui/parts.js";
+import { body, curl, order, stages, target } from "./query.js";
 import { chip, gist, rowsTable, shortened } from "./rows.js";
+import { looksLikeVector } from "./vector.js";
 
 const PAGE_ROWS = 25;
+
+// It can take the focus, which would otherwise stay on a link to some other row.
+const card = (key, ...content) =>
+  h("section.card.results", { "data-key": key, tabindex: -1 }, content);
 
 const summary = (title, detail, ...more) =>
   h("header", h("div", { role: "status" }, h("h2", title), h("span.quiet", detail)), more);
@@ -32,8 +38,10 @@ function work(explain) {
 }
 
 // Fixed decimals line up, and hide the hair's breadth that rounding puts between a row and itself.
-const aligned = (number, largest) =>
-  largest < 0.01 || largest >= 1e6 ? figure(number) : number.toFixed(largest < 100 ? 4 : 1);
+function aligned(number, largest) {
+  if (largest && (largest < 0.01 || largest >= 1e6)) return number && number.toExponential(2);
+  return number.toFixed(largest < 100 ? 4 : 1).replace(/^-(?=[0.]+$)/, "");
+}
 
 function verdict(hits, truth) {
   const ids = new Set(hits.map(({ id }) => id));
@@ -47,13 +55,41 @@ async function fetchRow(indexPath, { id, namespace }, signal) {
   return (await call("POST", `${indexPath}/vectors/fetch`, options)).items[0];
 }
 
+/** The hits or, for a query that seems to be of the other kind, an offer to search by it as that. */
 export async function hits(indexPath, asked, links, signal) {
+  const offer = (message, label, by) =>
+    h(
+      "div.stack",
+      problem({ message }),
+      h(
+        "div",
+        button(label, () => links.search({ by })),
+      ),
+    );
+  try {
+    return await searchHits(indexPath, asked, links, signal);
+  } catch (error) {
+    const { by, query = "" } = asked;
+    if (by === "id" && /\bid\b/.test(error.message) && looksLikeVector(query)) {
+      const message = "No row has this id, which looks like a vector.";
+      return offer(message, "Search by it as a vector", "vector");
+    }
+    if (by === "vector" && /\bvector\b/.test(error.message) && /^[^\s,[]{1,200}$/.test(query)) {
+      return offer(error.message, "Search by it as an id", "id");
+    }
+    throw error;
+  }
+}
+
+async function searchHits(indexPath, asked, links, signal) {
   const path = `${indexPath}/search`;
   const search = (fields) => call("POST", path, { body: body(fields, asked.filter), signal });
   const query = { ...target(asked), ...within(asked), k: +asked.k, ...stages(asked) };
-  const fields = { ...query, target_recall: optional(asked.recall) };
+  const fields = { ...query, target_recall: asked.recall ? readTarget(asked.recall) : undefined };
   const { hits, explain } = await search({ ...fields, explain: true });
-  if (!hits.length && query.after) return empty("There are no more hits");
+  if (!hits.length && query.after) {
+    return card("hits", summary("No more hits", "", h("div.actions", links.pager(asked, null))));
+  }
   if (!hits.length && query.group_by && explain.rows_matching) {
     return empty(`No row here has a value in the field ${query.group_by}`);
   }
@@ -62,27 +98,23 @@ export async function hits(indexPath, asked, links, signal) {
 
   const truth = asked.check && (await search({ ...query, exact: true })).hits;
   const origin = query.id && (await fetchRow(indexPath, query, signal));
-  const [rank, rankTitle] = query.text ? ["score", "Score"] : ["distance", "Distance"];
+  const [rank, rankTitle] = "score" in hits[0] ? ["score", "Score"] : ["distance", "Distance"];
   const largest = Math.max(...hits.map((hit) => Math.abs(hit[rank])));
   const first = { title: rankTitle, cell: (hit) => aligned(hit[rank], largest), look: "number" };
-  const group = { title: "Group", cell: (hit) => shortened(String(hit.group)) };
+  const group = { title: "Group", cell: (hit) => shortened(String(hit.group)), look: "wrapped" };
   const isInOrder = !query.group_by && !query.diversity;
-  const kind = !isInOrder ? "chosen" : query.after ? "more" : query.text ? "best" : "nearest";
+  const kind = !isInOrder ? "chosen" : query.after ? "more" : rank === "score" ? "best" : "nearest";
   const title = `${count(hits.length)} ${kind} of ${counted(explain.rows_matching, "row")}`;
-  const turn = (label, hit) => button(label, () => links.continueAfter(hit), "small");
-  const pager = h(
-    "div.actions",
-    truth && verdict(hits, truth),
-    query.after && turn("First", ""),
-    isInOrder && hits.length === query.k && turn("Next", hits.at(-1)),
-  );
+  const { id, distance, score } = hits.at(-1);
+  const next = isInOrder && hits.length === query.k && stringify({ distance, score, id });
+  const actions = h("div.actions", truth && verdict(hits, truth), links.pager(asked, next));
   const command = curl(path, body(fields, asked.filter), authorization());
-  return h(
-    "section.card.results",
-    summary(title, work(explain), pager),
+  return card(
+    "hits",
+    summary(title, work(explain), actions),
     origin && gist(origin) && h("div.origin", h("span.quiet", "Near"), gist(origin)),
     rowsTable("Hits", hits, links, query.group_by ? [group, first] : [first]),
-    h("footer", h("details", h("summary", "As a curl command"), h("pre", command))),
+    h("footer", h("details", h("summary", "As a curl command"), copyable(command))),
   );
 }
 
@@ -100,8 +132,8 @@ export async function facets(indexPath, asked, links, signal) {
     { title: field, cell: ({ value }) => chip(field, value, links.narrow), look: "values" },
     { title: "Rows", cell: (facet) => count(facet.count), look: "number" },
   ];
-  return h(
-    "section.card.results",
+  return card(
+    "values",
     summary("Commonest values", "Among all the rows that match; pick one to filter"),
     table("Values", columns, values),
   );
@@ -115,15 +147,10 @@ export async function rows(indexPath, asked, links, signal) {
     ask("count", {}),
   ]);
   if (!total.count) return nothing(filter);
-  const turn = (label, to) => button(label, () => links.turnTo(to), "small");
-  const pager = h(
-    "div.actions",
-    cursor && turn("First", ""),
-    page.cursor && turn("Next", page.cursor),
-  );
-  return h(
-    "section.card.results",
-    summary(counted(total.count, "row"), "Pick an id to search by it, or a value to filter", pager),
+  const hint = `Pick ${links.pick ? "an id to search by it, or " : ""}a value to filter`;
+  return card(
+    "rows",
+    summary(counted(total.count, "row"), hint, links.pager(asked, page.cursor)),
     rowsTable("Rows", page.items, links),
   );
 }

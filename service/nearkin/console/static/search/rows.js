@@ -1,14 +1,14 @@
 // A table of rows or hits, with a column for each field of their metadata.
 
 import { h } from "../ui/dom.js";
-import { isObject } from "../api/json.js";
+import { isObject, stringify } from "../api/json.js";
 import { table } from "../ui/parts.js";
 
 const MOST_FIELDS = 8;
 const LONGEST_TEXT = 300;
 const LONGEST_FILTER_VALUE = 32;
 
-const textOf = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+const textOf = (value) => (typeof value === "string" ? value : stringify(value));
 
 export function shortened(text) {
   if (text.length <= LONGEST_TEXT) return text;
@@ -20,7 +20,7 @@ export const gist = ({ metadata }) => shortened(Object.values(metadata).map(text
 
 /** A button that adds a value to the filter. */
 export function chip(name, value, narrow) {
-  const title = `Keep rows whose ${name} is ${JSON.stringify(value)}`;
+  const title = `Keep rows whose ${name} is ${stringify(value)}`;
   const label = textOf(value).slice(0, LONGEST_TEXT) || '""';
   return h("button.chip", { title, onclick: () => narrow(name, value) }, label);
 }
@@ -46,17 +46,24 @@ function metadataColumns(rows, narrow) {
     const cell = (row) => has(row) && show(row.metadata[name]);
     return { title: name, cell, look: hasProse ? "wide" : "values" };
   });
-  const whole = (row) =>
-    h("details", h("summary", "Show"), h("pre", JSON.stringify(row.metadata, null, 2)));
+  const whole = (row) => h("details", h("summary", "Show"), h("pre", stringify(row.metadata, 2)));
   return others.length ? [...columns, { title: "All fields", cell: whole }] : columns;
 }
 
-/** `linkTo(id)` is the address of a search by that row; `narrow(name, value)` adds to the filter. */
-export function rowsTable(label, rows, { linkTo, narrow }, first = []) {
-  const link = ({ id }) => h("a.id", { href: linkTo(id), title: "Search by this row" }, id);
-  return table(
-    label,
-    [...first, { title: "Id", cell: link }, ...metadataColumns(rows, narrow)],
-    rows,
-  );
+function idCell(id, { pick, linkTo }) {
+  function onclick(event) {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return; // for a new tab or window
+    event.preventDefault();
+    pick(id);
+  }
+  if (!pick) return h("span.id", id);
+  return h("a.id", { href: linkTo(id), title: "Search by this row", onclick }, id);
+}
+
+/** Of `links`, `pick(id)` searches by a row if the index has vectors, `linkTo(id)` is the address
+ * of that search, and `narrow(name, value)` adds to the filter.
+ */
+export function rowsTable(label, rows, links, first = []) {
+  const ids = { title: "Id", cell: ({ id }) => idCell(id, links) };
+  return table(label, [...first, ids, ...metadataColumns(rows, links.narrow)], rows);
 }

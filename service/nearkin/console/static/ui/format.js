@@ -3,12 +3,24 @@
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
 export const count = formatter({ maximumFractionDigits: 0 });
-export const percent = formatter({
-  style: "percent",
-  maximumFractionDigits: 1,
-  signDisplay: "negative",
-});
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+const percentage = (digits) =>
+  formatter({ style: "percent", maximumFractionDigits: digits, signDisplay: "negative" });
+const [coarse, fine] = [percentage(1), percentage(3)];
+
+/** With more digits where fewer would show nearly all as all. */
+export const percent = (share) => (share > 0.999 ? fine : coarse)(share);
+
+/** A recall target in full, as `readTarget` takes it. */
+export const targetText = percentage(15);
+
+export function readTarget(text) {
+  const [, digits, sign] = text.match(/^\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*$/) ?? [];
+  const share = Number(sign ? `${digits}e-2` : digits);
+  if (share > 0 && share <= 1) return share;
+  throw new Error("Write the target recall as a percentage such as 99%, or a share such as 0.99.");
+}
 
 const plain = formatter({ maximumSignificantDigits: 3 });
 const compact = formatter({ maximumSignificantDigits: 3, notation: "compact" });
@@ -17,7 +29,7 @@ const scientific = formatter({ maximumSignificantDigits: 3, notation: "scientifi
 /** To three digits, and short at any scale. */
 export function figure(number) {
   const size = Math.abs(number);
-  if (size && (size < 1e-4 || size >= 1e15)) return scientific(number).toLowerCase();
+  if (size && (size < 1e-3 || size >= 1e15)) return scientific(number).toLowerCase();
   return size >= 1e4 ? compact(number) : plain(number);
 }
 

@@ -14,9 +14,10 @@ document.addEventListener("visibilitychange", refresh);
 
 /** An element that shows `render(await load())` until `signal` aborts.
  *
- * While loading fails, it says why above what it last showed.
+ * While loading fails, it says why above what it last showed. If its subject no longer exists, it
+ * shows nothing else, and calls `onGone`.
  */
-export function live({ load, render, isBusy, signal }) {
+export function live({ load, render, isBusy = () => false, onGone, signal }) {
   const [notice, content] = [h("div.outcome"), h("div.stack")];
   let timer;
   let latest = 0;
@@ -35,6 +36,10 @@ export function live({ load, render, isBusy, signal }) {
     } catch (error) {
       if (!isWanted()) return;
       patch(notice, problem(error));
+      if (error.status === 404) {
+        patch(content);
+        onGone?.();
+      }
     }
     if (!document.hidden) timer = setTimeout(update, wait);
   }

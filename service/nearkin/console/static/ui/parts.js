@@ -1,9 +1,24 @@
 // The pieces that pages are made of.
 
 import { h } from "./dom.js";
+import { inConsoleTerms } from "./wording.js";
 
 export const button = (label, onclick, look = "plain") =>
   h(`button.${look}`, { type: "button", onclick }, label);
+
+/** The second click of a double click does nothing, however soon the first was answered. */
+export const submitButton = (label, look) =>
+  h(`button.${look}`, { onclick: ({ detail }) => detail < 2 }, label);
+
+/** Text to be pasted elsewhere, with a button that copies it. */
+export function copyable(text) {
+  // Unlike `navigator.clipboard`, this also works on a page that is served without TLS.
+  function copy({ target }) {
+    getSelection().selectAllChildren(target.previousSibling);
+    target.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  }
+  return h("div.copyable", h("pre", text), button("Copy", copy, "small"));
+}
 
 export const heading = (title, detail, ...actions) =>
   h(
@@ -14,7 +29,9 @@ export const heading = (title, detail, ...actions) =>
 
 export const empty = (title, ...advice) => h("div.card.empty", h("h2", title), advice);
 
-export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
+/** `names` are the options that have inputs beside it. */
+export const problem = (error, names) =>
+  h("p.problem", { role: "alert" }, inConsoleTerms(error.message, names));
 
 export const badge = (text, look = "plain") => h(`span.badge.${look}`, text);
 
