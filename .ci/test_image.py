@@ -11,12 +11,21 @@ import psycopg
 import pytest
 from composition import SECRETS, services
 from journey import write_search_restart_read
+from manifests import pod_of, resources, variables_of
 from psycopg import sql
 
 from tests.support.postgres import Cluster
-from tests.support.server import Server, free_port
+from tests.support.s3 import ObjectStore
+from tests.support.server import Server, free_port, ok
+from tests.support.service_links import service_links
 
 KEY = SECRETS["NEARKIN_API_KEY"]
+# Takes the container's root, the volume, its mount point, and the command.
+READ_ONLY_ROOT = """
+mount --bind "$1" "$1" && mount -o remount,bind,ro "$1" && mount --bind "$2" "$1$3"
+mount -t proc proc "$1/proc" && mount --rbind /dev "$1/dev" && mount -t tmpfs shm "$1/dev/shm"
+root=$1 && shift 3 && exec chroot "$root" "$@"
+"""
 
 
 def output(*command):
@@ -96,6 +105,38 @@ class ContainerServer(Server):
         stop_container(self.process)
 
 
+class Pod(Server):
+    """A Deployment's container, with the user, privileges, root and variables that it would get.
+
+    Only the port is the test's own.
+    """
+
+    def __init__(self, config, root, folder, found, deployment):
+        super().__init__(folder / deployment, api_key=KEY)
+        pod = pod_of(found, deployment)
+        (self.spec,), users = pod["containers"], pod["securityContext"]
+        os.chown(self.data_dir, 0, users["fsGroup"])  # as the kubelet prepares a volume
+        self.data_dir.chmod(0o2775)
+        (mount,) = self.spec["volumeMounts"]
+        variables = dict(line.split("=", 1) for line in config["Env"]) | service_links("nearkin")
+        variables |= variables_of(found, self.spec)
+        self.enter = [
+            *("unshare", "--mount", "sh", "-ec", READ_ONLY_ROOT, "-"),
+            *(root, self.data_dir, mount["mountPath"], "setpriv", "--no-new-privs"),
+            *(f"--reuid={users['runAsUser']}", f"--regid={users['runAsGroup']}"),
+            *(f"--groups={users['fsGroup']}", "--bounding-set=-all", "--inh-caps=-all"),
+            *("env", "-i", *(f"{name}={value}" for name, value in variables.items())),
+        ]
+        port = [f"--port={self.port}"] if "ports" in self.spec else []
+        self.command = [*self.enter, *config["Entrypoint"], *self.spec["args"], *port]
+
+    def start(self):
+        super().start()
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            ok(self.http.get(self.spec[probe]["httpGet"]["path"], headers={"Authorization": ""}))
+        return self
+
+
 @pytest.fixture
 def container(config, tmp_path):
     return Container(config, tmp_path / "volume")
@@ -157,6 +198,36 @@ def test_runs_the_compose_files_commands_on_postgres(config, container, tmp_path
                 working.terminate()
         assert working.returncode == 0
     assert not list(container.volume.glob("*.sqlite"))
+
+
+def test_runs_the_single_pod_under_its_restrictions(config, container, tmp_path):
+    pod = Pod(config, container.root, tmp_path, resources("single"), "nearkin")
+    assert "Read-only file system" in attempt([*pod.enter, "touch", "/tmp/file"]).stderr
+    write_search_restart_read(pod)
+    assert '"warning"' not in pod.log.read_text()
+    assert not (pod.data_dir / "nearkin").stat().st_mode & 0o077
+
+
+def test_runs_the_replicas_pods_under_their_restrictions(config, container, tmp_path):
+    with Cluster() as cluster, ObjectStore() as s3:
+        store = {
+            "NEARKIN_DATABASE_URL": cluster.new_database(),
+            "NEARKIN_STORAGE_URL": s3.new_url(),
+        }
+        found = resources("replicas", store=store | s3.variables)
+        api = Pod(config, container.root, tmp_path, found, "nearkin-api")
+        worker = Pod(config, container.root, tmp_path, found, "nearkin-worker")
+        with worker.beside(*worker.command) as working:
+            write_search_restart_read(api)
+        assert working.returncode == 0
+        assert s3.files(store["NEARKIN_STORAGE_URL"])
+
+
+def test_the_health_check_takes_no_service_for_its_port(config, container):
+    """The server would listen on 8000, which a network of its own makes safe to ask."""
+    check = container.command(*config["Healthcheck"]["Test"][1:], **service_links("nearkin"))
+    cut_off = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    assert "ConnectionRefusedError" in attempt([*cut_off, *check]).stderr
 
 
 def require_password(cluster, address, password):
