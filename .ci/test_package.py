@@ -4,29 +4,19 @@ import os
 import subprocess
 import sys
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
+from environments import ROOT, fresh_build_folder, new_environment, run
 from journey import write_search_restart_read
 
 from tests.support.server import Server
 
-ROOT = Path(__file__).parents[1]
-
-
-def run(*command, **options):
-    return subprocess.run(command, cwd=ROOT, check=True, **options)
-
 
 def tracked(*paths):
     return set(run("git", "ls-files", *paths, capture_output=True, text=True).stdout.splitlines())
-
-
-def new_environment(folder, *requirements):
-    run(sys.executable, "-m", "venv", folder)
-    run(folder / "bin" / "pip", "install", "--quiet", *requirements)
-    return folder / "bin"
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +24,10 @@ def dist(tmp_path_factory):
     """Both are built from the checkout, where the tests have left caches that must stay out."""
     folder = tmp_path_factory.mktemp("dist")
     tools = new_environment(folder / "tools", "-r", "requirements/build.txt")
-    options = ["--sdist", "--wheel", "--no-isolation", f"-Cbuild-dir={folder / 'build'}"]
     environment = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}"}
-    run(tools / "python", "-m", "build", *options, "--outdir", folder, env=environment)
+    with fresh_build_folder() as build:
+        options = ["--sdist", "--wheel", "--no-isolation", f"-Cbuild-dir={build}"]
+        run(tools / "python", "-m", "build", *options, "--outdir", folder, env=environment)
     return folder
 
 
@@ -74,8 +65,11 @@ def test_the_wheel_does_the_main_job(installed, tmp_path):
 
 
 def test_an_install_from_a_git_url_does_the_main_job(tmp_path):
-    url = f"git+{ROOT.as_uri()}"
-    programs = new_environment(tmp_path / "clean", "-c", "requirements/runtime.txt", url)
+    """With pip, as the manual has it. ccache is told where pip clones to."""
+    programs, url = tmp_path / "clean" / "bin", f"git+{ROOT.as_uri()}"
+    run(sys.executable, "-m", "venv", programs.parent)
+    environment = os.environ | {"CCACHE_BASEDIR": tempfile.gettempdir()}
+    run(programs / "pip", "install", "-q", "-c", "requirements/runtime.txt", url, env=environment)
     write_search_restart_read(Server(tmp_path / "data", command=[programs / "nearkin", "serve"]))
 
 
