@@ -55,7 +55,7 @@ class Sqlite(Database):
     def _connect(self) -> sqlite3.Connection:
         """The pragmas read the database, so the connection has all its files open."""
         connection = sqlite3.connect(
-            self._files.main, LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            self._files.main, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.executescript(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;"
