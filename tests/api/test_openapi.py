@@ -37,6 +37,15 @@ def test_every_reference_resolves_and_every_component_is_used(schema):
     assert references == {f"#/components/schemas/{n}" for n in schema["components"]["schemas"]}
 
 
+def test_a_request_keeps_its_defaults_where_generators_do_not_take_them_for_required(schema):
+    components = schema["components"]["schemas"]
+    assert components["Search"]["properties"]["k"] == {
+        "anyOf": [{"type": "integer", "minimum": 1, "default": 10}]
+    }
+    for name in ("Search", "QueryPart", "NewIndex", "NamedVector"):
+        assert not any("default" in field for field in components[name]["properties"].values())
+
+
 def test_every_field_has_a_type(schema):
     for name, component in schema["components"]["schemas"].items():
         for field, shape in component["properties"].items():

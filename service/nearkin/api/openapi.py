@@ -1,6 +1,6 @@
 """The OpenAPI schema. FastAPI describes the pydantic bodies, and this adds the other kinds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -53,4 +53,49 @@ def _describe(routes: Sequence[Route]) -> dict[str, Any]:
     components = schema["components"]
     components["schemas"] |= msgspec.json.schema_components(structs, ref_template=_REFERENCE)[1]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    _suit_generators(schema)
     return schema | {"security": [{"key": []}, {}]}
+
+
+def _suit_generators(schema: dict[str, Any]) -> None:
+    """Says the same in forms from which generators, such as openapi-typescript, make right types.
+
+    They take an object that lists no fields to be empty, and a field with a default to be always
+    there, which is true only of answers.
+    """
+    for part in _parts(schema):
+        if part.get("type") in ("object", ["object", "null"]) and "properties" not in part:
+            part.setdefault("additionalProperties", True)
+    bodies = [part["requestBody"] for part in _parts(schema["paths"]) if "requestBody" in part]
+    for shape in _referred_to(bodies, schema["components"]["schemas"]):
+        for name, field in shape["properties"].items():
+            shape["properties"][name] = _with_inner_default(field)
+
+
+def _with_inner_default(field: dict[str, Any]) -> dict[str, Any]:
+    """The field, with any default on its type and not on itself."""
+    if field.get("default") is None:
+        return {word: value for word, value in field.items() if word != "default"}
+    labels = {word: field[word] for word in ("title", "description") if word in field}
+    return labels | {"anyOf": [{word: field[word] for word in field if word not in labels}]}
+
+
+def _referred_to(start: Any, components: dict[str, Any]) -> list[dict[str, Any]]:
+    """The components that a part of the schema leads to, in any number of steps."""
+    found, pending = {}, [start]
+    while pending:
+        for part in _parts(pending.pop()):
+            if "$ref" in part and (name := part["$ref"].rpartition("/")[2]) not in found:
+                found[name] = components[name]
+                pending.append(components[name])
+    return list(found.values())
+
+
+def _parts(value: Any) -> Iterator[dict[str, Any]]:
+    """Every object within a JSON value."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            yield from _parts(inner)
