@@ -141,6 +141,7 @@ class Dispatcher:
             receive = replayed(body, receive)
         if isinstance(route.body, Options):  # which are JSON, whatever `curl -d` calls them
             scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
+        scope["lane_slot"] = reply.lane_slot  # for a route that goes on to wait
         async with reply.lane_slot:
             if lane:
                 await reply.lane_slot.enter_async_context(scope["state"]["service"].lanes[lane])

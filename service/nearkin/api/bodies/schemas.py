@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Header
+from fastapi import Header, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from nearkin.engine.descriptions import Job
+from nearkin.engine.requests import ImportQuery
 
 IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
 BriefIdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for an hour")]
@@ -23,7 +24,17 @@ class Aliases(BaseModel):
 class JobWatch(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    wait: float = Field(0, ge=0, le=3600, description="Seconds to wait for its end")
+    # Excluded from dumps, being no option of the job's.
+    wait: float = Field(
+        0, ge=0, le=3600, description="Seconds to wait for the job's end", exclude=True
+    )
+
+
+Watch = Annotated[JobWatch, Query()]
+
+
+class WatchedImport(JobWatch, ImportQuery):
+    pass
 
 
 class Jobs(BaseModel):

@@ -16,9 +16,10 @@ from nearkin.api.bodies.encoding import respond
 from nearkin.api.bodies.structs import decode_body
 from nearkin.api.routing import NPY, File, Routes, Rows
 from nearkin.api.service import Service, Using, read_body
+from nearkin.api.waiting import wait_for
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import FieldChoice, FileQuery, ImportQuery
+from nearkin.engine.requests import FieldChoice, FileQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import IndexRecord
@@ -60,7 +61,7 @@ async def import_file(
     name: str,
     request: Request,
     service: Using,
-    asked: Annotated[ImportQuery, Query()],
+    asked: Annotated[schemas.WatchedImport, Query()],
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> Job:
     """Stores the file, and queues a job that adds all of its rows or, on any error, none."""
@@ -68,7 +69,7 @@ async def import_file(
     options = _file_options(asked, request)
     given = asked.model_dump(include={"namespace", "using"})
     queue = partial(service.engine.jobs.import_file, index, options, key=idempotency_key, **given)
-    return await _with_stream(request, options, queue)
+    return await wait_for(await _with_stream(request, options, queue), asked.wait, request)
 
 
 @routes.add(
