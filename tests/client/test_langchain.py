@@ -1,4 +1,7 @@
+import asyncio
+
 import numpy as np
+import pandas as pd
 import pytest
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
@@ -96,8 +99,9 @@ def test_nothing_is_lost_by_surprise(make_store, client, name):
         (lambda s: s.similarity_search("east", tenant="A"), "no 'tenant'"),
         (lambda s: s.similarity_search_with_score("east", where={}), "no 'where'.* filter"),
         (lambda s: s.similarity_search("east", explain=True), "no 'explain'"),
-        (lambda s: s.similarity_search("east", fetch_k=9), 'search_type="mmr"'),
-        (lambda s: s.search("east", "mmr", score_threshold=0.5), "similarity_score_threshold"),
+        (lambda s: s.similarity_search("east", lambda_mult=1), 'search_type="mmr"'),
+        (lambda s: s.similarity_search("east", fetch_k=0), "fetch_k is 0"),
+        (lambda s: s.search("east", "mmr", score_threshold="high"), "score_threshold is 'high'"),
         (lambda s: s.search("east", "mmr", diversity=0.5), "no 'diversity'"),
         (lambda s: s.search("east", "mmr", lambda_mult=2), "lambda_mult is 2"),
         (lambda s: s.as_retriever(filter={"n": 1}), "no 'filter'.* search_kwargs"),
@@ -151,6 +155,45 @@ def test_the_arguments_that_are_taken_have_their_effect(make_store, monkeypatch)
     assert (ids, set(map(type, ids)), sizes) == (["p", "q", "r"], {str}, [2, 1])
     found = store.similarity_search("east", filter={"n": {"$eq": [1, 2]}}, include_metadata=False)
     assert found == [Document("west", id="r")]
+
+
+@pytest.mark.parametrize(("metric", "threshold"), [("cosine", 0.5), ("dot", 0.5), ("l2", 1.5)])
+def test_a_threshold_is_the_least_similarity_or_the_greatest_l2(make_store, metric, threshold):
+    store, near = make_store(metric=metric), {"east", "also east", "north-east"}
+    for kind in ("similarity", "mmr"):
+        asked = {"score_threshold": threshold}
+        assert (
+            set(texts(store.as_retriever(search_type=kind, search_kwargs=asked).invoke("east")))
+            == near
+        )
+    assert len(store.similarity_search("east", score_threshold=None)) == 4
+    closest = {"cosine": 0.1, "dot": -0.9, "l2": 0.1}[metric]
+    assert (
+        len(store.similarity_search("east", score_threshold=threshold, max_distance=closest)) == 2
+    )
+
+
+def test_a_hybrid_threshold_is_the_least_score(make_store):
+    store = make_store(hybrid=True)
+    found = store.similarity_search_with_score("west")
+    assert found[1][1] > found[2][1]
+    between = (found[1][1] + found[2][1]) / 2
+    assert store.similarity_search_with_score("west", score_threshold=between) == found[:2]
+
+
+def test_a_filter_finds_rows_beyond_fetch_k(make_store):
+    assert texts(make_store().similarity_search("east", filter={"n": 3}, fetch_k=2)) == ["west"]
+
+
+def test_ids_and_metadata_may_come_from_a_frame(client, name):
+    frame = pd.DataFrame({"text": ["east", "west"], "id": [0, 1], "year": [2020, None]})
+    store, ids = NearkinVectorStore(name, Compass(), client), frame.id.to_numpy()
+    assert store.add_texts(frame.text, frame[["year"]], ids=ids) == ["0", "1"]
+    assert [found.metadata for found in store.get_by_ids(ids)] == [{"year": 2020}, {}]
+    added = store.aadd_documents([Document("east"), Document("west")], ids=ids + 2, batch_size=1)
+    assert asyncio.run(added) == ["2", "3"]
+    store.delete(ids)
+    assert [found.id for found in store.similarity_search("east")] == ["2", "3"]
 
 
 def test_only_adding_documents_creates_the_index(client, name, caplog):

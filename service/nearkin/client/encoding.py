@@ -4,8 +4,10 @@ import base64
 import json
 import math
 import re
+import sys
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import lru_cache
 from itertools import starmap
 from pathlib import PurePath
@@ -22,21 +24,23 @@ Id = str | int
 _REMEMBERED_TYPES = frozenset([bool, int, float, type(None)])  # no text, which may be long
 
 
-def _time_as_text(time: np.datetime64) -> str | None:
+def _time_as_text(moment: np.datetime64) -> str | None:
     """As `isoformat` writes the same date, or the same time with no zone. NaT is missing."""
-    if np.isnat(time):
+    if np.isnat(moment):
         return None
-    is_date = np.datetime_data(time.dtype)[0] in ("Y", "M", "W", "D")
+    is_date = np.datetime_data(moment.dtype)[0] in ("Y", "M", "W", "D")
     for unit in ("D",) if is_date else ("s", "us", "ns"):
-        if (rounded := time.astype(f"datetime64[{unit}]")) == time:
+        if (rounded := moment.astype(f"datetime64[{unit}]")) == moment:
             return str(rounded)
-    return str(time)
+    return str(moment)
 
 
 def _plain(value: object) -> Any:
     if isinstance(value, np.datetime64):
         return _time_as_text(value)
     if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.kind == "m":
+            return value.astype("timedelta64[us]").tolist()
         if value.dtype.kind == "f" and value.dtype != np.float64:
             # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
             return np.asanyarray(value).astype(str).astype(np.float64).tolist()
@@ -46,8 +50,14 @@ def _plain(value: object) -> Any:
             return list(value) if value.ndim else value[()]
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, date):
+    if isinstance(value, date | time):
         return value.isoformat() if value == value else None  # pandas' NaT is a missing value
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if value is getattr(sys.modules.get("pandas"), "NA", None):
+        return None
     if isinstance(value, UUID | PurePath):
         return str(value)
     raise TypeError(f"JSON has no {type(value).__name__}; convert it to text, a number or a list")
@@ -76,8 +86,14 @@ def _remembered_json(**options: object) -> bytes:
     return to_json(options)
 
 
+def _is_frame(values: object) -> bool:
+    return hasattr(values, "columns")
+
+
 def _require_rows(values: object, name: str) -> None:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    """Text, a mapping and a DataFrame can be iterated over, but not by rows."""
+    is_iterable = isinstance(values, Iterable) and not _is_frame(values)
+    if isinstance(values, str | bytes | Mapping) or not is_iterable:
         raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
 
 
@@ -87,6 +103,15 @@ def each_to_json(values: Iterable[object], name: str) -> list[bytes]:
         b"%d" % value if type(value) is int else to_json(value, f"{name}[{row}]")
         for row, value in enumerate(values)
     ]
+
+
+def metadata_rows(metadata: Any) -> Any:
+    """A DataFrame as a mapping for each row, and anything else as it is."""
+    if not _is_frame(metadata):
+        return metadata
+    from nearkin.client.frames import documents_of  # which loads pyarrow
+
+    return documents_of(metadata)
 
 
 def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:

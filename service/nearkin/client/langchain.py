@@ -10,9 +10,12 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 from nearkin.client.answers import Hit, Hits, Metric, Row
+from nearkin.client.encoding import metadata_rows
 from nearkin.client.langchain_arguments import (
     SEARCH_OPTIONS,
     as_list,
+    check_count,
+    checked_threshold,
     one_each,
     refuse_arguments,
     refuse_bare_lists,
@@ -105,11 +108,11 @@ class NearkinVectorStore(VectorStore):
         """
         refuse_arguments(kwargs, ("ids", "batch_size", "namespace", "delete"), "add_texts")
         refuse_bare_lists(delete.get("filter") if isinstance(delete, Mapping) else None)
-        if batch_size is not None and batch_size < 1:
-            raise Invalid(f"batch_size is {batch_size}, but must be at least 1")
+        check_count(batch_size, "batch_size")
         texts, key = as_list(texts, "texts"), self._text_key
         rows: list[dict[str, Any]] = []
-        for text, metadata in zip(texts, one_each(metadatas, "metadatas", texts), strict=True):
+        given = one_each(metadata_rows(metadatas), "metadatas", texts)
+        for text, metadata in zip(texts, given, strict=True):
             if metadata is not None and key in metadata:
                 raise Invalid(
                     f"the metadata of document {len(rows)} has a field {key!r}, where its text "
@@ -207,12 +210,28 @@ class NearkinVectorStore(VectorStore):
     ) -> Hits:
         refuse_arguments(options, SEARCH_OPTIONS, "this search")
         refuse_bare_lists(options.get("filter"))
+        options = dict(options)
+        threshold = checked_threshold(options.pop("score_threshold", None))
+        # It bounds how far a store looks for rows that pass the filter, and this one has no bound.
+        check_count(options.pop("fetch_k", None), "fetch_k")
         fields = options.get("include_metadata")
         if fields is False or isinstance(fields, list | tuple):  # the text is always needed
-            options = options | {"include_metadata": [*(fields or ()), self._text_key]}
+            options["include_metadata"] = [*(fields or ()), self._text_key]
         if not self._has_index():
             return Hits([])
-        return self.index.search(vector, k, text=text, **options)
+        if threshold is not None and text is None:
+            limit, given = self._distance_at(threshold), options.get("max_distance")
+            options["max_distance"] = limit if given is None else min(limit, given)
+        hits = self.index.search(vector, k, text=text, **options)
+        if threshold is not None and text is not None:
+            return Hits([hit for hit in hits if (hit.score or 0) >= threshold])
+        return hits
+
+    def _distance_at(self, threshold: float) -> float:
+        """As in other stores, a threshold is the least similarity, but under l2 the distance."""
+        return {"cosine": 1 - threshold, "dot": -threshold, "l2": threshold}[
+            self._metric or "cosine"
+        ]
 
     def _find_index(self) -> bool:
         """Asks until the index has been seen. If it is deleted after that, its use is an error."""
@@ -264,6 +283,7 @@ class NearkinVectorStore(VectorStore):
 def _with_diversity(
     options: dict[str, Any], k: int, fetch_k: int, lambda_mult: float
 ) -> dict[str, Any]:
+    check_count(fetch_k, "fetch_k")
     if not 0 <= lambda_mult <= 1:
         raise Invalid(f"lambda_mult is {lambda_mult}, but must be from 0 to 1")
     choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k)}

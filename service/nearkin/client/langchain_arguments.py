@@ -1,6 +1,8 @@
 """Checks the arguments of the LangChain store, which are often written for some other store."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,27 +12,36 @@ from nearkin.errors import Invalid
 
 T = TypeVar("T")
 
-# The client's options, but for those whose results a document has no place for.
+# The client's options, but for those whose results a document has no place for; and LangChain's.
 SEARCH_OPTIONS = {
     *Effort.__annotations__,
     *Stages.__annotations__,
     "after",
     "max_distance",
     "include_metadata",
-}
-_REMEDIES = {
-    "score_threshold": 'use search_type="similarity_score_threshold", or max_distance',
-    "fetch_k": 'use search_type="mmr", or leave it out, since filters apply before k does',
-    "lambda_mult": 'use search_type="mmr"',
+    "score_threshold",
+    "fetch_k",
 }
 
 
 def refuse_arguments(given: Collection[str], known: Collection[str], method: str) -> None:
     """Refuses any that is not known, with the remedy if there is one."""
-    for name in given:
-        if name in _REMEDIES:
-            raise Invalid(f"{method} takes no {name!r}; {_REMEDIES[name]}")
+    if "lambda_mult" in given:
+        raise Invalid(f"{method} takes no 'lambda_mult'; use search_type=\"mmr\"")
     refuse_unknown(given, known, method)
+
+
+def check_count(count: object, name: str) -> None:
+    if count is not None and not (isinstance(count, int | np.integer) and count >= 1):
+        raise Invalid(f"{name} is {count!r}, but must be a whole number, and at least 1")
+
+
+def checked_threshold(threshold: object) -> float | None:
+    if threshold is None:
+        return None
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise Invalid(f"score_threshold is {threshold!r}, but must be a finite number")
+    return float(threshold)
 
 
 def refuse_bare_lists(filter: object) -> None:

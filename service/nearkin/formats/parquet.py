@@ -100,7 +100,7 @@ def _tables(file: pq.ParquetFile, step: int, names: list[str]) -> Iterator[pa.Re
 def _read_column(file: pq.ParquetFile, step: int, name: str) -> Iterator[Any]:
     stored = file.schema_arrow.names
     for table in _tables(file, step, [name] if name in stored else stored[:1]):
-        yield from _cells(table, name)
+        yield from column_cells(table, name)
 
 
 def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, list[Any]]:
@@ -109,7 +109,8 @@ def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, 
         return not is_ignored or any(path.startswith(f"{name}.") for path in named_by(options))
 
     for table in _tables(file, rows, file.schema_arrow.names):
-        return {name: _cells(table, name) if is_needed(name) else [] for name in table.schema.names}
+        names = table.schema.names
+        return {name: column_cells(table, name) if is_needed(name) else [] for name in names}
     # The export of an empty index still says what its vectors would be.
     lists = (field for field in file.schema_arrow if pa.types.is_fixed_size_list(field.type))
     return {field.name: [[0.0] * field.type.list_size] for field in lists}
@@ -122,7 +123,7 @@ def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
     for table in _tables(file, step, names):
         numbers = range(start, start := start + len(table))
         places = Places("row {} of the .parquet file", numbers, vector.columns)
-        fields = {name: _cells(table, name) for name in roles.in_records(table.schema.names)}
+        fields = {name: column_cells(table, name) for name in roles.in_records(table.schema.names)}
         roles.lift(records := records_of(fields, len(table)))
         if vector.path:
             vectors = nested_vectors(records, roles, places)
@@ -200,7 +201,7 @@ def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
     return {field.name: _with_leaves(field.type, zoned) for field in file.schema_arrow}
 
 
-def _cells(table: pa.RecordBatch, name: str) -> list[Any]:
+def column_cells(table: pa.RecordBatch | pa.Table, name: str) -> list[Any]:
     kind = (column := table[name]).type
     # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
     if (as_text := _with_floats_as(kind, pa.string())) != kind:
