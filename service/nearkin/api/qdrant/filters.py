@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from nearkin.api.qdrant.bodies import decode, unsupported
+from nearkin.api.qdrant.configs import KEPT
 from nearkin.api.qdrant.ids import PointId, stored_ids
 from nearkin.api.qdrant.names import stored_name
 from nearkin.api.qdrant.paths import parse_path
@@ -241,20 +242,24 @@ def _of_one_type(values: list[int | str], option: str) -> frozenset[int | str]:
     return frozenset(values)
 
 
+def payload_index(index: IndexRecord, path: Steps, data_type: str) -> dict[str, Any] | None:
+    """The parameters of the field's payload index, if it has one of this type."""
+    for key, schema in index.metadata.get(KEPT, {}).get("payload_schema", {}).items():
+        if schema["data_type"] == data_type and parse_path(key) == path:
+            return schema.get("params") or {}
+    return None
+
+
 def _tokenizer(index: IndexRecord, path: Steps) -> Tokenizer:
-    """That of the field's text index, if it has one."""
-    for key, schema in index.metadata.get("qdrant", {}).get("payload_schema", {}).items():
-        if schema["data_type"] == "text" and parse_path(key) == path:
-            params = schema.get("params") or {}
-            return Tokenizer(
-                splits_at_spaces=params.get("tokenizer") == "whitespace",
-                matches_starts=params.get("tokenizer") == "prefix",
-                keeps_case=params.get("lowercase") is False,
-                drops_accents=bool(params.get("ascii_folding")),
-                shortest=params.get("min_token_len") or 1,
-                longest=params.get("max_token_len") or sys.maxsize,
-            )
-    return Tokenizer()
+    params = payload_index(index, path, "text") or {}
+    return Tokenizer(
+        splits_at_spaces=params.get("tokenizer") == "whitespace",
+        matches_starts=params.get("tokenizer") == "prefix",
+        keeps_case=params.get("lowercase") is False,
+        drops_accents=bool(params.get("ascii_folding")),
+        shortest=params.get("min_token_len") or 1,
+        longest=params.get("max_token_len") or sys.maxsize,
+    )
 
 
 def _counting(steps: Steps, asked: _ValuesCount) -> Node:

@@ -1,12 +1,12 @@
 """Qdrant's groups and facets, which take only some types of a field's values."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from nearkin.api.qdrant.bodies import unsupported
-from nearkin.api.qdrant.filters import checked_path, translate_filter
+from nearkin.api.qdrant.filters import checked_path, payload_index, translate_filter
 from nearkin.api.qdrant.ids import shown_id, stored_id
 from nearkin.api.qdrant.names import stored_name
 from nearkin.api.qdrant.query_bodies import FacetRequest, GroupLookup, QueryRequest
@@ -136,7 +136,12 @@ def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Fa
     condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
     path, limit = _dotted(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
     found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=limit))
-    return [facet for facet in found if not isinstance(facet.value, float)]
+    if payload_index(index.snapshot.index, steps, "uuid") is None:
+        return [facet for facet in found if not isinstance(facet.value, float)]
+    counts = Counter[Value]()  # of each UUID in its usual spelling
+    for facet in found:
+        counts[stored_id(str(facet.value))] += facet.count
+    return [Facet(*pair) for pair in counts.most_common()]
 
 
 def _dotted(steps: Steps, option: str) -> str:

@@ -13,7 +13,6 @@ from nearkin.errors import Invalid
 PointId = int | str
 
 _INTEGERS = range(2**64)
-_DECIMAL = re.compile(r"0|[1-9][0-9]{0,19}")
 _HYPHENATED = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _UUID = re.compile(rf"{_HYPHENATED}|[0-9a-f]{{32}}|urn:uuid:{_HYPHENATED}|\{{{_HYPHENATED}\}}")
 
@@ -43,8 +42,10 @@ def new_id(sent: PointId) -> str:
 
 
 def shown_id(stored: str) -> PointId:
-    if _DECIMAL.fullmatch(stored) and (number := int(stored)) in _INTEGERS:
-        return number
+    """It is called for every hit, and so uses no pattern."""
+    is_decimal = stored.isdigit() and stored.isascii() and (stored[0] != "0" or stored == "0")
+    if is_decimal and (len(stored) < 20 or (len(stored) == 20 and int(stored) in _INTEGERS)):
+        return int(stored)
     return stored
 
 

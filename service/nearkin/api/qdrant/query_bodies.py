@@ -12,6 +12,7 @@ from nearkin.engine.requests import Count, Positive
 from nearkin.errors import Invalid
 from nearkin.indexes.decoding import is_absent
 
+_NEAREST = b'{"nearest":[', b'{"nearest": ['
 _Weight = Annotated[float, Meta(ge=0, le=1e6)]
 
 
@@ -98,13 +99,11 @@ class QueryRequest(Prefetch, kw_only=True):
 
     def likeness(self) -> object:
         """Equal for plain searches that differ only in a dense vector. That becomes the `query`."""
-        vector = self.query
-        if first_byte(vector) == b"{" and not (kinds := decode(vector, QueryKinds, "query")).mmr:
-            vector = kinds.nearest
-        if self.prefetch or first_byte(vector) != b"[":
-            return object()
-        self.query = vector
-        return _options_of(self)
+        text = bytes(self.query)
+        # This is how qdrant-client sends it. A decoder would pass over every digit once more.
+        if text.startswith(_NEAREST) and text.find(b"]") == len(text) - 2:
+            self.query = Raw(text := text[text.index(b"[") : -1])
+        return _options_of(self) if text.startswith(b"[") and not self.prefetch else object()
 
 
 _options_of = attrgetter(*(name for name in QueryRequest.__struct_fields__ if name != "query"))

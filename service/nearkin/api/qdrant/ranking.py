@@ -52,7 +52,9 @@ class Ranker:
         """
         if self._deadline and records.include_vector:
             raise NotCheap
-        by, k = root.by, root.limit + offset
+        if (by := root.by) == "random" and not root.sources:  # a new draw has no pages
+            offset = 0
+        k = root.limit + offset
         if root.sources or not isinstance(by, Nearest) or by.mmr:
             ranked = self.rank(root, None, k)
             return [records.encoded(self.read(ranked, list(ranked.scores)[offset:], records))]
