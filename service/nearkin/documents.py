@@ -83,35 +83,35 @@ def choose_fields(document: Document, paths: Sequence[str]) -> Document:
     return chosen
 
 
-def reach(value: Any, steps: list[str]) -> Iterator[Any]:
-    """Every value that the path leads to."""
+def reach(value: Any, steps: list[str], opens_last: bool = True) -> Iterator[Any]:
+    """Every value that the path leads to; and the elements of each, if it `opens_last`."""
     if not steps:
         yield value
-        if isinstance(value, list):
+        if opens_last and isinstance(value, list):
             yield from value
     elif isinstance(value, dict):
-        yield from _reach_fields(value, steps)
+        yield from _reach_fields(value, steps, opens_last)
     elif isinstance(value, list):
         for place, element in enumerate(value):
             if isinstance(element, dict):
-                yield from reach(element, steps)
+                yield from reach(element, steps, opens_last)
             if str(place) != steps[0]:
                 continue
             if len(steps) == 1:
                 yield element
             elif isinstance(element, dict | list):
-                yield from reach(element, steps[1:])
+                yield from reach(element, steps[1:], opens_last)
     else:
         yield MISSING
 
 
-def _reach_fields(fields: Document, steps: list[str]) -> list[Any]:
+def _reach_fields(fields: Document, steps: list[str], opens_last: bool) -> list[Any]:
     """A name with dots takes several steps, so several fields may be on the path.
 
     Those that lead to no value count only if none does.
     """
     branches = [
-        list(reach(fields[name], steps[taken:]))
+        list(reach(fields[name], steps[taken:], opens_last))
         for taken, name in enumerate(accumulate(steps, "{}.{}".format), 1)
         if name in fields
     ]

@@ -17,9 +17,11 @@ from nearkin.times import with_whole_zone
 
 Comparison = Literal["$gt", "$gte", "$lt", "$lte"]
 ID_PATH = "$id"  # stands for a row's id, as if that were a metadata field
+ELEMENT = "$elemMatch"
 
 _FIELD_OPERATORS = (
-    "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $all, $prefix, $text, $exists and $not"
+    "$eq, $ne, $gt, $gte, $lt, $lte, $in, $nin, $all, $size, $elemMatch, $prefix, $text, $exists "
+    "and $not"
 )
 # The most that Python takes for a value in a list, and for a field or container with its nodes.
 _VALUE_BYTES, _NODE_BYTES = 96, 512
@@ -70,6 +72,19 @@ class StartsWith(_Node, frozen=True):
     prefix: str
 
 
+class HasSize(_Node, frozen=True):
+    path: str
+    size: int
+
+
+class HasElement(_Node, frozen=True):
+    """One element of a list matches the part: as an object, or else as the field `ELEMENT`."""
+
+    path: str
+    part: "Node"
+    is_object: bool
+
+
 class HasWords(_Node, frozen=True):
     """The text field at the path has every one of the words. With none, it never holds."""
 
@@ -106,7 +121,7 @@ class Within(_Node, frozen=True):
     part: "Node"
 
 
-Condition = Exists | OneOf | OtherThan | Compares | StartsWith
+Condition = Exists | OneOf | OtherThan | Compares | StartsWith | HasSize | HasElement
 Node = (
     AllOf | AnyOf | AtLeast | Not | PicksFromList | HasWords | HasVector | Some | Within | Condition
 )
@@ -262,6 +277,12 @@ class _Parser:
                 for _ in values[1:]:
                     self._count()
                 return all_of([OneOf(path, [one]) for one in values] or [OneOf(path, [])])
+            case "$size" if path != ID_PATH:
+                if type(value) is not int or value < 0:
+                    raise _misuse(path, name, "takes a whole number that is not negative")
+                return HasSize(path, value)
+            case "$elemMatch" if path != ID_PATH:
+                return self._element(path, value)
             case "$prefix":
                 if type(value) is not str:
                     raise _misuse(path, name, "takes a string")
@@ -285,6 +306,23 @@ class _Parser:
         raise Invalid(
             f"filter: unknown operator {name!r} on {path!r}; there are {_FIELD_OPERATORS}"
         )
+
+    def _element(self, path: str, asked: Any) -> Node:
+        if type(asked) is not dict or not asked:
+            raise _misuse(path, ELEMENT, 'takes a filter, or operators such as {"$gt": 5}')
+        is_object = not _has_operators(asked) or "$and" in asked or "$or" in asked
+        part = self.document(asked) if is_object else self._operators(ELEMENT, asked)
+        if _is_of_the_row(part):
+            raise _misuse(path, ELEMENT, "cannot hold $id or $text, which are about a whole row")
+        return HasElement(path, part, is_object)
+
+
+def _is_of_the_row(node: Node) -> bool:
+    if isinstance(node, AllOf | AnyOf):
+        return any(map(_is_of_the_row, node.parts))
+    if isinstance(node, Not):
+        return _is_of_the_row(node.part)
+    return isinstance(node, HasWords) or (isinstance(node, Condition) and node.path == ID_PATH)
 
 
 def _misuse(path: str, name: str, complaint: str) -> Invalid:

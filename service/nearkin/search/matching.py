@@ -24,6 +24,8 @@ from nearkin.search.filters import (
     Compares,
     Condition,
     Exists,
+    HasElement,
+    HasSize,
     HasVector,
     HasWords,
     Node,
@@ -36,7 +38,7 @@ from nearkin.search.filters import (
     Within,
     bounds,
 )
-from nearkin.search.recheck import holds_strictly, predicate
+from nearkin.search.recheck import predicate
 from nearkin.search.strict import OfType, Steps
 from nearkin.search.strict_terms import read, rows_with, rows_with_start
 from nearkin.storage.segments.postings import (
@@ -150,6 +152,9 @@ class Compiled:
         found = rows_with_start(path_key(node.path), start)
         return self._settled(node, found, [found] if len(start) > STRING_PREFIX_BYTES else [])
 
+    def _of_a_list(self, node: HasSize | HasElement) -> Native:
+        return self._settled(node, Native.any_of([]), [rows_with(path_key(node.path) + LIST)])
+
     def _picks_from_list(self, node: PicksFromList) -> Native:
         self.reads_new_terms = True
         return Native.any_of(_lists_picked_from(node.path))
@@ -230,6 +235,8 @@ _COMPILERS: dict[type[Node], Callable[[Compiled, Any], Native]] = {
     HasWords: Compiled._has_words,
     StartsWith: Compiled._starts_with,
     PicksFromList: Compiled._picks_from_list,
+    HasSize: Compiled._of_a_list,
+    HasElement: Compiled._of_a_list,
     HasVector: Compiled._has_vector,
     Some: Compiled._some,
     Within: Compiled._within,
@@ -281,10 +288,12 @@ def _having_vector(name: str, segment: Segment, rows: range, lookup: Lookup) -> 
 def _recheck_strictly(
     node: Some | Within, in_doubt: Native, segment: Segment, rows: range, lookup: Lookup
 ) -> Positions:
+    decide = predicate(node)
+
     def holds(metadata: bytes) -> bool:
         if isinstance(node, Some) and node.test.rules_out(metadata):
             return False
-        return holds_strictly(node, decode_metadata(metadata))
+        return decide(decode_metadata(metadata))
 
     positions = lookup(in_doubt)
     verdicts = map(holds, _texts(segment.metadata, positions))

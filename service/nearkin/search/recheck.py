@@ -7,11 +7,14 @@ from typing import Any
 from nearkin._native import instant_key
 from nearkin.documents import MISSING, Document, reach
 from nearkin.search.filters import (
+    ELEMENT,
     AllOf,
     AnyOf,
     AtLeast,
     Condition,
     Exists,
+    HasElement,
+    HasSize,
     Node,
     Not,
     OneOf,
@@ -25,29 +28,44 @@ from nearkin.search.strict import values_at
 _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def holds_strictly(node: Node, document: Document) -> bool:
-    """Requires a strict condition, or a combination of them."""
+def predicate(node: Node) -> Callable[[Document], bool]:
+    """Requires that the node asks only about metadata, and not for words of the index's text."""
+    if isinstance(node, Condition):
+        steps, accepts = node.path.split("."), _acceptor(node)
+        opens_last = not isinstance(node, HasSize | HasElement)
+        return lambda document: any(map(accepts, reach(document, steps, opens_last)))
     if isinstance(node, Some):
-        return any(map(node.test.accepts, values_at(document, node.steps)))
+        return lambda document: any(map(node.test.accepts, values_at(document, node.steps)))
     if isinstance(node, Within):
-        objects = (value for value in values_at(document, node.steps) if type(value) is dict)
-        return any(holds_strictly(node.part, inner) for inner in objects)
+        inner = predicate(node.part)
+        return lambda document: _any_object(inner, values_at(document, node.steps))
     if isinstance(node, Not):
-        return not holds_strictly(node.part, document)
+        denied = predicate(node.part)
+        return lambda document: not denied(document)
     assert isinstance(node, AllOf | AnyOf | AtLeast)
-    verdicts = (holds_strictly(part, document) for part in node.parts)
+    parts = list(map(predicate, node.parts))
     if isinstance(node, AtLeast):
-        return sum(verdicts) >= node.count
-    return all(verdicts) if isinstance(node, AllOf) else any(verdicts)
+        return lambda document: sum(holds(document) for holds in parts) >= node.count
+    join = all if isinstance(node, AllOf) else any
+    return lambda document: join(holds(document) for holds in parts)
 
 
-def predicate(condition: Condition) -> Callable[[Document], bool]:
-    """As MongoDB would decide it, but for dotted names and times."""
-    steps, accepts = condition.path.split("."), _acceptor(condition)
-    return lambda document: any(map(accepts, reach(document, steps)))
+def _any_object(holds: Callable[[Document], bool], values: list[Any]) -> bool:
+    return any(holds(value) for value in values if type(value) is dict)
 
 
 def _acceptor(condition: Condition) -> Callable[[Any], bool]:
+    """As MongoDB would decide it, but for times."""
+    if isinstance(condition, HasSize):
+        return lambda value: type(value) is list and len(value) == condition.size
+    if isinstance(condition, HasElement):
+        holds = predicate(condition.part)
+        if condition.is_object:
+            return lambda value: type(value) is list and _any_object(holds, value)
+        return lambda value: (
+            type(value) is list
+            and any(holds({ELEMENT: element}) for element in value if type(element) is not list)
+        )
     if isinstance(condition, Exists):
         return lambda value: value is not MISSING
     if isinstance(condition, OneOf):
