@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from os import PathLike
@@ -114,6 +114,22 @@ class _LocalTransport(Transport):
     async def close(self) -> None:
         self._release()
 
+    def _require_open(self) -> None:
+        if os.getpid() != self._owner:
+            raise Misconfigured("the store was opened before a fork; call nearkin.open after it")
+        if not self._release.alive:
+            raise Unavailable("the store has been closed; open it again with nearkin.open")
+
+    async def export(
+        self, target: str, options: Options
+    ) -> AsyncGenerator[answers.ExportedRow, None]:
+        self._require_open()
+        export = self._engine.index(target).export(_decoded(requests.ExportRequest, options))
+        for namespace, rows in export.pages:
+            exported = [answers.ExportedRow(id, namespace=namespace) for id in rows.ids]
+            for row in _completed(exported, rows):
+                yield row
+
     async def call(
         self,
         operation: str,
@@ -122,10 +138,7 @@ class _LocalTransport(Transport):
         options: Options | None = None,
         data: Columns | Upload | None = None,
     ) -> T:
-        if os.getpid() != self._owner:
-            raise Misconfigured("the store was opened before a fork; call nearkin.open after it")
-        if not self._release.alive:
-            raise Unavailable("the store has been closed; open it again with nearkin.open")
+        self._require_open()
         rows = data if isinstance(data, Columns) else Columns()
         if search := _SEARCHES.get(operation):  # first, since finding a case takes a while
             return cast(T, search(self._engine.index(target), options or {}, rows))

@@ -34,6 +34,7 @@ REQUESTS = {
     "count_vectors": [{}, {"filter": EVERY}],
     "count_facets": [{"field": "owner"}],
     "list_vectors": [{"limit": 1000}, {"order_by": "owner", "limit": 2}],
+    "export_vectors": [{}, {"all_namespaces": True}],
     "list_namespaces": [{}],
     "describe_schema": [{}],
     "list_jobs": [{}],
@@ -135,7 +136,8 @@ def test_what_a_tenant_reads_does_not_depend_on_the_others(store, embeddings):
     reads = [route for route in routes_in(REQUESTS) if route.access is Access.READ]
 
     def answers(name):
-        return [ok(call(store, key, r, f, name)) for r in reads for f in REQUESTS[r.name]]
+        sent = [call(store, key, r, f, name) for r in reads for f in REQUESTS[r.name]]
+        return [response.raise_for_status().text for response in sent]
 
     before = answers("docs")
     assert "secret" not in json.dumps(before)

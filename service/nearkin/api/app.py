@@ -20,6 +20,7 @@ from nearkin.api.openapi import schema_route
 from nearkin.api.qdrant.table import QDRANT_TABLE
 from nearkin.api.routes import (
     console,
+    export,
     files,
     health,
     indexes,
@@ -39,7 +40,7 @@ from nearkin.settings import Settings
 
 _LAST_SECONDS = 5
 
-_GROUPS = (search, vectors, namespaces, indexes, files, training, jobs, keys, health)
+_GROUPS = (search, vectors, export, namespaces, indexes, files, training, jobs, keys, health)
 _DOCUMENTED = [route for group in _GROUPS for route in group.routes]
 ROUTE_TABLE = RouteTable([*_DOCUMENTED, schema_route(_DOCUMENTED), *console.routes])
 

@@ -9,6 +9,7 @@ import typer
 
 from nearkin.cli.commands import (
     demo,
+    export,
     indexes,
     jobs,
     keys,
@@ -99,7 +100,7 @@ app.command(rich_help_panel="Use")(search.recall)
 app.command("list", rich_help_panel="Use")(rows.list_rows)
 app.command(rich_help_panel="Use")(rows.facets)
 app.command(rich_help_panel="Use")(rows.update)
-app.command("export", rich_help_panel="Use")(transfer.export_file)
+app.command("export", rich_help_panel="Use")(export.export_file)
 
 app.command(rich_help_panel="Manage")(training.train)
 app.command(rich_help_panel="Manage")(training.compare)

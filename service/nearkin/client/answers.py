@@ -191,6 +191,10 @@ class Row(Struct, omit_defaults=True, repr_omit_defaults=True):
     vectors: NamedVectors = {}  # type: ignore[assignment]  # msgspec omits only a plain {}
 
 
+class ExportedRow(Row):
+    namespace: str = ""
+
+
 class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """A row that a search found, with its group if it has one.
 
@@ -207,7 +211,7 @@ class Hit(Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
     vectors: NamedVectors = {}  # type: ignore[assignment]  # msgspec omits only a plain {}
 
 
-Item = TypeVar("Item", Row, Hit)
+Item = TypeVar("Item", Row, ExportedRow, Hit)
 
 
 class _Items(list[Item]):

@@ -40,6 +40,10 @@ _BY_STATUS |= dict.fromkeys((502, 504), errors.Unavailable)
 _RAISE_THE_LIMIT = "raise the proxy's limit on a body, which in nginx is client_max_body_size"
 
 
+def error_named(code: str, message: str) -> NearkinError:
+    return _BY_CODE.get(code, NearkinError)(message)
+
+
 def error_of(response: httpx.Response) -> NearkinError:
     status = response.status_code
     try:

@@ -3,13 +3,22 @@
 import io
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.client.answers import (
+    ExportedRow,
     Facet,
     Hit,
     Hits,
@@ -33,10 +42,11 @@ from nearkin.client.encoding import (
     to_floats,
     to_json,
 )
-from nearkin.client.modes import Blocking, finish, operation
+from nearkin.client.modes import Blocking, finish, finish_each, operation
 from nearkin.client.options import (
     Deletion,
     Effort,
+    Exporting,
     Fields,
     FileOptions,
     Filter,
@@ -395,6 +405,15 @@ class _Index:
         listing = {"filter": filter, "limit": size, "cursor": cursor, **fields}
         return await self._call("page", Page, listing)
 
+    def _export(
+        self, filter: Filter | None, fields: Exporting
+    ) -> AsyncGenerator[ExportedRow, None]:
+        refuse_unknown(fields, {"filter", *Exporting.__annotations__}, "export")
+        asked: Options = {"filter": filter, "include_vector": True, **fields}
+        if self._namespace is not None:
+            asked = self._within_namespace(asked)
+        return self._transport.export(self.name, asked)
+
     async def _awaited(self, job: Job, wait: bool) -> Job:
         return await wait_for_job(self._transport, job) if wait else job
 
@@ -493,6 +512,12 @@ class Index(_Index, Blocking):
             if page.items:
                 yield Rows(page.items)
 
+    def export(
+        self, filter: Filter | None = None, **fields: Unpack[Exporting]
+    ) -> Iterator[ExportedRow]:
+        """Every matching row with its vectors, as they all were at one moment."""
+        return finish_each(self._export(filter, fields))
+
 
 class AsyncIndex(_Index):
     """The same as Index, with each method awaited."""
@@ -506,3 +531,9 @@ class AsyncIndex(_Index):
             page = await index._page(filter, size, page.cursor, fields)
             if page.items:
                 yield Rows(page.items)
+
+    def export(
+        self, filter: Filter | None = None, **fields: Unpack[Exporting]
+    ) -> AsyncGenerator[ExportedRow, None]:
+        """Every matching row with its vectors, as they all were at one moment."""
+        return self._export(filter, fields)

@@ -4,7 +4,8 @@ An operation is a coroutine that awaits only its transport. A blocking transport
 in place and never suspends, so its coroutines finish in one step, with no event loop.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from contextlib import suppress
 from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
@@ -24,6 +25,15 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
         result: T = ended.value
         return result
     raise RuntimeError("an operation awaited something other than its transport")
+
+
+def finish_each(generator: AsyncGenerator[T, None]) -> Iterator[T]:
+    try:
+        with suppress(StopAsyncIteration):
+            while True:
+                yield finish(anext(generator))
+    finally:
+        finish(generator.aclose())
 
 
 class operation(Generic[P, T]):

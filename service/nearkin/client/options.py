@@ -42,6 +42,10 @@ class Fields(Scoped, total=False):
     include_vector: bool
 
 
+class Exporting(Fields, total=False):
+    all_namespaces: bool
+
+
 class OrderBy(TypedDict):
     field: str
     direction: NotRequired[Literal["asc", "desc"]]

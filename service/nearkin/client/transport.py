@@ -6,13 +6,14 @@ A method checks what it can and makes calls. A transport carries each call, and 
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.client.answers import ExportedRow
 from nearkin.errors import Invalid
 
 if TYPE_CHECKING:
@@ -120,6 +121,10 @@ class Transport(ABC):
         data: Columns | Upload | None = None,
     ) -> T:
         """Runs an operation on its target, which is an index, an alias, a job, or "" for none."""
+
+    @abstractmethod
+    def export(self, target: str, options: Mapping[str, Any]) -> AsyncGenerator[ExportedRow, None]:
+        """The one operation whose answer is read as it arrives."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from nearkin.arrays import Floats
 from nearkin.documents import choose_fields, decode_metadata
-from nearkin.engine.requests import Fetch, Listing, QueryOptions
+from nearkin.engine.requests import ExportRequest, Fetch, Listing, QueryOptions
 from nearkin.errors import Invalid
 from nearkin.indexes.reading import Row, ids_of, metadata_of, named_vectors_of, vectors_of
 from nearkin.sparse_vectors import SparseVector
@@ -80,7 +80,9 @@ class NamespacePage(Struct):
     cursor: str | None  # None on the last page
 
 
-def read_columns(rows: Sequence[Row], asked: Fetch | Listing | QueryOptions) -> Columns:
+def read_columns(
+    rows: Sequence[Row], asked: ExportRequest | Fetch | Listing | QueryOptions
+) -> Columns:
     columns, fields = Columns(list(map(bytes.decode, ids_of(rows)))), asked.include_metadata
     if isinstance(fields, list):
         check_paths(fields)

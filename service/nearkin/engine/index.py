@@ -10,11 +10,13 @@ from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage, Page, read_columns
 from nearkin.engine.cursors import cursor_after, cursor_at, last_in, place_in
+from nearkin.engine.export import Export, export_rows
 from nearkin.engine.grants import Grant
 from nearkin.engine.requests import (
     Delete,
     Deletion,
     Effort,
+    ExportRequest,
     FacetRequest,
     Fetch,
     Listing,
@@ -228,6 +230,10 @@ class Index:
         found = list_rows(self.snapshot, namespace, condition, order, after, asked.limit + 1)
         cursor = cursor_at(found[-2][0], order) if len(found) > asked.limit else None
         return Page(read_columns([row for _, row in found[: asked.limit]], asked), cursor)
+
+    def export(self, asked: ExportRequest) -> Export:
+        """Every matching row of this snapshot, whatever happens to the index meanwhile."""
+        return export_rows(self.snapshot, self._grant, asked, self._limits)
 
     def _order(self, namespace: bytes, asked: OrderBy | str | None) -> Order:
         if asked is None:

@@ -141,6 +141,12 @@ class Listing(Matching):
     include_vector: VectorForm = False
 
 
+class ExportRequest(Matching):
+    all_namespaces: bool = False
+    include_metadata: Fields = True
+    include_vector: VectorForm = True
+
+
 class Effort(Matching):
     using: Annotated[str, Meta(description="The name of the vector to search by")] | None = None
     k: Positive = 10

@@ -9,7 +9,7 @@ from nearkin.errors import Overloaded
 from nearkin.settings import Settings
 
 # Each has threads of its own, so that blocked writes or long batches cannot hold up a search.
-LaneName = Literal["search", "read", "write", "upload"]
+LaneName = Literal["search", "read", "write", "upload", "export"]
 LANES: tuple[LaneName, ...] = get_args(LaneName)
 
 # A request may hold this much without asking, so that large ones cannot crowd out small ones.

@@ -4,7 +4,7 @@ Each row or list of hits is encoded as soon as it is made. So little is held as 
 single call keeps the GIL for long.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 
 import msgspec
@@ -77,6 +77,11 @@ class Encoder(Allowance):
     def items(self, rows: Columns) -> list[bytes]:
         return self._one_by_one(map(wire.Item, rows.ids), rows)
 
+    def lines(self, namespace: str, rows: Columns) -> Iterator[bytes]:
+        """For an answer that is sent as it is made, and so has no limit on its size."""
+        items = (wire.ExportedItem(id, namespace=namespace) for id in rows.ids)
+        return (msgspec.json.encode(item) + b"\n" for item in self._completed(items, rows))
+
     def hits(self, hits: Hits) -> bytes:
         rows, answer = hits.rows, wire.Hits([], hits.explanation or UNSET)
         if hits.explanation and current_grant.get().namespace is not None:
@@ -97,7 +102,12 @@ class Encoder(Allowance):
         return self.encode(answer)
 
     def _one_by_one(self, items: Iterable[wire.Item | wire.Hit], rows: Columns) -> list[bytes]:
-        encoded, metadata, vectors = [], iter(rows.metadata or ()), iter(rows.vectors or ())
+        return list(map(self.encode, self._completed(items, rows)))
+
+    def _completed(
+        self, items: Iterable[wire.Item | wire.Hit], rows: Columns
+    ) -> Iterator[wire.Item | wire.Hit]:
+        metadata, vectors = iter(rows.metadata or ()), iter(rows.vectors or ())
         for item in items:
             if rows.metadata is not None:
                 item.metadata = Raw(next(metadata) or b"{}")
@@ -111,8 +121,7 @@ class Encoder(Allowance):
                         for name, one in named.items()
                     }
                 item.approximate = is_approximate or UNSET
-            encoded.append(self.encode(item))
-        return encoded
+            yield item
 
     def _dense(self, vector: Floats) -> bytes | list[float]:
         return vector.astype("<f4").tobytes() if self._as_base64 else vector.tolist()

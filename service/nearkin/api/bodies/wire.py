@@ -124,6 +124,10 @@ class Results(Struct):
     results: list[Hits]
 
 
+class ExportedItem(Item, omit_defaults=True):
+    namespace: str = ""
+
+
 class Items(Struct):
     items: list[Item]
 

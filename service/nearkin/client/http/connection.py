@@ -3,7 +3,16 @@
 import random
 import uuid
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 from urllib.request import getproxies
@@ -11,10 +20,11 @@ from urllib.request import getproxies
 import anyio
 import httpx
 
-from nearkin.client.answers import decode
+from nearkin.client.answers import ExportedRow, decode
 from nearkin.client.errors import Unreachable, error_of
 from nearkin.client.http.credentials import credentials_for, server_address
 from nearkin.client.http.direct import AsyncPool, BlockingPool, DirectPool, Origin
+from nearkin.client.http.exports import ExportReader
 from nearkin.client.http.pools import LoopPools, ProcessPools
 from nearkin.client.http.routes import ROUTES, Idempotency
 from nearkin.client.transport import Columns, Transport, Upload
@@ -24,6 +34,7 @@ T = TypeVar("T")
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _CUT_OFF = (httpx.NetworkError, httpx.RemoteProtocolError)
+_JSON = {"Content-Type": "application/json"}
 _NEVER_RUN = (408, 429)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 
@@ -76,6 +87,30 @@ class Connection(Transport):
         self, method: str, path: str, content: bytes | Iterable[bytes], **request: Any
     ) -> httpx.Response: ...
 
+    @abstractmethod
+    def _stream(self, method: str, path: str, **request: Any) -> AsyncGenerator[bytes, None]:
+        """The pieces of a successful answer, as they arrive."""
+
+    async def export(
+        self, target: str, options: Mapping[str, Any]
+    ) -> AsyncGenerator[ExportedRow, None]:
+        """It is not tried again once its answer has begun, since that would mix two moments."""
+        route, reader = ROUTES["export"], ExportReader()
+        request = {"content": route.body(options, None), "headers": _JSON}
+
+        async def begin() -> tuple[bytes, AsyncGenerator[bytes, None]]:
+            pieces = self._stream(route.method, route.path.format(target), **request)
+            return await anext(pieces, b""), pieces
+
+        piece, pieces = await self._retrying(begin, route.idempotency)
+        async with aclosing(pieces):
+            with suppress(httpx.TransportError):  # the reader finds that rows are missing
+                while piece:
+                    for row in reader.rows(piece):
+                        yield row
+                    piece = await anext(pieces, b"")
+        reader.require_whole()
+
     async def call(
         self,
         operation: str,
@@ -104,31 +139,38 @@ class Connection(Transport):
         query: Mapping[str, Any],
         idempotency: Idempotency,
     ) -> bytes:
-        """An unsafe request is tried again only if the server cannot have acted on it.
-
-        No request is tried again after a timeout, when the server is likely still at work on it.
-        """
-        headers = {"Content-Type": "application/json"}
+        headers = dict(_JSON)
         if isinstance(body, Upload):
             size = body.size()
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(size)}
         if idempotency == "keyed":
             headers["Idempotency-Key"] = uuid.uuid4().hex
         params = {name: value for name, value in query.items() if value is not None}
+
+        async def send() -> bytes:
+            content = body.chunks(size) if isinstance(body, Upload) else body
+            if self._is_direct and isinstance(content, bytes) and not params:
+                return await (await self._direct_pool()).send(method, path, headers, content)
+            response = await self._send_with_httpx(
+                method, path, content, params=params, headers=headers
+            )
+            return response.raise_for_status().content
+
+        return await self._retrying(send, idempotency)
+
+    async def _retrying(self, send: Callable[[], Awaitable[T]], idempotency: Idempotency) -> T:
+        """An unsafe request is tried again only if the server cannot have acted on it.
+
+        No request is tried again after a timeout, when the server is likely still at work on it.
+        """
         statuses = _NEVER_RUN if idempotency == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
         faults = _NEVER_SENT if idempotency == "unsafe" else _NEVER_SENT + _CUT_OFF
 
         attempt, may_have_run = 0, False
         while True:
-            content = body.chunks(size) if isinstance(body, Upload) else body
             asked = ""  # the seconds that the server asks us to wait
             try:
-                if self._is_direct and isinstance(content, bytes) and not params:
-                    return await (await self._direct_pool()).send(method, path, headers, content)
-                response = await self._send_with_httpx(
-                    method, path, content, params=params, headers=headers
-                )
-                return response.raise_for_status().content
+                return await send()
             except UnicodeEncodeError as error:
                 raise Invalid(f"{error.object!r} is not text that UTF-8 can hold") from None
             except httpx.HTTPStatusError as refused:
@@ -177,6 +219,13 @@ class BlockingConnection(Connection):
     ) -> httpx.Response:
         return self._httpx.current().request(method, path, content=content, **request)
 
+    async def _stream(self, method: str, path: str, **request: Any) -> AsyncGenerator[bytes, None]:
+        with self._httpx.current().stream(method, path, **request) as response:
+            if not response.is_success:
+                response.read()
+            for piece in response.raise_for_status().iter_bytes():
+                yield piece
+
     async def close(self) -> None:
         self._direct.close()
         self._httpx.close()
@@ -197,6 +246,13 @@ class AsyncConnection(Connection):
         body = content if isinstance(content, bytes) else _read_in_thread(iter(content))
         pool = await self._httpx.current()
         return await pool.request(method, path, content=body, **request)
+
+    async def _stream(self, method: str, path: str, **request: Any) -> AsyncGenerator[bytes, None]:
+        async with (await self._httpx.current()).stream(method, path, **request) as response:
+            if not response.is_success:
+                await response.aread()
+            async for piece in response.raise_for_status().aiter_bytes():
+                yield piece
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)

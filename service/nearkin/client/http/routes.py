@@ -68,6 +68,7 @@ ROUTES = {
     "count": Route("POST", f"{_INDEX}/vectors/count", answer_field="count"),
     "facets": Route("POST", f"{_INDEX}/vectors/facets", answer_field="values"),
     "page": Route("POST", f"{_INDEX}/vectors/list"),
+    "export": Route("POST", f"{_INDEX}/vectors/export"),
     "namespaces": Route("GET", f"{_INDEX}/namespaces"),
     "delete_namespace": Route("DELETE", f"{_INDEX}/namespaces", "keyed"),
     "search": Route("POST", f"{_INDEX}/search", rows_field="vector"),
