@@ -32,8 +32,8 @@ else:
     Filter = Annotated[
         Raw,
         Meta(
-            description="$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists "
-            "$and $or $not $id",
+            description="$eq $ne $gt $gte $lt $lte $in $nin $all $size $elemMatch $prefix "
+            "$text $exists $and $or $not $id",
             extra_json_schema={"type": ["object", "null"]},
         ),
     ]

@@ -53,7 +53,7 @@ export function searchForm(index, onsubmit) {
     field(
       "Filter",
       text("filter", '{"year": {"$gte": 2020}}'),
-      "`$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $text $exists $and $or $not $id`",
+      "`$eq $ne $gt $gte $lt $lte $in $nin $all $size $elemMatch $prefix $text $exists $and $or $not $id`",
     ),
     h(
       "div.fields",
