@@ -1,3 +1,4 @@
+import logging
 from collections.abc import AsyncIterator, Iterator
 
 from fastapi import Depends
@@ -14,6 +15,8 @@ from nearkin.api.service import Body, Using
 from nearkin.engine.export import Export
 from nearkin.engine.grants import current_grant
 from nearkin.engine.requests import ExportRequest
+
+logger = logging.getLogger(__name__)
 
 routes = Routes("vectors", prefix="/v1/indexes/{name}/vectors")
 
@@ -57,6 +60,7 @@ def _pieces(export: Export, encoder: Encoder) -> Iterator[bytes]:
                 piece += line
     except Exception as error:
         refusal = as_refusal(error)
+        logger.error("an export was cut short: %s", refusal)
         told = without_cause(refusal) if current_grant.get().is_bound else refusal
         yield b"%s%s\n" % (piece, error_response(told).body)
         raise refusal from None
