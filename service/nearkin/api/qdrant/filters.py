@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -127,6 +128,7 @@ def translate_filter(raw: Json, index: IndexRecord, limits: Settings) -> Filter 
     return Filter(b'["qdrant",%s,%a]' % (text, translator.tokenizers), root)
 
 
+@lru_cache(maxsize=256)
 def checked_path(key: str) -> Steps:
     if len(key) > MOST_PATH_BYTES:
         raise Invalid(f"a key is longer than the limit of {MOST_PATH_BYTES} characters")
