@@ -83,6 +83,7 @@ GOT = {"ids": ["1", "2"], "embeddings": [A, B], "metadatas": [{"n": 1}, None], "
         (GOT | {"included": ["metadatas", "embeddings"]}, WITH_FIELD),
         ({"ids": ["1"], "embeddings": [A]}, BARE[:1]),
         ({"1": A, "2": B}, BARE),
+        ({"ids": ["1"], "embeddings": [["0.5", "1"]]}, BARE[:1]),
         ({"model": "m", "embeddings": {"1": A, "2": B}}, BARE),
         ({"1": {"emb": A, "n": 1}, "2": {"emb": B}}, WITH_FIELD),
         (
@@ -116,6 +117,8 @@ def test_the_table_inside_one_object(read, document, rows):
         (GOT | {"ids": ["1"]}, "'ids' has 1 entries, but 'embeddings' has 2"),
         (GOT | {"embeddings": None}, "a whole table"),
         ({"a": A, "b": B, "c": [1]}, "the key 'c', column 'vector' has 1 values"),
+        ({"a": [None, 1], "b": B}, "the key 'a', column 'vector' has null"),
+        ({"a": [], "b": B, "c": B}, "the key 'a', column 'vector' has 0 values"),
         ({"{a}": [*FETCHED, {"id": "3"}]}, "row 2 of '{a}', column 'values' is empty"),
         ({"train": FETCHED, "test": FETCHED}, "vector_column=train"),
         ({"id": "a", "chunks": FETCHED}, "none of the columns 'chunks' holds vectors"),

@@ -93,6 +93,11 @@ def test_a_refusal_names_the_file(read, files, cause):
     assert cause in read.refusal("set")
 
 
+def test_a_name_cannot_spoil_a_refusal(read):
+    assert read.refusal("a\x1b\n.csv", "").startswith("a\\x1b\\n.csv: the file is empty")
+    assert read.refusal("n" * 250 + ".csv", "").startswith(f"…{'n' * 196}.csv: the file is empty")
+
+
 def test_options_reach_the_files_that_take_them(read):
     save_all(read, {"set/part-0": "1,2\n", "set/part-1": "3,4\n", "other/_SUCCESS": ""})
     assert read.vectors("set", format="csv", header=False) == [[1, 2], [3, 4]]
@@ -160,6 +165,12 @@ def test_files_that_do_not_go_row_for_row_are_refused(read, files, cause):
     sound = {"v_0.npy": matrix(0), "v_1.npy": matrix(1, 2), "m_0.csv": "id\na\n"}
     save_all(read, {f"set/{name}": content for name, content in (sound | files).items()})
     assert cause in read.refusal("set")
+
+
+def test_a_list_of_ids_with_no_header_is_explained(read):
+    save_all(read, {"set/vectors.npy": matrix(0, 1), "set/ids.txt": "a\nb\n"})
+    assert "header=false" in read.refusal("set")
+    assert [row[0] for row in read("set", header=False, id_column="column1")] == ["a", "b"]
 
 
 def test_an_archive_must_be_whole_and_hold_plain_files(read):

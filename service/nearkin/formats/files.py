@@ -12,6 +12,8 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 
+_LONGEST_SHOWN = 200  # of a name, so that a message is not cut before its cause
+
 
 @dataclass(frozen=True)
 class File:
@@ -89,5 +91,7 @@ def naming(name: str) -> Iterator[None]:
         yield
     except Invalid as refusal:
         if name:
-            refusal.args = (f"{name}: {refusal}",)
+            shown = name if len(name) <= _LONGEST_SHOWN else f"…{name[-_LONGEST_SHOWN:]}"
+            shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown)
+            refusal.args = (f"{shown}: {refusal}",)
         raise

@@ -1,5 +1,6 @@
 """Finds the table in a JSON file that is one object, as the answers of APIs are."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from nearkin.formats.tables.columns import ID_NAMES, folded
 
 # With more keys than this that all hold vectors, one called `vector` is a word like any other.
 _MOST_VECTORS_IN_A_ROW = 8
+_FRACTION = re.compile(r"-?\d+\.\d+(e-?\d+)?")
 
 
 class Table(NamedTuple):
@@ -111,7 +113,7 @@ def _has_a_row_under_each_key(value: Record, path: tuple[str, ...]) -> bool:
         return 2 * with_vectors > len(rows)
     if len(rows) < 2 or not all(isinstance(row, list) for row in rows):
         return False
-    if any(row and not _is_vector(row) for row in rows):
+    if 2 * sum(map(_is_vector, rows)) <= len(rows) or any(_is_vector(r[0]) for r in rows if r):
         return False
     names = [folded(key) for key in value if not any(map(str.isdigit, key))]
     are_names = any(name in ID_NAMES or VECTOR_NAME.search(name) for name in names)
@@ -139,7 +141,11 @@ def _id_in(row: Any) -> str | None:
 
 
 def _is_vector(cell: Any) -> bool:
-    return isinstance(cell, list) and bool(cell) and type(cell[0]) in (int, float)
+    """Even one with a bad value, which must be reported and not change the file's shape."""
+    return isinstance(cell, list) and any(
+        type(value) in (int, float) or (isinstance(value, str) and _FRACTION.fullmatch(value))
+        for value in cell[:2]
+    )
 
 
 def _has_vector(row: Record) -> bool:

@@ -35,6 +35,7 @@ from nearkin.formats.tables.columns import check_distinct, matches
 from nearkin.formats.tables.roles import Roles, choose_roles, named_by
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)  # not their subclass, maps
 _BATCH_BYTES = 2**23
 _SPARK_KEY = b"org.apache.spark.sql.parquet.row.metadata"
 
@@ -110,10 +111,18 @@ def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, 
 
     for table in _tables(file, rows, file.schema_arrow.names):
         names = table.schema.names
-        return {name: column_cells(table, name) if is_needed(name) else [] for name in names}
+        return {name: _sampled(table, name) if is_needed(name) else [] for name in names}
     # The export of an empty index still says what its vectors would be.
     lists = (field for field in file.schema_arrow if pa.types.is_fixed_size_list(field.type))
     return {field.name: [[0.0] * field.type.list_size] for field in lists}
+
+
+def _sampled(table: pa.RecordBatch, name: str) -> list[Any]:
+    """Lists of numbers are only measured, so they are spared the work of `column_cells`."""
+    column = table[name]
+    if type(column) in _LISTS and not column.null_count and _is_numeric(column.flatten()):
+        return [cell.tolist() for cell in column.to_numpy(zero_copy_only=False)]
+    return column_cells(table, name)
 
 
 def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
@@ -143,8 +152,7 @@ def _is_numeric(column: pa.Array) -> bool:
 
 def _from_lists(column: pa.Array, dimension: int, places: Places) -> Array:
     column = getattr(column, "storage", column)
-    kinds = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
-    if isinstance(column, kinds) and not column.null_count and dimension:
+    if type(column) in _LISTS and not column.null_count and dimension:
         values = column.flatten()
         if _is_numeric(values) and (column.value_lengths().to_numpy() == dimension).all():
             vectors: Array = values.to_numpy().reshape(-1, dimension)

@@ -28,9 +28,13 @@ def side_by_side(
     if left or right:
         of_vectors = joined + len(left or ()) + sum(map(len, vectors))
         of_fields = joined + len(right or ()) + sum(map(len, fields))
+        may_lack_header = of_fields + 1 == of_vectors and names[1].endswith(
+            (".csv", ".tsv", ".txt")
+        )
         raise Invalid(
             f"there are {of_vectors} vectors in {names[0]}, but {of_fields} rows in {names[1]}; "
             "write a row for each vector, in the same order"
+            + (", or set header=false if its first line is a row" if may_lack_header else "")
         )
 
 
