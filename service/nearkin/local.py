@@ -183,6 +183,8 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
             return engine.indexes.configure(target, _validated(requests.IndexChanges, options))
         case "delete_index":
             engine.indexes.delete(target)
+        case "aliases":
+            return [answers.Alias(*pair) for pair in engine.indexes.aliases().items()]
         case "set_alias":
             engine.indexes.set_alias(target, _validated(requests.AliasTarget, options).index)
         case "delete_alias":

@@ -66,7 +66,9 @@ def test_indexes_and_aliases(client, name):
     client.create_index(name, 2, exist_ok=True)
     client.set_alias(f"{name}.live", name)
     assert client.index(f"{name}.live").describe().name == name
+    assert client.aliases()[f"{name}.live"] == name
     client.delete_alias(f"{name}.live")
+    assert f"{name}.live" not in client.aliases()
     assert [index.aliases for index in client.indexes() if index.name == name] == [[]]
     client.delete_index(name)
     with pytest.raises(NotFound, match=name):

@@ -287,6 +287,11 @@ class Facet(Struct):
     count: int
 
 
+class Alias(Struct):
+    alias: str
+    index: str
+
+
 class NamespaceCount(Struct):
     name: str
     count: int

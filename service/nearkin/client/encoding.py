@@ -114,6 +114,10 @@ def metadata_rows(metadata: Any) -> Any:
     return documents_of(metadata)
 
 
+def metadata_to_json(metadata: Any) -> list[bytes]:
+    return each_to_json(metadata_rows(metadata), "metadata")
+
+
 def to_floats(values: ArrayLike, name: str, axes: int) -> NDArray[np.float32]:
     """A vector or a matrix, checked whole, so that a bad row stops a call's first batch."""
     try:

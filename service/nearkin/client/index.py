@@ -37,6 +37,7 @@ from nearkin.client.encoding import (
     checked_name,
     checked_namespace,
     each_to_json,
+    metadata_to_json,
     named_to_json,
     packed_part,
     to_floats,
@@ -50,6 +51,7 @@ from nearkin.client.options import (
     Fields,
     FileOptions,
     Filter,
+    Frame,
     Listing,
     SearchOptions,
     SparseVector,
@@ -156,7 +158,7 @@ class _Index:
         self,
         ids: Iterable[Id],
         vectors: ArrayLike | None = None,
-        metadata: Iterable[Metadata | None] | None = None,
+        metadata: Iterable[Metadata | None] | Frame | None = None,
         *,
         named: Iterable[Mapping[str, ArrayLike | SparseVector | None] | None] | None = None,
         delete: Deletion | None = None,
@@ -164,6 +166,7 @@ class _Index:
     ) -> int:
         """Adds rows, replacing any with the same id. Each batch is stored whole or not at all.
 
+        `metadata` is a mapping for each row, or a DataFrame.
         `named` has each row's vectors by name. `vectors` is left out if the index has no dimension.
         `delete`, which has `ids` or a `filter`, is applied first. It all goes in one batch then.
         """
@@ -171,7 +174,7 @@ class _Index:
             each_to_json(ids, "ids"),
             None if vectors is None else to_floats(vectors, "vectors", 2),
         )
-        fields = [b"null"] * len(names) if metadata is None else each_to_json(metadata, "metadata")
+        fields = [b"null"] * len(names) if metadata is None else metadata_to_json(metadata)
         by_name = None if named is None else named_to_json(named)
         rows, options = Columns(names, matrix, fields, by_name), _named(namespace)
         if delete is not None:
@@ -182,7 +185,7 @@ class _Index:
     async def update(
         self,
         ids: Iterable[Id] | None = None,
-        metadata: Iterable[Metadata] | Metadata | None = None,
+        metadata: Iterable[Metadata] | Frame | Metadata | None = None,
         *,
         filter: Filter | None = None,
         namespace: Id | None = None,
@@ -196,7 +199,7 @@ class _Index:
         if ids is None:
             asked = {"filter": filter, "metadata": metadata, **_named(namespace)}
             return await self._call("update_matching", int, asked)
-        rows = Columns(each_to_json(ids, "ids"), metadata=each_to_json(metadata, "metadata"))
+        rows = Columns(each_to_json(ids, "ids"), metadata=metadata_to_json(metadata))
         return sum(await self._in_batches("update", int, rows, _named(namespace)))
 
     @operation

@@ -1,7 +1,7 @@
 """The keyword options of requests. They reach the engine as they are, and it checks them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from nearkin.errors import Invalid
 
@@ -17,6 +17,13 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], method: str) ->
     for name in given:
         if name not in known:
             raise Invalid(f"{method} takes no {name!r}; its options are {', '.join(sorted(known))}")
+
+
+class Frame(Protocol):
+    """A DataFrame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
 
 
 class Scoped(TypedDict, total=False):

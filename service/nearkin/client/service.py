@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Generic, Self, TypeVar
 
 from nearkin.client.answers import (
+    Alias,
     IndexInfo,
     IndexInfos,
     IndexPage,
@@ -98,6 +99,12 @@ class _Client(Generic[Handle]):
     @operation
     async def delete_index(self, name: str) -> None:
         await self._transport.call("delete_index", checked_name(name), bytes)
+
+    @operation
+    async def aliases(self) -> dict[str, str]:
+        """Each alias, with the name of its index."""
+        listed = await self._transport.call("aliases", "", list[Alias])
+        return {entry.alias: entry.index for entry in listed}
 
     @operation
     async def set_alias(self, alias: str, index: str) -> None:

@@ -57,6 +57,7 @@ ROUTES = {
     "schema": Route("GET", f"{_INDEX}/schema"),
     "configure": Route("PATCH", _INDEX, "keyed"),
     "delete_index": Route("DELETE", _INDEX, "unsafe"),
+    "aliases": Route("GET", "/v1/aliases", answer_field="aliases"),
     "set_alias": Route("PUT", "/v1/aliases/{}", "keyed"),
     "delete_alias": Route("DELETE", "/v1/aliases/{}", "unsafe"),
     "upsert": Route("POST", f"{_INDEX}/vectors", "keyed", "upserted"),
