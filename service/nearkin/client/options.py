@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, Protocol, TypedDict
 from nearkin.errors import Invalid
 
 Filter = Mapping[str, Any]
+Metadata = Mapping[str, Any]
 SparseVector = Mapping[str, Any]  # its `indices` and its `values`
 KeepVectors = Literal["float32", "float16", "none"]
 Rotation = Literal["identity", "random", "parametric", "learned", "itq"]
