@@ -22,7 +22,9 @@ const REWORDED = {
 };
 
 const optionsOf = (route) =>
-  routeParameters("post", `/v1/indexes/{name}/${route}`).filter(({ place }) => place === "query");
+  routeParameters("post", `/v1/indexes/{name}/${route}`).filter(
+    ({ place, name }) => place === "query" && name !== "wait",
+  );
 
 /** Why a file was refused, and what to do about it in the form for uploads. */
 export function uploadRefusal(filename, message) {
