@@ -126,10 +126,10 @@ export function upload(index, route = "imports") {
     title: `Upload to ${index.name}`,
     content: [
       field("File", picker, FORMATS),
+      progress.element,
       denseVectors(index).length > 0 && contents,
       vectorChoice(index),
       details,
-      progress.element,
     ],
     action: "Upload",
     submit,
