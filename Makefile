@@ -66,6 +66,7 @@ lock: .venv/.created
 	$(LOCK) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
 	$(LOCK) $(ARGS) pyproject.toml --extra example -c requirements/dev.txt \
 		-o requirements/example.txt
+	$(LOCK) $(ARGS) .ci/qdrant/requirements.in -o requirements/qdrant.txt
 	printf '%s\n' chromadb qdrant-client | $(LOCK) $(ARGS) - -o requirements/moving-in.txt
 	{ $(call listed,['build-system']['requires']); printf '%s\n' build cmake ninja; } \
 		| $(LOCK) $(ARGS) - -o requirements/build.txt

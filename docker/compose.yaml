@@ -26,9 +26,11 @@ services:
       NEARKIN_API_KEY: ${NEARKIN_API_KEY:?choose the key that clients must send}
       NEARKIN_READ_ONLY_API_KEY: ${NEARKIN_READ_ONLY_API_KEY:-}
       NEARKIN_CORS_ORIGINS: ${NEARKIN_CORS_ORIGINS:-}
+      # NEARKIN_QDRANT_PORT: 6333 # with the port below, for programs written for Qdrant
     ports:
       # Plain HTTP stays on this host; a TLS proxy goes in front.
       - 127.0.0.1:${NEARKIN_PORT:-8000}:8000
+      # - 127.0.0.1:6333:6333
 
   worker:
     <<: *nearkin

@@ -123,6 +123,7 @@ def with_point(**fields):
         ("PUT", "-new", PLANE | {"sharding_method": "custom"}, "shard keys"),
         ("PUT", "-new", {"vectors": {"size": 0, "distance": "Dot"}}, "size"),
         ("PUT", "-a:b", PLANE, "cannot contain ':'"),
+        ("PUT", "-new", {"vectors": {"é" * 30: PLANE["vectors"]}}, "shorten"),
         ("PATCH", "", {"strict_mode_config": {"require_tenant_filter": True}}, "tenant"),
         ("POST", "/snapshots", None, "snapshots"),
         ("POST", "/points/count", {"shard_key": "eu"}, "shard_key"),

@@ -94,7 +94,7 @@ def new_index(name: str, asked: NewCollection) -> NewIndex:
         fields[new_name(key, "a sparse vector")] = {"sparse": True, "idf": one.modifier == "idf"}
     params = {key: getattr(asked, key) for key in _DEFAULTS["params"]}
     asked = msgspec.structs.replace(asked, vectors=vectors, params=params)
-    metadata, stored = _changed_metadata({}, asked), new_name(name, "a collection")
+    metadata, stored = _changed_metadata({}, asked), new_name(name, "a collection", may_be_cut=True)
     if shown_name(stored) != name:
         metadata.setdefault(KEPT, {})["name"] = name
     unnamed = fields.pop(UNNAMED, {})

@@ -36,10 +36,12 @@ def shown_name(stored: str) -> str:
     return name if stored_name(name) == stored else stored
 
 
-def new_name(name: str, what: str) -> str:
-    """The stored name of something that is being created."""
+def new_name(name: str, what: str, may_be_cut: bool = False) -> str:
+    """The stored name of something that is being created. One that is cut must be kept apart."""
     if not 0 < len(name) <= _LONGEST_NAME:
         raise Invalid(f"the name of {what} takes 1 to {_LONGEST_NAME} characters")
     if found := _FORBIDDEN.search(name):
         raise Invalid(f"the name of {what} cannot contain {found[0]!r}")
+    if not may_be_cut and shown_name(stored_name(name)) != name:
+        raise Invalid(f"the name of {what} must fit in 128 characters once escaped; shorten it")
     return stored_name(name)

@@ -110,6 +110,11 @@ def export_file(
             approximate += sum(row.approximate for row in page)
             bar.move(read / max(read, expected))
             namespaces = [row.namespace for row in taken] if all_namespaces else []
+            if about.dimension and (bare := [row.id for row in page if row.vector is None]):
+                raise Invalid(
+                    f"the row {bare[0]!r} has no vector, which a file requires; leave such rows "
+                    "out with --filter, or copy the store with `nearkin backup`"
+                )
             vectors = page.vectors if about.dimension else np.empty((len(page), 0))
             # Each row has every name, so that an import learns them all from the first.
             named = [dict.fromkeys(about.vectors) | _as_lists(row) for row in page if has_named]
