@@ -30,8 +30,9 @@ for module in (fcntl, mmap, os, resource, select, signal, socket):
     for name in dir(module):
         if re.fullmatch({LINUX_ONLY!r}, name):
             delattr(module, name)
+os.process_cpu_count = os.cpu_count  # as Python has it where there is no affinity
 for name in ("selectors", "socket"):  # which have chosen among those already
-    sys.modules.pop(name)
+    sys.modules.pop(name, None)
 
 def is_absent(path):
     is_threadpoolctls = path == "/proc/self/maps"  # which has another way for macOS
@@ -75,7 +76,7 @@ def test_several_processes_import_a_table_train_and_search(tmp_path):
         ]
         assert scrape(server)["index_rows", "rows"] == 401
     assert server.run("check").returncode == 0
-    assert "Traceback" not in server.log.read_text()
+    assert not re.search("Traceback|sitecustomize", server.log.read_text())
 
 
 def test_only_the_hosts_own_modules_name_what_is_linuxs():
