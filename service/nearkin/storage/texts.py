@@ -81,5 +81,5 @@ class Texts:
         order = self.native.order()
         starts = self.native.run_starts(Section(order).region)
         ranks = np.empty(len(self), np.int64)
-        ranks[order] = np.repeat(np.arange(len(starts)), np.diff(np.append(starts, len(self))))
+        ranks[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(self)))
         return self.take(order[starts]), ranks
