@@ -89,7 +89,7 @@ class IndexRecord:
 
     @property
     def trainable_rows(self) -> int:
-        """`live_rows` counts those that lack the unnamed vector too, and `unindexed` does not."""
+        """The rows to train on. Before a model, `unindexed` leaves out those with no vector."""
         return self.live_rows if self.model_id else self.unindexed
 
     @property
@@ -104,7 +104,7 @@ class IndexRecord:
 
     @cached_property
     def text_signature(self) -> str | None:
-        """That of the text which its segments should have."""
+        """The signature of its analyzer, which its segments' text should have."""
         return self.analyzer.signature if self.analyzer else None
 
     def require_dense(self, purpose: str = "this") -> None:

@@ -33,11 +33,11 @@ class Snapshots:
         return found
 
     async def peek_all(self, names: Set[str]) -> dict[str, Peek]:
-        """Requires valid names. One that nothing has may be left out."""
+        """A peek at each index. Requires valid names, and may leave out those that are unknown."""
         return await self._peeks.peek_all(names)
 
     async def current(self, name: str, may_lag: bool = False) -> Snapshot:
-        """Holds every write that any process acknowledged before this call, unless it `may_lag`."""
+        """A snapshot with every write acknowledged before this call, unless it `may_lag`."""
         if (ahead := peeked_ahead.get()) and ahead[0] == name:
             found = ahead[1]
         else:

@@ -38,7 +38,7 @@ def stage_files(
 def staging(
     database: Database, files: Files, keys: Collection[str], job_id: str | None
 ) -> Iterator[None]:
-    """The files written within are kept while the job runs or, with no job, for an hour."""
+    """Lists new files as garbage. They are kept while the job runs or, with no job, an hour."""
     with database.write() as connection:
         deadline = database.clock(connection) + (0 if job_id else _UPLOAD_SECONDS)
         listed = [{"key": key, "job_id": job_id, "remove_after": deadline} for key in keys]
@@ -74,7 +74,7 @@ def _unlist(connection: Connection, which: ColumnElement[bool]) -> Sequence[Row[
 
 
 def adopt(connection: Connection, files: Files, keys: Collection[str]) -> None:
-    """Call in the transaction that first refers to the files."""
+    """Takes staged files off the list. Call in the transaction that first refers to them."""
     adopted = _unlist(connection, garbage.c.key.in_(keys))
     # A sweep may have failed to commit. None takes a running job's files, and a bucket is slow.
     in_doubt = [row.key for row in adopted if not (row.job_id and files.is_remote)]
@@ -109,7 +109,7 @@ def abandon(connection: Connection, key: str) -> None:
 
 
 def retire(database: Database, connection: Connection, keys: Collection[str]) -> None:
-    """Call in the transaction that drops the last reference to the files."""
+    """Lists files as garbage. Call in the transaction that drops the last reference to them."""
     if keys:
         deadline = database.clock(connection) + GRACE_SECONDS
         connection.execute(insert(garbage), [{"key": k, "remove_after": deadline} for k in keys])

@@ -30,7 +30,10 @@ def has_indexes(connection: Connection) -> bool:
 
 
 def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[str]:
-    """Returns the files' marks. `is_inside` says that the database lies in their folder."""
+    """Refuses a database and files that do not belong together, or returns the files' marks.
+
+    `is_inside` says that the database lies in their folder.
+    """
     store_id, marks = read_identity(connection), files.marks()
     if store_id is None:
         if files.names() and not has_indexes(connection):
@@ -54,7 +57,7 @@ def check_pair(connection: Connection, files: Files, is_inside: bool) -> list[st
 
 
 def pair(connection: Connection, files: Files, is_inside: bool) -> None:
-    """Call under the schema's lock."""
+    """Gives the database and the files one id, if they lack it. Call under the schema's lock."""
     marks, store_id = check_pair(connection, files, is_inside), read_identity(connection)
     if store_id is None:
         store_id = min(marks, default=new_id())

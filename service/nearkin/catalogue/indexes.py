@@ -97,7 +97,7 @@ def has_more_indexes_than(connection: Connection, count: int) -> bool:
 
 
 class Versions(NamedTuple):
-    """How far an index has come."""
+    """An index's latest version, that of its last change of layout, and its log's size."""
 
     version: int
     layout: int
@@ -116,7 +116,7 @@ def insert_index(connection: Connection, index: IndexRecord) -> None:
 
 
 def drop_index(connection: Connection, index_id: str) -> None:
-    """Its names, log, segments, models, samples and idempotency keys go with it."""
+    """Deletes an index, with its names, log, segments, models, samples and idempotency keys."""
     connection.execute(delete(indexes).filter_by(id=index_id))
 
 

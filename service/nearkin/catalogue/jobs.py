@@ -55,7 +55,7 @@ class JobRecord:
         return str(self.options.get("using", UNNAMED))
 
     def excludes(self, other: "JobRecord") -> bool:
-        """An index runs a flush, an import and one other job at once: new rows never wait."""
+        """Whether the two cannot run at once. An index runs a flush, an import and one more."""
         same_lane = self.kind == other.kind or not {self.kind, other.kind} & {"flush", "import"}
         return same_lane and self.index_id == other.index_id and self.id != other.id
 
@@ -152,7 +152,7 @@ def forget_old(database: Database, connection: Connection) -> None:
 
 
 def erase_orphaned_imports(connection: Connection) -> None:
-    """Those of indexes that have been deleted."""
+    """Erases what the imports of deleted indexes quote of their files."""
     orphans = select(jobs).where(
         jobs.c.kind == "import",
         jobs.c.index_id.not_in(select(indexes.c.id)),
@@ -163,14 +163,14 @@ def erase_orphaned_imports(connection: Connection) -> None:
 
 
 def erase_imports_into(connection: Connection, index_id: str, namespace: str) -> None:
-    """Those that named a namespace which is being deleted, and have ended."""
+    """Erases what the ended imports into a namespace quote of their files, as it is deleted."""
     for job in read_jobs(connection, namespace=namespace, index_id=index_id):
         if job.state not in ACTIVE:
             _erase_import(connection, job, "namespace")
 
 
 def _erase_import(connection: Connection, job: JobRecord, deleted: str) -> None:
-    """Its error may quote a cell, and its options and result name its namespace and columns.
+    """Erases a job's error, options and result, which may quote cells, columns and a namespace.
 
     Its state and its counts stay. Empty options mark an import that has been erased.
     """

@@ -37,7 +37,7 @@ def read_keys(connection: Connection, limit: int | None = None, **equal: Any) ->
 
 
 def read_index_names(connection: Connection) -> dict[str, str]:
-    """By their ids."""
+    """Each index's name, by its id."""
     return dict(connection.execute(select(indexes.c.id, indexes.c.name)).all())
 
 
@@ -46,7 +46,7 @@ def read_revocations(connection: Connection) -> int:
 
 
 def drop_key(connection: Connection, key_id: str) -> None:
-    """Also counts the revocation, by which every process learns to read its keys again."""
+    """Deletes a key and counts the revocation, which makes every process read its keys again."""
     removal = delete(keys).filter_by(id=key_id)
     if not re.fullmatch("[0-9a-f]{32}", key_id) or not connection.execute(removal).rowcount:
         raise NotFound("there is no key with this id; give a key's id, and not the key itself")

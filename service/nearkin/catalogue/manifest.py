@@ -32,7 +32,7 @@ class SegmentSummary:
 
     @property
     def model_ids(self) -> dict[str, str | None]:
-        """Of each dense field, by its name."""
+        """Each dense field's model, by the field's name."""
         return {UNNAMED: self.model_id, **self.named_models}
 
     @property
@@ -140,7 +140,7 @@ def sample_keys(connection: Connection, index_id: str, **equal: str) -> list[str
 
 
 def count_samples_of(connection: Connection, ids: list[str]) -> Counter[tuple[str, str]]:
-    """By the index's id and the field's name."""
+    """The number of samples, by the index's id and the field's name."""
     owner = samples.c.index_id, samples.c.field_name
     totals = select(*owner, func.sum(samples.c.rows)).group_by(*owner)
     rows = connection.execute(totals.where(samples.c.index_id.in_(ids)))

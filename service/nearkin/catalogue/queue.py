@@ -40,7 +40,7 @@ class Queue:
         options: dict[str, Any],
         automatic: bool,
     ) -> JobRecord:
-        """Call under the index's lock."""
+        """Queues a job. Call under the index's lock."""
         job_id = new_id()
         connection.execute(
             insert(jobs).values(
@@ -82,7 +82,7 @@ class Queue:
         return None
 
     def claim(self, seen: JobRecord) -> JobRecord | None:
-        """None if the job is no longer there for the taking."""
+        """Takes the lease on a job like `seen`, or returns None if none can be claimed now."""
         database, now = self._database, self._database.now
         try:
             with database.write() as connection:
@@ -101,7 +101,7 @@ class Queue:
             return None
 
     def renew(self, connection: Connection, job: JobRecord, progress: float | None = None) -> None:
-        """Raises LeaseLost, or keeps the job from being cancelled until the transaction ends."""
+        """Extends the lease, or raises LeaseLost. No cancel can come until the transaction ends."""
         renewal = update(jobs).where(_held(job))
         renewal = renewal.values(lease_expires=self._database.now + self._lease_seconds)
         if not connection.execute(renewal.values(progress=progress or jobs.c.progress)).rowcount:
@@ -123,14 +123,14 @@ class Queue:
         connection.execute(requeue.values(lease_expires=not_before, losses=job.losses + losses))
 
     def lose(self, connection: Connection, job: JobRecord, reason: str) -> None:
-        """An attempt ended without a verdict. The job gets another, up to a limit."""
+        """Requeues a job whose attempt neither succeeded nor failed, up to a limit."""
         if job.losses + 1 < MOST_LOSSES:
             self.release(connection, job, losses=1)
         else:
             self.fail(connection, job, f"gave up after {job.losses + 1} attempts: {reason}")
 
     def postpone(self, connection: Connection, job: JobRecord, reason: str) -> None:
-        """Something that the job needs is down. Upkeep has waits of its own."""
+        """Requeues a job after an outage, with a wait. Upkeep has its backoff instead."""
         if job.automatic:
             self.lose(connection, job, reason)
         elif job.losses + 1 < MOST_OUTAGES:

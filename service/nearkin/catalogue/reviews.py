@@ -40,12 +40,12 @@ def read_awake(connection: Connection, now: float) -> dict[str, Awake]:
 
 
 def is_asleep(index: IndexRecord, now: float) -> bool:
-    """Requires a record that has just been read, and not a snapshot's."""
+    """Whether the scheduler may ignore it. Requires a fresh record, and not a snapshot's."""
     return index.review_at is None or index.review_at > now
 
 
 def put_to_sleep(connection: Connection, sleeps: Mapping[str, Sleep]) -> None:
-    """Passes over the indexes that have changed meanwhile, or are being changed."""
+    """Sets when each index wakes. It skips those that have changed, or are being changed."""
     free = select(*indexes.c["id", "version"]).where(indexes.c.id.in_(sleeps))
     rows = [
         {"which": index_id, "review_at": None if until == math.inf else until}
@@ -58,7 +58,7 @@ def put_to_sleep(connection: Connection, sleeps: Mapping[str, Sleep]) -> None:
 
 
 def wake_all(connection: Connection) -> None:
-    """For a worker that starts, whose settings may call for other upkeep than the last one's."""
+    """Wakes every index, since a new worker's settings may call for different upkeep."""
     asleep = select(indexes.c.id).where(indexes.c.review_at.is_distinct_from(0))
     in_order = asleep.order_by(indexes.c.id).with_for_update()
     connection.execute(update(indexes).where(indexes.c.id.in_(in_order)).values(review_at=0))

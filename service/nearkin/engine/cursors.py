@@ -42,7 +42,7 @@ def place_in(cursor: str, order: Order) -> Place:
 
 
 def _mark_of(order: ByField) -> bytes:
-    """It ties a cursor to its order, since in another it would skip rows."""
+    """A prefix that ties a cursor to its order, since in another order it would skip rows."""
     return (
         b"by:" + blake2b(bytes([order.is_descending]) + order.path.encode(), digest_size=6).digest()
     )

@@ -1,6 +1,6 @@
 """What the caller may reach: every row, or those of the indexes and namespace of its key.
 
-The engine checks the grant wherever it resolves a name, so no alias or race leads round it.
+The engine checks the grant wherever it resolves a name, so no alias or race can bypass it.
 """
 
 from contextvars import ContextVar
@@ -28,7 +28,7 @@ class Grant:
         return self.index_ids is not None or self.namespace is not None
 
     def check_index(self, index_id: str | None) -> None:
-        """None is an index that does not exist, and a bound caller cannot tell it from another."""
+        """Refuses an index outside the grant. A missing one, None, is refused in the same words."""
         if self.index_ids is not None and index_id not in self.index_ids:
             raise Forbidden(
                 "this key is not bound to that index; a key keeps to the indexes that it was made "
@@ -36,7 +36,7 @@ class Grant:
             )
 
     def namespace_for(self, named: Id | None, limits: Settings) -> bytes:
-        """The namespace that a request means, which named this one or none."""
+        """The namespace to use: the one that the request named, or else the caller's default."""
         if named is None:
             return DEFAULT_NAMESPACE if self.namespace is None else self.namespace
         namespace = stored_namespace(named, limits)

@@ -78,7 +78,7 @@ class Index:
     _auditor: Auditor
 
     def namespace(self, named: Id | None) -> bytes:
-        """The namespace that a request means, which named this one or none."""
+        """The namespace to use: the one that the request named, or else the caller's default."""
         return self._grant.namespace_for(named, self._limits)
 
     def search(self, query: Query, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
@@ -120,7 +120,7 @@ class Index:
         return self.commit(self.deleting(asked)).removed
 
     def commit(self, write: Write) -> Counts:
-        """The second half of a write, which one of the next four methods has checked."""
+        """Stores a write that `upserting`, `updating`, `updating_matching` or `deleting` made."""
         return self._writer.write(self.snapshot.index.id, write)
 
     def upserting(

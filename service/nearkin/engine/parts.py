@@ -23,13 +23,15 @@ _NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format, "texts[{}]".format
 
 
 class DensePart(Struct, gc=False):
+    """Ranks by the distance from each query, in one dense field."""
+
     queries: Floats
     field: str  # its name
     weight: float = 1
 
 
 class SparsePart(Struct, gc=False):
-    """Of sparse vectors or of text, whose terms stand as a sparse vector's indices."""
+    """Ranks by sparse vectors, or by texts, whose terms then serve as a vector's indices."""
 
     queries: list[SparseVector]
     field: FieldKey
@@ -40,7 +42,7 @@ Part = DensePart | SparsePart
 
 
 def listed_parts(query: Query, listed: Sequence[QueryPart], index: IndexRecord) -> list[Part]:
-    """Of a single search's `queries`. One of no weight is checked, and then left out."""
+    """The parts in a single search's `queries`. One of weight 0 is checked, and then left out."""
     others = query.vectors, query.named, query.ids, query.texts, query.options.using
     if any(given is not None for given in others):
         raise Invalid("with queries, each vector, text and using goes in an entry of that list")
@@ -73,7 +75,7 @@ def _listed_part(asked: QueryPart, where: str, index: IndexRecord) -> Part:
 def implied_parts(
     query: Query, snapshot: Snapshot, namespace: bytes, limits: Settings
 ) -> list[Part]:
-    """Of a search by vectors or stored rows, by texts, or by one of each for each query."""
+    """The parts of a search with no `queries`: its vectors or stored rows, its texts, or both."""
     index, using = snapshot.index, query.options.using or UNNAMED
     vector, row_id, text = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
     parts: list[Part] = []

@@ -19,7 +19,7 @@ _MOST_SPREAD_VALUES = 2**25
 
 
 def reciprocal_ranks(ranking: Scores, weight: float, k: int) -> Scores:
-    """A weight divides the ranks: at 2, the second row gets what the first would at 1."""
+    """Scores for reciprocal rank fusion. Each row's rank is first divided by the weight."""
     return {
         row_id: 1 / (rank / weight + k - 1) if weight > 0 else 0.0
         for rank, row_id in enumerate(ranking, 1)
@@ -27,7 +27,7 @@ def reciprocal_ranks(ranking: Scores, weight: float, k: int) -> Scores:
 
 
 def standard_scores(ranking: Scores, weight: float) -> Scores:
-    """From 0 to the weight, over three standard deviations on each side of the mean."""
+    """The scores, scaled so that the mean ± 3 standard deviations runs from 0 to the weight."""
     scores = np.fromiter(ranking.values(), float)
     if len(set(ranking.values())) < 2:
         return dict.fromkeys(ranking, weight / 2)
@@ -36,7 +36,7 @@ def standard_scores(ranking: Scores, weight: float) -> Scores:
 
 
 def summed(rankings: Iterable[Scores]) -> Scores:
-    """Rows that tie stay in the order in which they were met."""
+    """Each row's total score, best first. Rows that tie stay in the order they were met."""
     totals = defaultdict[str, float](float)
     for ranking in rankings:
         for row_id, score in ranking.items():
@@ -59,7 +59,7 @@ def diverse_dense(
 def diverse_sparse(
     query: SparseVector, vectors: Sequence[SparseVector], k: int, diversity: float
 ) -> list[int]:
-    """Likewise, by plain inner products, in which no index is weighed by its rarity."""
+    """As `diverse_dense`, by plain inner products, which weigh no index by its rarity."""
     every = [query, *vectors]
     indices = np.unique(np.concatenate([vector.indices for vector in every]))
     if len(every) * len(indices) > _MOST_SPREAD_VALUES:

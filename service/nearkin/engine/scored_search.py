@@ -63,7 +63,7 @@ class ScoredSearch:
                 raise Invalid(f"{option} is for a dense vector, and this search has none")
 
     def _check_batch(self, limits: Settings) -> int:
-        """Before any of it is decoded. Returns about how many bytes its ids stand for."""
+        """Checks the batch's size before it is decoded. Returns the bytes of its ids' vectors."""
         query, index = self.query, self._snapshot.index
         columns = (query.vectors, query.named, query.ids, query.texts)
         count = max((len(column) for column in columns if column is not None), default=0)

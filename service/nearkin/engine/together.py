@@ -1,7 +1,7 @@
 """Runs the searches that wait together on the event loop, a step at a time for all of them.
 
-A scan pushes the interpreter out of the processor's caches, and the interpreter the model. So it
-is much quicker to plan them all, to scan for them all, and only then to read their hits.
+The scan's data and the interpreter's evict each other from the processor's caches. So it is much
+quicker to plan all the searches, then to scan for all, and only then to read their hits.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,1 +1,1 @@
-"""The use cases: create, write, read. Owns snapshots and transactions."""
+"""Loads the snapshots of a store's indexes, reads and writes their rows, and audits recall."""

@@ -108,7 +108,7 @@ class Patches(Sequence[Document]):
 
 
 def _check_room(raw: Json, place: str, limits: Settings) -> None:
-    """Refuses unread what would be over the limit even with no space or escape in it."""
+    """Refuses, without parsing it, metadata that would be over the limit even when compact."""
     if len(raw) > (limit := limits.max_metadata_bytes):
         text = bytes(raw)
         if sum(map(text.count, b",[]{}")) > limit:

@@ -38,7 +38,7 @@ def commonest_values(
     limit: int,
     most_bytes: int,
 ) -> list[Facet]:
-    """Of those that are equally common, the one with the lesser term comes first."""
+    """A field's commonest values. Of those that tie, the one with the lesser term is first."""
     tallies = [
         _Tally(segment, *rows.count_terms(segment.complete_postings.native, path_key(path) + tag))
         for segment, rows in snapshot.selector.each(namespace, condition)
@@ -67,6 +67,6 @@ def commonest_values(
 
 
 def _plainest(value: Value) -> Value:
-    """A value is read from any row with its term, and another tenant may have written 1 as 1.0."""
+    """Turns 1.0 into 1: a value is read from any row with its term, even another tenant's."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**64
     return int(value) if is_whole else value

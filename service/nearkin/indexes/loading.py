@@ -33,7 +33,7 @@ _JOINED_ENTRIES = 8
 def catch_up(
     connection: Connection, executor: Executor, index: IndexRecord, known: Snapshot | None
 ) -> Snapshot:
-    """The connection must see the state in which `index` was read."""
+    """The snapshot at `index`'s version. The connection must see the state it was read in."""
     if known and known.index.version >= index.version:
         return known
     held = known.segments if known else ()
@@ -98,7 +98,7 @@ class _Run(NamedTuple):
 
 
 def _join(segments: list[LiveSegment]) -> LiveSegment:
-    """Dead rows stay: a flush that is under way learns from them which of its rows have died."""
+    """Log entries as one segment. Dead rows stay, so that a running flush learns of them."""
     if len(segments) == 1:
         return segments[0]
     everything = [Source(s.data, np.arange(len(s.data), dtype=np.uint32)) for s in segments]

@@ -20,7 +20,7 @@ from nearkin.vectors import Naming
 
 
 class NamedVectors(msgspec.Struct, gc=False):
-    """One row's, as they are stored."""
+    """One row's named vectors, as they are stored."""
 
     dense: dict[str, Array] = {}
     sparse: dict[str, bytes] = {}  # as `SparseVector.pack` gives each
@@ -38,7 +38,7 @@ _decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def stored_named(raws: Sequence[Json], index: IndexRecord, name: Naming) -> list[NamedVectors]:
-    """Empty if no row has any. A vector that is null is one that the row lacks."""
+    """Each row's named vectors, or an empty list if no row has any. A null one is left out."""
     if not any(raws):
         return []
     return stored_fields([_given(raw, index, name(n)) for n, raw in enumerate(raws)], index, name)

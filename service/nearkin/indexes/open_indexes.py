@@ -60,7 +60,7 @@ class OpenIndexes:
         self._lock = threading.RLock()
 
     def use(self, index_id: str) -> Snapshot | None:
-        """For a request, which keeps the index open."""
+        """As `get`, for a request: it also counts as a use, which keeps the index open."""
         if (entry := self._entries.get(index_id)) is None:
             return None
         entry.used_at = time.monotonic()
@@ -74,7 +74,7 @@ class OpenIndexes:
         return [entry.snapshot for entry in self._entries.copy().values()]
 
     def keep(self, committed: Snapshot) -> None:
-        """Unless a later snapshot is kept already. The longest unused indexes make room for it."""
+        """Holds a snapshot, unless a later one is held. The longest unused indexes make room."""
         index, cost = committed.index, _Cost.of(committed)
         with self._lock:
             known = self._entries.get(index.id)

@@ -150,7 +150,7 @@ def count_rows(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -
 
 
 def count_quickly(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> int | None:
-    """None if it would take more than about a millisecond."""
+    """`count_rows` for the event loop: None if it would take more than about a millisecond."""
     selected = snapshot.selector.select_quickly(namespace, condition)
     if selected is None or (condition and selected.listing_cost() > QUICK_ROWS):
         return None

@@ -61,6 +61,8 @@ def _open_executor(settings: Settings) -> Executor:
 
 
 class Store:
+    """A catalogue and its files, as one process has them open. Any thread may use it."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings, self.executor = settings, _open_executor(settings)
         self._open, self._evictions = OpenIndexes(settings), EvictionWatch()
@@ -91,7 +93,7 @@ class Store:
             set_serving_simd(connection, _native.simd_level())
 
     def serving_simd(self) -> str | None:
-        """That of the server that started last, if any has."""
+        """The instruction set of the server that started last, if any has."""
         with self.database.read() as connection:
             return read_serving_simd(connection)
 
@@ -105,7 +107,7 @@ class Store:
             return read_named(connection, name)
 
     def snapshot(self, name: str) -> Snapshot:
-        """Holds every write that any process acknowledged before this call."""
+        """A snapshot with every write that any process acknowledged before this call."""
         found = self.database.peek(name) if NAME.fullmatch(name) else None
         if found is None:
             raise no_such_index(name)

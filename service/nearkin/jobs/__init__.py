@@ -1,1 +1,1 @@
-"""Background work: the leased queue, the worker, and one file per kind of job."""
+"""Background work: the scheduler, the worker and its runners, and each kind of job."""

@@ -33,7 +33,7 @@ def calibrate_index(
     progress: Progress,
     codes_only: bool = False,
 ) -> Calibration:
-    """Takes the arguments of `calibrate`."""
+    """As `calibrate`, with each large namespace's own calibration added."""
     counts = sum((Counter(count_namespaces(segment)) for segment in segments), Counter[bytes]())
     total, [(largest, most)] = counts.total(), counts.most_common(1)
     if codes_only or most >= _NEARLY_ALL * total:

@@ -34,7 +34,7 @@ class JobContext:
         return self.store.load(self.job.index_id)
 
     def field(self) -> Snapshot:
-        """As the dense field that the job is for has the index."""
+        """The latest snapshot, as a view of the dense field that the job is for."""
         return self.snapshot().using(self.job.using)
 
     def stage(self, start: float, stop: float) -> Progress:
@@ -45,7 +45,7 @@ class JobContext:
 
     @contextmanager
     def publishing(self) -> Iterator[tuple[Connection, Snapshot]]:
-        """The index's lock and its latest state, if the job is still this worker's."""
+        """Locks the index and gives its latest state. Raises LeaseLost if the job has moved on."""
         self.snapshot()  # catches up before writers are made to wait
         with self.store.locked(self.job.index_id) as (connection, snapshot):
             self.queue.renew(connection, self.job)

@@ -16,7 +16,7 @@ _LEAST_ERROR = 1e-6
 
 
 def with_new_rows(model: ModelSummary, errors: EncodingErrors, live_rows: int) -> ModelSummary:
-    """Earlier rows fade, so that a long calm cannot hide a change."""
+    """Counts newly encoded rows. Earlier ones lose weight, so they cannot hide a change."""
     weight = min(model.new_rows, max(0, NEW_SHARE * live_rows - errors.rows))
     mean = (weight * model.new_error + errors.total) / (weight + errors.rows)
     return replace(model, new_rows=model.new_rows + errors.rows, new_error=mean)

@@ -1,4 +1,4 @@
-"""What stands between an index and being settled."""
+"""The work that an index still needs before it is settled."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,8 +22,10 @@ class Pending(NamedTuple):
 def read_pending(
     connection: Connection, indexes: Sequence[IndexRecord], store: Store
 ) -> dict[str, Pending]:
-    """By id. An index that is asleep needs no upkeep: the worker, which knows its own memory and
-    disk, has said so."""
+    """Each index's outstanding work, by its id.
+
+    One that is asleep needs no upkeep: the worker, which knows its own memory and disk, said so.
+    """
     now = store.database.clock(connection)
     upkeep = read_upkeep(connection, [i for i in indexes if not is_asleep(i, now)], store, now)
     jobs_of = active_jobs_of(connection, [index.id for index in indexes])

@@ -1,4 +1,4 @@
-"""The routine that flush, compact and train share: write new segments, then swap them in.
+"""The routine that flush, compact, train and import share: write segments, then swap them in.
 
 The files are durable before one transaction replaces the inputs with the outputs. Rows that were
 deleted meanwhile are carried over by their numbers.
@@ -155,7 +155,7 @@ class Rebuild:
 def _split(
     segments: Sequence[LiveSegment], sources: list[Source], share: float
 ) -> list[list[Source]]:
-    """Only a stored segment on its own can be far over the limit; see `merging.batches`."""
+    """The sources of each output. Only a lone stored segment can be so large as to be split."""
     if len(sources) > 1 or not segments[0].id or share < OVERSIZED:
         return [sources]
     [(data, positions)] = sources

@@ -57,7 +57,7 @@ class _Review:
     def holds(
         self, awake: Awake, jobs: Sequence[JobRecord], now: float, settings: Settings
     ) -> bool:
-        """It outlasts small writes if it has a flush, which will call for another review."""
+        """Whether it is still valid. Small writes do not void one that is waiting to flush."""
         is_current = awake.version == self.index.version or (
             "flush" in self.waiting_since
             and awake.layout == self.index.layout
@@ -73,6 +73,8 @@ class _Review:
 
 
 class Scheduler:
+    """Turns the tasks that are due into jobs. Any number may run on one store."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
         self.queue = Queue(store.database, store.settings.lease_seconds)
@@ -118,7 +120,7 @@ class Scheduler:
         return self._awake[index_id].tail_bytes if index_id in self._awake else 0
 
     def _urgency(self, index_id: str, kind: Kind, waited: float) -> float:
-        """In seconds of waiting. A fuller log counts as having waited longer."""
+        """How long a task has waited, in seconds. A fuller log counts as having waited longer."""
         fullness = self._tail_bytes(index_id) / self._store.settings.max_tail_bytes
         return waited + (kind == "flush") * fullness * _FLUSH_PATIENCE_SECONDS
 
@@ -189,7 +191,7 @@ class Scheduler:
                 review.jobs, review.waiting_since[kind] = [*review.jobs, job], now
 
     def _put_idle_to_sleep(self, reviews: Iterable[_Review], now: float) -> None:
-        """Those that have needed nothing for a while, in as few commits as will do."""
+        """Puts to sleep the indexes that have needed nothing for a while, many in one commit."""
         idle = [review for review in reviews if not review.upkeep.tasks]
         if any(now - review.made_at >= _AWAKE_SECONDS for review in idle):
             rested = [r for r in idle if now - r.made_at >= _AWAKE_SECONDS / 2][:_AT_ONCE]

@@ -77,7 +77,7 @@ def read_upkeep(
     now: float,
     flush_all: bool = False,
 ) -> dict[str, Upkeep]:
-    """By id, with a few queries for all the indexes. `flush_all` leaves no row in a log."""
+    """Each index's upkeep by its id, in a few queries. `flush_all` leaves no row in a log."""
     if not indexes:
         return {}
     ids, settings = [index.id for index in indexes], store.settings
@@ -175,7 +175,7 @@ def _needs_training(index: IndexRecord, model: ModelSummary | None) -> bool:
 def _changed_share(
     index: IndexRecord, model: ModelSummary, summaries: list[SegmentSummary]
 ) -> float:
-    """Of the rows that a calibration would see, since the last one."""
+    """The share of rows that have changed since the last calibration, and have codes."""
     current = (s for s in summaries if s.model_ids[index.field_name] == index.model_id)
     coded = min(sum(s.live_rows for s in current), index.live_rows - index.unindexed)
     # Rows that have no codes yet would teach a calibration nothing.
@@ -193,7 +193,7 @@ def _add_backoffs(connection: Connection, upkeep: dict[str, Upkeep]) -> None:
 
 
 def _read_backoff(connection: Connection, index_id: str, task: Task) -> Backoff | None:
-    """Each failure or cancel in a row doubles the wait, which is short if writes depend on it."""
+    """The task's backoff. It doubles with each failure or cancel, and is short for a flush."""
     kind = task.kind
     latest = read_jobs(connection, _RECENT_JOBS, index_id=index_id, kind=kind)
     ended = [job for job in latest if job.state not in ACTIVE and job.using == task.using]

@@ -45,6 +45,8 @@ def _repeat(chore: Callable[[], None], stopping: threading.Event) -> None:
 
 
 class Worker:
+    """Runs a store's jobs, one at a time in each lane, and renews their leases."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._database = store, store.database
         self._scheduler = Scheduler(store)
@@ -54,8 +56,11 @@ class Worker:
         self._tidied_at = self._erasure_due = -math.inf
 
     def run(self, stopping: threading.Event) -> None:
-        """Tidies on a thread of its own: a full disk, which stops jobs, must not stop the sweep,
-        and a sweep that waits for a bucket must not let leases lapse."""
+        """Runs jobs, and sweeps garbage, until `stopping` is set.
+
+        The sweep has a thread of its own: a full disk, which stops jobs, must not stop it, and
+        leases must not lapse while it waits for a bucket.
+        """
         with ThreadPoolExecutor(1, "tidy") as pool:
             tidying = pool.submit(_repeat, self._tidy, stopping)
             tidying.add_done_callback(lambda _: stopping.set())

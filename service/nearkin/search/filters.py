@@ -191,7 +191,7 @@ def parse_filter(text: bytes, limits: Settings) -> Filter | None:
 
 
 def foregone_answer(node: Node) -> bool | None:
-    """What empty filters within the node make of it, if they leave its conditions no say."""
+    """The node's value for every row, if the empty filters within it decide that. Else None."""
     if isinstance(node, Not):
         answer = foregone_answer(node.part)
         return None if answer is None else not answer
@@ -345,7 +345,7 @@ def _ids(name: str, values: list[Any]) -> list[Any]:
 
 
 def _instant(path: str, name: str, bound: str) -> bytes | None:
-    """A zone that is short of RFC 3339's is refused, since as text it would be passed over."""
+    """The bound's key, if it is a time with a zone. An abbreviated zone, as in +09, is refused."""
     if not (instant := instant_key(bound)) and (whole := with_whole_zone(bound)) != bound:
         raise Invalid(
             f"filter: {name} on {path!r}: write the time as {whole[:80]!r} to compare it with "

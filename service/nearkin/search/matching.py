@@ -2,7 +2,8 @@
 
 Postings know a field's values but not where in a list each stood, and only the start of a long
 string. The few conditions that need more are settled by `recheck`, on just the rows in doubt, and
-the native filter is given the result.
+the native filter is given the result. Each such set of rows is a "given" leaf of the native filter,
+and the function that works it out is that leaf's "finder".
 """
 
 from collections.abc import Callable, Iterator
@@ -68,7 +69,8 @@ _SCALARS = frozenset([bool, int, float, str])
 class Compiled:
     """A native filter, with a finder for each of its given leaves.
 
-    It serves for segments that have no terms with a prefix of which `may_have` says so.
+    `may_have` says whether any of the segments may have a term with some prefix. The filter is
+    valid only for those segments.
     """
 
     __slots__ = ("_analyzer", "_may_have", "finders", "native", "reads_new_terms", "reads_text")
@@ -85,7 +87,7 @@ class Compiled:
         return _COMPILERS[type(node)](self, node)
 
     def _all_of(self, node: AllOf) -> Native:
-        """Finders pass over the rows that the other parts rule out."""
+        """A conjunction, whose finders skip the rows that its other parts rule out."""
         first, parts, plain = len(self.finders), [], []
         for part in node.parts:
             before = len(self.finders)
@@ -191,7 +193,7 @@ class Compiled:
         return self._given(partial(_recheck_strictly, node, self._candidates((), node)))
 
     def _candidates(self, start: Steps, node: Node) -> Native:
-        """Some rows, among which are all where strict conditions hold of an object at `start`."""
+        """A superset of the rows in which an object at `start` meets the strict conditions."""
         if isinstance(node, Some):
             found, _, doubts = read(start + node.steps, node.test)
             return Native.any_of([found, *map(rows_with, filter(self._may_have, doubts))])
@@ -204,7 +206,7 @@ class Compiled:
         return _EVERY_ROW
 
     def _settled(self, condition: Condition, found: Native, doubts: list[Native]) -> Native:
-        """The condition, of which `found` is right for the rows that are in none of `doubts`."""
+        """The condition as a native filter: `found`, but rows in any of `doubts` are rechecked."""
         if "." in condition.path:
             self.reads_new_terms = True
             doubts = doubts + _lists_picked_from(condition.path)

@@ -67,7 +67,7 @@ def plan_search(snapshot: Snapshot, options: SearchOptions) -> Plan:
 
 
 def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
-    """One that is not cached."""
+    """A new plan, which is not cached."""
     planner = _planner(snapshot, options)
     plan = planner.plan(snapshot.selector.select(options.namespace, options.filter), math.inf)
     assert plan
@@ -75,7 +75,7 @@ def make_plan(snapshot: Snapshot, options: SearchOptions) -> Plan:
 
 
 def plan_quickly(snapshot: Snapshot, options: SearchOptions, most_cost: float) -> Plan | None:
-    """None if planning would take long, or the plan would cost more than this.
+    """A plan for the event loop: None if planning would take long, or it exceeds `most_cost`.
 
     Most filters are sent only once, so a plan is cached when its options come for a second time.
     """
@@ -216,7 +216,7 @@ class _Probing:
         selections: list[Selection],
         options: SearchOptions,
     ) -> "_Probing | None":
-        """None where they must be scored exactly."""
+        """The probing of this model's segments, or None if they must be scored exactly."""
         model, k = stored.model, options.k
         target = options.target_recall or snapshot.index.target_recall
         calibrated = calibrated_effort(snapshot, stored, k, target, options.namespace)
@@ -248,8 +248,11 @@ class _Probing:
         )
 
     def cost(self, selected: _native.Selected, matching: int, row_bytes: int) -> float:
-        """Under a filter that is unrelated to the query, the scan grows about as the square root of
-        how many rows there are to each one that matches."""
+        """About how many bytes a usual query would read.
+
+        Under a filter that is unrelated to the query, the scan grows about as the square root of
+        how many rows there are to each one that matches.
+        """
         live = among = self.live
         spans = selected.spans() if self.shared else []
         for number, rows in self.shared:

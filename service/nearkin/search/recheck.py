@@ -29,7 +29,7 @@ _COMPARE = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte":
 
 
 def predicate(node: Node) -> Callable[[Document], bool]:
-    """Requires that the node asks only about metadata, and not for words of the index's text."""
+    """The node as a test of one row's metadata. It must not ask for words or for a vector."""
     if isinstance(node, Condition):
         steps, accepts = node.path.split("."), _acceptor(node)
         opens_last = not isinstance(node, HasSize | HasElement)
@@ -55,7 +55,7 @@ def _any_object(holds: Callable[[Document], bool], values: list[Any]) -> bool:
 
 
 def _acceptor(condition: Condition) -> Callable[[Any], bool]:
-    """As MongoDB would decide it, but for times."""
+    """The condition as a test of one value. It agrees with MongoDB, except about times."""
     if isinstance(condition, HasSize):
         return lambda value: type(value) is list and len(value) == condition.size
     if isinstance(condition, HasElement):

@@ -27,7 +27,7 @@ _Reads = Literal["none", "stored", "complete"]
 
 
 class Selector:
-    """For some live segments. What it selects has a part for each of them, in their order."""
+    """Selects rows from some live segments. Each result has a part for each, in their order."""
 
     def __init__(self, segments: Sequence[LiveSegment], analyzer: Analyzer | None = None) -> None:
         self._segments, self._analyzer = segments, analyzer
@@ -65,7 +65,7 @@ class Selector:
         return self._native(reads).select(namespace, compiled.native, given, None)
 
     def select_quickly(self, namespace: bytes, condition: Filter | None) -> _native.Selected | None:
-        """None if it would take more than about a millisecond."""
+        """`select` for the event loop: None if it would take more than about a millisecond."""
         if condition is None:
             return self._native("none").select(namespace, None, [], QUICK_ROWS)
         if len(condition.text) > _QUICK_FILTER_BYTES:
@@ -92,7 +92,7 @@ class Selector:
         return answer
 
     def _may_have_terms(self, prefix: bytes) -> bool:
-        """True too if it would take long to tell."""
+        """As `_has_terms`, but also true if it would take long to tell."""
         is_quick = self._is_quick_to_prepare("complete" if self._lacks_terms else "stored")
         return not is_quick or self._has_terms(prefix)
 
@@ -130,7 +130,7 @@ def _filterable(segment: Segment, live: RowSet, reads: _Reads) -> _native.Filter
 def _given_rows(
     segment: LiveSegment, compiled: Compiled, reads: _Reads, key: tuple[bytes, bytes]
 ) -> list[_native.Region]:
-    """They are found among dead rows too, so that they hold for every snapshot."""
+    """The rows that each finder finds. Dead rows count too, so all snapshots can share them."""
     if (found := segment.found.get(key)) is None:
         data, namespace = segment.data, key[0]
         whole = _native.Selector([_filterable(data, RowSet.full(len(data)), reads)])

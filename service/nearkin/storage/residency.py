@@ -14,7 +14,7 @@ _unmapped_pages = 0  # of all the files that this process has let go of
 
 
 def map_file(descriptor: int, size: int) -> Bytes:
-    """Unlike one of Python's, the map holds no descriptor. It does keep the file's locks."""
+    """Maps a file. Unlike Python's mmap it holds no descriptor, but it does keep file locks."""
     mapped = _native.map_file(descriptor, size)
     weakref.finalize(mapped, _note_unmapped, size)
     return mapped
@@ -40,7 +40,7 @@ class EvictionWatch:
 
 
 def _file_pages() -> int:
-    """Those that are mapped now, or were until their file was let go. Only eviction lowers it."""
+    """The pages that are mapped, plus those of unmapped files. Only eviction lowers the sum."""
     return mapped_file_pages() + _unmapped_pages
 
 

@@ -1,3 +1,9 @@
+"""The routes that search, and the one that measures recall.
+
+A single search takes one of three ways: `_search_at_once` for the requests that `api.shortcuts`
+has taken, and otherwise `_SingleSearch`, on the event loop if it is cheap and on a thread if not.
+"""
+
 from collections.abc import Sequence
 
 from fastapi import Response
@@ -59,7 +65,7 @@ class _SingleSearch:
 
 
 def _prepare(index: Index, alike: Sequence[wire.Search]) -> Prepared:
-    """As one search. Requires that they differ only in their vectors."""
+    """Prepares them as one search. Requires that they differ only in their vectors."""
     asked, raws = alike[0], [one.vector for one in alike]
     if asked.vector in _NO_VECTOR:
         return index.prepare(Query.single(asked, None))
@@ -74,7 +80,7 @@ def _encoded_at_once(hits: Hits | None, limits: Settings) -> bytes | None:
 
 
 def _search_at_once(index: Index, bodies: list[bytes], limits: Settings) -> list[bytes | None]:
-    """For searches that wait together. Neighbours that are alike run as one batch."""
+    """Each search's answer, or None if it is not cheap. Neighbours that are alike are batched."""
     if not limits.ray_address:
         runs: list[list[wire.Search]] = []
         for body in bodies:

@@ -1,4 +1,7 @@
-"""Changes to rows, and the decisions that give them. `by_id` has those that name their rows."""
+"""Changes to rows, and decisions: functions that work out a change from the latest snapshot.
+
+`by_id` has the decisions that name their rows by id.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

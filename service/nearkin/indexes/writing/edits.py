@@ -60,7 +60,7 @@ def upsert_of(
     metadata: Sequence[bytes],
     rows: Sequence[NamedVectors],
 ) -> Upsert:
-    """Of rows that have the unnamed vector among their named ones, or else lack it."""
+    """An upsert of rows that hold their unnamed vector, if any, among the named ones."""
     vectors, named = np.zeros((len(rows), index.dimension), index.vector_type), []
     for number, row in enumerate(rows):
         dense = dict(row.dense)
@@ -73,7 +73,7 @@ def upsert_of(
 
 
 def upsert_if(upsert: Upsert, may_add: bool, replaceable: Target | None) -> Decide:
-    """Leaves out the rows that would replace any but those, and the new ones unless it may add."""
+    """An upsert that replaces only `replaceable` rows, and adds new ones only if `may_add`."""
 
     def decide(snapshot: Snapshot) -> Change:
         stored = Target(upsert.namespace, upsert.ids).ids_in(snapshot)

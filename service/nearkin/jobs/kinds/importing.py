@@ -129,7 +129,7 @@ class _Buffer:
         self.size += self.vectors[-1].nbytes
 
     def drain(self, context: JobContext) -> LiveSegment:
-        """Numbers that are reserved and never published are simply not used."""
+        """Empties it into a segment, whose row numbers it reserves. Those may go unused."""
         builder = latest_rows(
             self.namespaces,
             self.ids,
@@ -146,7 +146,7 @@ class _Buffer:
 
 
 def _namespaces_of(batch: Batch, named: str | None, limits: Settings) -> list[bytes]:
-    """Each row's. If the request named one, the file may name no other."""
+    """Each row's namespace. If the request named one, the file may name no other."""
     if batch.namespaces is None:
         return [(named or "").encode()] * len(batch.vectors)
     checked: dict[str, bytes] = {}
@@ -189,7 +189,7 @@ def _collect(
 
 
 def _write(rebuild: Rebuild, segment: LiveSegment) -> None:
-    """With vectors even if the index keeps none, in case they must go to a newer model."""
+    """Writes a segment with its vectors, even if the index keeps none: the model may change."""
     rebuild.rewrite([segment], rebuild.base.model, with_vectors=True)
     rebuild.inputs.clear()  # they replace no segment
 

@@ -39,36 +39,36 @@ class SweptAway(Unavailable):
 class Files(ABC):
     """A store's immutable files, each known by a key."""
 
-    location: str  # where they are, and
-    setting: ClassVar[str]  # the variable that says so
+    location: str  # the folder or the bucket's URL
+    setting: ClassVar[str]  # the environment variable that sets the location
     is_remote: ClassVar[bool]
 
     @abstractmethod
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
-        """Returns the size. Never writes through a map, where a full disk would be a SIGBUS."""
+        """Writes a file and returns its size. It uses no map, where a full disk is a SIGBUS."""
 
     @abstractmethod
     def reserve(self, key: str) -> None:
-        """Unless the files are remote, a `reserved` write cannot now outlive a `remove`."""
+        """Prepares a `reserved` write, which fails if `remove` comes first. A bucket cannot."""
 
     @abstractmethod
     def map(self, key: str) -> Bytes:
-        """The bytes stay readable after the file is removed."""
+        """Maps a file. Its bytes stay readable after it is removed."""
 
     @abstractmethod
     def on_disk(self, key: str) -> AbstractContextManager[Path]:
-        """For readers that need a path."""
+        """The file's path on this machine, for readers that need one."""
 
     @abstractmethod
     def exists(self, key: str) -> bool: ...
 
     @abstractmethod
     def names(self) -> set[str]:
-        """Of everything there, half-written files included."""
+        """The names of all the files, half-written ones included."""
 
     @abstractmethod
     def remove(self, keys: Iterable[str]) -> None:
-        """The removal is durable too, or a power cut could bring back files that nothing lists."""
+        """Removes files durably, so that no power cut brings back one that nothing lists."""
 
     @abstractmethod
     def marks(self) -> list[str]:
@@ -82,7 +82,7 @@ class Files(ABC):
         """Whether what is needed of this machine's disk is in place, and has not been replaced."""
 
     def usual_segment_bytes(self) -> int:
-        """Replicas wait for a new segment to arrive, and nodes each need several."""
+        """The default limit on a segment. Replicas download each whole, and nodes need several."""
         return 2**30
 
     @abstractmethod

@@ -41,7 +41,7 @@ class Bucket(Files):
         self._tidied_at = time.monotonic()
 
     def reserve(self, key: str) -> None:
-        """A bucket cannot; `garbage` looks again after the write."""
+        """Does nothing. `catalogue.garbage.staging` checks again after the write instead."""
 
     def write(self, key: str, chunks: Iterable[memoryview], reserved: bool = False) -> int:
         try:
@@ -88,7 +88,7 @@ class Bucket(Files):
 
     @contextmanager
     def _held(self, key: str) -> Iterator[tuple[BinaryIO, bool]]:
-        """Also says whether the copy has just been fetched."""
+        """The cached copy, safe from eviction, and whether it has just been fetched."""
         try:
             file, is_fresh = self._cache.hold(key), False
             if file is None:

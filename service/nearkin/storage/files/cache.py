@@ -87,11 +87,11 @@ class Cache:
             yield
 
     def drop(self, key: str) -> None:
-        """Even if it is held."""
+        """Removes a copy, even if it is held."""
         (self.copies / key).unlink(missing_ok=True)
 
     def evict(self, keys: Iterable[str]) -> None:
-        """Those that are not held."""
+        """Removes those of the copies that are not held."""
         with self._locked("room"):
             for key in keys:
                 self._evict(key)
@@ -104,7 +104,7 @@ class Cache:
         self._bell.write_text(uuid.uuid4().hex)
 
     def was_asked_to_let_go(self) -> bool:
-        """Since the last call."""
+        """Whether `ask_all_to_let_go` has been called, in any process, since the last call."""
         before, self._heard = self._heard, self._last_rung()
         return before != self._heard
 

@@ -58,7 +58,7 @@ class Folder(Files):
         return parse(self.map(key), f"the file {key}", note_damage, is_mapped=True)
 
     def must_let_go(self) -> bool:
-        """It must once a damaged file has been replaced, as by a copy from a backup."""
+        """True once a damaged file has been replaced, as by a copy from a backup."""
         gone = [key for key, inode in self._damaged.copy().items() if self._inode(key) != inode]
         for key in gone:
             self._damaged.pop(key, None)
@@ -104,7 +104,7 @@ class Folder(Files):
                 make_read_only(path)
 
     def usual_segment_bytes(self) -> int:
-        """Larger ones are searched faster, but the disk must have room to write one anew."""
+        """Up to 8 GiB: large segments are searched faster, but rewriting one needs free space."""
         try:
             total, _, free = shutil.disk_usage(self._folder)
         except OSError as error:

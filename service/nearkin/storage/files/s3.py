@@ -76,7 +76,7 @@ class S3:
             return self._store.head(path)["size"]
 
     def read(self, path: str, size: int) -> Iterator[memoryview]:
-        """In parts, each with a timeout and retries of its own."""
+        """Downloads an object in parts, each with a timeout and retries of its own."""
 
         def get(part: slice) -> memoryview:
             with self._asking(path):
@@ -93,7 +93,7 @@ class S3:
         return {entry["path"].rpartition("/")[2] for entry in listed}
 
     def delete(self, paths: list[str]) -> None:
-        """One request for each, since not every store has S3's bulk delete."""
+        """Deletes objects with one request each, since not every store has S3's bulk delete."""
 
         def delete_one(path: str) -> None:
             with suppress(MissingFile), self._asking(path):
@@ -104,7 +104,7 @@ class S3:
 
     @contextmanager
     def _asking(self, path: str) -> Iterator[None]:
-        """Those who queued behind a call that found no store do not each wait as long again."""
+        """Translates a call's errors. Just after the store was silent, calls fail at once."""
         if time.monotonic() - self._silent_at < _SILENT_SECONDS:
             raise Unavailable(_SILENT)
         try:

@@ -25,7 +25,7 @@ class SegmentDescriptor(NamedTuple):
     def new(
         cls, index: IndexRecord, segment_id: str, models: Models, has_vectors: bool
     ) -> "SegmentDescriptor":
-        """Of a segment that is to have all the fields that the index now has."""
+        """Describes a segment that is to have all the fields that the index now has."""
         ids = {name: m.id if (m := models.get(name)) else None for name in index.dimensions}
         dense = dense_layouts(ids, has_vectors)
         return cls(index.id, segment_id, dense, bool(index.analyzer), index.has_sparse)
@@ -68,7 +68,7 @@ class SegmentDescriptor(NamedTuple):
 def dense_layouts(
     model_ids: Mapping[str, str | None], has_vectors: bool
 ) -> tuple[tuple[str, DenseLayout], ...]:
-    """`has_vectors` is of the unnamed field. A named one always has them."""
+    """Each dense field's layout. `has_vectors` is about the unnamed one; others always do."""
     return tuple(
         (name, DenseLayout(has_vectors or name != UNNAMED, model_ids[name]))
         for name in sorted(model_ids)

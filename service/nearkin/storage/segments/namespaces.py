@@ -27,7 +27,7 @@ def namespace_digest(name: bytes) -> str:
 
 @dataclass(frozen=True)
 class Namespaces:
-    """The namespaces of some rows that are in the order of those. A rank is a name's place."""
+    """The namespaces of rows that are sorted by namespace. A rank is a name's place in order."""
 
     names: Texts
     starts: Section
@@ -38,7 +38,7 @@ class Namespaces:
 
     @classmethod
     def of_ranks(cls, names: Texts, ranks: Integers) -> "Namespaces":
-        """Of rows that have these ranks among the names, once they have been sorted by them."""
+        """The namespaces that rows with these ranks will have, once they are sorted by rank."""
         counts = np.bincount(ranks, minlength=len(names))
         return cls(names, Section(np.append(0, counts.cumsum()).astype(np.uint32)))
 

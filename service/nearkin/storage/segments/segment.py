@@ -136,12 +136,12 @@ class Segment:
 
     @property
     def complete_postings(self) -> Postings:
-        """With the terms that format 1 lacks too."""
+        """The postings, with the terms that format 1 lacks added."""
         return self.missing_terms.added_to(self.postings) if self.missing_terms else self.postings
 
     @property
     def has_been_searched(self) -> bool:
-        """Its first search opens its codes and its model, which takes a while."""
+        """Whether its codes and its model are open. Opening them slows its first search."""
         return "native" in vars(self)
 
     @cached_property

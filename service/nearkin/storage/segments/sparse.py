@@ -121,7 +121,7 @@ class SparseFields:
 
     @cached_property
     def signature(self) -> str | None:
-        """Of the analyzer that made the stored text, if there is one."""
+        """The signature of the analyzer that made the stored text, if there is one."""
         stored = self._sections.get("text/signature")
         return None if stored is None else stored.whole().tobytes().decode()
 
@@ -155,7 +155,7 @@ def _no_vectors(rows: int) -> Texts:
 
 
 def columns_of(rows: Sequence[Mapping[str, bytes]]) -> dict[str, Texts]:
-    """From each row's vectors by name."""
+    """A column for each name, from each row's sparse vectors by name."""
     names = sorted({name for row in rows for name in row})
     return {name: Texts.of([row.get(name, b"") for row in rows]) for name in names}
 
