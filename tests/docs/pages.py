@@ -19,7 +19,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 _LANGUAGES = {"sh": "sh", "bash": "sh", "shell": "sh", "python": "python", "py": "python"}
 _INSTALLS = re.compile(r"(^|[ /])(make|pip|docker) ", re.MULTILINE)  # .ci/run covers these
 _LEAVES_THE_SANDBOX = re.compile(
-    r"nearkin (serve|worker|demo)|\bsudo\b|://(?!localhost:8000|127\.0\.0\.1:8000)"
+    r"nearkin (serve|worker|demo)|\bsudo\b|://(?!localhost:(8000|6333)|127\.0\.0\.1:8000)"
     r"|(?<![\w.:/}$)-])(~/|/(var|etc|opt|srv|mnt|home|usr|tmp|data|backups?)\b)"
 )
 _JOB_ID = re.compile(r"\b[0-9a-f]{32}\b")

@@ -17,7 +17,7 @@ import pytest
 
 from nearkin import Client
 from tests.docs.pages import PAGES, ROOT, examples_of, matches, with_real_ids
-from tests.support.server import Server
+from tests.support.server import Server, free_port
 
 # curl is content with any answer unless told otherwise.
 PRELUDE = 'curl() { command curl --silent --show-error --noproxy "*" --fail-with-body "$@"; }\n'
@@ -26,7 +26,7 @@ CURL_WAS_REFUSED = 22
 
 @pytest.fixture(scope="module")
 def open_server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("docs") / "data") as running:
+    with Server(tmp_path_factory.mktemp("docs") / "data", qdrant_port=free_port()) as running:
         yield running
 
 
@@ -82,6 +82,7 @@ def run_page(server, readers_files, tmp_path, monkeypatch):
         for example in examples_of(text):
             example.check_contained()
             code = with_real_ids(example.code, ids).replace(":8000", f":{server.port}")
+            code = code.replace(":6333", f":{server.environment.get('NEARKIN_QDRANT_PORT')}")
             if example.language == "sh":
                 printed = run_sh(code, CURL_WAS_REFUSED if example.shows_a_refusal else 0)
             else:
