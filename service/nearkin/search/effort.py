@@ -15,7 +15,7 @@ CALIBRATED_KS = (1, 10, 100)  # a decade apart
 DEFAULT_TARGET_RECALL = 0.95
 # In the model's space. A distance that grows faster has stepped out of a family of rows, just once.
 _MOST_GROWTH_PER_DECADE = 0.25
-_TOLERANCE_PER_UNMEASURED_DECADE = 0.5  # for a k past those that were calibrated
+_TOLERANCE_PER_UNMEASURED_DECADE = 0.2  # for a k past those that were calibrated
 
 
 class Difficulty(NamedTuple):
@@ -66,7 +66,7 @@ def _most_tolerance(target: float, k: int) -> float:
     misses = 1 - target
     if k == 1:
         return misses * (2 + 14 * misses)
-    return misses * (0.7 + 9 * misses + 60 * misses**2) * (1 if k <= 10 else 0.7)
+    return misses * (0.7 + 9 * misses + 60 * misses**2) * (1 if k <= 10 else 0.6)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
