@@ -14,6 +14,12 @@ constexpr size_t kPartBytes = 1 << 21;
 
 thread_local bool may_wait = true;
 
+#ifdef __linux__
+using Flag = unsigned char;  // what mincore writes
+#else
+using Flag = char;
+#endif
+
 // The system's pages that hold these bytes. They may be larger than Pages::kBytes.
 struct SystemPages {
   static inline const size_t kBytes = sysconf(_SC_PAGESIZE);
@@ -25,9 +31,9 @@ struct SystemPages {
   }
 
   bool are_in_memory() const {
-    unsigned char flags[kPartBytes / Pages::kBytes + 1];
+    Flag flags[kPartBytes / Pages::kBytes + 1];
     if (count && mincore(start, count * kBytes, flags)) return false;
-    return std::all_of(flags, flags + count, [](unsigned char flag) { return flag & 1; });
+    return std::all_of(flags, flags + count, [](Flag flag) { return flag & 1; });
   }
 
   void request() const {
