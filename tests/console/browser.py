@@ -6,7 +6,7 @@ import shutil
 
 PATIENCE = 60_000  # milliseconds; a busy machine may be slow to train
 
-BROWSERS = ["chromium"]
+BROWSERS = ["chromium", "firefox-esr"]
 
 _CHROMIUM_OFFLINE = [
     "--disable-background-networking",
