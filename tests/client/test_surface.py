@@ -21,7 +21,7 @@ def loaded_by(statement):
 def test_importing_it_loads_none_of_the_server():
     loaded = loaded_by("from nearkin import Client")
     ours = {name.split(".")[1] for name in loaded if name.startswith("nearkin.")}
-    assert ours == {"client", "errors"}
+    assert ours == {"client", "errors", "ports"}
     assert not loaded & {"fastapi", "langchain_core", "pyarrow", "pydantic", "sqlalchemy"}
 
 
