@@ -12,6 +12,7 @@ from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage,
 from nearkin.engine.cursors import cursor_after, cursor_at, last_in, place_in
 from nearkin.engine.export import Export, export_rows
 from nearkin.engine.grants import Grant
+from nearkin.engine.query import Query, check_batch, search_options
 from nearkin.engine.requests import (
     Delete,
     Deletion,
@@ -26,7 +27,7 @@ from nearkin.engine.requests import (
     UpdateMatching,
 )
 from nearkin.engine.scored_search import ScoredSearch
-from nearkin.engine.search import Query, Search, check_batch, search_options
+from nearkin.engine.search import Search
 from nearkin.errors import Invalid, NotFound
 from nearkin.index_record import UNNAMED
 from nearkin.indexes import checks, reading

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from nearkin.arrays import Floats
+from nearkin.engine.query import NAMES_OF_MANY, NAMES_OF_ONE, Query
 from nearkin.engine.requests import QueryPart
-from nearkin.engine.search import Query
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes import checks, reading
@@ -18,8 +18,6 @@ from nearkin.storage.segments.sparse import FieldKey
 from nearkin.vectors import Naming
 
 MOST_PARTS = 16
-_NAMES_OF_ONE = "vector".format, "id".format, "text".format
-_NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format, "texts[{}]".format
 
 
 class DensePart(Struct, gc=False):
@@ -77,7 +75,7 @@ def implied_parts(
 ) -> list[Part]:
     """The parts of a search with no `queries`: its vectors or stored rows, its texts, or both."""
     index, using = snapshot.index, query.options.using or UNNAMED
-    vector, row_id, text = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
+    vector, row_id, text = NAMES_OF_ONE if query.is_single else NAMES_OF_MANY
     parts: list[Part] = []
     if query.ids is not None and (query.vectors is not None or query.named is not None):
         raise Invalid("send either a vector or the id of a stored row to search by, and not both")

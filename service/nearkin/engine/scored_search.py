@@ -10,7 +10,8 @@ import numpy as np
 from nearkin.cores import map_chunks
 from nearkin.engine.columns import Explanation, Hits, check_paths
 from nearkin.engine.parts import DensePart, Part, implied_parts, listed_parts
-from nearkin.engine.search import Query, check_batch, explanation_of, search_options
+from nearkin.engine.query import Query, check_batch, search_options
+from nearkin.engine.search import explanation_of
 from nearkin.engine.stages.dense import DenseRetriever
 from nearkin.engine.stages.pipeline import Picks, checked_stages, read_picks
 from nearkin.engine.stages.retriever import Retriever

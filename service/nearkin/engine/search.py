@@ -1,12 +1,9 @@
-"""A search, from its query to its hits. A single search is a batch of one."""
+"""A search of one dense field, from its query to its hits. A single search is a batch of one."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
-
-from msgspec import Struct
-from msgspec.structs import replace
 
 from nearkin.arrays import Array, Floats
 from nearkin.cores import map_chunks
@@ -18,23 +15,19 @@ from nearkin.engine.columns import (
     only_fields,
     read_columns,
 )
-from nearkin.engine.requests import Effort, QueryOptions, QueryPart, SingleOptions
+from nearkin.engine.query import NAMES_OF_MANY, NAMES_OF_ONE, Query, check_batch, search_options
 from nearkin.engine.stages.dense import DenseRetriever
 from nearkin.engine.stages.pipeline import checked_stages, read_picks
 from nearkin.engine.stages.retriever import Ranking
 from nearkin.engine.stages.rounds import CHEAP_BYTES, CHEAP_SECONDS, NotCheap, Rounds, cheap_plan
 from nearkin.errors import Invalid
-from nearkin.index_record import IndexRecord
 from nearkin.indexes import checks
 from nearkin.indexes.audit import Auditor
-from nearkin.indexes.decoding import decode_vectors
 from nearkin.indexes.reading import rows_at, stored_queries
-from nearkin.quantize.options import MOST_LISTS
 from nearkin.search.answers import Answers, Work
 from nearkin.search.plan import (
     CHUNK_QUERIES,
     Plan,
-    SearchOptions,
     plan_search,
 )
 from nearkin.search.snapshot import Snapshot
@@ -42,84 +35,6 @@ from nearkin.settings import Settings
 
 # Past this much, the metadata of one vector's hits is read a row at a time.
 _METADATA_BYTES = 2**20
-_NAMES_OF_ONE = "vector".format, "id".format
-_NAMES_OF_MANY = "vectors[{}]".format, "ids[{}]".format
-
-
-class Query(Struct):
-    """What to search for: each of the vectors, or of the stored rows with these ids, or texts."""
-
-    options: QueryOptions
-    vectors: Floats | None = None
-    ids: Sequence[checks.Id] | None = None
-    is_single: bool = False  # so errors say "vector", and not "vectors[0]"
-    named: Sequence[checks.Json] | None = None  # in place of `vectors`, with the option `using`
-    texts: Sequence[str] | None = None
-    parts: Sequence[QueryPart] | None = None  # of a single search, in place of all the rest
-
-    @classmethod
-    def single(
-        cls,
-        asked: SingleOptions,
-        vectors: Floats | None,
-        named: Sequence[checks.Json] | None = None,
-    ) -> "Query":
-        """A batch of one: of a vector if one is given, and of what the options hold."""
-        ids = None if asked.id is None else [asked.id]
-        texts = None if asked.text is None else [asked.text]
-        return cls(asked, vectors, ids, True, named, texts, asked.queries)
-
-    def of_dense(self, field: IndexRecord, limits: Settings) -> "Query":
-        """With its vectors as a matrix, given that `using` names this dense field."""
-        if self.named is None:
-            return self
-        if not self.is_single:  # now, so that the refusal does not wait for the decoding
-            check_batch(len(self.named), self.options.k, limits)
-        name, _ = _NAMES_OF_ONE if self.is_single else _NAMES_OF_MANY
-        return replace(self, vectors=decode_vectors(self.named, field, name), named=None)
-
-    def bytes_of_ids(self, dimension: int, limits: Settings) -> int:
-        """How much their vectors take, which has a limit: a few bytes of id stand for a vector."""
-        size = 4 * len(self.ids or ()) * dimension
-        if size > limits.max_body_bytes and not self.is_single:
-            raise Invalid(
-                f"the vectors of {len(self.ids or ())} ids are over the limit of "
-                f"{limits.max_body_bytes} bytes for one request; send smaller batches"
-            )
-        return size
-
-
-def search_options(asked: Effort, namespace: bytes, limits: Settings) -> SearchOptions:
-    if asked.k > limits.max_k:
-        raise Invalid(f"k is {asked.k}, over the limit of {limits.max_k}")
-    if asked.nprobe is not None or asked.rerank is not None:
-        _check_manual_effort(asked, limits)
-    nprobe = asked.nprobe and min(asked.nprobe, MOST_LISTS)
-    condition = checks.checked_filter(asked.filter, limits)
-    return SearchOptions(
-        asked.k, condition, asked.exact, asked.target_recall, nprobe, asked.rerank, namespace
-    )
-
-
-def _check_manual_effort(asked: Effort, limits: Settings) -> None:
-    if asked.rerank and asked.rerank > limits.max_batch_hits:
-        raise Invalid(f"rerank is {asked.rerank}, over the limit of {limits.max_batch_hits}")
-    if asked.exact or (asked.target_recall == 1 and asked.rerank is not None):
-        exact = "exact" if asked.exact else "a target_recall of 1"
-        manual = "nprobe" if asked.rerank is None else "rerank"
-        raise Invalid(
-            f"{exact} scores every row on its stored vector, so {manual} cannot limit the search; "
-            "leave one of them out"
-        )
-
-
-def check_batch(queries: int, k: int, limits: Settings) -> None:
-    checks.check_row_count(queries, limits)
-    if queries * k > limits.max_batch_hits:
-        raise Invalid(
-            f"{queries} queries × k of {k} is over the limit of {limits.max_batch_hits} hits; "
-            "send smaller batches"
-        )
 
 
 class Search:
@@ -142,7 +57,7 @@ class Search:
     ) -> None:
         self._snapshot, self.query, self._auditor = snapshot, query, auditor
         asked, vectors, ids = query.options, query.vectors, query.ids
-        vector_name, id_name = _NAMES_OF_ONE if query.is_single else _NAMES_OF_MANY
+        vector_name, id_name, _ = NAMES_OF_ONE if query.is_single else NAMES_OF_MANY
         if (vectors is None) == (ids is None):
             raise Invalid(
                 "send either vector, or the id of a stored row to search by; or a text"

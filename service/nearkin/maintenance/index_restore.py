@@ -10,7 +10,7 @@ from pathlib import Path
 from nearkin.catalogue.copying import IndexCopy
 from nearkin.catalogue.garbage import abandon, adopt, renew, staging
 from nearkin.catalogue.indexes import NameTaken, read_indexes, read_named, resolve_name
-from nearkin.engine.indexes import check_name
+from nearkin.engine.index_settings import check_name
 from nearkin.errors import Conflict, Damaged, NearkinError, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store

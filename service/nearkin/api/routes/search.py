@@ -23,7 +23,7 @@ from nearkin.api.transport.disconnect import StopIfGone
 from nearkin.arrays import Floats
 from nearkin.engine import Hits, Index, Query
 from nearkin.engine.index import Prepared
-from nearkin.engine.search import check_batch
+from nearkin.engine.query import check_batch
 from nearkin.engine.together import run_together
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.decoding import decode_vectors

@@ -24,7 +24,7 @@ from nearkin.api.qdrant.records import Records
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT, translate_alike, translate_query
 from nearkin.api.service import Body, Service, Using
 from nearkin.engine import Index
-from nearkin.engine.search import check_batch
+from nearkin.engine.query import check_batch
 from nearkin.engine.stages.rounds import NotCheap
 from nearkin.settings import Settings
 
