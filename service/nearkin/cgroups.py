@@ -15,7 +15,7 @@ _NO_LIMIT = ("max", "-1")
 
 
 def cpu_limit(process: Path = _SELF) -> float:
-    """In cores, or infinity."""
+    """The limit in cores, or infinity."""
     v2, v1 = ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
     found = _read_limits(process, "cpu", v2, v1)
     return min((int(quota) / int(period) for quota, period in found), default=math.inf)
@@ -40,7 +40,7 @@ def _read_limits(process: Path, controller: str, *ways: list[str]) -> Iterator[l
 
 
 def _folders(process: Path, controller: str) -> Iterator[Path]:
-    """Those of the process's own group and of its ancestors, under cgroup v1 and v2."""
+    """The folders of the process's own group and of its ancestors, under cgroup v1 and v2."""
     try:
         groups, mounts = ((process / name).read_text() for name in ("cgroup", "mountinfo"))
     except FileNotFoundError:  # this is not Linux

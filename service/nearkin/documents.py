@@ -33,7 +33,7 @@ def check_document(value: Any, where: str, most_depth: int) -> None:
 
 
 def encode_metadata(document: Document | None, where: str, limits: Settings) -> bytes:
-    """As it is stored: compact JSON, or nothing at all."""
+    """Metadata as it is stored: compact JSON, or no bytes at all."""
     if not document:
         return b""
     check_document(document, where, limits.max_metadata_depth)

@@ -19,7 +19,7 @@ _MOST_OPEN_FILES, _MOST_OPEN_FILES_ON_MACOS = 2**20, 10_240
 
 
 def allowed_cores() -> int:
-    """Those that the affinity mask leaves."""
+    """How many cores the affinity mask allows."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
@@ -32,7 +32,7 @@ def run_as_batch_process() -> None:
 
 
 def offer_to_oom_killer(pid: int | None) -> None:
-    """When Linux runs out of memory, it is to end this process rather than the server."""
+    """Asks Linux to end this process, and not the server, when memory runs out."""
     with suppress(OSError):  # the process has ended, or this is not Linux
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 

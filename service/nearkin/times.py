@@ -28,7 +28,7 @@ def any_instant_key(text: str) -> bytes | None:
 
 
 def microseconds_of(text: str) -> int | None:
-    """Since 1970, of a time in any of those spellings."""
+    """The microseconds since 1970 of a time in any of those spellings."""
     try:
         return (datetime.fromisoformat(_spelt_out(text) or "") - _EPOCH) // _MICROSECOND
     except ValueError:
@@ -36,7 +36,7 @@ def microseconds_of(text: str) -> int | None:
 
 
 def instant_key_at(microseconds: int) -> bytes:
-    """Of the nearest time between the years 1 and 9999."""
+    """The key of the nearest time between the years 1 and 9999."""
     time = _EPOCH + min(max(microseconds, _EARLIEST), _LATEST) * _MICROSECOND
     key = instant_key(time.isoformat())
     assert key

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from nearkin.engine import search
+from nearkin.engine import Query, search
 from nearkin.engine.requests import NewIndex, SingleOptions
 from nearkin.engine.stages import rounds
 from tests.support.stepped import NAME, SteppedEngine
@@ -22,7 +22,7 @@ def test_searches_are_not_cheap_while_unusual_queries_last(tmp_path, embeddings,
         engine.run("train", quantizer="opq", subquantizers=16, bits=8, lists=40)
 
         def is_cheap_after(vector):
-            query = search.Query.single(SingleOptions(), vector[None].astype(np.float32))
+            query = Query.single(SingleOptions(), vector[None].astype(np.float32))
             engine.index(NAME).prepare(query).run_single()
             return engine.index(NAME).prepare(query).is_cheap()
 

@@ -143,7 +143,7 @@ class Filter:
 
     @classmethod
     def of(cls, condition: Node) -> "Filter":
-        """One that the engine makes. Its text is no object, so it equals none that users send."""
+        """A filter that the engine makes. Its text is a JSON list, so it equals no user's."""
         return cls(msgspec.json.encode([condition]), condition)
 
     def __and__(self, other: "Filter") -> "Filter":
@@ -169,7 +169,7 @@ def _most_bytes(text: bytes) -> int:
 
 
 def parse_filter(text: bytes, limits: Settings) -> Filter | None:
-    """None if the filter is empty: it has no condition, so it matches every row."""
+    """The parsed filter, or None if it has no condition and so matches every row."""
     if len(text) > limits.max_filter_bytes:
         raise Invalid(f"the filter is over the limit of {limits.max_filter_bytes} bytes")
     try:

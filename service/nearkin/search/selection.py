@@ -52,7 +52,7 @@ class RowSet:
         return 0 if self.bits is None else self.bits.nbytes
 
     def among(self, bits: Bytes | None) -> "RowSet":
-        """Those whose bits are set, or all if there are no bits."""
+        """The rows whose bits are set, or all if there are no bits."""
         if bits is None:
             return self
         bits = np.append(bits, np.zeros(_native.MASK_SLACK_BYTES, np.uint8))
@@ -124,7 +124,7 @@ class LiveSegment:
         return self.data.dense
 
     def using(self, name: str) -> "LiveSegment":
-        """As a dense field has it: the rows that lack the field's vector do not count as live."""
+        """Its view for a dense field, in which rows that lack that vector do not count as live."""
         if name == self.data.field_name and (name != UNNAMED or self.dense.slots is None):
             return self
         if name not in self._views:

@@ -103,7 +103,7 @@ class Cluster:
             return self._shards[name]
 
     def result(self, name: str, pending: Any) -> Any:
-        """Of a call to the node's shard."""
+        """The result of a call to the node's shard."""
         try:
             with _translated():
                 while True:

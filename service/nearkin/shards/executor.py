@@ -54,7 +54,7 @@ class _RemoteVectors:
 
 
 def _placements(segments: Sequence[Segment]) -> dict[int, Placement]:
-    """Of the segments that are on nodes, by their numbers. Those of the log's tail are not."""
+    """Where each segment is, by its number. Those of the log's tail are on no node."""
     fields = enumerate(segment.dense for segment in segments)
     return {number: field.placement for number, field in fields if isinstance(field, _RemoteField)}
 
@@ -109,7 +109,7 @@ class RayExecutor(Executor):
         return len(self._cluster.nodes())
 
     def require_room(self, size: int, purpose: str) -> None:
-        """No one machine needs room for it all."""
+        """Does nothing, since no one machine needs room for all the segments."""
 
     def spread(self, segments: Sequence[LiveSegment]) -> list[LiveSegment]:
         placements = _placements([segment.data for segment in segments])

@@ -79,7 +79,7 @@ class Analyzer(NamedTuple):
         return RowTerms(distinct, ranks.astype(np.uint32)[numbers], by_row)
 
     def _texts(self, metadata: Iterable[list[bytes]]) -> Iterator[str]:
-        """One for each field of each row."""
+        """A text for each field of each row."""
         paths = [field.split(".") for field in self.fields]
         for document in chain.from_iterable(map(_decode_all, metadata)):
             for steps in paths:

@@ -113,7 +113,7 @@ class Authorizer:
         return key
 
     def _admit_if_local(self, headers: Headers, needed: Access) -> None:
-        """With no key, neither a proxy's clients nor a page in a local browser may get through."""
+        """Where there is no key, refuses a proxy's clients, and pages in a local browser."""
         if needed is Access.HEALTH:
             return
         if b"authorization" in headers and is_created_key(_bearer(headers)):

@@ -1,4 +1,4 @@
-"""Refuses the arguments that FastAPI would pass over: `?dry_run=true` must not look heeded."""
+"""Refuses the arguments that FastAPI would ignore, so that `?dry_run=true` never seems to work."""
 
 import re
 from collections.abc import Mapping

@@ -38,7 +38,7 @@ class Readiness:
         self._look: asyncio.Future[str | None] | None = None
 
     async def check(self) -> None:
-        """Those who ask at once share one look, so a database that hangs ties up one thread."""
+        """Concurrent callers share one check, so a database that hangs ties up only one thread."""
         if self.is_stopping:
             raise Unavailable("the server is shutting down")
         if self._look is None or self._look.done():

@@ -144,7 +144,7 @@ class Postgres(Database):
         """Postgres's files, its WAL and its archives are its operator's."""
 
     def verify(self) -> None:
-        """That is for Postgres's own tools, which need more rights than Nearkin has."""
+        """Does nothing. Postgres's own checking tools need more rights than Nearkin has."""
 
     def close(self) -> None:
         self._peeks.dispose()

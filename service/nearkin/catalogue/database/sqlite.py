@@ -132,7 +132,7 @@ class Sqlite(Database):
             logger.warning("the database will shrink after a later flush: %s", error)
 
     def erase_deleted(self, seconds: float = LOCK_SECONDS) -> None:
-        """Only VACUUM leaves nothing behind, in free pages or in the unused parts of the others."""
+        """Runs VACUUM. Nothing else clears both the free pages and the unused parts of others."""
         deadline = time.monotonic() + seconds
         with self._writing(), closing(self._connect()) as connection:
             connection.execute("VACUUM")

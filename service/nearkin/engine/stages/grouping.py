@@ -24,7 +24,7 @@ class Group(Struct, gc=False):
 
 
 def first_depth(count: int, size: int) -> int:
-    """With room for some groups to have more than their share."""
+    """How many rows to retrieve at first, allowing for groups with more than their share."""
     return (size + 1) * count
 
 

@@ -38,7 +38,7 @@ def labelled_hits(retriever: Retriever, ranking: Ranking, path: str) -> Iterator
 
 
 def _labels(document: Document, path: str) -> Iterable[Label]:
-    """Of the strings, numbers and booleans at the path, each once."""
+    """The labels of the strings, numbers and booleans at the path, each once."""
     values = document.get(path)
     if "." in path or type(values) is not list or not _OWN_LABELS.issuperset(map(type, values)):
         found = (value for value in reach(document, path.split(".")) if isinstance(value, Value))
@@ -48,7 +48,7 @@ def _labels(document: Document, path: str) -> Iterable[Label]:
 
 @lru_cache(maxsize=64)
 def _decoder(path: str) -> Callable[[bytes], list[Document]]:
-    """Of a list of rows' metadata. It skips the fields with which the path cannot start."""
+    """A decoder for a list of rows' metadata, which skips the fields that are not on the path."""
     fields = dict.fromkeys(accumulate(path.split("."), "{}.{}".format), Any)
     row = TypedDict("row", fields, total=False)  # type: ignore[misc]
     decode: Callable[[bytes], Any] = msgspec.json.Decoder(list[row]).decode

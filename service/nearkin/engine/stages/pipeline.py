@@ -97,7 +97,7 @@ def read_picks(retriever: Retriever, picks: Picks, asked: QueryOptions) -> Hits:
 
 
 def checked_stages(asked: QueryOptions, limits: Settings, is_scored: bool = False) -> Stages | None:
-    """None for a plain search."""
+    """The stages that the options ask for, or None for a plain search."""
     after = asked.after if isinstance(asked, SingleOptions) else None
     if asked.group_by is None and asked.group_size != 1:
         raise Invalid("group_size needs group_by, the metadata field to group the rows by")

@@ -30,7 +30,7 @@ class Ranking(Struct, gc=False):
     def of(
         cls, addresses: list[int], distances: list[float], k: int, max_distance: float | None
     ) -> "Ranking":
-        """Of what a search for k rows found."""
+        """The ranking of what a search for k rows found."""
         if max_distance is not None:
             distances = distances[: bisect_right(distances, max_distance)]
         return cls(addresses[: len(distances)], distances, len(distances) < k)
@@ -56,7 +56,7 @@ class Retriever(ABC):
 
     @abstractmethod
     def points(self, addresses: list[int], distances: list[float]) -> Points:
-        """Of some rows that it has ranked."""
+        """The vectors of some rows that it has ranked."""
 
     def read(
         self, column: Literal["ids", "metadata"], addresses: list[int]

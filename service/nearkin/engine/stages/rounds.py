@@ -35,7 +35,7 @@ class Rounds:
         self.latest: dict[str, Plan] = {}  # by field, of those that are not narrowed
 
     def plan(self, name: str, options: SearchOptions) -> Plan:
-        """For the dense field of this name.
+        """A round's plan, for the dense field of this name.
 
         A narrowed plan is not cached, since the next query would narrow in another way.
         """
