@@ -24,7 +24,7 @@ from bench.sets import DataSet, load_set
 from bench.tuning import interleaved, one_by_one, recall_of
 from nearkin.arrays import Floats, chunks
 from nearkin.engine import Engine
-from nearkin.engine.requests import IndexChanges
+from nearkin.engine.store_requests import IndexChanges
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.answers import Work
 from nearkin.search.plan import SearchOptions, plan_search

@@ -20,7 +20,8 @@ from bench.text_sets import TextSet, load_text_sets
 from nearkin.arrays import chunks
 from nearkin.engine import Batch, Engine, Query
 from nearkin.engine.opening import open_store
-from nearkin.engine.requests import NewIndex, SingleOptions
+from nearkin.engine.requests import SingleOptions
+from nearkin.engine.store_requests import NewIndex
 from nearkin.settings import Settings
 from nearkin.storage.container import serialize
 from nearkin.storage.segments.sparse import text_file

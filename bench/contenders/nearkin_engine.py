@@ -24,7 +24,7 @@ from nearkin.catalogue.jobs import active_jobs
 from nearkin.catalogue.manifest import store_files
 from nearkin.engine import Batch, Engine
 from nearkin.engine.opening import open_store
-from nearkin.engine.requests import NewIndex
+from nearkin.engine.store_requests import NewIndex
 from nearkin.jobs.attempt import attempt
 from nearkin.quantize.options import TrainingOptions
 from nearkin.search.effort import Effort

@@ -23,7 +23,7 @@ from nearkin.catalogue.jobs import ACTIVE
 from nearkin.client import Client, answers
 from nearkin.client.encoding import options_to_json, to_json
 from nearkin.client.transport import Columns, Transport, Upload
-from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests
+from nearkin.engine import Batch, Engine, Hits, Index, Query, columns, requests, store_requests
 from nearkin.engine.keys import KeyChoice, KeyRequest
 from nearkin.engine.opening import open_store
 from nearkin.errors import Invalid, Misconfigured, Unavailable
@@ -158,35 +158,37 @@ def _given(options: Options) -> Options:
 def _on_file(engine: Engine, operation: str, name: str, options: Options, file: Upload) -> Any:
     index, chunks = engine.store.record(name), file.chunks(file.size())
     if operation == "import_file":
-        asked = _validated(requests.ImportQuery, options)
+        asked = _validated(store_requests.ImportQuery, options)
         given = asked.model_dump(include={"namespace", "using"})
         return engine.jobs.import_file(index, asked.options(), chunks, **given)
-    samples = _validated(requests.FileQuery, options)
+    samples = _validated(store_requests.FileQuery, options)
     return engine.samples.import_file(index.chosen(samples.using), samples.options(), chunks)
 
 
 def _using(options: Options) -> str | None:
-    return _validated(requests.FieldChoice, options).using
+    return _validated(store_requests.FieldChoice, options).using
 
 
 def _on_store(engine: Engine, operation: str, target: str, options: Options, rows: Columns) -> Any:
     match operation:
         case "create_index":
-            return engine.indexes.create(_validated(requests.NewIndex, options))[0]
+            return engine.indexes.create(_validated(store_requests.NewIndex, options))[0]
         case "indexes":
-            return engine.indexes.find(_validated(requests.IndexChoice, _given(options)))
+            return engine.indexes.find(_validated(store_requests.IndexChoice, _given(options)))
         case "describe":
             return engine.indexes.describe(target)
         case "schema":
             return engine.indexes.schema(target)
         case "configure":
-            return engine.indexes.configure(target, _validated(requests.IndexChanges, options))
+            return engine.indexes.configure(
+                target, _validated(store_requests.IndexChanges, options)
+            )
         case "delete_index":
             engine.indexes.delete(target)
         case "aliases":
             return [answers.Alias(*pair) for pair in engine.indexes.aliases().items()]
         case "set_alias":
-            engine.indexes.set_alias(target, _validated(requests.AliasTarget, options).index)
+            engine.indexes.set_alias(target, _validated(store_requests.AliasTarget, options).index)
         case "delete_alias":
             engine.indexes.delete_alias(target)
         case "add_samples" if rows.vectors is not None:
@@ -196,14 +198,14 @@ def _on_store(engine: Engine, operation: str, target: str, options: Options, row
         case "delete_samples":
             engine.samples.delete(target, _using(options))
         case "train":
-            asked = _validated(requests.TrainingRequest, options)
+            asked = _validated(store_requests.TrainingRequest, options)
             return engine.jobs.train(target, asked.options(), using=asked.using)
         case "compare":
-            return engine.jobs.compare(target, _validated(requests.Comparison, options))
+            return engine.jobs.compare(target, _validated(store_requests.Comparison, options))
         case "compact":
             return engine.jobs.compact(target)
         case "jobs":
-            return engine.jobs.find(_validated(requests.JobChoice, _given(options)))
+            return engine.jobs.find(_validated(store_requests.JobChoice, _given(options)))
         case "job":
             if options.get("wait") and engine.jobs.get(target).state in ACTIVE:
                 time.sleep(min(options["wait"], _POLL_SECONDS))  # and the caller asks again
@@ -267,7 +269,7 @@ def _on_rows(index: Index, operation: str, options: Options, rows: Columns) -> A
             page = index.page(_decoded(requests.Listing, options))
             return answers.Page(_as_rows(page.rows), page.cursor)
         case "namespaces":
-            listed = index.namespaces(_validated(requests.NamespaceListing, options))
+            listed = index.namespaces(_validated(store_requests.NamespaceListing, options))
             return msgspec.convert(listed, answers.NamespacePage, from_attributes=True)
         case "delete_namespace":
             return index.delete_namespace(options["name"])
@@ -293,7 +295,7 @@ def _validated(kind: type[M], options: Options) -> M:
     try:
         return kind.model_validate(json.loads(to_json(options)))
     except ValidationError as error:
-        raise requests.refusal_of(error.errors()) from None
+        raise store_requests.refusal_of(error.errors()) from None
 
 
 def _as_result(hits: Hits) -> answers.Result:

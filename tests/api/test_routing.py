@@ -7,7 +7,7 @@ import pytest
 from nearkin.api.admission.access import Access
 from nearkin.api.app import ROUTE_TABLE
 from nearkin.api.routing import Options, Routes
-from nearkin.engine.requests import NewIndex
+from nearkin.engine.store_requests import NewIndex
 
 
 def test_no_route_hides_another():

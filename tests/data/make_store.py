@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from nearkin.engine.requests import NewIndex
+from nearkin.engine.store_requests import NewIndex
 from nearkin.maintenance.backup import back_up
 from nearkin.quantize.methods import METHODS
 from tests.support.embeddings import load_embeddings

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from nearkin.engine.requests import NewIndex
+from nearkin.engine.store_requests import NewIndex
 from nearkin.recent import CACHE_BUDGET, CacheBudget, Recent
 from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.selection import LiveSegment, RowSet

@@ -5,8 +5,9 @@ from contextlib import closing
 import numpy as np
 
 from nearkin.engine import Query, search
-from nearkin.engine.requests import NewIndex, SingleOptions
+from nearkin.engine.requests import SingleOptions
 from nearkin.engine.stages import rounds
+from nearkin.engine.store_requests import NewIndex
 from tests.support.stepped import NAME, SteppedEngine
 
 

@@ -28,7 +28,8 @@ from nearkin.catalogue import tables
 from nearkin.catalogue.indexes import read_aliases
 from nearkin.catalogue.manifest import count_samples
 from nearkin.engine import Batch
-from nearkin.engine.requests import Delete, Deletion, IndexChanges, UpdateMatching
+from nearkin.engine.requests import Delete, Deletion, UpdateMatching
+from nearkin.engine.store_requests import IndexChanges
 from nearkin.indexes.namespaces import list_namespaces
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up

@@ -5,7 +5,7 @@ from sqlalchemy import event
 
 from nearkin.catalogue.jobs import active_jobs
 from nearkin.catalogue.reviews import read_awake, wake_all
-from nearkin.engine.requests import IndexChanges, IndexChoice
+from nearkin.engine.store_requests import IndexChanges, IndexChoice
 from nearkin.jobs import scheduler
 from tests.store.test_erasure import DAY, SECRET, files_with
 from tests.support.stepped import NAME

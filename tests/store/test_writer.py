@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.documents import decode_metadata
-from nearkin.engine import requests
+from nearkin.engine import requests, store_requests
 from nearkin.errors import Conflict, DiskFull, Invalid, Overloaded
 from nearkin.indexes import reading
 from nearkin.indexes.writing import writer
@@ -59,7 +59,7 @@ def test_a_write_by_filter_is_judged_by_the_latest_settings(open_local, vectors)
     deletion = requests.Delete(filter=Raw(b'{"title": {"$text": "news"}}'))
     with pytest.raises(Invalid, match="text"):
         index.delete(deletion)
-    other.indexes.configure(NAME, requests.IndexChanges(text_fields=["title"]))
+    other.indexes.configure(NAME, store_requests.IndexChanges(text_fields=["title"]))
     assert (index.delete(deletion), lagging.ids()) == (1, ["b"])
 
 

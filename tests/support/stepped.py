@@ -11,7 +11,8 @@ from nearkin.catalogue.jobs import active_jobs, read_job
 from nearkin.catalogue.manifest import sample_keys
 from nearkin.engine import Batch, Engine
 from nearkin.engine.opening import open_store
-from nearkin.engine.requests import Delete, Listing, NewIndex
+from nearkin.engine.requests import Delete, Listing
+from nearkin.engine.store_requests import NewIndex
 from nearkin.formats import FileOptions
 from nearkin.indexes.listing import list_rows
 from nearkin.indexes.ordering import ById

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from nearkin.engine import Query
-from nearkin.engine.requests import IndexChanges, NewIndex, QueryOptions
+from nearkin.engine.requests import QueryOptions
+from nearkin.engine.store_requests import IndexChanges, NewIndex
 from nearkin.indexes import audit
 from tests.support.embeddings import exact_neighbours
 from tests.support.stepped import NAME, SteppedEngine

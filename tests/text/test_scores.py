@@ -8,7 +8,8 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from nearkin.engine import Batch, Query
-from nearkin.engine.requests import Delete, Fetch, IndexChanges, Matching, QueryOptions
+from nearkin.engine.requests import Delete, Fetch, Matching, QueryOptions
+from nearkin.engine.store_requests import IndexChanges
 from nearkin.errors import Conflict
 from nearkin.maintenance.check import check_store
 from tests.support.stepped import DIMENSION, NAME, SteppedEngine

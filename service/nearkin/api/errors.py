@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from nearkin.engine.requests import refusal_of
+from nearkin.engine.store_requests import refusal_of
 from nearkin.errors import Invalid, NearkinError, NotAllowed, Unavailable
 
 logger = logging.getLogger("nearkin.requests")

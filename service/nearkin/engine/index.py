@@ -22,12 +22,12 @@ from nearkin.engine.requests import (
     Fetch,
     Listing,
     Matching,
-    NamespaceListing,
     OrderBy,
     UpdateMatching,
 )
 from nearkin.engine.scored_search import ScoredSearch
 from nearkin.engine.search import Search
+from nearkin.engine.store_requests import NamespaceListing
 from nearkin.errors import Invalid, NotFound
 from nearkin.index_record import UNNAMED
 from nearkin.indexes import checks, reading

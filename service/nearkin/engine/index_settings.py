@@ -8,7 +8,7 @@ from nearkin.catalogue.indexes import (
     NAME,
 )
 from nearkin.engine import descriptions
-from nearkin.engine.requests import IndexChanges, NamedVector, NewIndex
+from nearkin.engine.store_requests import IndexChanges, NamedVector, NewIndex
 from nearkin.errors import Conflict, Invalid
 from nearkin.index_record import FIELD_COUNTERS, IndexRecord, KeepVectors
 from nearkin.indexes.checks import check_path

@@ -31,7 +31,7 @@ from nearkin.engine.index_settings import (
     check_upkeep,
     new_record,
 )
-from nearkin.engine.requests import IndexChanges, IndexChoice, NewIndex
+from nearkin.engine.store_requests import IndexChanges, IndexChoice, NewIndex
 from nearkin.errors import Conflict, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.audit import Auditor

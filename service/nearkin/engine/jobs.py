@@ -13,7 +13,7 @@ from nearkin.catalogue.manifest import count_samples
 from nearkin.catalogue.queue import Queue
 from nearkin.engine.descriptions import Job, describe_jobs
 from nearkin.engine.grants import current_grant, read_granted
-from nearkin.engine.requests import Comparison, JobChoice
+from nearkin.engine.store_requests import Comparison, JobChoice
 from nearkin.errors import Invalid, Overloaded
 from nearkin.formats import FileOptions
 from nearkin.index_record import IndexRecord

@@ -20,7 +20,7 @@ from nearkin.catalogue.keys import (
     read_keys,
     read_revocations,
 )
-from nearkin.engine.requests import StoreRequest
+from nearkin.engine.store_requests import StoreRequest
 from nearkin.errors import Forbidden, Invalid
 from nearkin.indexes.checks import stored_namespace
 from nearkin.indexes.store import Store

@@ -6,7 +6,7 @@ from fastapi import Header, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import ImportQuery
+from nearkin.engine.store_requests import ImportQuery
 
 IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
 BriefIdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for an hour")]

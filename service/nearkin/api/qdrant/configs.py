@@ -14,7 +14,8 @@ from nearkin.api.qdrant.bodies import Shape, decode, unsupported
 from nearkin.api.qdrant.names import new_name, shown_name, stored_name
 from nearkin.api.qdrant.vectors import METRICS, Distance, field_named
 from nearkin.documents import Document, merge_patch
-from nearkin.engine.requests import NewIndex, Positive
+from nearkin.engine.requests import Positive
+from nearkin.engine.store_requests import NewIndex
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
 

@@ -19,7 +19,7 @@ from nearkin.api.service import Service, Using, read_body
 from nearkin.api.waiting import wait_for
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import FieldChoice, FileQuery
+from nearkin.engine.store_requests import FieldChoice, FileQuery
 from nearkin.errors import Invalid
 from nearkin.formats import FORMATS, FileOptions
 from nearkin.index_record import IndexRecord

@@ -7,7 +7,7 @@ from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
 from nearkin.catalogue.idempotency import KeyedRequest
-from nearkin.engine import requests
+from nearkin.engine import store_requests
 from nearkin.engine.descriptions import Index, Indexes, Schema
 
 routes = Routes("indexes")
@@ -22,14 +22,14 @@ routes = Routes("indexes")
     status_code=201,
     responses={200: {"model": Index, "description": "It was there, and exist_ok was sent"}},
 )
-def create_index(body: requests.NewIndex, service: Using, response: Response) -> Index:
+def create_index(body: store_requests.NewIndex, service: Using, response: Response) -> Index:
     index, is_new = service.engine.indexes.create(body)
     response.status_code = 201 if is_new else 200
     return index
 
 
 @routes.add("GET", "/v1/indexes", Access.READ, lane="read", scope=Scope.INDEX)
-def list_indexes(service: Using, asked: Annotated[requests.IndexChoice, Query()]) -> Indexes:
+def list_indexes(service: Using, asked: Annotated[store_requests.IndexChoice, Query()]) -> Indexes:
     """In the order of their names."""
     return service.engine.indexes.find(asked)
 
@@ -48,7 +48,7 @@ def describe_schema(name: str, service: Using) -> Schema:
 @routes.add("PATCH", "/v1/indexes/{name}", Access.ADMIN, lane="write", body=Options())
 def change_index(
     name: str,
-    body: requests.IndexChanges,
+    body: store_requests.IndexChanges,
     service: Using,
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> Index:
@@ -71,7 +71,7 @@ def list_aliases(service: Using) -> schemas.Aliases:
 @routes.add("PUT", "/v1/aliases/{alias}", Access.ADMIN, lane="write", body=Options())
 def set_alias(
     alias: str,
-    body: requests.AliasTarget,
+    body: store_requests.AliasTarget,
     service: Using,
     idempotency_key: schemas.IdempotencyKey = None,
 ) -> schemas.Alias:

@@ -9,7 +9,7 @@ from nearkin.api.routing import Routes
 from nearkin.api.service import Using
 from nearkin.api.waiting import run_and_wait
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import JobChoice
+from nearkin.engine.store_requests import JobChoice
 
 routes = Routes("jobs", prefix="/v1/jobs")
 

@@ -9,7 +9,7 @@ from nearkin.api.routing import Routes
 from nearkin.api.service import Using
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.columns import NamespacePage
-from nearkin.engine.requests import NamespaceListing
+from nearkin.engine.store_requests import NamespaceListing
 
 routes = Routes("namespaces", prefix="/v1/indexes/{name}/namespaces")
 

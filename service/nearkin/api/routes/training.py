@@ -11,7 +11,7 @@ from nearkin.api.service import Using
 from nearkin.api.waiting import run_and_wait
 from nearkin.catalogue.idempotency import KeyedRequest
 from nearkin.engine.descriptions import Job
-from nearkin.engine.requests import Comparison, FieldChoice, TrainingRequest
+from nearkin.engine.store_requests import Comparison, FieldChoice, TrainingRequest
 
 routes = Routes("training", prefix="/v1/indexes/{name}")
 

@@ -17,7 +17,8 @@ from nearkin.api.qdrant.routes.writes import COMPLETED
 from nearkin.api.service import Body, Service, Using
 from nearkin.catalogue.indexes import NoSuchIndex
 from nearkin.engine.grants import current_grant
-from nearkin.engine.requests import IndexChoice, Matching, refusal_of
+from nearkin.engine.requests import Matching
+from nearkin.engine.store_requests import IndexChoice, refusal_of
 from nearkin.errors import Conflict
 from nearkin.index_record import IndexRecord
 
