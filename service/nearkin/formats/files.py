@@ -30,7 +30,7 @@ class File:
         return io.BufferedReader(_Range(self), 2**16)
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        """Those of a whole file. The last is held back if the file has grown or shrunk."""
+        """A whole file's chunks. The last is held back if the file has grown or shrunk."""
         with self.path.open("rb") as file:
             for start in range(0, max(self.size, 1), size):
                 chunk = file.read(wanted := min(size, self.size - start))

@@ -104,7 +104,7 @@ def _from_pandas(value: Record) -> list[Record]:
 
 
 def _has_a_row_under_each_key(value: Record, path: tuple[str, ...]) -> bool:
-    """Not if the keys are the names of one row's vectors."""
+    """Whether each key is a row's id, and not the name of one row's vector."""
     rows = [row for row in value.values() if row is not None]
     if all(isinstance(row, dict) for row in rows):
         if len(rows) == 1:
@@ -141,7 +141,7 @@ def _id_in(row: Any) -> str | None:
 
 
 def _is_vector(cell: Any) -> bool:
-    """Even one with a bad value, which must be reported and not change the file's shape."""
+    """Whether it is a vector, even with a bad value: that must not change the file's shape."""
     return isinstance(cell, list) and any(
         type(value) in (int, float) or (isinstance(value, str) and _FRACTION.fullmatch(value))
         for value in cell[:2]
@@ -149,7 +149,7 @@ def _is_vector(cell: Any) -> bool:
 
 
 def _has_vector(row: Record) -> bool:
-    """As numbers at any depth, or as text under a vector's name."""
+    """Whether it has a vector: as numbers at any depth, or as text under a vector's name."""
     return any(
         _is_vector(cell)
         or (isinstance(cell, str) and bool(VECTOR_NAME.search(folded(key))))

@@ -44,7 +44,7 @@ def _canonical(name: str) -> str:
 
 
 def format_of(path: Path) -> str:
-    """By the file's extension."""
+    """A file's format, by its extension."""
     if not path.suffix:
         raise Invalid(f"nothing says what the file is; set format to one of {', '.join(FORMATS)}")
     return _canonical("".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]))
@@ -110,7 +110,7 @@ class FileOptions:
 
     @property
     def member_format(self) -> str | None:
-        """That of every file in an archive, as in csv.tar. None if their names say."""
+        """The format of every file in an archive, as in csv.tar. None if their names say."""
         return self.format.removesuffix(".tar") if self.format.endswith(".tar") else None
 
     @property

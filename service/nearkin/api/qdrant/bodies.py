@@ -75,5 +75,5 @@ def decode_each(text: Json, kind: type[T], place: str, limits: Settings) -> list
 
 
 def first_byte(text: Json) -> bytes:
-    """Which tells the type of a value that is still encoded."""
+    """The first byte of a value that is still encoded, which tells its type."""
     return bytes(memoryview(text)[:1])

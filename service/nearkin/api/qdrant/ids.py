@@ -42,7 +42,7 @@ def new_id(sent: PointId) -> str:
 
 
 def shown_id(stored: str) -> PointId:
-    """It is called for every hit, and so uses no pattern."""
+    """A row's id as a point's. It is called for every hit, and so uses no regex."""
     is_decimal = stored.isdigit() and stored.isascii() and (stored[0] != "0" or stored == "0")
     if is_decimal and (len(stored) < 20 or (len(stored) == 20 and int(stored) in _INTEGERS)):
         return int(stored)

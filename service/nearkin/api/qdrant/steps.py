@@ -54,7 +54,7 @@ RankBy = Nearest | Fusion | Ordered | Literal["random"]
 
 
 class Step(Struct, gc=False):
-    """It ranks the points that its sources found or, if it has none, those of the collection."""
+    """A query or a prefetch. It ranks what its sources found or, with none, the collection."""
 
     by: RankBy
     sources: list["Step"]
@@ -75,7 +75,7 @@ def stored_vector(stored: StoredVector, field: str) -> Vector | None:
 
 
 def translate_query(asked: Prefetch, index: Index, limits: Settings, opener: Opener | None) -> Step:
-    """With no way to open collections, it raises NotCheap in place of looking points up."""
+    """A query as a tree of steps. If it cannot open collections, a lookup raises NotCheap."""
     translator = _Translator(index, limits, opener)
     root = translator.step(asked)
     if translator.examples:
@@ -84,7 +84,7 @@ def translate_query(asked: Prefetch, index: Index, limits: Settings, opener: Ope
 
 
 def translate_alike(alike: Sequence[Prefetch], index: Index, limits: Settings) -> Step:
-    """In a hurry, and as one search. Requires that they have one `likeness`."""
+    """Several queries as one step, for the event loop. Requires that they have one `likeness`."""
     root = translate_query(alike[0], index, limits, None)
     if len(alike) > 1:
         if not isinstance(by := root.by, Nearest) or isinstance(by.vector, SparseVector):

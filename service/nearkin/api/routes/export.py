@@ -1,3 +1,5 @@
+"""The route that streams an index's rows, as they were at one moment."""
+
 import logging
 from collections.abc import AsyncIterator, Iterator
 

@@ -1,3 +1,5 @@
+"""The routes for health checks and metrics."""
+
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 

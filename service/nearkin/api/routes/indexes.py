@@ -1,3 +1,5 @@
+"""The routes for indexes and their aliases."""
+
 from typing import Annotated
 
 from fastapi import Query, Response

@@ -1,3 +1,5 @@
+"""The routes that list, wait for and cancel jobs."""
+
 from functools import partial
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The routes that create, list and revoke keys."""
+
 from typing import Annotated
 
 from fastapi import Query, Response

@@ -1,3 +1,5 @@
+"""The routes that list and delete namespaces."""
+
 from typing import Annotated
 
 from fastapi import Query, Response

@@ -1,3 +1,5 @@
+"""The routes that train, compare, compact, and download a model."""
+
 from functools import partial
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The routes that write, fetch, count and list rows."""
+
 from collections.abc import Callable
 from functools import partial
 

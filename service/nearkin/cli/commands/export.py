@@ -34,7 +34,7 @@ _PAGE_ROWS = 400  # which are in memory together
 
 
 def _flags_to_import(index: Schema) -> str:
-    """For the settings that an export does not hold."""
+    """The flags that an import needs, for the settings that an export does not hold."""
     flags = [f"--text-field={path}" for path in index.text_fields]
     flags += [f"--language={index.language}"] if index.language != "none" else []
     flags += [

@@ -85,7 +85,7 @@ class ColumnSurvey:
         return convert
 
     def _converter(self) -> Convert | None:
-        """None for a column of text."""
+        """The converter of a column's cells, or None for a column of text."""
         converters: dict[str, Convert | None] = {
             "number": self._numerals.to_number,
             "code": None,  # such as postcodes, of which some start with 0

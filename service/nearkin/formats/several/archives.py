@@ -27,7 +27,7 @@ def as_archive(files: Sequence[File]) -> list[bytes | File]:
 
 
 def members(archive: File) -> list[File]:
-    """Those with rows. The archive of `tar c a b` stands for `a b`, be they files or folders."""
+    """An archive's files of rows. `tar c a b` stands for `a b`, be they files or folders."""
     entries: dict[str, tarfile.TarInfo] = {}
     given: dict[str, list[str]] = {}  # each outermost entry, and the paths within it
     root, prefix = "", None

@@ -20,7 +20,7 @@ _DIGITS = re.compile(r"([0-9]{1,30})")
 
 
 def is_hidden(name: str) -> bool:
-    """As Spark has it. A name such as `_year=2024` is a partition's."""
+    """Whether Spark would skip this name. One such as `_year=2024` is a partition's."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 

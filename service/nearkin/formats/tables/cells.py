@@ -56,7 +56,7 @@ def to_id(cell: Any, places: Places, row: int, column: str) -> str:
 
 
 def to_namespace(cell: Any, places: Places, row: int, column: str) -> str:
-    """As an id, but that an empty text is the default namespace."""
+    """Reads a cell as an id is read, except that an empty text is the default namespace."""
     try:
         return "" if cell == "" else to_id(cell, places, row, column)
     except Invalid:

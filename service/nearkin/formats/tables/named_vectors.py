@@ -12,7 +12,7 @@ NamedColumns = Mapping[str, str | None]
 
 
 def named_columns(vector_names: Sequence[str], has_unnamed: bool) -> NamedColumns:
-    """Those that a file may have, for an index with these names.
+    """The columns of named vectors that a file may have, for an index with these names.
 
     `vectors` is as in a request. `vector` is as Qdrant has it, where no unnamed one could be meant.
     """

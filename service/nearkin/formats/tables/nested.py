@@ -126,5 +126,5 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _is_sparse(holder: dict[str, Any]) -> bool:
-    """As Spark, Pinecone and Qdrant write one."""
+    """Whether it is a sparse vector, as Spark, Pinecone and Qdrant write one."""
     return "values" in holder and isinstance(holder.get("indices"), list)

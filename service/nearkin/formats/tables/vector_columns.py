@@ -209,7 +209,7 @@ class VectorFinder:
         return _loose(in_order(numbers))
 
     def _are_axes(self, numbers: list[str]) -> bool:
-        """Not if a third axis is there but cannot be read."""
+        """Whether the columns are a point's axes. Not if a third is there but cannot be read."""
         named = axes(name for name, cells in self._sample.items() if filled(cells))
         return bool(named) and set(named) == set(numbers)
 

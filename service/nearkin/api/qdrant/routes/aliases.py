@@ -1,3 +1,5 @@
+"""Qdrant's routes for aliases."""
+
 from typing import Any
 
 from nearkin.api.admission.access import Access, Scope

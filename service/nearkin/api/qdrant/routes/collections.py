@@ -1,3 +1,5 @@
+"""Qdrant's routes for collections."""
+
 from collections.abc import Callable
 from typing import Any
 

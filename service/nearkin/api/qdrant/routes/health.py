@@ -1,3 +1,5 @@
+"""Qdrant's routes for the version and for health checks."""
+
 import re
 
 from fastapi import Request

@@ -58,7 +58,7 @@ class _Family:
             _reading(path, body=body, at_once=at_once, label=label)(handler)
 
     def _at_once(self, index: Index, bodies: list[bytes], limits: Settings) -> list[bytes | None]:
-        """For queries that wait together. Neighbours that are alike run as one batch."""
+        """Each query's answer, or None if it is not cheap. Alike neighbours are batched."""
         started, answers = perf_counter(), list[bytes | None]()
         for _, run in groupby([decode(body, self._kind) for body in bodies], QueryRequest.likeness):
             results = self._cheap_results(alike := list(run), index, limits)

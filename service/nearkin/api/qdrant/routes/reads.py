@@ -1,3 +1,5 @@
+"""Qdrant's routes that read points without ranking them."""
+
 from typing import Any
 
 from msgspec import Raw

@@ -1,3 +1,5 @@
+"""Qdrant's routes that write points."""
+
 from collections.abc import Callable
 from typing import Any
 
