@@ -70,7 +70,7 @@ constexpr float kRowsToTrustBias = 8;
 constexpr float kWidthSlope = 1.15f, kWidthIntercept = -0.5f;
 // Caution adds to the width. Under dot the nearest rows are long ones, whose errors are far greater
 // than the others', so an unusual query can need nearly every row.
-constexpr float kWidthPerCaution = 0.06f, kWidthPerSquaredCaution = 0.02f;
+constexpr float kWidthPerCaution = 0.15f, kWidthPerSquaredCaution = 0.02f;
 constexpr float kMostExtraWidth = 2, kMostExtraWidthOfDot = 8;
 // Its errors also vary more with the query, in ways that no sign of difficulty shows.
 constexpr float kShareOfToleranceUnderDot = 0.4f;

@@ -57,7 +57,7 @@ EXHAUSTIVE = Effort(0, 0)
 
 
 def _most_tolerance(target: float, k: int) -> float:
-    """A limit that holds on every index: 0.22 for a target of 0.90, 0.065 for 0.95, and so on.
+    """A limit that holds on every index: 0.37 for a target of 0.90, 0.073 for 0.95, and so on.
 
     Stored rows can be so easy to find, as the chunks of one document are, that any tolerance meets
     the target for them. Other queries would then fall short. At a large k a search predicts a
@@ -66,7 +66,7 @@ def _most_tolerance(target: float, k: int) -> float:
     misses = 1 - target
     if k == 1:
         return misses * (2 + 14 * misses)
-    return misses * (0.7 + 9 * misses + 60 * misses**2) * (1 if k <= 10 else 0.6)
+    return misses * (0.7 + 300 * misses**2 if k <= 10 else 0.45 + 9 * misses)
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
