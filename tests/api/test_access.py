@@ -16,7 +16,7 @@ HEALTH_ROUTES = {"check_alive", "check_ready"}
 READING_ROUTES = {"search", "search_batch", "check_recall", "download_model", "read_metrics"}
 READING_ROUTES |= {"count_vectors", "fetch_vectors", "list_vectors", "list_jobs", "watch_job"}
 READING_ROUTES |= {"describe_index", "describe_schema", "list_indexes", "list_aliases"}
-READING_ROUTES |= {"list_namespaces", "count_facets"}
+READING_ROUTES |= {"list_namespaces", "count_facets", "export_vectors"}
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::"])
@@ -76,7 +76,7 @@ def test_a_read_only_key_reads_and_changes_nothing(keyed, stranger):
             assert "read-only" in refusal(response, 403)
         else:
             assert response.status_code != 401
-            reads = "/(search|batch|recall|fetch|count|list|facets)$"
+            reads = "/(search|batch|recall|fetch|count|list|facets|export)$"
             assert method == "GET" or re.search(reads, path)
             allowed.add(name)
     assert allowed == HEALTH_ROUTES | READING_ROUTES

@@ -6,10 +6,10 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import lru_cache
+from typing import ClassVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, Select, exc, select
+from sqlalchemy import ColumnElement, Connection, Engine, exc, select
 
 from nearkin.catalogue.database.peeks import Peek, SharedPeeks
 from nearkin.errors import Damaged, DiskFull, Misconfigured, Unavailable
@@ -39,6 +39,10 @@ _NO_CONNECTION_LEFT = re.compile(
 )
 # An internal error is how Postgres reports a standby, or a transaction that it ended for stalling.
 _OUTAGES = sqlite3.OperationalError, exc.OperationalError, exc.InterfaceError, exc.InternalError
+
+
+# Every commit reads the clock, and building that statement takes longer than running it.
+_select = lru_cache(select)
 
 
 class Database(ABC):
@@ -107,13 +111,8 @@ class Database(ABC):
         if not self.is_in_place():
             raise Unavailable(REPLACED)
 
-    @cached_property
-    def _select_now(self) -> Select[Any]:
-        """Every commit runs it, and building a statement takes longer than running it."""
-        return select(self.now)
-
     def clock(self, connection: Connection) -> float:
-        return float(connection.execute(self._select_now).scalar_one())
+        return float(connection.execute(_select(self.now)).scalar_one())
 
     def close(self) -> None:
         self.engine.dispose()
