@@ -56,15 +56,18 @@ def test_jobs_run_when_only_the_data_folder_can_be_written_to(tmp_path, in_memor
     # Without /dev/shm the sockets go in the data folder, and this one's path is too long for them.
     data = tmp_path / ("long" * 25)
     server = Server(data, workers=2 if in_memory else 1)
-    serve = [sys.executable, "-m", "nearkin", "serve", f"--port={server.port}"]
-    server.command = [*UNSHARE, "sh", "-ec", READ_ONLY, "-", data, f"/tmp /var/tmp {in_memory}"]
-    server.command += serve
+    nearkin = [*UNSHARE, "sh", "-ec", READ_ONLY, "-", data, f"/tmp /var/tmp {in_memory}"]
+    nearkin += [sys.executable, "-m", "nearkin"]
+    server.command = [*nearkin, "serve", f"--port={server.port}"]
     server.environment |= service_links("nearkin") | service_links("nearkin-qdrant")
     with server:
         index = server.create(16)
         index.add(ROWS)
         index.train(**SMALL_MODEL)
         assert index.settle()["unindexed"] == 0
+        if in_memory:
+            for command in (["backup"], ["restore", f"--index={index.name}", "--as=again"]):
+                subprocess.run([*nearkin, *command, data / "saved", "--data-dir", data], check=True)
 
         # SQLite erases by way of a temporary file, once its catalogue has outgrown its cache.
         bulky = server.create(16)

@@ -21,6 +21,7 @@ from nearkin.catalogue.database.migrate import migrate
 from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
 from nearkin.catalogue.identity import has_indexes, read_identity
 from nearkin.errors import Conflict, Damaged, NotFound
+from nearkin.host import temporary_folder
 from nearkin.indexes.store import Store
 from nearkin.maintenance.check import Report, check_store
 from nearkin.maintenance.opening import uncached_store
@@ -64,7 +65,7 @@ def opened_backup(folder: Path, settings: Settings) -> Iterator[Store]:
             f"{folder} is in use, or was not closed; make a copy of it with `nearkin backup`, and "
             "restore that"
         )
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory(dir=temporary_folder() or settings.data_dir) as scratch:
         catalogue = shutil.copyfile(folder / SQLITE_FILE, Path(scratch) / SQLITE_FILE)
         place = {"data_dir": folder, "database_url": SecretStr(f"sqlite:///{catalogue}")}
         with closing(Store(settings.model_copy(update=place | _ONE_MACHINE))) as backup:
