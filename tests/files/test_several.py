@@ -57,6 +57,23 @@ def test_a_folder_is_read_in_natural_order_without_its_by_products(read):
     assert ids(read(["set/part-4.parquet", "set/part-2.parquet"])) == [4, 2]
 
 
+def test_a_table_is_not_taken_for_a_notice_of_the_same_name(read):
+    save_all(read, {"set/driver.parquet": part(0), "set/license.parquet": part(1)})
+    save_all(read, dict.fromkeys(("set/LICENSE", "set/LICENSE.pdf", "set/README.txt"), "not data"))
+    assert ids(read("set")) == [0, 1]
+
+
+@pytest.mark.parametrize("outside", ["/far/1.parquet", "../1.parquet"])
+def test_an_archive_of_a_folder_may_have_files_from_outside_it(read, outside):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        archive.add(read.folder, ".", recursive=False)
+        for number, name in enumerate(["./0.parquet", outside]):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content := part(number))
+            archive.addfile(entry, io.BytesIO(content))
+    assert ids(read("a.tar", packed.getvalue())) == [0, 1]
+
+
 def test_files_of_every_format_are_read_in_place_from_the_clients_archive(read):
     with h5py.File(read.save("f.h5"), "w") as file:
         file["ids"], file["train"] = [5], [[5, 1]]
@@ -84,6 +101,7 @@ def test_files_of_every_format_are_read_in_place_from_the_clients_archive(read):
         ({"1.csv": "id,x,y,z\n1,2,3,4\n"}, "set/1.csv: its vectors have 3 values"),
         ({"1.jsonl.zst": "?"}, "set/1.jsonl.zst: '.zst' is not a known format"),
         ({"1.tar": "?"}, "set/1.tar: an archive cannot"),
+        ({"nearkin.namespace=a/1.parquet": part(1)}, "a/1.parquet: nearkin.namespace is in a fold"),
         ({"_delta_log/0.json": "{}"}, "Delta table"),
         ({"0.parquet": part(), "1.csv": ""}, "none of the 2 files holds any rows"),
     ],

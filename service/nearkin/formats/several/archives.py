@@ -29,25 +29,29 @@ def as_archive(files: Sequence[File]) -> list[bytes | File]:
 def members(archive: File) -> list[File]:
     """An archive's files of rows. `tar c a b` stands for `a b`, be they files or folders."""
     entries: dict[str, tarfile.TarInfo] = {}
-    given: dict[str, list[str]] = {}  # each outermost entry, and the paths within it
+    given: dict[str, dict[str, str]] = {}  # each outermost entry's files, by their paths within it
     root, prefix = "", None
     for entry in _entries(archive):
         name = normpath(entry.name).encode(errors="backslashreplace").decode()
         if len(name) > _LONGEST_NAME or name in entries:
             raise Invalid(f"the name {name[:200]!r} is too long, or stands twice; rename the file")
         entries[name] = entry
-        if prefix is None or not name.startswith(prefix):
-            root, given[name] = name, []
+        if prefix is None or not name.startswith(prefix) or _leads_out(name.removeprefix(prefix)):
+            root, given[name] = name, {}
             prefix = f"{name}/".removeprefix("./") if entry.isdir() else None
         elif not entry.isdir():
-            given[root].append(name.removeprefix(prefix))
+            given[root][name.removeprefix(prefix)] = name
     names = []
     for root, within in given.items():
         is_folder = entries[root].isdir()
-        names += [normpath(f"{root}/{name}") for name in in_folder(within)] if is_folder else [root]
+        names += [within[path] for path in in_folder(within)] if is_folder else [root]
     if not (names := as_listed(names)):
         raise Invalid("the archive holds no file of rows")
     return [_member(archive, name, entries[name]) for name in names]
+
+
+def _leads_out(path: str) -> bool:
+    return path.partition("/")[0] in ("", "..")
 
 
 def _entries(archive: File) -> list[tarfile.TarInfo]:

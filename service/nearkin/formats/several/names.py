@@ -7,11 +7,12 @@ from fnmatch import translate
 from pathlib import PurePosixPath
 
 from nearkin.errors import Invalid
+from nearkin.formats.options import FORMATS
 
 # What Spark, Hugging Face, autofaiss, clip-retrieval and file managers leave beside the data.
 _BY_PRODUCTS = (
     *("_success", "_metadata", "_common_metadata", "_started_*", "_committed_*", "*.crc"),
-    *("readme", "readme.*", "license", "license.*", "*.md", "*.py", "*.yaml", "*.yml"),
+    *("*.md", "*.py", "*.yaml", "*.yml"),
     *("dataset_info.json", "dataset_infos.json", "index_infos.json", "*.index"),
     *(".gitattributes", ".ds_store", "._*", "thumbs.db", "desktop.ini"),
 )
@@ -43,6 +44,9 @@ def in_folder(names: Iterable[str]) -> list[str]:
 
 def is_by_product(name: str) -> bool:
     path = PurePosixPath(name.lower())
+    stem, *endings = path.name.split(".")
+    if stem in ("readme", "license"):
+        return not set(endings).intersection(FORMATS)  # license.csv is a table
     return bool(_BY_PRODUCT.match(path.name)) or path.match("stats/*.json")
 
 

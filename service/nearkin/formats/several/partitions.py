@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from nearkin.formats.rows import Source
+from nearkin.errors import Invalid
+from nearkin.formats.files import naming
+from nearkin.formats.rows import NAMESPACE_KEY, Source
 from nearkin.formats.tables.columns import matches
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -29,6 +31,12 @@ def with_partitions(sources: list[Source]) -> list[Source]:
             for name, text in fields.items()
             if text != _NULL and not any(matches(name, wanted) for wanted in ignore)
         }
+        if held := kept.keys() & {NAMESPACE_KEY, source.options.namespace_column}:
+            with naming(source.file.name):
+                raise Invalid(
+                    f"{held.pop()} is in a folder's name, from which namespaces are not read; "
+                    "import the files of each such folder by themselves, and name their namespace"
+                )
         in_file = tuple(wanted for wanted in ignore if wanted not in columns)
         return replace(source, fields=kept, options=replace(source.options, ignore=in_file))
 
