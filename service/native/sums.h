@@ -1,6 +1,8 @@
 // A float sum in independent lanes, which the compiler can vectorize.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/dispatch.h"
 
 namespace nearkin {
@@ -20,5 +22,8 @@ float sum_of(size_t count, Summand summand) {
 inline float dot(const float* a, const float* b, size_t count) {
   return kernels().dot(a, b, count);
 }
+
+// What scales a vector of this squared length to unit length. A zero vector stays so.
+inline float inverse_length(float square) { return square == 0 ? 0 : 1 / std::sqrt(square); }
 
 }  // namespace nearkin

@@ -100,6 +100,77 @@ def test_points_that_lack_the_unnamed_vector_outlast_training(both_ports, name):
         assert result(both_ports.qdrant.get(f"{path}/points/3"))["vector"] == {}
 
 
+@pytest.mark.parametrize("datatype", ["float32", "float16"])
+def test_a_zero_vector_scores_zero_under_cosine(both_ports, name, datatype):
+    vectors = np.random.default_rng(0).normal(size=(1200, 8)) + 3
+    vectors[:40] = 0
+    settings = {"vectors": {"size": 8, "distance": "Cosine", "datatype": datatype}}
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=settings))
+    batch = {"ids": list(range(1200)), "vectors": vectors.tolist()}
+    ok(both_ports.qdrant.put(f"{path}/points", json={"batch": batch}))
+    index = Index(both_ports, name)
+
+    def scores(query, **options):
+        found = both_ports.qdrant.post(f"{path}/points/query", json={"query": query} | options)
+        return [point["score"] for point in result(found)["points"]]
+
+    for is_trained in (False, True):
+        if is_trained:
+            index.train(quantizer="pq")
+        assert result(both_ports.qdrant.get(f"{path}/points/3"))["vector"] == [0] * 8
+        assert min(scores([1] * 8)) > 0.9
+        assert scores([-1] * 8) == scores(3) == [0] * 10
+        assert scores({"nearest": [-1] * 8, "mmr": {}}) == [0] * 10
+        screened = index.call("search/batch", vectors=[[-1] * 8] * 16, k=1, exact=True)
+        assert {one["hits"][0]["distance"] for one in screened["results"]} == {1}
+
+
+def test_a_query_that_only_filters_may_pass_the_limit_of_a_search(both_ports):
+    index, count = both_ports.create(2, metric="l2", auto_train=False), Settings().max_k + 2
+    index.add([[n, 0] for n in range(count)], list(map(str, range(count))))
+    everything = {"filter": {"must_not": {"has_id": [count - 1]}}, "limit": 999_999_999}
+
+    def ids(**asked):
+        found = both_ports.qdrant.post(f"/collections/{index.name}/points/query", json=asked)
+        return [point["id"] for point in result(found)["points"]]
+
+    assert ids(**everything) == list(range(count - 1))
+    assert ids(query=[count, 0], prefetch=everything, limit=1) == [count - 2]
+    assert ids(query=[count, 0], prefetch=everything | {"limit": 5}, limit=1) == [4]
+
+
+def test_the_other_spellings_that_qdrant_takes(both_ports, name):
+    ok(both_ports.qdrant.put(path := f"/collections/{name}/", json=PLANE))
+    ok(both_ports.qdrant.put(f"{path}points/", json={"points": [{"id": 1, "vectors": [1, 2]}]}))
+    assert result(both_ports.qdrant.get(f"{path}points/1/"))["vector"] == [1, 2]
+    ok(
+        both_ports.qdrant.post(
+            f"{path}points/vectors/delete", json={"points": [1], "vectors": [""]}
+        )
+    )
+    assert result(both_ports.qdrant.get(f"{path}points/1"))["vector"] == {}
+
+
+@pytest.mark.parametrize("held", ["yes", {"config": 1}, {"payload_schema": {"a": 1}}])
+def test_other_metadata_in_the_place_of_the_settings_is_named(both_ports, held):
+    path = f"/collections/{both_ports.create(2, metadata={'qdrant': held}).name}"
+    assert "field 'qdrant'" in ok(both_ports.qdrant.get(path), 400)["status"]["error"]
+
+
+@pytest.mark.parametrize("params", [{"tokenizer": "multilingual"}, {"stopwords": "english"}])
+def test_a_text_index_that_nearkin_lacks_refuses_only_text_matches(both_ports, name, params):
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=PLANE))
+    asked = {"field_name": "a", "field_schema": {"type": "text"} | params}
+    ok(both_ports.qdrant.put(f"{path}/index", json=asked))
+
+    def count(**match):
+        condition = {"must": {"key": "a", "match": match}}
+        return both_ports.qdrant.post(f"{path}/points/count", json={"filter": condition})
+
+    assert result(count(value="x")) == {"count": 0}
+    assert "multilingual tokenizer" in ok(count(text="x"), 400)["status"]["error"]
+
+
 def test_a_batch_with_a_fault_stores_nothing(both_ports, name):
     ok(both_ports.qdrant.put(path := f"/collections/{name}", json=PLANE))
     large = {"points": [1], "payload": {"a": "x" * 600_000}}
@@ -120,6 +191,7 @@ def with_point(**fields):
         ("PUT", "-new", {"vectors": {"size": 2, "distance": "Manhattan"}}, "Manhattan"),
         ("PUT", "-new", {"vectors": PLANE["vectors"] | {"multivector_config": {}}}, "multivectors"),
         ("PUT", "-new", {"vectors": PLANE["vectors"] | {"datatype": "uint8"}}, "uint8"),
+        ("PUT", "-new", {"vectors": PLANE["vectors"] | {"datatype": "int4"}}, "datatype"),
         ("PUT", "-new", PLANE | {"sharding_method": "custom"}, "shard keys"),
         ("PUT", "-new", {"vectors": {"size": 0, "distance": "Dot"}}, "size"),
         ("PUT", "-a:b", PLANE, "cannot contain ':'"),

@@ -141,7 +141,7 @@ float distance(const float* query, const void* stored, size_t dimension, const v
   if (kMetric == Metric::kL2) return __builtin_sqrtf(sum);
   if (kMetric == Metric::kDot) return 0 - sum;
   const float norm = __builtin_sqrtf(total(squares[0] + squares[1] + (squares[2] + squares[3])));
-  const float gap = 1 - sum / norm;
+  const float gap = norm == 0 ? 1 : 1 - sum / norm;  // a zero row is at right angles to any query
   return gap < 0 ? 0 : gap > 2 ? 2 : gap;
 }
 

@@ -39,7 +39,7 @@ std::vector<uint32_t> diversify(Metric metric, const float* vectors, size_t dime
       if (merit(*c) > best_merit) best = c, best_merit = merit(*c);
     }
     const float* row = vectors + best->number * dimension;
-    const float scale = metric == Metric::kCosine ? 1 / std::sqrt(dot(row, row, dimension)) : 1;
+    const float scale = metric == Metric::kCosine ? inverse_length(dot(row, row, dimension)) : 1;
     queries.resize(queries.size() + dimension);
     std::transform(row, row + dimension, queries.end() - dimension,
                    [scale](float value) { return value * scale; });

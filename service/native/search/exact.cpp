@@ -43,7 +43,7 @@ class Screen {
       const float square = dot(row, row, dimension_);
       weights_[i] = metric_ == Metric::kL2    ? 2
                     : metric_ == Metric::kDot ? 1
-                                              : 1 / std::sqrt(square);
+                                              : inverse_length(square);
       biases_[i] = metric_ == Metric::kL2    ? square * (1 - error_)
                    : metric_ == Metric::kDot ? -error_ * std::sqrt(square)
                                              : 1 - error_;

@@ -68,7 +68,7 @@ std::vector<Answer> Plan::search(const float* queries, size_t count,
   if (metric_ == Metric::kCosine) {
     units.assign(queries, queries + count * dimension_);
     for (float* q = units.data(); q < units.data() + units.size(); q += dimension_) {
-      const float inverse = 1 / std::sqrt(dot(q, q, dimension_));
+      const float inverse = inverse_length(dot(q, q, dimension_));
       for (size_t i = 0, end = dimension_; i < end; i++) q[i] *= inverse;
     }
     queries = units.data();

@@ -45,9 +45,13 @@ def stored_named(raws: Sequence[Json], index: IndexRecord, name: Naming) -> list
 
 
 def stored_fields(
-    given: Sequence[Mapping[str, Json]], index: IndexRecord, name: Naming
+    given: Sequence[Mapping[str, Json]], index: IndexRecord, name: Naming, takes_zeros: bool = False
 ) -> list[NamedVectors]:
-    """Requires that the index has each row's fields, among which may be the unnamed one."""
+    """Requires that the index has each row's fields, among which may be the unnamed one.
+
+    With `takes_zeros`, a cosine field stores a zero vector, whose distance from any query is 1. A
+    field that keeps only codes still refuses it, since a code would put it nearer.
+    """
     rows = [NamedVectors() for _ in given]
     dense = defaultdict[str, dict[int, Json]](dict)
     for row, fields in enumerate(given):
@@ -57,7 +61,10 @@ def stored_fields(
             else:
                 rows[row].sparse[key] = decode_sparse(vector, f"{name(row)}.{key}").pack()
     for key, column in dense.items():
-        for row, stored in zip(column, _matrix(column, index.using(key), name), strict=True):
+        field = index.using(key)
+        if takes_zeros and field.keep_vectors != "none":
+            field = replace(field, metric="dot")  # whose checks differ only in allowing them
+        for row, stored in zip(column, _matrix(column, field, name), strict=True):
             rows[row].dense[key] = stored
     return rows
 

@@ -46,7 +46,7 @@ _DEFAULTS: Document = {
 class _Dense(Shape):
     size: Positive
     distance: Distance
-    datatype: str | None = None
+    datatype: Literal["float32", "float16", "uint8", "turbo4"] | None = None
     multivector_config: Any = None
 
 
@@ -77,6 +77,29 @@ class NewCollection(Changes):
     on_disk_payload: bool | None = None
     sharding_method: Literal["auto", "custom"] | None = None
     init_from: Any = None
+
+
+class _PayloadIndex(Shape):
+    data_type: str
+    params: Document | None = None
+
+
+class _Kept(Shape):
+    config: Document = msgspec.field(default_factory=dict)
+    payload_schema: dict[str, _PayloadIndex] = msgspec.field(default_factory=dict)
+
+
+def kept_in(metadata: Document) -> Document:
+    """What this port keeps in an index's metadata. It is checked, since the other may write it."""
+    kept: Document = metadata.get(KEPT, {})
+    try:
+        msgspec.convert(kept, _Kept)
+    except msgspec.ValidationError:
+        raise Invalid(
+            f"the index's metadata field {KEPT!r} is where a collection's settings are kept, but "
+            "it holds something else; remove that field on the native port"
+        ) from None
+    return kept
 
 
 def new_index(name: str, asked: NewCollection) -> NewIndex:
@@ -132,7 +155,7 @@ def _changed_metadata(metadata: Document, asked: Changes) -> Document:
         raise Invalid(f"the metadata field {KEPT!r} is where the collection's settings are kept")
     metadata = merge_patch(deepcopy(metadata), dict.fromkeys(asked.metadata or ()))
     metadata |= {key: value for key, value in (asked.metadata or {}).items() if value is not None}
-    config = metadata.get(KEPT, {}).get("config", {})
+    config = kept_in(metadata).get("config", {})
     if config := _tuned(config, _tuning(asked)):
         metadata.setdefault(KEPT, {})["config"] = config
     elif KEPT in metadata:
@@ -183,7 +206,7 @@ def name_of(stored: str, metadata: Document) -> str:
 
 
 def config_of(index: IndexRecord, shows_metadata: bool) -> Document:
-    config = merge_patch(deepcopy(_DEFAULTS), index.metadata.get(KEPT, {}).get("config", {}))
+    config = merge_patch(deepcopy(_DEFAULTS), kept_in(index.metadata).get("config", {}))
     params = config["params"]
     tuned_dense, tuned_sparse = params.pop("vectors", {}), params.pop("sparse_vectors", {})
     dense = {}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from nearkin.api.qdrant.bodies import decode, unsupported
-from nearkin.api.qdrant.configs import KEPT
+from nearkin.api.qdrant.configs import kept_in
 from nearkin.api.qdrant.ids import PointId, stored_ids
 from nearkin.api.qdrant.names import stored_name
 from nearkin.api.qdrant.paths import parse_path
@@ -246,7 +246,7 @@ def _of_one_type(values: list[int | str], option: str) -> frozenset[int | str]:
 
 def payload_index(index: IndexRecord, path: Steps, data_type: str) -> dict[str, Any] | None:
     """The parameters of the field's payload index, if it has one of this type."""
-    for key, schema in index.metadata.get(KEPT, {}).get("payload_schema", {}).items():
+    for key, schema in kept_in(index.metadata).get("payload_schema", {}).items():
         if schema["data_type"] == data_type and parse_path(key) == path:
             return schema.get("params") or {}
     return None
@@ -254,6 +254,15 @@ def payload_index(index: IndexRecord, path: Steps, data_type: str) -> dict[str, 
 
 def _tokenizer(index: IndexRecord, path: Steps) -> Tokenizer:
     params = payload_index(index, path, "text") or {}
+    if (
+        params.get("tokenizer") == "multilingual"
+        or params.get("stemmer")
+        or params.get("stopwords")
+    ):
+        raise unsupported(
+            "a text match with the multilingual tokenizer, a stemmer or stopwords",
+            "create the field's text index again without them",
+        )
     return Tokenizer(
         splits_at_spaces=params.get("tokenizer") == "whitespace",
         matches_starts=params.get("tokenizer") == "prefix",

@@ -42,6 +42,7 @@ _MOST_OPERATIONS = 10_000
 class _Point(Shape):
     id: PointId
     vector: Raw = raw()
+    vectors: Raw = raw()  # its other spelling
     payload: Raw = raw()
 
 
@@ -69,6 +70,7 @@ class Selection(Sharded):
     key: str | None = None
     keys: list[str] | None = None
     vector: list[str] | None = None
+    vectors: list[str] | None = None  # its other spelling
 
 
 class Batch(Shape):
@@ -153,9 +155,10 @@ class Operations:
         return self._requiring(ids, edits.edit_vectors(target, added, (), self._limits))
 
     def delete_vectors(self, body: Json) -> Decide:
-        if not (asked := decode(body, Selection)).vector:
+        asked = decode(body, Selection)
+        if not (listed := asked.vector or asked.vectors):
             raise Invalid("vector must specify the names of the vectors to delete")
-        names = {field_named(name, self._record) for name in asked.vector or ()}
+        names = {field_named(name, self._record) for name in listed}
         decide = edits.edit_vectors(self._target(asked), {}, names, self._limits)
         return self._requiring(asked.points, decide)
 
@@ -184,8 +187,11 @@ class Operations:
     def _points(self, listed: Raw) -> tuple[list[PointId], list[NamedVectors], Sequence[Json]]:
         points = decode_each(listed, _Point, "points", self._limits)
         place = "points[{}].vector".format
-        sent = [by_field(point.vector, self._record, place(n)) for n, point in enumerate(points)]
-        vectors = stored_fields(sent, self._record, place)
+        sent = [
+            by_field(point.vector or point.vectors, self._record, place(number))
+            for number, point in enumerate(points)
+        ]
+        vectors = stored_fields(sent, self._record, place, takes_zeros=True)
         return [point.id for point in points], vectors, [point.payload for point in points]
 
     def _columns(self, batch: _Columns) -> tuple[list[PointId], list[NamedVectors], Sequence[Json]]:
@@ -205,7 +211,7 @@ class Operations:
             for fields, vector in zip(sent, column(listed, "batch.vectors"), strict=True):
                 check_plain(vector)
                 fields[field] = vector
-        vectors = stored_fields(sent, self._record, "batch.vectors[{}]".format)
+        vectors = stored_fields(sent, self._record, "batch.vectors[{}]".format, takes_zeros=True)
         if is_absent(batch.payloads):
             return ids, vectors, [b""] * len(ids)
         return ids, vectors, column(batch.payloads, "batch.payloads")

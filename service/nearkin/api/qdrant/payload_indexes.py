@@ -5,12 +5,12 @@ A text index is more than a note, since its parameters say what a match of text 
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.json import encode
 
-from nearkin.api.qdrant.bodies import Shape, decode, unsupported
-from nearkin.api.qdrant.configs import KEPT
+from nearkin.api.qdrant.bodies import Shape, decode
+from nearkin.api.qdrant.configs import KEPT, kept_in
 from nearkin.api.qdrant.filters import checked_path, translate_filter
 from nearkin.documents import Document
 from nearkin.engine import Index
@@ -34,8 +34,6 @@ class _Params(Shape):
     max_token_len: Count | None = None
     lowercase: bool | None = None
     ascii_folding: bool | None = None
-    stemmer: Any = None
-    stopwords: Any = None
 
 
 def with_index(index: IndexRecord, asked: NewPayloadIndex) -> IndexRecord:
@@ -43,10 +41,6 @@ def with_index(index: IndexRecord, asked: NewPayloadIndex) -> IndexRecord:
     if isinstance(schema := asked.field_schema, str):
         return _with_entry(index, asked.field_name, {"data_type": schema})
     params = decode(encode(schema), _Params, "field_schema")
-    if params.tokenizer == "multilingual":
-        raise unsupported("the multilingual tokenizer in a text index")
-    if params.stemmer or params.stopwords:
-        raise unsupported("a stemmer or stopwords in a text index")
     given = {key: value for key, value in schema.items() if value is not None}
     return _with_entry(index, asked.field_name, {"data_type": params.type, "params": given})
 
@@ -56,18 +50,18 @@ def without_index(index: IndexRecord, field_name: str) -> IndexRecord:
 
 
 def _with_entry(index: IndexRecord, field_name: str, entry: Document | None) -> IndexRecord:
-    metadata = deepcopy(index.metadata)
-    schema = metadata.setdefault(KEPT, {}).setdefault("payload_schema", {})
+    kept = deepcopy(kept_in(index.metadata))
+    schema = kept.setdefault("payload_schema", {})
     schema.pop(field_name, None)
     if entry:
         schema[field_name] = entry
-    return replace(index, metadata=metadata)
+    return replace(index, metadata=index.metadata | {KEPT: kept})
 
 
 def payload_schema(index: Index, limits: Settings) -> Document:
     """Each payload index, with the number of points that have a value for it."""
     snapshot, described = index.snapshot, {}
-    for key, entry in snapshot.index.metadata.get(KEPT, {}).get("payload_schema", {}).items():
+    for key, entry in kept_in(snapshot.index.metadata).get("payload_schema", {}).items():
         has_value = encode({"must_not": [{"is_empty": {"key": key}}]})
         condition = translate_filter(has_value, snapshot.index, limits)
         described[key] = entry | {"points": count_rows(snapshot, index.namespace(None), condition)}

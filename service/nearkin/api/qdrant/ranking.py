@@ -20,6 +20,7 @@ from nearkin.engine.stages.pipeline import MOST_DIVERSE_HITS
 from nearkin.engine.stages.rounds import CHEAP_SECONDS, NotCheap
 from nearkin.engine.together import run_together
 from nearkin.errors import Invalid
+from nearkin.indexes.decoding import is_absent
 from nearkin.search.filters import ID_PATH, Filter, OneOf
 from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
@@ -56,7 +57,10 @@ class Ranker:
             offset = 0
         k = root.limit + offset
         if root.sources or not isinstance(by, Nearest) or by.mmr:
-            ranked = self.rank(root, None, k)
+            if isinstance(by, Ordered) and not (root.sources or self._deadline):
+                ranked = self._ordered(by, root.filter, k, self._limits.max_batch_rows)  # a scroll
+            else:
+                ranked = self.rank(root, None, k)
             return [records.encoded(self.read(ranked, list(ranked.scores)[offset:], records))]
         answers: list[Points] = []
         for hits, scores in self.search(by, self.options(root.filter, k, records)):
@@ -79,10 +83,13 @@ class Ranker:
     def rank(self, step: Step, outer: Filter | None, k: int, widening: int = 1) -> Ranked:
         """A filter holds for all the steps below it, whose limits are multiplied by `widening`."""
         by, condition = step.by, joined(outer, step.filter)
-        sources = [
-            self.rank(source, condition, source.limit * widening, widening).scores
-            for source in step.sources
-        ]
+        if self._is_only_filtered(step, condition, widening):
+            sources, condition = [], joined(condition, step.sources[0].filter)
+        else:
+            sources = [
+                self.rank(source, condition, source.limit * widening, widening).scores
+                for source in step.sources
+            ]
         if isinstance(by, Fusion):
             return Ranked(_fused(by, sources, k, step.threshold))
         if sources:
@@ -93,14 +100,14 @@ class Ranker:
         if isinstance(by, Nearest):
             return Ranked(self._nearest(by, condition, k, step))
         if isinstance(by, Ordered):
-            return self._ordered(by, condition, k)
-        drawn = self._index.draw(Matching(filter=condition), self._depth(k, condition))
-        return Ranked(dict.fromkeys(drawn, UNSCORED))
+            return self._ordered(by, condition, k, self._limits.max_k)
+        depth = self._depth(k, condition, self._limits.max_k)
+        return Ranked(dict.fromkeys(self._index.draw(Matching(filter=condition), depth), UNSCORED))
 
     def options(
         self, condition: Filter | None, k: int, records: Records | None = None
     ) -> QueryOptions:
-        options = QueryOptions(filter=condition, k=self._depth(k, condition))
+        options = QueryOptions(filter=condition, k=self._depth(k, condition, self._limits.max_k))
         options.include_metadata = bool(records and records.include_metadata)
         options.include_vector = bool(records and records.include_vector)
         return options
@@ -122,6 +129,15 @@ class Ranker:
         if threshold is None:
             return lambda _: True
         return threshold.__gt__ if self._scale(by)[1] > 0 else threshold.__lt__
+
+    def _is_only_filtered(self, step: Step, condition: Filter | None, widening: int) -> bool:
+        """True if its one prefetch has no query, and passes on every point that it matches."""
+        match step.sources:
+            case [Step(by=Ordered(order_by=order_by), sources=[]) as source]:
+                if is_absent(order_by) and not (self._deadline or isinstance(step.by, Fusion)):
+                    matching = Matching(filter=joined(condition, source.filter))
+                    return self._index.count(matching) <= source.limit * widening
+        return False
 
     def _scale(self, by: Nearest) -> tuple[float, float]:
         if isinstance(by.vector, SparseVector):
@@ -164,21 +180,21 @@ class Ranker:
             metric, np.concatenate(vectors), distances, min(k, count), diversity
         )
 
-    def _ordered(self, by: Ordered, condition: Filter | None, k: int) -> Ranked:
+    def _ordered(self, by: Ordered, condition: Filter | None, k: int, most: int) -> Ranked:
         bare = Records(self._index.snapshot.index, False, False, self._limits)
-        points = ordered(self._index, condition, by.order_by, self._depth(k, condition), bare)
+        points = ordered(self._index, condition, by.order_by, self._depth(k, condition, most), bare)
         values = {str(point.id): point.order_value for point in reversed(points)}
         return Ranked({str(point.id): by.score for point in points}, values)
 
-    def _depth(self, k: int, condition: Filter | None) -> int:
+    def _depth(self, k: int, condition: Filter | None, most: int) -> int:
         """Programs ask for all points with a huge limit, which is refused only if many match."""
-        if k <= self._limits.max_k:
+        if k <= most:
             return k
         if self._deadline:
             raise NotCheap
-        if (depth := min(k, self._index.count(Matching(filter=condition)))) > self._limits.max_k:
+        if (depth := min(k, self._index.count(Matching(filter=condition)))) > most:
             raise Invalid(
-                f"limit and offset come to {k} points, over the limit of {self._limits.max_k}; "
+                f"limit and offset come to {k} points, over the limit of {most}; "
                 "to read more, scroll"
             )
         return max(depth, 1)

@@ -28,7 +28,12 @@ class _QdrantTable(RouteTable):
     error_response = staticmethod(refusal)
 
     def find(self, method: str, path: str, raw_path: bytes) -> tuple[Route, dict[str, str]]:
-        """A route's `name` is that of the index, by which its key is checked."""
+        """A route's `name` is that of the index, by which its key is checked.
+
+        As in Qdrant, a slash at the end is passed over.
+        """
+        if path != "/" and raw_path.endswith(b"/"):
+            path, raw_path = path[:-1], raw_path[:-1]
         route, parameters = super().find(method, path, raw_path)
         if "name" in parameters:
             parameters["name"] = stored_name(parameters["name"])
@@ -36,7 +41,7 @@ class _QdrantTable(RouteTable):
 
     def explain(self, method: str, path: str, raw_path: bytes) -> NearkinError:
         for pattern, what in _LACKING.items():
-            if re.fullmatch(pattern, path):
+            if re.fullmatch(pattern, path.removesuffix("/")):
                 return unsupported(what)
         return super().explain(method, path, raw_path)
 
