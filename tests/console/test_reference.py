@@ -47,7 +47,10 @@ def test_a_request_is_sent_once_and_a_deletion_only_when_confirmed(locked, tmp_p
     route = opened(page, "post", "/v1/indexes/{name}/imports")
     locked.fill(name=index.name, format="csv")
     route.get_by_label("Body").set_input_files(tmp_path / "a.csv")
-    route.get_by_role("button", name="Send POST").dblclick(delay=100)
+    send = route.get_by_role("button", name="Send POST")
+    send.click()
+    expect(route.get_by_role("status")).to_contain_text("202")
+    send.dispatch_event("click", {"detail": 2})  # a double click's second, however slow the machine
     expect(route.get_by_role("status")).to_contain_text("202")
     [job] = jobs_of(index)
 

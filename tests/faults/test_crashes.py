@@ -5,8 +5,8 @@ import stat
 
 import pytest
 
+from nearkin import host
 from nearkin.errors import Damaged
-from nearkin.storage.files import folder
 from tests.faults.crashes import OPERATIONS, Crashes
 
 
@@ -46,7 +46,7 @@ def test_a_forgotten_sync_would_be_noticed(on_sqlite, vectors, monkeypatch, forg
             if not forgotten(os.fstat(descriptor).st_mode):
                 os.fsync(descriptor)
 
-    monkeypatch.setattr(folder, "os", Forgetful())
+    monkeypatch.setattr(host, "os", Forgetful())
     crashes = Crashes(on_sqlite, vectors, "flush")
     with pytest.raises(Damaged):
         for wreck in reversed(crashes.wrecks):

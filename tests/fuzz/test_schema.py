@@ -27,12 +27,21 @@ def idle_server(tmp_path_factory):
     assert "Traceback" not in server.log.read_text()
 
 
+def is_a_long_wait(seconds):
+    try:
+        return 1 < float(seconds) <= 3600
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
 def try_out(operation, mode, index, session):
     @settings(max_examples=EXAMPLES)
     @given(operation.as_strategy(mode), st.integers(0, 3))
     def send(case, dice):
         if "name" in (case.path_parameters or {}) and dice < 3:  # or nearly all would be 404s
             case.path_parameters["name"] = index.name
+        if is_a_long_wait((case.query or {}).get("wait")):  # for a job that no worker will run
+            case.query["wait"] = 0.01
         response = case.call(base_url=index.server.url, session=session)
         case.validate_response(response, checks=[not_a_server_error, response_schema_conformance])
 

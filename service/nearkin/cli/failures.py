@@ -54,4 +54,5 @@ class PlainFailures(TyperGroup):
             needs_hint = type(error) is client.Unauthorized and "NEARKIN_API_KEY" not in str(error)
             hint = "; the key is read from NEARKIN_API_KEY" if needs_hint else ""
             note(f"nearkin: {_in_flags(str(error))}{hint}", "red")
-            raise typer.Exit(_STATUSES.get(type(error), 1)) from None
+            statuses = (_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+            raise typer.Exit(next(statuses, 1)) from None
