@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import socket
 import time
 from contextlib import closing, suppress
 
@@ -103,7 +104,12 @@ class LaunchedServer(Server):
         self.launcher = launcher
 
     def spawn(self):
+        wait_until(self._is_port_free, what="the last server's threads to let go of its port")
         return Launched(self.launcher, "serve", self)
+
+    def _is_port_free(self):
+        with suppress(OSError), socket.create_server(("127.0.0.1", self.port)):
+            return True
 
     def start_worker(self):
         self.worker = Launched(self.launcher, "worker", self)
