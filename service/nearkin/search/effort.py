@@ -16,6 +16,8 @@ DEFAULT_TARGET_RECALL = 0.95
 # In the model's space. A distance that grows faster has stepped out of a family of rows, just once.
 _MOST_GROWTH_PER_DECADE = 0.25
 _TOLERANCE_PER_UNMEASURED_DECADE = 0.2  # for a k past those that were calibrated
+# With no families among the rows, k = 10 gets up to this many times the tolerance of k = 100.
+_USUAL_TOLERANCE_RATIO = 3
 
 
 class Difficulty(NamedTuple):
@@ -89,19 +91,40 @@ class Curve(msgspec.Struct, frozen=True):
     def effort(self, tolerance: float) -> Effort:
         return Effort(tolerance, tolerance, self.usual, self.spread)
 
-    def point_for(self, target: float, k: int) -> CurvePoint | None:
-        """The least effort whose floor is the target; None if no measured effort has one so high.
+    def tolerance_for(self, target: float) -> float:
+        """The greatest whose floor is the target, or the least measured. Requires a point.
 
         Recall is concave in the tolerance's log, so a line between two points errs on the safe
         side.
         """
+        floors = np.maximum.accumulate([point.floor for point in self.points])
+        return math.exp(np.interp(target, floors, np.log([p.tolerance for p in self.points])))
+
+    def point_for(self, target: float, k: int, most: float = math.inf) -> CurvePoint | None:
+        """The least effort that meets the target with a tolerance of at most `most`.
+
+        None means that no measured effort has a floor so high.
+        """
         if not self.points or self.points[-1].floor < target:
             return None
         table = np.array([msgspec.structs.astuple(point) for point in self.points])
-        logs, floors = -np.log(table[:, 0]), np.maximum.accumulate(table[:, 2])
-        needed = max(np.interp(target, floors, logs), -math.log(_most_tolerance(target, k)))
-        measures = (float(np.interp(needed, logs, column)) for column in table.T[1:])
-        return CurvePoint(math.exp(-needed), *measures)
+        tolerance = min(self.tolerance_for(target), _most_tolerance(target, k), most)
+        logs, needed = -np.log(table[:, 0]), -math.log(tolerance)
+        return CurvePoint(tolerance, *(float(np.interp(needed, logs, c)) for c in table.T[1:]))
+
+
+def _most_tolerance_for_strangers(curves: dict[int, Curve], target: float, k: int) -> float:
+    """A limit for rows that come in families, which is infinite for other rows.
+
+    A stored row's ten nearest are then its relatives, and easy to find. A query that has none is as
+    hard as the search for a hundred, which leaves the family.
+    """
+    if k > 10 or not (curves[10].points and curves[100].points):
+        return math.inf
+    within, beyond = (curves[each].tolerance_for(target) for each in (10, 100))
+    if (ratio := within / beyond) <= _USUAL_TOLERANCE_RATIO:
+        return math.inf
+    return beyond * max(1, _USUAL_TOLERANCE_RATIO**2 / ratio)
 
 
 class Calibration(msgspec.Struct, frozen=True, dict=True):
@@ -126,7 +149,11 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
     def _point_for(self) -> Callable[[int, float], CurvePoint | None]:
         """By k and target. It remembers them, since each write is followed by new plans."""
         curves = self.curves
-        return lru_cache(16)(lambda k, target: curves[k].point_for(target, k))
+
+        def point_for(k: int, target: float) -> CurvePoint | None:
+            return curves[k].point_for(target, k, _most_tolerance_for_strangers(curves, target, k))
+
+        return lru_cache(16)(point_for)
 
     def effort(self, k: int, target: float) -> tuple[Effort, float] | None:
         """The effort, and the share of the rows that a usual query scans with it.
@@ -161,7 +188,7 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
         """At k = 10, as measured at the effort that this target gets."""
         if self.recall_from_codes is not None:
             return self.recall_from_codes
-        point = self.curves[10].point_for(target, 10)
+        point = self._point_for(10, target)
         return point.recall if point else 1.0
 
     def unseen_share(self, changes: int, rows: int) -> float:

@@ -1,0 +1,28 @@
+"""The effort that a target gets from a calibration's curves."""
+
+import pytest
+
+from nearkin.search.effort import Calibration, Curve, CurvePoint, Difficulty
+
+
+def calibration(*tolerances):
+    """For k = 1, 10 and 100, curves that reach a recall of 0.95 at these tolerances."""
+
+    def curve(tolerance):
+        floors = {4 * tolerance: 0.9, tolerance: 0.95, tolerance / 64: 0.999}
+        points = [CurvePoint(at, floor, floor, 0.001 / at, 20) for at, floor in floors.items()]
+        return Curve(Difficulty(0.5, 2), Difficulty(0.2, 1), points)
+
+    return Calibration(10**7, 2500, dict(zip((1, 10, 100), map(curve, tolerances), strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("measured", "given"),
+    [
+        pytest.param((0.094, 0.039, 0.022), (0.094, 0.039, 0.022), id="sift"),
+        pytest.param((0.466, 0.077, 0.008), (0.008, 0.008, 0.008), id="ten noisy copies of sift"),
+    ],
+)
+def test_rows_in_families_get_the_tolerance_of_a_search_that_leaves_the_family(measured, given):
+    efforts = (calibration(*measured).effort(k, 0.95)[0] for k in (1, 10, 100))
+    assert [effort.scan_tolerance for effort in efforts] == pytest.approx(given)
