@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from nearkin import _native
 from nearkin.quantize.model import Entries
-from nearkin.storage.segments.dense import code_arrays
+from nearkin.storage.segments.dense_builder import code_arrays
 
 METRICS = ("cosine", "l2", "dot")
 generators = st.integers(0, 2**32).map(np.random.default_rng)

@@ -14,7 +14,7 @@ from nearkin.indexes.decoding import Json, decode_sparse, decode_vectors, is_abs
 from nearkin.parsing import parse
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.storage.segments.builder import SegmentBuilder
-from nearkin.storage.segments.dense import DenseBuilder
+from nearkin.storage.segments.dense_builder import DenseBuilder
 from nearkin.storage.segments.sparse import columns_of
 from nearkin.vectors import Naming
 

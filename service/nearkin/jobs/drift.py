@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nearkin.catalogue.manifest import ModelSummary
 from nearkin.index_record import IndexRecord
-from nearkin.storage.segments.dense import EncodingErrors
+from nearkin.storage.segments.dense_builder import EncodingErrors
 
 # New rows have drifted if their codes are this much worse than those of rows held out of training,
 DRIFTED_AT = 1.1

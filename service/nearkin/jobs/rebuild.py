@@ -27,7 +27,7 @@ from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import EncodingErrors
+from nearkin.storage.segments.dense_builder import EncodingErrors
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 
 

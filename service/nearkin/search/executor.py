@@ -13,7 +13,8 @@ from nearkin.storage.container import serialize
 from nearkin.storage.files.base import Files
 from nearkin.storage.model_file import StoredModel
 from nearkin.storage.segments.builder import Source, merge_rows
-from nearkin.storage.segments.dense import Models, NoteEncoded
+from nearkin.storage.segments.dense import Models
+from nearkin.storage.segments.dense_builder import NoteEncoded
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 

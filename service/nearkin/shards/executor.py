@@ -19,7 +19,8 @@ from nearkin.shards.placement import Placement
 from nearkin.shards.scatter import Scatter
 from nearkin.storage.files.base import Files
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import DenseField, Models, NoteEncoded
+from nearkin.storage.segments.dense import DenseField, Models
+from nearkin.storage.segments.dense_builder import NoteEncoded
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 

@@ -31,7 +31,8 @@ from nearkin.settings import Settings
 from nearkin.storage.files.bucket import Bucket
 from nearkin.storage.model_file import StoredModel, model_key, read_model
 from nearkin.storage.segments.builder import Source
-from nearkin.storage.segments.dense import EncodingErrors, Models
+from nearkin.storage.segments.dense import Models
+from nearkin.storage.segments.dense_builder import EncodingErrors
 from nearkin.storage.segments.descriptor import SegmentDescriptor
 from nearkin.storage.segments.segment import Segment
 

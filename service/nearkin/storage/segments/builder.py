@@ -12,7 +12,8 @@ from nearkin.index_record import UNNAMED
 from nearkin.storage.container import Contents, Stream, whole
 from nearkin.storage.merged_texts import AnyTexts, merge_texts
 from nearkin.storage.section import Section
-from nearkin.storage.segments.dense import DenseBuilder, Models, NoteEncoded, array_prefix
+from nearkin.storage.segments.dense import Models, array_prefix
+from nearkin.storage.segments.dense_builder import DenseBuilder, NoteEncoded
 from nearkin.storage.segments.excerpts import choose_excerpts
 from nearkin.storage.segments.namespaces import DEFAULT_NAMESPACE, Namespaces, merge_namespaces
 from nearkin.storage.segments.postings import Postings
