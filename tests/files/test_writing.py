@@ -51,6 +51,16 @@ def test_any_line_of_an_export_gives_its_metric(read, metric):
     assert len(read("c.jsonl", ignore=("nearkin.metric",))) == 151
 
 
+@pytest.mark.parametrize("zeroed", [0, 1])
+def test_a_cosine_export_names_its_metric_only_beside_a_zero_vector(read, zeroed):
+    vectors = np.ones((3, 2))
+    vectors[zeroed] = 0
+    write_rows(read.save("a.jsonl"), "jsonl", [Page("abc", vectors, [{"n": 1}] * 3)], 2, "cosine")
+    lines = read.save("a.jsonl").read_text().splitlines()
+    assert [at for at, line in enumerate(lines) if "nearkin.metric" in line] == [zeroed]
+    assert [metadata for _, _, metadata in read("a.jsonl")] == [{"n": 1}] * 3
+
+
 def test_a_failed_export_leaves_the_earlier_file(read):
     def pages():
         yield Page(["a"], np.ones((1, 2)), [None])

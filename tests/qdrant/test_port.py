@@ -6,10 +6,15 @@ import uuid
 import httpx
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from nearkin import Client
 from nearkin.api.admission.access import Access
 from nearkin.api.qdrant.table import QDRANT_TABLE
+from nearkin.cli.main import app
+from nearkin.errors import Invalid
 from nearkin.settings import Settings
+from tests.qdrant.conftest import KEY
 from tests.support.server import Index, ok
 
 PLANE = {"vectors": {"size": 2, "distance": "Dot"}}
@@ -123,6 +128,32 @@ def test_a_zero_vector_scores_zero_under_cosine(both_ports, name, datatype):
         assert scores({"nearest": [-1] * 8, "mmr": {}}) == [0] * 10
         screened = index.call("search/batch", vectors=[[-1] * 8] * 16, k=1, exact=True)
         assert {one["hits"][0]["distance"] for one in screened["results"]} == {1}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@pytest.mark.parametrize("zeroed", ["", "title"])
+def test_an_export_with_a_zero_vector_imports_again(both_ports, name, tmp_path, kind, zeroed):
+    cosine, file = {"size": 2, "distance": "Cosine"}, tmp_path / f"rows.{kind}"
+    settings = {"vectors": {"": cosine, "title": cosine}}
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=settings))
+    points = [{"id": n, "vector": {"": [1, n], "title": [n, 1]}} for n in range(100, 300)]
+    points[-1]["vector"][zeroed] = [0, 0]  # past the rows from which an import learns the columns
+    ok(both_ports.qdrant.put(f"{path}/points", json={"points": points}))
+
+    environment = {"NEARKIN_URL": both_ports.url, "NEARKIN_API_KEY": KEY}
+    for command in (["export", name], ["import", f"{name}-copy"]):
+        done = CliRunner().invoke(app, [*command, str(file)], env=environment)
+        assert done.exit_code == 0, done.output
+    everything = {"limit": 200, "with_vector": True}
+    copied = both_ports.qdrant.post(f"{path}-copy/points/scroll", json=everything)
+    assert result(copied) == result(
+        both_ports.qdrant.post(f"{path}/points/scroll", json=everything)
+    )
+    if kind == "jsonl":
+        assert file.read_text().count("nearkin.metric") == 1
+    if not zeroed:
+        with Client(both_ports.url, KEY) as client, pytest.raises(Invalid, match="zero vector"):
+            client.index(name).import_samples(file)
 
 
 def test_a_query_that_only_filters_may_pass_the_limit_of_a_search(both_ports):

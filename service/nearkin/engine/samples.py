@@ -63,7 +63,7 @@ class Samples:
 
         with (
             uploads.receive(self._store, index, options, file) as upload,
-            upload.read(self._store, index) as rows,
+            upload.read(self._store, index, as_samples=True) as rows,
         ):
             retry = KeyedRequest.of(key, "samples", upload.fingerprint(index.field_name))
             return _append(self._store, index, vectors_of(rows), retry)

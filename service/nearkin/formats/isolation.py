@@ -115,7 +115,8 @@ def _receive_batches(child: subprocess.Popen[bytes], name: str, dimension: int) 
                 raise _died(child)
         vectors = np.frombuffer(data, np.float32).reshape(len(places.numbers), dimension)
         ids, metadata, done = message["ids"], message["metadata"], message["done"]
-        yield Batch(vectors, ids, metadata, places, done, message["namespaces"], message["named"])
+        namespaces, named = message["namespaces"], message["named"]
+        yield Batch(vectors, ids, metadata, places, done, namespaces, named, message["is_export"])
 
 
 def _died(child: subprocess.Popen[bytes]) -> Exception:
@@ -161,6 +162,7 @@ def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> N
                     "metadata": batch.metadata and documents,
                     "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
                     "done": float(batch.done),
+                    "is_export": batch.is_export,
                 }
                 _send(out, message)
                 out.write(batch.vectors[part].reshape(-1).data)

@@ -62,7 +62,8 @@ def open_rows(source: Source) -> Iterator[Rows]:
         texts = [[len(c) for c in cells if isinstance(c, str)] for cells in sample.values()]
         longest = sum(max(lengths, default=0) for lengths in texts)
         step = min(step, batch_rows(roles.vector.dimension or 1), 1 + _BATCH_BYTES // (1 + longest))
-        yield Rows(replace(roles.layout(), metric=metric), _batches(file, step, roles))
+        batches = (replace(b, is_export=bool(metric)) for b in _batches(file, step, roles))
+        yield Rows(replace(roles.layout(), metric=metric), batches)
 
 
 def _declared_size(footer: pq.FileMetaData) -> int:

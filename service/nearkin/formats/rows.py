@@ -107,6 +107,7 @@ class Batch:
     done: float  # the share of the file that has been read
     namespaces: list[str] | None = None
     named: list[dict[str, Any]] | None = None  # each row's vectors by name, unchecked
+    is_export: bool = False  # whether `METRIC_KEY` shows that an index has held these rows
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -120,6 +121,7 @@ class Batch:
             self.done,
             self.namespaces and self.namespaces[part],
             self.named and self.named[part],
+            self.is_export,
         )
 
     def with_fields(self, fields: Mapping[str, Any]) -> "Batch":

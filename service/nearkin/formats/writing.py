@@ -3,6 +3,7 @@
 Metadata is one column of JSON, since its fields need not have one type or be in every row.
 """
 
+import math
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.formats.rows import METRIC_KEY, NAMED_KEY, NAMESPACE_KEY
+from nearkin.vectors import SHORTEST_UNDER_COSINE
 
 
 class Page(NamedTuple):
@@ -56,20 +58,35 @@ def write_rows(
 
 
 def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> int:
-    """Every line has the metric, unless it is the default, so that any part of the file has."""
-    count, about = 0, {} if metric in (None, "cosine") else {METRIC_KEY: metric}
+    """Each line has the metric, so that any part of the file has.
+
+    Cosine is the default, so it is written only beside a zero vector, which an import refuses in a
+    file that it does not know to be an export.
+    """
+    count = 0
     for ids, vectors, metadata, namespaces, named in pages:
         for at, (row_id, vector, document) in enumerate(zip(ids, vectors, metadata, strict=True)):
-            row = {"id": row_id, "vector": vector.tolist(), "metadata": document or {}}
+            row: dict[str, Any] = {
+                "id": row_id,
+                "vector": vector.tolist(),
+                "metadata": document or {},
+            }
             if not len(vector):
                 del row["vector"]
             if namespaces:
                 row[NAMESPACE_KEY] = namespaces[at]
             if named:
                 row[NAMED_KEY] = named[at]
-            file.write(msgspec.json.encode(row | about) + b"\n")
+            if metric and (metric != "cosine" or _has_zero_vector(row)):
+                row[METRIC_KEY] = metric
+            file.write(msgspec.json.encode(row) + b"\n")
         count += len(ids)
     return count
+
+
+def _has_zero_vector(row: dict[str, Any]) -> bool:
+    vectors = row.get("vector"), *row.get(NAMED_KEY, {}).values()
+    return any(isinstance(v, list) and math.hypot(*v) < SHORTEST_UNDER_COSINE for v in vectors)
 
 
 def _write_parquet(

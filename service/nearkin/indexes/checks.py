@@ -4,6 +4,7 @@ Every way in comes through here. An error names the row, by the `name` that it i
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -41,7 +42,16 @@ def check_fit(vectors: Floats, index: IndexRecord, name: Naming) -> None:
     check_vectors(vectors, index.metric, name)
 
 
-def stored_vectors(vectors: Floats, index: IndexRecord, name: Naming) -> Array:
+def stored_vectors(
+    vectors: Floats, index: IndexRecord, name: Naming, takes_zeros: bool = False
+) -> Array:
+    """The vectors, checked, in the type that the index stores.
+
+    With `takes_zeros`, a cosine index stores a zero vector, whose distance from any query is 1. One
+    that keeps only codes still refuses it, since a code would put it nearer.
+    """
+    if takes_zeros and index.keep_vectors != "none":
+        index = replace(index, metric="dot")  # whose checks differ only in allowing them
     if not index.dimension and not vectors.size:
         return vectors.astype(index.vector_type)
     check_fit(vectors, index, name)

@@ -37,20 +37,22 @@ class NamedVectors(msgspec.Struct, gc=False):
 _decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def stored_named(raws: Sequence[Json], index: IndexRecord, name: Naming) -> list[NamedVectors]:
+def stored_named(
+    raws: Sequence[Json], index: IndexRecord, name: Naming, takes_zeros: bool = False
+) -> list[NamedVectors]:
     """Each row's named vectors, or an empty list if no row has any. A null one is left out."""
     if not any(raws):
         return []
-    return stored_fields([_given(raw, index, name(n)) for n, raw in enumerate(raws)], index, name)
+    given = [_given(raw, index, name(n)) for n, raw in enumerate(raws)]
+    return stored_fields(given, index, name, takes_zeros)
 
 
 def stored_fields(
     given: Sequence[Mapping[str, Json]], index: IndexRecord, name: Naming, takes_zeros: bool = False
 ) -> list[NamedVectors]:
-    """Requires that the index has each row's fields, among which may be the unnamed one.
+    """Each row's vectors, as `stored_vectors` checks them.
 
-    With `takes_zeros`, a cosine field stores a zero vector, whose distance from any query is 1. A
-    field that keeps only codes still refuses it, since a code would put it nearer.
+    Requires that the index has each row's fields, among which may be the unnamed one.
     """
     rows = [NamedVectors() for _ in given]
     dense = defaultdict[str, dict[int, Json]](dict)
@@ -61,10 +63,8 @@ def stored_fields(
             else:
                 rows[row].sparse[key] = decode_sparse(vector, f"{name(row)}.{key}").pack()
     for key, column in dense.items():
-        field = index.using(key)
-        if takes_zeros and field.keep_vectors != "none":
-            field = replace(field, metric="dot")  # whose checks differ only in allowing them
-        for row, stored in zip(column, _matrix(column, field, name), strict=True):
+        matrix = _matrix(column, index.using(key), name, takes_zeros)
+        for row, stored in zip(column, matrix, strict=True):
             rows[row].dense[key] = stored
     return rows
 
@@ -79,13 +79,16 @@ def _given(raw: Json, index: IndexRecord, where: str) -> dict[str, Json]:
     return {key: vector for key, vector in given.items() if not is_absent(vector)}
 
 
-def _matrix(column: dict[int, Json], field: IndexRecord, name_of_row: Naming) -> Array:
+def _matrix(
+    column: dict[int, Json], field: IndexRecord, name_of_row: Naming, takes_zeros: bool
+) -> Array:
     rows = list(column)
 
     def name(at: int) -> str:
         return f"{name_of_row(rows[at])}.{field.field_name}".removesuffix(".")
 
-    return stored_vectors(decode_vectors(list(column.values()), field, name), field, name)
+    vectors = decode_vectors(list(column.values()), field, name)
+    return stored_vectors(vectors, field, name, takes_zeros)
 
 
 def with_named(builder: SegmentBuilder, rows: Sequence[NamedVectors]) -> SegmentBuilder:

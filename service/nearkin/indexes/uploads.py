@@ -41,12 +41,16 @@ class Upload:
         raise Damaged("the file was damaged on disk after it was uploaded; import it again")
 
     @contextmanager
-    def read(self, store: Store, index: IndexRecord) -> Iterator[Rows]:
-        """The batches' vectors are fit for the index, and of the type that it stores."""
+    def read(self, store: Store, index: IndexRecord, as_samples: bool = False) -> Iterator[Rows]:
+        """The batches' vectors are fit for the index, and of the type that it stores.
+
+        An export's zero vectors, which the Qdrant port may have stored, are taken again as rows.
+        """
 
         def as_stored(batch: Batch) -> Batch:
+            takes_zeros = batch.is_export and not as_samples
             with naming(batch.places.file):
-                vectors = stored_vectors(batch.vectors, index, batch.places.vector)
+                vectors = stored_vectors(batch.vectors, index, batch.places.vector, takes_zeros)
             return replace(batch, vectors=vectors)
 
         expansion = store.settings.max_expansion

@@ -77,13 +77,14 @@ def assemble(
     if (column := roles.namespace) is not None:
         cells = (record.pop(column, None) for record in records)
         namespaces = [to_namespace(cell, places, row, column) for row, cell in enumerate(cells)]
+    is_export = any(METRIC_KEY in record for record in records)
     for row, record in enumerate(records):
         if NAMESPACE_KEY in record:
             raise Invalid(
                 f"{places.row(row)} has a {NAMESPACE_KEY} that is not being read; give every row "
                 f"one or, to import them all into one namespace, set ignore={NAMESPACE_KEY}"
             )
-        if record.pop(METRIC_KEY, None) != roles.metric:
+        if (record.pop(METRIC_KEY, None) or "cosine") != (roles.metric or "cosine"):
             raise Invalid(
                 f"{places.row(row)} was exported under another metric than the first row; to "
                 f"import them together all the same, set ignore={METRIC_KEY}"
@@ -92,7 +93,8 @@ def assemble(
     if roles.finder:
         roles.finder.check(records, places, {roles.metadata or "", *roles.renamed})
     metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
-    return Batch(finite_floats(vectors, places), ids, metadata, places, done, namespaces, named)
+    vectors = finite_floats(vectors, places)
+    return Batch(vectors, ids, metadata, places, done, namespaces, named, is_export)
 
 
 def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls: bool) -> Record:

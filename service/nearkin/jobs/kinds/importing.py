@@ -114,7 +114,9 @@ class _Buffer:
     def add_vectors(self, batch: Batch, index: IndexRecord, using: str) -> None:
         """The file's own vectors go to the dense field of this name."""
         raws = [msgspec.json.encode(given) for given in batch.named or ()]
-        rows = stored_named(raws, index, lambda row: f"{batch.places.row(row)}: vectors")
+        rows = stored_named(
+            raws, index, lambda row: f"{batch.places.row(row)}: vectors", batch.is_export
+        )
         rows = rows or [NamedVectors() for _ in batch.vectors]
         for row, (stored, own) in enumerate(zip(rows, batch.vectors, strict=True)):
             if using and stored.dense.setdefault(using, own) is not own:
