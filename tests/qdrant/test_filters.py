@@ -57,6 +57,18 @@ def test_usual_filters_read_no_payloads():
     assert found.positions().tolist() == [1]
 
 
+def test_matches_of_one_key_among_alternatives_count_as_one_condition():
+    values = [0, 1, 1.0, "1", "x", True, False, 2000, [2000, 7], -5, None]
+    rows = in_memory([{"a": value} for value in values] + [{"b": 7}, {"b": 2000}])
+    many = [{"key": "a", "match": {"value": value}} for value in [*range(1, 2000), "1", False]]
+    many += [{"key": "b", "match": {"value": 2000}}]
+    many += [{"key": "a", "match": {"value": 3}, "range": {"lt": 0}}]
+    expected = [1, 3, 6, 8, 9, 12]
+    for asked in ({"should": many}, {"min_should": {"conditions": many, "min_count": 1}}):
+        assert selected_rows(rows, translated(asked)) == expected
+    assert selected_rows(rows, translated({"must_not": many})) == [0, 2, 4, 5, 7, 10, 11]
+
+
 def test_every_spelling_of_a_time_is_a_bound():
     for time in TIMES:
         assert time in kept(TIMES, range={"gte": time, "lte": time})

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import defaultdict
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -150,16 +151,22 @@ class _Translator:
             raise Invalid(f"filter is nested deeper than the limit of {most} levels")
         parts = self._each(asked.must, outer, depth)
         if asked.should:
-            parts.append(AnyOf(self._each(asked.should, outer, depth)))
+            parts.append(self._any_of(asked.should, outer, depth))
         if asked.must_not:
-            parts.append(Not(AnyOf(self._each(asked.must_not, outer, depth))))
+            parts.append(Not(self._any_of(asked.must_not, outer, depth)))
         if some := asked.min_should:
-            choices = self._each(some.conditions, outer, depth)
             parts.append(
-                AnyOf(choices) if some.min_count == 1 else AtLeast(some.min_count, choices)
+                self._any_of(some.conditions, outer, depth)
+                if some.min_count == 1
+                else AtLeast(some.min_count, self._each(some.conditions, outer, depth))
             )
         self.has_met_empty |= not parts
         return all_of(parts)
+
+    def _any_of(self, clause: _Condition | list[_Condition], outer: Steps, depth: int) -> Node:
+        if isinstance(clause, list) and len(clause) > 1:
+            clause = _with_matches_merged(clause)
+        return AnyOf(self._each(clause, outer, depth))
 
     def _each(
         self, clause: _Condition | list[_Condition] | None, outer: Steps, depth: int
@@ -236,6 +243,20 @@ class _Translator:
 
 
 _NONES = (None,) * 5
+
+
+def _with_matches_merged(alternatives: list[_Condition]) -> list[_Condition]:
+    """The same alternatives, with the matches of one key's values as one match of `any` of them."""
+    others, values = [], defaultdict[tuple[str | None, type], list[int | str]](list)
+    for one in alternatives:
+        value = one.match.value if one.match else None
+        if value is not None and one == _Condition(key=one.key, match=one.match):
+            values[one.key, type(value)].append(value)  # `any` takes values of one type
+        else:
+            others.append(one)
+    return [
+        _Condition(key=key, match=_Match(any=same)) for (key, _), same in values.items()
+    ] + others
 
 
 def _of_one_type(values: list[int | str], option: str) -> frozenset[int | str]:
