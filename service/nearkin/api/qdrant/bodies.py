@@ -18,7 +18,7 @@ from nearkin.settings import Settings
 
 T = TypeVar("T")
 
-# Of JSON that is decoded in one call, which keeps the GIL and may grow thirtyfold.
+# One call of a decoder holds the GIL, and its result may take thirty times the JSON's memory.
 _MOST_DECODED_BYTES = 2**24
 
 _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
@@ -28,7 +28,7 @@ class Shape(Struct, kw_only=True, gc=False):
     """Part of a request. As in Qdrant, unknown fields are passed over, and null means left out."""
 
 
-class Sharded(Shape, kw_only=True):
+class WithoutShardKey(Shape, kw_only=True):
     """A request that may name a shard key, which is refused."""
 
     shard_key: Any = None
@@ -48,14 +48,14 @@ def raw() -> Any:
 
 
 def decode(text: Json, kind: type[T], place: str = "") -> T:
-    """A body, or the part of one at `place`. One that holds points needs `decode_lazily`."""
+    """Decodes a body, or the part of one at `place`. For one with points, use `decode_lazily`."""
     if len(text) > _MOST_DECODED_BYTES:
         raise TooLarge(f"{place or 'the body'} is over the limit of {_MOST_DECODED_BYTES} bytes")
     return decode_lazily(text, kind, place)
 
 
 def decode_lazily(text: Json, kind: type[T], place: str = "") -> T:
-    """Text of any length. Requires that each field of `kind` which may be long is `Raw`."""
+    """Decodes JSON of any length. Requires that each field of `kind` that may be long is `Raw`."""
     if isinstance(text, bytes):
         text = text.removeprefix(BOM_UTF8) or b"{}"
     decoded: T = parse(_decoder(kind).decode, text, place)
@@ -63,7 +63,7 @@ def decode_lazily(text: Json, kind: type[T], place: str = "") -> T:
 
 
 def decode_each(text: Json, kind: type[T], place: str, limits: Settings) -> list[T]:
-    """A required list of points or their like, which are counted before they are decoded."""
+    """Decodes a required list, within the limit on rows. A long one is counted first."""
     if is_absent(text):
         raise Invalid(f"{place} is missing")
     if len(text) > LONG_BYTES and first_byte(text) == b"[":

@@ -1,7 +1,8 @@
-"""A collection's configuration: the part that is its index's settings, and the part that tunes.
+"""Between a collection's configuration and its index's settings.
 
-Nearkin has no use for the second, but programs read it back. So it is kept in the index's metadata,
-under `qdrant`, in the shape of a collection's description. The other fields there are the user's.
+Nearkin has no use for the settings that only tune Qdrant, but programs read them back. So they are
+saved in the index's metadata, under `qdrant`, in the shape of a collection's description. The rest
+of that metadata is the user's.
 """
 
 from copy import deepcopy
@@ -19,7 +20,7 @@ from nearkin.engine.store_requests import NewIndex
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
 
-KEPT = "qdrant"
+SETTINGS_FIELD = "qdrant"
 
 _DISTANCES = {metric: distance for distance, metric in METRICS.items()}
 # What clients require of a description, with the values that a new collection has in Qdrant.
@@ -84,22 +85,22 @@ class _PayloadIndex(Shape):
     params: Document | None = None
 
 
-class _Kept(Shape):
+class _SavedSettings(Shape):
     config: Document = msgspec.field(default_factory=dict)
     payload_schema: dict[str, _PayloadIndex] = msgspec.field(default_factory=dict)
 
 
-def kept_in(metadata: Document) -> Document:
-    """What this port keeps in an index's metadata. It is checked, since the other may write it."""
-    kept: Document = metadata.get(KEPT, {})
+def saved_settings(metadata: Document) -> Document:
+    """What this port saves in an index's metadata, checked because the native one can change it."""
+    saved: Document = metadata.get(SETTINGS_FIELD, {})
     try:
-        msgspec.convert(kept, _Kept)
+        msgspec.convert(saved, _SavedSettings)
     except msgspec.ValidationError:
         raise Invalid(
-            f"the index's metadata field {KEPT!r} is where a collection's settings are kept, but "
-            "it holds something else; remove that field on the native port"
+            f"the index's metadata field {SETTINGS_FIELD!r} is where a collection's settings are "
+            "kept, but it holds something else; remove that field on the native port"
         ) from None
-    return kept
+    return saved
 
 
 def new_index(name: str, asked: NewCollection) -> NewIndex:
@@ -118,9 +119,10 @@ def new_index(name: str, asked: NewCollection) -> NewIndex:
         fields[new_name(key, "a sparse vector")] = {"sparse": True, "idf": one.modifier == "idf"}
     params = {key: getattr(asked, key) for key in _DEFAULTS["params"]}
     asked = msgspec.structs.replace(asked, vectors=vectors, params=params)
-    metadata, stored = _changed_metadata({}, asked), new_name(name, "a collection", may_be_cut=True)
-    if shown_name(stored) != name:
-        metadata.setdefault(KEPT, {})["name"] = name
+    metadata = _changed_metadata({}, asked)
+    stored = new_name(name, "a collection", may_be_cut=True)
+    if shown_name(stored) != name:  # it was cut short
+        metadata.setdefault(SETTINGS_FIELD, {})["name"] = name
     unnamed = fields.pop(UNNAMED, {})
     return NewIndex.model_validate(
         {"name": stored, "vectors": fields, "metadata": metadata} | unnamed
@@ -140,6 +142,7 @@ def _dense(name: str, sent: Any) -> Document:
 
 
 def changed(index: IndexRecord, asked: Changes) -> IndexRecord:
+    """The index after an update of its collection."""
     for name in [*(asked.vectors or ()), *(asked.sparse_vectors or ())]:
         if index.is_dense(field_named(name, index)) != (name in (asked.vectors or ())):
             raise Invalid(f"the vector {name!r} is of the other kind, dense or sparse")
@@ -151,23 +154,27 @@ def changed(index: IndexRecord, asked: Changes) -> IndexRecord:
 
 
 def _changed_metadata(metadata: Document, asked: Changes) -> Document:
-    if KEPT in (asked.metadata or ()):
-        raise Invalid(f"the metadata field {KEPT!r} is where the collection's settings are kept")
+    if SETTINGS_FIELD in (asked.metadata or ()):
+        raise Invalid(
+            f"the metadata field {SETTINGS_FIELD!r} is where the collection's settings are kept"
+        )
+    # Unlike a merge patch, Qdrant replaces each field whole, so the old values go first.
     metadata = merge_patch(deepcopy(metadata), dict.fromkeys(asked.metadata or ()))
     metadata |= {key: value for key, value in (asked.metadata or {}).items() if value is not None}
-    config = kept_in(metadata).get("config", {})
-    if config := _tuned(config, _tuning(asked)):
-        metadata.setdefault(KEPT, {})["config"] = config
-    elif KEPT in metadata:
-        metadata[KEPT].pop("config", None)
+    config = saved_settings(metadata).get("config", {})
+    if config := _merged(config, _tuning(asked)):
+        metadata.setdefault(SETTINGS_FIELD, {})["config"] = config
+    elif SETTINGS_FIELD in metadata:
+        metadata[SETTINGS_FIELD].pop("config", None)
     return metadata
 
 
 def _tuning(asked: Changes) -> Document:
+    """The settings that only tune Qdrant, in the shape of a collection's description."""
     if (asked.strict_mode_config or {}).get("require_tenant_filter"):
         raise unsupported("require_tenant_filter", "give each tenant a key bound to its namespace")
     optimizers = dict(asked.optimizers_config or asked.optimizer_config or {})
-    if optimizers.get("max_optimization_threads") == "auto":  # which no description may say
+    if optimizers.get("max_optimization_threads") == "auto":  # clients take only a number back
         optimizers["max_optimization_threads"] = "Disabled"
     dense = {}
     for name, one in (asked.vectors or {}).items():
@@ -184,12 +191,15 @@ def _tuning(asked: Changes) -> Document:
     }
 
 
-def _tuned(config: Document, changes: Document) -> Document:
-    """Null changes nothing, `Disabled` removes, and a quantization replaces the last one whole."""
+def _merged(config: Document, changes: Document) -> Document:
+    """The configuration with the changes merged in.
+
+    Null changes nothing, `Disabled` removes a setting, and a quantization is replaced whole.
+    """
     config = dict(config)
     for key, value in changes.items():
         if isinstance(value, dict) and key != "quantization_config":
-            value = _tuned(config.get(key) or {}, value) or "Disabled"
+            value = _merged(config.get(key) or {}, value) or "Disabled"
         if value == "Disabled":
             config.pop(key, None)
         elif value is not None:
@@ -198,15 +208,16 @@ def _tuned(config: Document, changes: Document) -> Document:
 
 
 def name_of(stored: str, metadata: Document) -> str:
-    """That of the collection which an index is."""
-    match metadata.get(KEPT):
+    """The name of an index as a collection, in full even if the stored one was cut short."""
+    match metadata.get(SETTINGS_FIELD):
         case {"name": str(name)}:
             return name
     return shown_name(stored)
 
 
 def config_of(index: IndexRecord, shows_metadata: bool) -> Document:
-    config = merge_patch(deepcopy(_DEFAULTS), kept_in(index.metadata).get("config", {}))
+    """The `config` of the collection's description."""
+    config = merge_patch(deepcopy(_DEFAULTS), saved_settings(index.metadata).get("config", {}))
     params = config["params"]
     tuned_dense, tuned_sparse = params.pop("vectors", {}), params.pop("sparse_vectors", {})
     dense = {}
@@ -222,5 +233,5 @@ def config_of(index: IndexRecord, shows_metadata: bool) -> Document:
             sparse = tuned_sparse.get(name := shown_name(stored), {})
             modifier = {"modifier": "idf"} if settings["idf"] else {}
             params.setdefault("sparse_vectors", {})[name] = sparse | modifier
-    metadata = {key: value for key, value in index.metadata.items() if key != KEPT}
+    metadata = {key: value for key, value in index.metadata.items() if key != SETTINGS_FIELD}
     return config | ({"metadata": metadata} if metadata and shows_metadata else {})

@@ -27,7 +27,7 @@ _OPENINGS = {400: "Wrong input: ", 403: "Forbidden: ", 404: "Not found: ", 409: 
 
 
 def enveloped(result: Any, started: float) -> bytes:
-    """`result` is anything that msgspec encodes, and `started` is from `perf_counter`."""
+    """The body of a successful answer. `started` is from `perf_counter`."""
     return encode({"result": result, "status": "ok", "time": perf_counter() - started})
 
 
@@ -57,8 +57,9 @@ class QdrantRoutes(list[Route]):
     ) -> Callable[[Handler], Handler]:
         """A decorator for a function that gives a result, which is sent in the envelope.
 
-        It takes `service`, `body` and the path's parameters. `at_once` wraps its own result.
-        The log and the metrics call the route by its `label`, or else by the function's name.
+        The function takes `service`, `body` and the path's parameters. `at_once` is as for any
+        `Route`, and must add the envelope itself. The log and the metrics call the route by its
+        `label`, or else by the function's name.
         """
 
         def declare(handler: Handler) -> Handler:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from nearkin.api.qdrant.bodies import decode, unsupported
-from nearkin.api.qdrant.configs import kept_in
+from nearkin.api.qdrant.configs import saved_settings
 from nearkin.api.qdrant.ids import PointId, stored_ids
 from nearkin.api.qdrant.names import stored_name
 from nearkin.api.qdrant.paths import parse_path
@@ -116,7 +116,7 @@ class _Condition(_Filter):
 
 
 def translate_filter(raw: Json, index: IndexRecord, limits: Settings) -> Filter | None:
-    """None if it was left out, or has no condition and so matches every point."""
+    """The engine's filter, or None if it was left out, or is empty and so matches every point."""
     if is_absent(raw):
         return None
     if len(raw) > limits.max_filter_bytes:
@@ -137,14 +137,14 @@ def checked_path(key: str) -> Steps:
 
 
 class _Translator:
-    """In each method, `outer` is the path of the nested conditions that a part is inside."""
+    """Translates one filter. `outer` is the path of the `nested` conditions around a part."""
 
     __slots__ = ("_conditions", "_index", "_limits", "_words", "has_met_empty", "tokenizers")
 
     def __init__(self, index: IndexRecord, limits: Settings) -> None:
         self._index, self._limits, self._conditions, self._words = index, limits, 0, 0
         self.has_met_empty = False
-        self.tokenizers: list[Tokenizer] = []  # on which the filter's meaning also depends
+        self.tokenizers: list[Tokenizer] = []  # part of the filter's identity, with its text
 
     def filter(self, asked: _Filter, outer: Steps, depth: int) -> Node:
         if depth > (most := self._limits.max_filter_depth):
@@ -196,13 +196,14 @@ class _Translator:
             steps = checked_path(asked.nested.key)
             steps += () if steps[-1] is EACH else (EACH,)
             return Within(steps, self.filter(asked.nested.filter, outer + steps, depth + 1))
-        if (asked.match, asked.range, asked.values_count, asked.is_empty, asked.is_null) != _NONES:
+        of_field = asked.match, asked.range, asked.values_count, asked.is_empty, asked.is_null
+        if of_field != (None, None, None, None, None):
             raise Invalid("filter: a condition on a field needs its key")
         return self.filter(asked, outer, depth + 1)
 
     def _of_field(self, asked: _Condition, steps: Steps, outer: Steps) -> Node:
         if asked.values_count:
-            return _counting(steps, asked.values_count)
+            return _values_count(steps, asked.values_count)
         if isinstance(asked.is_empty, bool):
             return Not(Some(steps, _NOT_EMPTY)) if asked.is_empty else Some(steps, _NOT_EMPTY)
         if isinstance(asked.is_null, bool):
@@ -222,27 +223,26 @@ class _Translator:
         if asked.except_ is not None:
             return strict.Outside(_of_one_type(asked.except_, "except"))
         if asked.text is not None:
-            return self._says(asked.text, "all", path)
+            return self._text_match(asked.text, "all", path)
         if asked.text_any is not None:
-            return self._says(asked.text_any, "any", path)
+            return self._text_match(asked.text_any, "any", path)
         if asked.phrase is not None:
-            return self._says(asked.phrase, "phrase", path)
+            return self._text_match(asked.phrase, "phrase", path)
         if asked.prefix is not None:
             return strict.Starts(asked.prefix)
         if asked.substring is not None:
             return strict.Contains(asked.substring)
         raise Invalid("filter: match needs a value, any, except, text or the like, and not null")
 
-    def _says(self, text: str, how: Literal["all", "any", "phrase"], path: Steps) -> strict.Test:
+    def _text_match(
+        self, text: str, how: Literal["all", "any", "phrase"], path: Steps
+    ) -> strict.Test:
         self.tokenizers.append(tokenizer := _tokenizer(self._index, path))
         words = tokenizer.words(text)
         self._words += len(words)
         if self._words > MOST_QUERY_WORDS:
             raise Invalid(f"filter: its texts have over {MOST_QUERY_WORDS} words in all")
         return strict.Says(words, how, tokenizer) if words else strict.Among(frozenset())
-
-
-_NONES = (None,) * 5
 
 
 def _with_matches_merged(alternatives: list[_Condition]) -> list[_Condition]:
@@ -267,7 +267,7 @@ def _of_one_type(values: list[int | str], option: str) -> frozenset[int | str]:
 
 def payload_index(index: IndexRecord, path: Steps, data_type: str) -> dict[str, Any] | None:
     """The parameters of the field's payload index, if it has one of this type."""
-    for key, schema in kept_in(index.metadata).get("payload_schema", {}).items():
+    for key, schema in saved_settings(index.metadata).get("payload_schema", {}).items():
         if schema["data_type"] == data_type and parse_path(key) == path:
             return schema.get("params") or {}
     return None
@@ -294,11 +294,11 @@ def _tokenizer(index: IndexRecord, path: Steps) -> Tokenizer:
     )
 
 
-def _counting(steps: Steps, asked: _ValuesCount) -> Node:
+def _values_count(steps: Steps, asked: _ValuesCount) -> Node:
     least = max(asked.gte or 0, 0 if asked.gt is None else asked.gt + 1)
     ends = asked.lte, None if asked.lt is None else asked.lt - 1
     test = strict.Counts(least, min((end for end in ends if end is not None), default=None))
-    if test.allows(0):  # as which a missing field counts
+    if test.allows(0):  # a missing field has no values, so it matches too
         return AnyOf([Some(steps, test), Not(Some(steps, _ANY_VALUE))])
     return Some(steps, test)
 
@@ -313,14 +313,14 @@ def _between(asked: _Range) -> strict.Between:
     is_of_times, lows, highs = str in map(type, sides.values()), [b""], []
     for operator, bound in sides.items():
         if bound is not None:
-            key = time_key(bound) if is_of_times else _number_key(operator, float(bound))
+            key = _time_key(bound) if is_of_times else _number_key(operator, float(bound))
             low, high = bounds(operator, key)
             lows.append(low)
             highs += [high] if high else []
     return strict.Between(is_of_times, max(lows), min(highs, default=None))
 
 
-def time_key(bound: float | str) -> bytes:
+def _time_key(bound: float | str) -> bytes:
     if not isinstance(bound, str) or not (key := any_instant_key(bound)):
         raise Invalid(
             f"{str(bound)[:100]!r} is not in a supported date/time format; use RFC 3339, as in "

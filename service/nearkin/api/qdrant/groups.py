@@ -9,9 +9,9 @@ from nearkin.api.qdrant.bodies import unsupported
 from nearkin.api.qdrant.filters import checked_path, payload_index, translate_filter
 from nearkin.api.qdrant.ids import shown_id, stored_id
 from nearkin.api.qdrant.names import stored_name
+from nearkin.api.qdrant.projection import Projection
 from nearkin.api.qdrant.query_bodies import FacetRequest, GroupLookup, QueryRequest
 from nearkin.api.qdrant.ranking import Ranker
-from nearkin.api.qdrant.records import Records
 from nearkin.api.qdrant.scrolling import fetch_of
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT, Nearest, Opener, Step, joined, translate_query
 from nearkin.documents import decode_metadata
@@ -27,9 +27,8 @@ _DEFAULT_SIZE = 3
 _GROUP_IDS = OfType(("int", "str"))
 _NO_GROUP_IDS = OfType(("NoneType", "bool", "float", "list", "dict"))
 _FACET_VALUES = OfType(("bool", "int", "str"))
-# Each round of a query in several steps goes this much deeper. Once there are enough groups, only
-# so many rounds in all are spent on filling them.
-_GROWTH, _FILLING_ROUNDS = 4, 3
+_GROWTH = 4  # how much deeper each round of `_of_several_steps` ranks
+_FILLING_ROUNDS = 3  # after this many rounds, enough groups will do even if they are not full
 
 
 class Group(Struct):
@@ -39,7 +38,7 @@ class Group(Struct):
 
 
 def find_groups(
-    asked: QueryRequest, index: Index, limits: Settings, opener: Opener, records: Records
+    asked: QueryRequest, index: Index, limits: Settings, opener: Opener, projection: Projection
 ) -> list[Group]:
     if asked.group_by is None:
         raise Invalid("group_by is missing")
@@ -47,10 +46,10 @@ def find_groups(
     path, root = _dotted(steps, "group_by"), translate_query(asked, index, limits, opener)
     groupable = AllOf([Some(steps, _GROUP_IDS), Not(Some(steps, _NO_GROUP_IDS))])
     root.filter, ranker = joined(root.filter, Filter.of(groupable)), Ranker(index, limits)
-    if isinstance(root.by, Nearest) and not (root.sources or root.by.mmr):
-        groups = _of_one_search(ranker, root, root.by, path, size, records)
+    if isinstance(root.by, Nearest) and not (root.prefetches or root.by.mmr):
+        groups = _of_one_search(ranker, root, root.by, path, size, projection)
     else:
-        groups = _of_several_steps(ranker, index, root, steps, size, records, limits.max_k)
+        groups = _of_several_steps(ranker, index, root, steps, size, projection, limits.max_k)
     if lookup := asked.with_lookup:
         lookup = GroupLookup(collection=lookup) if isinstance(lookup, str) else lookup
         _look_up(groups, lookup, opener(stored_name(lookup.collection)), limits)
@@ -58,13 +57,13 @@ def find_groups(
 
 
 def _of_one_search(
-    ranker: Ranker, root: Step, by: Nearest, path: str, size: int, records: Records
+    ranker: Ranker, root: Step, by: Nearest, path: str, size: int, projection: Projection
 ) -> list[Group]:
-    options = ranker.options(root.filter, root.limit, records)
+    options = ranker.options(root.filter, root.limit, projection)
     options.group_by, options.group_size = path, size
     [(hits, scores)] = ranker.search(by, options)
     found, beats = defaultdict[Value, list[Raw]](list), ranker.beats(by, root.threshold)
-    points = records.encoded(records.points(hits.rows, scores))
+    points = projection.encoded(projection.points(hits.rows, scores))
     for value, point, score in zip(hits.groups or (), points, scores, strict=True):
         if beats(score):
             found[value].append(point)
@@ -72,9 +71,18 @@ def _of_one_search(
 
 
 def _of_several_steps(
-    ranker: Ranker, index: Index, root: Step, steps: Steps, size: int, records: Records, most: int
+    ranker: Ranker,
+    index: Index,
+    root: Step,
+    steps: Steps,
+    size: int,
+    projection: Projection,
+    most: int,
 ) -> list[Group]:
-    """Fused scores depend on what else was found, so all the groups come from one ranking."""
+    """Groups of a query that is not one plain search, found by ranking it deeper each round.
+
+    Fused scores depend on what else was found, so all the groups come from the last ranking.
+    """
     widening, count, rounds = size, -1, 0
     most_widening = max(most // _greatest_limit(root), 1)
     while True:
@@ -87,13 +95,13 @@ def _of_several_steps(
             break
         widening, count = widening * _GROWTH, len(ranked.scores)
     return [
-        Group(value, records.encoded(ranker.read(ranked, ids, records)))
+        Group(value, projection.encoded(ranker.read(ranked, ids, projection)))
         for value, ids in found.items()
     ]
 
 
 def _greatest_limit(step: Step) -> int:
-    return max([step.limit, *map(_greatest_limit, step.sources)])
+    return max([step.limit, *map(_greatest_limit, step.prefetches)])
 
 
 def _first_groups(
@@ -113,26 +121,24 @@ def _look_up(groups: list[Group], asked: GroupLookup, source: Index, limits: Set
     """Gives each group the point, if there is one, whose id is the group's value."""
     with_payload = True if asked.with_payload is None else asked.with_payload
     with_vector = asked.with_vectors or asked.with_vector
-    records = Records(source.snapshot.index, with_payload, with_vector, limits)
+    projection = Projection(source.snapshot.index, with_payload, with_vector, limits)
     ids = [_as_id(group.id, limits) for group in groups]
-    rows = source.fetch(fetch_of([row_id for row_id in ids if row_id], records))
-    found = dict(zip(rows.ids, records.encoded(records.points(rows)), strict=True))
+    rows = source.fetch(fetch_of([row_id for row_id in ids if row_id], projection))
+    found = dict(zip(rows.ids, projection.encoded(projection.points(rows)), strict=True))
     for group, row_id in zip(groups, ids, strict=True):
         group.lookup = found.get(row_id, UNSET)
 
 
 def _as_id(value: Value, limits: Settings) -> str:
-    """Empty if no point can have it. So it is with the string "5", which is not the integer."""
+    """The id that a group's value names, or empty if none. The string "5" does not name 5."""
     if type(shown_id(text := str(value))) is not type(value):
         return ""
     return stored_id(text) if len(text.encode()) <= limits.max_id_bytes else ""
 
 
 def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Facet]:
-    steps, condition = (
-        checked_path(asked.key),
-        translate_filter(asked.filter, index.snapshot.index, limits),
-    )
+    steps = checked_path(asked.key)
+    condition = translate_filter(asked.filter, index.snapshot.index, limits)
     condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
     path, limit = _dotted(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
     found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=limit))

@@ -1,7 +1,7 @@
 """Between the ids of points, which are unsigned integers or UUIDs, and those of rows.
 
 An integer is stored as its decimal text, and a UUID in lower case with hyphens. A row that was
-written on the other port may have any text. That is shown as it is, and names the row here too.
+written on the native port may have any text as its id, which is shown and accepted as it is.
 """
 
 import re
@@ -29,7 +29,7 @@ def stored_id(sent: PointId) -> str:
 def stored_ids(sent: Iterable[PointId]) -> list[str]:
     """The ids that a request's list may mean, each once.
 
-    The other port stores a UUID as it was spelt, so that spelling counts too.
+    The native port stores a UUID as it was spelt, so that spelling counts too.
     """
     return list(dict.fromkeys(form for one in sent for form in (stored_id(one), str(one))))
 

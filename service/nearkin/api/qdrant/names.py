@@ -1,7 +1,7 @@
 """Between Qdrant's names, of collections, aliases and vectors, and the engine's.
 
-Qdrant allows more characters. A name that the engine allows is its own, and any other is escaped:
-`my docs` is stored as `q--my_20docs`.
+Qdrant allows more characters. A name that the engine allows is stored as it is, and any other is
+escaped: `my docs` is stored as `q--my_20docs`.
 """
 
 import re
@@ -19,7 +19,10 @@ _KEPT_OF_A_LONG_NAME = 80
 
 
 def stored_name(name: str) -> str:
-    """The empty name, which is the unnamed vector's, stays empty."""
+    """The engine's name for one of Qdrant's. The unnamed vector's stays empty.
+
+    One that is too long once escaped is cut short, and ends in a hash of the whole.
+    """
     if not name or NAME.fullmatch(name):
         return name
     escaped = _MARK + _ESCAPED.sub(lambda found: "_" + found[0].encode().hex("_"), name)
@@ -37,7 +40,10 @@ def shown_name(stored: str) -> str:
 
 
 def new_name(name: str, what: str, may_be_cut: bool = False) -> str:
-    """The stored name of something that is being created. One that is cut must be kept apart."""
+    """The stored name of something that is being created.
+
+    With `may_be_cut`, the caller must save the full name if `shown_name` does not give it back.
+    """
     if not 0 < len(name) <= _LONGEST_NAME:
         raise Invalid(f"the name of {what} takes 1 to {_LONGEST_NAME} characters")
     if found := _FORBIDDEN.search(name):

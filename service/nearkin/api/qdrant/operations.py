@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from nearkin.api.qdrant.bodies import (
     Shape,
-    Sharded,
+    WithoutShardKey,
     decode,
     decode_each,
     decode_lazily,
@@ -52,7 +52,7 @@ class _Columns(Shape):
     payloads: Raw = raw()
 
 
-class Points(Sharded):
+class Points(WithoutShardKey):
     """The body of an upsert, or of an update of vectors."""
 
     points: Raw = raw()
@@ -61,7 +61,7 @@ class Points(Sharded):
     update_mode: Literal["upsert", "insert_only", "update_only"] | None = None
 
 
-class Selection(Sharded):
+class Selection(WithoutShardKey):
     """The body of an operation on the points that have some ids, or match a filter."""
 
     points: list[PointId] | None = None
@@ -73,12 +73,12 @@ class Selection(Sharded):
     vectors: list[str] | None = None  # its other spelling
 
 
-class Batch(Shape):
+class UpdateBatch(Shape):
     operations: Raw = raw()
 
 
 class _Operation(Shape):
-    """It has one field, which is named as the method of `Operations` that translates it."""
+    """An entry of a batch. Its one field names the method of `Operations` that translates it."""
 
     upsert: Raw = raw()
     delete: Raw = raw()
@@ -101,7 +101,7 @@ class Operations:
         self._record, self._namespace = index.snapshot.index, index.namespace(None)
         self._limits = limits
         self.missing: PointId | None = None
-        self.count = 1
+        self.count = 1  # of the request's operations, each of which gets a result
 
     def upsert(self, body: Json) -> Decide:
         asked = decode_lazily(body, Points)
@@ -130,7 +130,7 @@ class Operations:
         return self._editing(asked, partial(set_payload, path=path, fields=self._payload(asked)))
 
     def overwrite_payload(self, body: Json) -> Decide:
-        """Qdrant reads no `key` here."""
+        """Replaces whole payloads. As in Qdrant, `key` is ignored."""
         payload = self._payload(asked := decode(body, Selection))
         return self._editing(asked, lambda _: payload)
 
@@ -152,7 +152,7 @@ class Operations:
             for row_id in self._ids([sent]):
                 added.setdefault(row_id, NamedVectors()).update(vectors)
         target = Target(self._namespace, list(added), self._filter(asked.update_filter))
-        return self._requiring(ids, edits.edit_vectors(target, added, (), self._limits))
+        return self._noting_missing(ids, edits.edit_vectors(target, added, (), self._limits))
 
     def delete_vectors(self, body: Json) -> Decide:
         asked = decode(body, Selection)
@@ -160,10 +160,10 @@ class Operations:
             raise Invalid("vector must specify the names of the vectors to delete")
         names = {field_named(name, self._record) for name in listed}
         decide = edits.edit_vectors(self._target(asked), {}, names, self._limits)
-        return self._requiring(asked.points, decide)
+        return self._noting_missing(asked.points, decide)
 
     def batch(self, body: Json) -> Decide:
-        listed = decode_lazily(body, Batch).operations
+        listed = decode_lazily(body, UpdateBatch).operations
         operations = decode_each(listed, _Operation, "operations", self._limits)
         if len(operations) > _MOST_OPERATIONS:
             raise Invalid(f"a batch takes up to {_MOST_OPERATIONS} operations; send several")
@@ -229,7 +229,7 @@ class Operations:
         return checks.encoded_ids(stored_ids(sent), self._limits, "points[{}]".format)
 
     def _target(self, asked: Selection) -> Target:
-        """Ids prevail over a filter."""
+        """The points to change. As in Qdrant, the filter is ignored if there are ids."""
         if asked.points is not None:
             checks.check_row_count(len(asked.points), self._limits)
             return Target(self._namespace, self._ids(asked.points))
@@ -239,9 +239,10 @@ class Operations:
 
     def _editing(self, asked: Selection, edit: Callable[[Document], Document]) -> Decide:
         decide = edits.edit_metadata(self._target(asked), edit, self._limits)
-        return self._requiring(asked.points, decide)
+        return self._noting_missing(asked.points, decide)
 
-    def _requiring(self, sent: list[PointId] | None, decide: Decide) -> Decide:
+    def _noting_missing(self, sent: list[PointId] | None, decide: Decide) -> Decide:
+        """The same decision, which also sets `missing` if one of these points is not there."""
         if not sent:
             return decide
         named = Target(self._namespace, self._ids(sent))

@@ -1,6 +1,7 @@
-"""Payload indexes. Nearkin indexes every field, so they are only noted, and shown again.
+"""Payload indexes. Nearkin indexes every field, so they are only saved for the description.
 
-A text index is more than a note, since its parameters say what a match of text means.
+Two kinds also change results: a text index says what a word is, and a UUID index makes a facet
+count every spelling of a UUID as one.
 """
 
 from copy import deepcopy
@@ -10,7 +11,7 @@ from typing import Literal
 from msgspec.json import encode
 
 from nearkin.api.qdrant.bodies import Shape, decode
-from nearkin.api.qdrant.configs import KEPT, kept_in
+from nearkin.api.qdrant.configs import SETTINGS_FIELD, saved_settings
 from nearkin.api.qdrant.filters import checked_path, translate_filter
 from nearkin.documents import Document
 from nearkin.engine import Index
@@ -50,18 +51,18 @@ def without_index(index: IndexRecord, field_name: str) -> IndexRecord:
 
 
 def _with_entry(index: IndexRecord, field_name: str, entry: Document | None) -> IndexRecord:
-    kept = deepcopy(kept_in(index.metadata))
-    schema = kept.setdefault("payload_schema", {})
+    saved = deepcopy(saved_settings(index.metadata))
+    schema = saved.setdefault("payload_schema", {})
     schema.pop(field_name, None)
     if entry:
         schema[field_name] = entry
-    return replace(index, metadata=index.metadata | {KEPT: kept})
+    return replace(index, metadata=index.metadata | {SETTINGS_FIELD: saved})
 
 
 def payload_schema(index: Index, limits: Settings) -> Document:
     """Each payload index, with the number of points that have a value for it."""
     snapshot, described = index.snapshot, {}
-    for key, entry in kept_in(snapshot.index.metadata).get("payload_schema", {}).items():
+    for key, entry in saved_settings(snapshot.index.metadata).get("payload_schema", {}).items():
         has_value = encode({"must_not": [{"is_empty": {"key": key}}]})
         condition = translate_filter(has_value, snapshot.index, limits)
         described[key] = entry | {"points": count_rows(snapshot, index.namespace(None), condition)}

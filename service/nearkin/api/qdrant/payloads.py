@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from nearkin.api.qdrant.paths import Path
 from nearkin.documents import Document
-from nearkin.search.strict import EACH, values_at
+from nearkin.search.strict import EACH, Steps, values_at
 
 
-def set_payload(payload: Document, path: Path, fields: Document) -> Document:
+def set_payload(payload: Document, path: Steps, fields: Document) -> Document:
     """Sets fields of the objects at the path. Each is replaced whole, or removed by null."""
     edited: Document = _with_fields(payload, path, fields)
     return edited
 
 
-def _with_fields(value: Any, path: Path, fields: Document) -> Any:
+def _with_fields(value: Any, path: Steps, fields: Document) -> Any:
     """A value of another type than the path expects is replaced by an empty one."""
     if path and not isinstance(path[0], str):
         return [
@@ -32,8 +31,11 @@ def _with_fields(value: Any, path: Path, fields: Document) -> Any:
     return value
 
 
-def without(payload: Document, paths: list[Path]) -> Document:
-    """A path that ends in `[]` empties its list, and one that ends in a place removes nothing."""
+def without(payload: Document, paths: list[Steps]) -> Document:
+    """Removes the fields at the paths.
+
+    A path that ends in `[]` empties its list, and one that ends in a position removes nothing.
+    """
     for path in paths:
         for holder in values_at(payload, path[:-1]):
             if isinstance(holder, dict) and isinstance(path[-1], str):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw
 from msgspec.json import encode
 
-from nearkin.api.qdrant.bodies import Shape, Sharded, decode, first_byte, raw, unsupported
-from nearkin.api.qdrant.records import WithPayload, WithVector
+from nearkin.api.qdrant.bodies import Shape, WithoutShardKey, decode, first_byte, raw, unsupported
+from nearkin.api.qdrant.projection import WithPayload, WithVector
 from nearkin.engine.requests import Count, Positive
 from nearkin.errors import Invalid
 from nearkin.indexes.decoding import is_absent
@@ -17,7 +17,7 @@ _Weight = Annotated[float, Meta(ge=0, le=1e6)]
 
 
 class Params(Shape):
-    """The others only tune Qdrant's index, which is the recall target's job here."""
+    """A search's `params`. Those not listed only tune Qdrant's index, and are passed over."""
 
     exact: bool | None = None
     idf: Any = None
@@ -36,6 +36,8 @@ class Mmr(Shape):
 
 
 class Examples(Shape):
+    """The vectors or ids of a `recommend` query."""
+
     positive: list[Raw] | None = None
     negative: list[Raw] | None = None
     strategy: str | None = None
@@ -45,7 +47,7 @@ class Examples(Shape):
             raise unsupported(f"the strategy {str(self.strategy)[:40]}", "use average_vector")
 
 
-class Fusing(Shape):
+class FusionParams(Shape):
     k: Annotated[int, Meta(ge=1, le=2**63 - 1)] | None = None
     weights: list[_Weight] | None = None
 
@@ -57,13 +59,13 @@ class QueryKinds(Shape):
     mmr: Mmr | None = None
     recommend: Examples | None = None
     fusion: Literal["rrf", "dbsf"] | None = None
-    rrf: Fusing | None = None
-    dbsf: Fusing | None = None
+    rrf: FusionParams | None = None
+    dbsf: FusionParams | None = None
     order_by: Raw = raw()
     sample: Literal["random"] | None = None
 
 
-class Lookup(Sharded, kw_only=True):
+class Lookup(WithoutShardKey, kw_only=True):
     collection: str
     vector: str | None = None
 
@@ -75,7 +77,7 @@ class GroupLookup(Shape, kw_only=True):
     with_vector: WithVector | None = None
 
 
-class Prefetch(Sharded, kw_only=True):
+class Prefetch(WithoutShardKey, kw_only=True):
     prefetch: "Prefetch | list[Prefetch] | None" = None
     query: Raw = raw()
     using: str | None = None
@@ -98,9 +100,12 @@ class QueryRequest(Prefetch, kw_only=True):
     with_lookup: GroupLookup | str | None = None
 
     def likeness(self) -> object:
-        """Equal for plain searches that differ only in a dense vector. That becomes the `query`."""
+        """A key that is equal for queries that differ only in a dense vector, and have no prefetch.
+
+        It also unwraps a `query` of the form `{"nearest": [...]}`, leaving the bare vector.
+        """
         text = bytes(self.query)
-        # This is how qdrant-client sends it. A decoder would pass over every digit once more.
+        # qdrant-client sends this form. Slicing saves a decoder's pass over all the digits.
         if text.startswith(_NEAREST) and text.find(b"]") == len(text) - 2:
             self.query = Raw(text := text[text.index(b"[") : -1])
         return _options_of(self) if text.startswith(b"[") and not self.prefetch else object()
@@ -119,7 +124,7 @@ class SearchRequest(QueryRequest, kw_only=True):
     top: Positive | None = None
 
     def __post_init__(self) -> None:
-        Sharded.__post_init__(self)
+        WithoutShardKey.__post_init__(self)
         if is_absent(self.vector):
             raise Invalid("vector is missing")
         self.query, self.limit = self.vector, self.limit or self.top
@@ -135,17 +140,17 @@ class RecommendRequest(QueryRequest, kw_only=True):
     top: Positive | None = None
 
     def __post_init__(self) -> None:
-        Sharded.__post_init__(self)
+        WithoutShardKey.__post_init__(self)
         examples = Examples(positive=self.positive, negative=self.negative, strategy=self.strategy)
         self.query, self.limit = Raw(encode({"recommend": examples})), self.limit or self.top
 
 
-class Batch(Shape):
+class QueryBatch(Shape):
     searches: Raw = raw()
 
 
-class FacetRequest(Sharded, kw_only=True):
-    """Counts are always exact."""
+class FacetRequest(WithoutShardKey, kw_only=True):
+    """The body of a facet. Its `exact` is passed over, since counts are always exact."""
 
     key: str
     limit: Positive | None = None

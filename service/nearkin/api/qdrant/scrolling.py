@@ -7,7 +7,7 @@ from msgspec import Meta, Raw
 
 from nearkin.api.qdrant.bodies import Shape, decode, first_byte
 from nearkin.api.qdrant.filters import checked_path
-from nearkin.api.qdrant.records import Point, Records
+from nearkin.api.qdrant.projection import Point, Projection
 from nearkin.engine import Columns, Index
 from nearkin.engine.columns import read_columns
 from nearkin.engine.requests import Fetch
@@ -28,33 +28,35 @@ class _OrderBy(Shape):
 
 
 def ordered(
-    index: Index, condition: Filter | None, order_by: Raw, limit: int, records: Records
+    index: Index, condition: Filter | None, order_by: Raw, limit: int, projection: Projection
 ) -> list[Point]:
     """The first points, by id if `order_by` is absent. Requires a limit that has been checked."""
     if is_absent(order_by):
-        return list(records.points(columns_of(rows_by_id(index, condition, b"", limit), records)))
+        return list(
+            projection.points(columns_of(rows_by_id(index, condition, b"", limit), projection))
+        )
     walk = _walk(order_by).over(index.snapshot, index.namespace(None), condition)
     found = list(islice(walk, limit))
-    points = list(records.points(columns_of([row for _, row in found], records)))
+    points = list(projection.points(columns_of([row for _, row in found], projection)))
     for point, (value, _) in zip(points, found, strict=True):
         point.order_value = value
     return points
 
 
 def rows_by_id(index: Index, condition: Filter | None, first: bytes, limit: int) -> list[Row]:
-    """From the id `first` on, whether or not a row has it; if it is empty, from the start."""
+    """Rows in the order of their ids, from `first`, which no row need have, or from the start."""
     order = ByNumericId()
     after = order.just_before(first) if first else None
     found = list_rows(index.snapshot, index.namespace(None), condition, order, after, limit)
     return [row for _, row in found]
 
 
-def columns_of(rows: list[Row], records: Records) -> Columns:
-    return read_columns(rows, fetch_of([], records))
+def columns_of(rows: list[Row], projection: Projection) -> Columns:
+    return read_columns(rows, fetch_of([], projection))
 
 
-def fetch_of(ids: list[str], records: Records) -> Fetch:
-    return Fetch(list(ids), records.include_metadata, records.include_vector)
+def fetch_of(ids: list[str], projection: Projection) -> Fetch:
+    return Fetch(list(ids), projection.include_metadata, projection.include_vector)
 
 
 def _walk(order_by: Raw) -> ValueWalk:

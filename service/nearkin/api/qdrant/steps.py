@@ -11,8 +11,8 @@ from nearkin.api.qdrant.bodies import decode, first_byte, unsupported
 from nearkin.api.qdrant.filters import translate_filter
 from nearkin.api.qdrant.ids import PointId, stored_ids
 from nearkin.api.qdrant.names import stored_name
-from nearkin.api.qdrant.query_bodies import Examples, Fusing, Mmr, Prefetch, QueryKinds
-from nearkin.api.qdrant.vectors import check_plain, field_named
+from nearkin.api.qdrant.query_bodies import Examples, FusionParams, Mmr, Prefetch, QueryKinds
+from nearkin.api.qdrant.vectors import check_plain, field_named, normalized
 from nearkin.arrays import Floats
 from nearkin.engine import Index
 from nearkin.engine.columns import StoredVector
@@ -25,9 +25,10 @@ from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
 
 Vector = Floats | SparseVector  # a dense one is a matrix, with a row for each search
-Opener = Callable[[str], Index]
+Opener = Callable[[str], Index]  # opens an index by its stored name
 
-DEFAULT_LIMIT, UNSCORED = 10, 1.0
+DEFAULT_LIMIT = 10
+UNSCORED = 1.0  # the score of a point that was ordered or sampled
 MOST_PREFETCHES, MOST_EXAMPLES = 64, 1024
 _RRF_K = 2
 _UNSUPPORTED = ("discover", "context", "formula", "relevance_feedback", "text")
@@ -54,16 +55,17 @@ RankBy = Nearest | Fusion | Ordered | Literal["random"]
 
 
 class Step(Struct, gc=False):
-    """A query or a prefetch. It ranks what its sources found or, with none, the collection."""
+    """A query or a prefetch. It ranks what its prefetches found or, with none, every point."""
 
     by: RankBy
-    sources: list["Step"]
+    prefetches: list["Step"]
     filter: Filter | None
     limit: int
     threshold: float | None
 
 
 def joined(first: Filter | None, second: Filter | None) -> Filter | None:
+    """The filter that matches what both do. None matches every point."""
     return first & second if first and second else first or second
 
 
@@ -75,7 +77,7 @@ def stored_vector(stored: StoredVector, field: str) -> Vector | None:
 
 
 def translate_query(asked: Prefetch, index: Index, limits: Settings, opener: Opener | None) -> Step:
-    """A query as a tree of steps. If it cannot open collections, a lookup raises NotCheap."""
+    """A query as a tree of steps. With no `opener`, a query by a point's id raises NotCheap."""
     translator = _Translator(index, limits, opener)
     root = translator.step(asked)
     if translator.examples:
@@ -84,7 +86,7 @@ def translate_query(asked: Prefetch, index: Index, limits: Settings, opener: Ope
 
 
 def translate_alike(alike: Sequence[Prefetch], index: Index, limits: Settings) -> Step:
-    """Several queries as one step, for the event loop. Requires that they have one `likeness`."""
+    """Several queries as one step, for the event loop. Requires that their `likeness` is equal."""
     root = translate_query(alike[0], index, limits, None)
     if len(alike) > 1:
         if not isinstance(by := root.by, Nearest) or isinstance(by.vector, SparseVector):
@@ -95,21 +97,21 @@ def translate_alike(alike: Sequence[Prefetch], index: Index, limits: Settings) -
 
 
 class _Translator:
-    __slots__ = ("_index", "_limits", "_opener", "_prefetches", "examples")
+    __slots__ = ("_index", "_limits", "_opener", "_prefetch_count", "examples")
 
     def __init__(self, index: Index, limits: Settings, opener: Opener | None) -> None:
-        self._index, self._limits, self._opener, self._prefetches = index, limits, opener, 0
-        self.examples: list[str] = []  # the collection's own points that it names, and leaves out
+        self._index, self._limits, self._opener, self._prefetch_count = index, limits, opener, 0
+        self.examples: list[str] = []  # ids that the query searches by, which its answer leaves out
 
     def step(self, asked: Prefetch) -> Step:
-        sources = []
+        prefetches = []
         if asked.prefetch:
             listed = asked.prefetch if isinstance(asked.prefetch, list) else [asked.prefetch]
-            self._prefetches += len(listed)
-            if self._prefetches > MOST_PREFETCHES:
+            self._prefetch_count += len(listed)
+            if self._prefetch_count > MOST_PREFETCHES:
                 raise Invalid(f"the query has over the limit of {MOST_PREFETCHES} prefetches")
-            sources = list(map(self.step, listed))
-        by = self._rank_by(asked, len(sources))
+            prefetches = list(map(self.step, listed))
+        by = self._rank_by(asked, len(prefetches))
         if asked.score_threshold is not None and isinstance(by, Ordered):
             raise Invalid("score_threshold needs a query that gives scores")
         condition = translate_filter(asked.filter, self._index.snapshot.index, self._limits)
@@ -117,16 +119,17 @@ class _Translator:
         if isinstance(by, Nearest) and self._has_no_direction(by):  # so every score is 0
             scored = HasVector(by.field) if threshold is None or threshold < 0 else AnyOf([])
             by, condition = Ordered(Raw(), 0.0), joined(condition, Filter.of(scored))
-        return Step(by, sources, condition, asked.limit or DEFAULT_LIMIT, threshold)
+        return Step(by, prefetches, condition, asked.limit or DEFAULT_LIMIT, threshold)
 
     def _has_no_direction(self, by: Nearest) -> bool:
+        """True for a zero vector under cosine. The first value nearly always settles it."""
         if isinstance(by.vector, SparseVector) or by.vector.item(0) or by.vector.any():
             return False
         return self._index.snapshot.index.using(by.field).metric == "cosine"
 
-    def _rank_by(self, asked: Prefetch, sources: int) -> RankBy:
+    def _rank_by(self, asked: Prefetch, prefetches: int) -> RankBy:
         if is_absent(query := asked.query):
-            if sources:
+            if prefetches:
                 raise Invalid("a query is needed to merge the prefetches")
             return Ordered(Raw())
         if first_byte(query) != b"{":
@@ -137,7 +140,7 @@ class _Translator:
         if kinds.recommend:
             return self._nearest(asked, kinds.recommend)
         if kinds.fusion or kinds.rrf or kinds.dbsf:
-            return _fusion(kinds, asked, sources)
+            return _fusion(kinds, asked, prefetches)
         if not is_absent(kinds.order_by):
             return Ordered(kinds.order_by)
         if kinds.sample:
@@ -164,7 +167,7 @@ class _Translator:
                 return decode_vectors([sent], record.using(field), "query".format)
             return decode_sparse(sent, "query")
         except Invalid:
-            check_plain(sent)  # which may have a better reason
+            check_plain(sent)  # names a multivector or inference, if that is the cause
             raise
 
     def _looked_up(self, point_id: PointId, asked: Prefetch, field: str) -> Vector:
@@ -187,11 +190,10 @@ class _Translator:
             self.examples += rows.ids
         if isinstance(vector, SparseVector) or theirs.using(their_field).metric != "cosine":
             return vector
-        direction: Floats = vector / (np.linalg.norm(vector) or 1)  # which is all that Qdrant keeps
-        return direction
+        return normalized(vector)
 
     def _average(self, examples: Examples, asked: Prefetch, field: str) -> Vector:
-        """The mean of the positive examples, moved as far again from that of the negative ones."""
+        """The vector to recommend by: mean(positive) + (mean(positive) - mean(negative))."""
         liked, disliked = examples.positive or [], examples.negative or []
         if not liked:
             raise Invalid("recommend needs at least one positive example")
@@ -213,13 +215,13 @@ def _weighted_sum(vectors: list[Vector], weights: list[float]) -> Vector:
     return SparseVector(list(sums), list(sums.values()))
 
 
-def _fusion(kinds: QueryKinds, asked: Prefetch, sources: int) -> Fusion:
-    if not sources:
+def _fusion(kinds: QueryKinds, asked: Prefetch, prefetches: int) -> Fusion:
+    if not prefetches:
         raise Invalid("a fusion needs prefetches")
     if asked.using:
         raise Invalid("a fusion takes no using; give that in each prefetch")
-    options = kinds.rrf or kinds.dbsf or Fusing()
-    weights = [1.0] * sources if options.weights is None else options.weights
-    if len(weights) != sources:
-        raise Invalid(f"the fusion has {len(weights)} weights for {sources} prefetches")
+    options = kinds.rrf or kinds.dbsf or FusionParams()
+    weights = [1.0] * prefetches if options.weights is None else options.weights
+    if len(weights) != prefetches:
+        raise Invalid(f"the fusion has {len(weights)} weights for {prefetches} prefetches")
     return Fusion((options.k or _RRF_K) if kinds.rrf or kinds.fusion == "rrf" else None, weights)

@@ -28,9 +28,9 @@ class _QdrantTable(RouteTable):
     error_response = staticmethod(refusal)
 
     def find(self, method: str, path: str, raw_path: bytes) -> tuple[Route, dict[str, str]]:
-        """A route's `name` is that of the index, by which its key is checked.
+        """The route and its parameters. As in Qdrant, a slash at the end is passed over.
 
-        As in Qdrant, a slash at the end is passed over.
+        The parameter `name` becomes the index's stored name, against which a bound key is checked.
         """
         if path != "/" and raw_path.endswith(b"/"):
             path, raw_path = path[:-1], raw_path[:-1]
@@ -46,7 +46,7 @@ class _QdrantTable(RouteTable):
         return super().explain(method, path, raw_path)
 
     def check_parameters(self, route: Route, query_string: bytes) -> None:
-        """None is read: `wait`, `ordering` and `consistency` ask for no more than always holds."""
+        """Accepts any. What `wait`, `ordering` and `consistency` can ask for always holds."""
 
 
 QDRANT_TABLE = _QdrantTable(route for group in _GROUPS for route in group.routes)

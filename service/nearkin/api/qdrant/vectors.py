@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+import numpy as np
 from msgspec import Raw
 
 from nearkin.api.qdrant.bodies import decode_lazily, first_byte, unsupported
 from nearkin.api.qdrant.names import stored_name
-from nearkin.arrays import Metric
+from nearkin.arrays import Floats, Metric
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes.decoding import is_absent
@@ -24,7 +25,7 @@ def field_named(name: str | None, index: IndexRecord) -> str:
 
 
 def by_field(sent: Raw, index: IndexRecord, place: str) -> dict[str, Raw]:
-    """A point's `vector`, which is the unnamed one or has several by name, under their fields."""
+    """A point's vectors by field. `sent` is the unnamed vector, or an object of named ones."""
     if is_absent(sent):
         raise Invalid(f"{place} is missing; a point that has no vector takes {{}}")
     is_named = first_byte(sent) == b"{"
@@ -43,6 +44,12 @@ def check_plain(vector: Raw) -> None:
         raise unsupported("multivectors")
     if start.startswith(b"{") and b'"model"' in bytes(vector):
         raise _no_inference()
+
+
+def normalized(vector: Floats) -> Floats:
+    """A cosine vector as Qdrant stores it: with length 1, unless it is zero."""
+    direction: Floats = vector / (np.linalg.norm(vector) or 1)
+    return direction
 
 
 def _no_inference() -> Invalid:

@@ -61,7 +61,7 @@ async def collection_exists(name: str, body: Body, service: Using) -> dict[str, 
 
 @routes.add("GET", "/{name}", Access.READ, Scope.NAMESPACE)
 async def describe_collection(name: str, body: Body, service: Using) -> dict[str, Any]:
-    """A key that is bound to a namespace learns nothing of the others."""
+    """Describes a collection. A key that is bound to a namespace learns nothing of the others."""
 
     def describe() -> dict[str, Any]:
         index, is_tenant = service.engine.index(name), current_grant.get().namespace is not None
@@ -93,7 +93,7 @@ async def update_collection(name: str, body: Body, service: Using) -> bool:
 
 @routes.add("DELETE", "/{name}", Access.ADMIN, Scope.STORE)
 async def delete_collection(name: str, body: Body, service: Using) -> bool:
-    """Its aliases go with it. False if no collection has this as its own name."""
+    """Deletes a collection with its aliases. False if the name is unknown, or is an alias."""
 
     def delete() -> bool:
         try:

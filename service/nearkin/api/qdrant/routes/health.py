@@ -12,13 +12,13 @@ from nearkin.api.service import Using
 
 routes = Routes("qdrant")
 
-_MINOR_VERSIONS = range(10, 22)  # of the API, which are all spoken
+_MINOR_VERSIONS = range(10, 22)  # of Qdrant's API, that this port can stand in for
 _CLIENT = re.compile(r"(?:python-client|qdrant-js)/1\.(\d{1,3})\.")
 
 
 @routes.add("GET", "/", Access.HEALTH, lane=None)
 async def qdrant_version(request: Request) -> dict[str, str]:
-    """The nearest to the client's own, since a client warns of any that is not its neighbour."""
+    """Gives the version nearest the client's, since a client warns if they differ by over 0.1."""
     client = _CLIENT.search(request.headers.get("user-agent", ""))
     wanted = int(client[1]) if client else _MINOR_VERSIONS[-1]
     minor = min(_MINOR_VERSIONS, key=lambda spoken: abs(spoken - wanted))

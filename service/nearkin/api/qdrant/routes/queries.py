@@ -12,15 +12,15 @@ from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.bodies import decode, decode_each, unsupported
 from nearkin.api.qdrant.envelope import QdrantRoutes, enveloped, on_thread
 from nearkin.api.qdrant.groups import count_values, find_groups
+from nearkin.api.qdrant.projection import Projection
 from nearkin.api.qdrant.query_bodies import (
-    Batch,
     FacetRequest,
+    QueryBatch,
     QueryRequest,
     RecommendRequest,
     SearchRequest,
 )
-from nearkin.api.qdrant.ranking import Points, Ranker
-from nearkin.api.qdrant.records import Records
+from nearkin.api.qdrant.ranking import EncodedPoints, Ranker
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT, translate_alike, translate_query
 from nearkin.api.service import Body, Service, Using
 from nearkin.engine import Index
@@ -34,23 +34,23 @@ _reading = partial(routes.add, "POST", access=Access.READ, scope=Scope.NAMESPACE
 _SMALL_BODY_BYTES = 2**17
 
 
-def _records(asked: QueryRequest, index: Index, limits: Settings) -> Records:
+def _projection(asked: QueryRequest, index: Index, limits: Settings) -> Projection:
     if asked.with_prefetch_scores:
         raise unsupported("with_prefetch_scores")
     with_vector = asked.with_vector or asked.with_vectors
-    return Records(index.snapshot.index, asked.with_payload, with_vector, limits)
+    return Projection(index.snapshot.index, asked.with_payload, with_vector, limits)
 
 
-class _Family:
+class _QueryRoutes:
     """The three routes that share a kind of body: for one query, for a batch, and for groups."""
 
-    def __init__(self, kind: type[QueryRequest], wrap: Callable[[Points], Any]) -> None:
+    def __init__(self, kind: type[QueryRequest], wrap: Callable[[EncodedPoints], Any]) -> None:
         self._kind, self._wrap = kind, wrap
 
     def declare(self, word: str) -> None:
         for ending, handler, body, at_once in (
             ("", self._single, self._kind, self._at_once),
-            ("/batch", self._batch, Batch, None),
+            ("/batch", self._batch, QueryBatch, None),
             ("/groups", self._groups, self._kind, None),
         ):
             path = f"/points/{word}{ending}"
@@ -58,7 +58,7 @@ class _Family:
             _reading(path, body=body, at_once=at_once, label=label)(handler)
 
     def _at_once(self, index: Index, bodies: list[bytes], limits: Settings) -> list[bytes | None]:
-        """Each query's answer, or None if it is not cheap. Alike neighbours are batched."""
+        """Each query's answer, or None if it is not cheap. A run of alike ones is one batch."""
         started, answers = perf_counter(), list[bytes | None]()
         for _, run in groupby([decode(body, self._kind) for body in bodies], QueryRequest.likeness):
             results = self._cheap_results(alike := list(run), index, limits)
@@ -68,21 +68,19 @@ class _Family:
     def _cheap_results(
         self, alike: list[QueryRequest], index: Index, limits: Settings
     ) -> list[Any]:
-        """Empty unless they can be answered on the event loop."""
+        """The results of alike queries, or none if they cannot be had on the event loop."""
         if not limits.ray_address:
             with suppress(NotCheap), InMemoryOnly():  # so the loop never waits for the disk
-                root, records = (
-                    translate_alike(alike, index, limits),
-                    _records(alike[0], index, limits),
-                )
-                ranker = Ranker(index, limits, is_hurried=True)
-                return list(map(self._wrap, ranker.answers(root, alike[0].offset or 0, records)))
+                root = translate_alike(alike, index, limits)
+                projection = _projection(alike[0], index, limits)
+                ranker = Ranker(index, limits, on_event_loop=True)
+                return list(map(self._wrap, ranker.answers(root, alike[0].offset or 0, projection)))
         return []
 
     def _result(self, asked: QueryRequest, index: Index, service: Service) -> Any:
-        records = _records(asked, index, limits := service.settings)
+        projection = _projection(asked, index, limits := service.settings)
         root = translate_query(asked, index, limits, service.engine.index)
-        [points] = Ranker(index, limits).answers(root, asked.offset or 0, records)
+        [points] = Ranker(index, limits).answers(root, asked.offset or 0, projection)
         return self._wrap(points)
 
     async def _single(self, name: str, body: Body, service: Using) -> Any:
@@ -99,7 +97,7 @@ class _Family:
         index, limits = await _opened(name, service), service.settings
 
         def work() -> list[Any]:
-            listed = decode_each(decode(body, Batch).searches, self._kind, "searches", limits)
+            listed = decode_each(decode(body, QueryBatch).searches, self._kind, "searches", limits)
             deepest = max(((a.limit or DEFAULT_LIMIT) + (a.offset or 0) for a in listed), default=0)
             check_batch(len(listed), min(deepest, limits.max_k), limits)
             return [self._result(asked, index, service) for asked in listed]
@@ -111,8 +109,8 @@ class _Family:
 
         def work() -> Any:
             asked = decode(body, self._kind)
-            records = _records(asked, index, limits)
-            return {"groups": find_groups(asked, index, limits, service.engine.index, records)}
+            projection = _projection(asked, index, limits)
+            return {"groups": find_groups(asked, index, limits, service.engine.index, projection)}
 
         return await on_thread(service, "search", work)
 
@@ -121,9 +119,9 @@ async def _opened(name: str, service: Service) -> Index:
     return service.engine.index_at(await service.snapshots.current(name))
 
 
-_Family(QueryRequest, lambda points: {"points": points}).declare("query")
-_Family(SearchRequest, lambda points: points).declare("search")
-_Family(RecommendRequest, lambda points: points).declare("recommend")
+_QueryRoutes(QueryRequest, lambda points: {"points": points}).declare("query")
+_QueryRoutes(SearchRequest, lambda points: points).declare("search")
+_QueryRoutes(RecommendRequest, lambda points: points).declare("recommend")
 
 
 @_reading("/facet", body=FacetRequest)

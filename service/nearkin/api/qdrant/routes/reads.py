@@ -5,12 +5,13 @@ from typing import Any
 from msgspec import Raw
 
 from nearkin.api.admission.access import Access, Scope
-from nearkin.api.qdrant.bodies import Sharded, decode, raw
+from nearkin.api.qdrant.bodies import WithoutShardKey, decode, raw
 from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
 from nearkin.api.qdrant.filters import translate_filter
 from nearkin.api.qdrant.ids import PointId, shown_id, stored_id, stored_ids
-from nearkin.api.qdrant.records import Records, WithPayload, WithVector
+from nearkin.api.qdrant.projection import Projection, WithPayload, WithVector
 from nearkin.api.qdrant.scrolling import columns_of, fetch_of, ordered, rows_by_id
+from nearkin.api.qdrant.steps import DEFAULT_LIMIT
 from nearkin.api.service import Body, Service, Using
 from nearkin.engine import Index
 from nearkin.engine.requests import Positive
@@ -21,14 +22,14 @@ from nearkin.indexes.reading import count_rows, find_rows
 routes = QdrantRoutes("/collections/{name}/points")
 
 
-class _Retrieval(Sharded):
+class _Retrieval(WithoutShardKey):
     ids: list[PointId]
     with_payload: WithPayload | None = None
     with_vector: WithVector | None = None
     with_vectors: WithVector | None = None  # its other spelling
 
 
-class _Scroll(Sharded):
+class _Scroll(WithoutShardKey):
     offset: PointId | None = None
     limit: Positive | None = None
     filter: Raw = raw()
@@ -38,19 +39,21 @@ class _Scroll(Sharded):
     with_vectors: WithVector | None = None
 
 
-class _Count(Sharded):
+class _Count(WithoutShardKey):
     filter: Raw = raw()
 
 
-def _records(service: Service, index: Index, asked: _Retrieval | _Scroll) -> Records:
+def _projection(service: Service, index: Index, asked: _Retrieval | _Scroll) -> Projection:
     with_payload = True if asked.with_payload is None else asked.with_payload
     with_vector = asked.with_vector or asked.with_vectors
-    return Records(index.snapshot.index, with_payload, with_vector, service.settings)
+    return Projection(index.snapshot.index, with_payload, with_vector, service.settings)
 
 
 def _retrieved(service: Service, name: str, asked: _Retrieval) -> list[Raw]:
-    records = _records(service, index := service.engine.index(name), asked)
-    return records.encoded(records.points(index.fetch(fetch_of(stored_ids(asked.ids), records))))
+    projection = _projection(service, index := service.engine.index(name), asked)
+    return projection.encoded(
+        projection.points(index.fetch(fetch_of(stored_ids(asked.ids), projection)))
+    )
 
 
 @routes.add("POST", "", Access.READ, Scope.NAMESPACE, _Retrieval)
@@ -70,7 +73,7 @@ async def get_point(name: str, point: str, body: Body, service: Using) -> Raw:
 
 @routes.add("POST", "/count", Access.READ, Scope.NAMESPACE, _Count)
 async def count_points(name: str, body: Body, service: Using) -> dict[str, int]:
-    """The count is always exact."""
+    """Counts exactly, whatever `exact` says."""
 
     def count() -> int:
         index, asked = service.engine.index(name), decode(body, _Count)
@@ -86,15 +89,15 @@ async def scroll_points(name: str, body: Body, service: Using) -> dict[str, Any]
 
 
 def _first_id(index: Index, offset: PointId) -> bytes:
-    """A UUID is taken as it is spelt if the other port has written it so."""
+    """The id at which a page starts. A UUID keeps its spelling if the native port stored that."""
     spelt = str(offset).encode()
     is_there = find_rows(index.snapshot, index.namespace(None), [spelt])
     return spelt if is_there else stored_id(offset).encode()
 
 
 def _page(service: Service, name: str, asked: _Scroll) -> dict[str, Any]:
-    index, limit, following = service.engine.index(name), asked.limit or 10, None
-    records, most = _records(service, index, asked), service.settings.max_batch_rows
+    index, limit, following = service.engine.index(name), asked.limit or DEFAULT_LIMIT, None
+    projection, most = _projection(service, index, asked), service.settings.max_batch_rows
     condition = translate_filter(asked.filter, index.snapshot.index, service.settings)
     if limit > most and count_rows(index.snapshot, index.namespace(None), condition) > most:
         raise Invalid(f"limit is {limit}, and a page has at most {most} points")
@@ -103,9 +106,9 @@ def _page(service: Service, name: str, asked: _Scroll) -> dict[str, Any]:
         first = b"" if asked.offset is None else _first_id(index, asked.offset)
         rows = rows_by_id(index, condition, first, limit + 1)
         following = shown_id(rows.pop().id().decode()) if len(rows) > limit else None
-        points = records.encoded(records.points(columns_of(rows, records)))
+        points = projection.encoded(projection.points(columns_of(rows, projection)))
     elif asked.offset is None:
-        points = records.encoded(ordered(index, condition, asked.order_by, limit, records))
+        points = projection.encoded(ordered(index, condition, asked.order_by, limit, projection))
     else:
         raise Invalid("offset cannot go with order_by; page with its start_from")
     return {"points": points, "next_page_offset": following}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.envelope import QdrantRoutes
-from nearkin.api.qdrant.operations import Batch, Operations, Points, Selection
+from nearkin.api.qdrant.operations import Operations, Points, Selection, UpdateBatch
 from nearkin.api.service import Body, Using
 from nearkin.api.writing.committing import commit
 from nearkin.engine import Index
@@ -35,7 +35,7 @@ def _declare(
         await commit(service, name, len(body), check, may_lag=b'filter"' not in body)
         if operations.missing is not None:
             raise NotFound(f"No point with id {operations.missing} found")
-        return [COMPLETED] * operations.count if shape is Batch else COMPLETED
+        return [COMPLETED] * operations.count if shape is UpdateBatch else COMPLETED
 
     write.__name__ = translate.__name__
     routes.add(method, path, Access.WRITE, Scope.NAMESPACE, shape)(write)
@@ -49,4 +49,4 @@ _declare("POST", "/payload/delete", Selection, Operations.delete_payload)
 _declare("POST", "/payload/clear", Selection, Operations.clear_payload)
 _declare("PUT", "/vectors", Points, Operations.update_vectors)
 _declare("POST", "/vectors/delete", Selection, Operations.delete_vectors)
-_declare("POST", "/batch", Batch, Operations.batch)
+_declare("POST", "/batch", UpdateBatch, Operations.batch)

@@ -6,7 +6,6 @@ from itertools import repeat
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType
 
 from nearkin.api.bodies.encoding import Allowance
@@ -14,7 +13,7 @@ from nearkin.api.qdrant.bodies import Shape
 from nearkin.api.qdrant.ids import PointId, shown_id
 from nearkin.api.qdrant.names import shown_name
 from nearkin.api.qdrant.paths import excluding, including, parse_path
-from nearkin.api.qdrant.vectors import field_named
+from nearkin.api.qdrant.vectors import field_named, normalized
 from nearkin.arrays import Floats
 from nearkin.documents import Document, decode_metadata
 from nearkin.engine import Columns
@@ -47,7 +46,7 @@ class Point(Struct, gc=False):
     order_value: int | float | UnsetType = UNSET
 
 
-class Records:
+class Projection:
     """What one answer shows of each point. The `include_` attributes are for the engine."""
 
     def __init__(
@@ -66,18 +65,18 @@ class Records:
         self.include_vector = bool(with_vector)
 
     def points(self, rows: Columns, scores: Iterable[float] | None = None) -> Iterator[Point]:
-        """Each is read as it is taken. With `scores`, only those that have one are."""
+        """The rows as points, read lazily. With `scores`, it ends when those run out."""
         payloads = _UNSETS if rows.metadata is None else self._payloads(rows.metadata)
         vectors = _UNSETS if rows.vectors is None else map(self._vectors, rows.vectors)
         ranks = () if scores is None else (scores, _VERSIONS)
         return map(Point, map(shown_id, rows.ids), payloads, vectors, *ranks)
 
     def encoded(self, points: Iterable[Point]) -> list[Raw]:
-        """Within the limits on an answer's size and on memory."""
+        """Each point as JSON, counted against the limits on an answer's size and on memory."""
         return [Raw(self._allowance.encode(point)) for point in points]
 
     def encoded_at_once(self, points: Iterable[Point]) -> Raw:
-        """A quicker way, for the points of rows that are in memory already."""
+        """All the points as one JSON list, which is quicker. For rows that are in memory."""
         return Raw(self._allowance.encode(list(points)))
 
     def _payloads(self, stored: Iterable[bytes]) -> Iterator[Raw]:
@@ -97,8 +96,8 @@ class Records:
     def _vector(self, name: str, vector: Floats | SparseVector) -> list[float] | SparseVector:
         if isinstance(vector, SparseVector):
             return vector
-        if self._index.using(name).metric == "cosine":  # Qdrant keeps only the direction
-            vector = vector / (np.linalg.norm(vector) or 1)
+        if self._index.using(name).metric == "cosine":
+            vector = normalized(vector)
         values: list[float] = vector.tolist()
         return values
 
