@@ -96,6 +96,8 @@ def test_a_user_who_does_not_own_the_schema(postgres, works, refusal, tmp_path):
     "theirs",
     [
         "CREATE TABLE jobs (title text)",
+        "CREATE TYPE jobs AS ENUM ('cook')",
+        "CREATE TABLE alembic_version (version_num text)",
         "CREATE VIEW api_keys AS SELECT 1",
         "CREATE TABLE alembic_version AS SELECT '0001' AS version_num",
         "CREATE TABLE alembic_version AS SELECT '0002' AS version_num",

@@ -31,6 +31,7 @@ _REMEDIES = {
     "42501": f"connect as the owner of Nearkin's tables or, for a new store, {OWN_SCHEMA}",
     "3F000": OWN_SCHEMA,  # there is no schema that the user may use
     "42P07": OWN_SCHEMA,  # the name of a table is taken
+    "42710": OWN_SCHEMA,  # so is the name of a type, which each table also needs
     "22P05": NEEDS_UNICODE,
 }
 # An error at login has no SQLSTATE. These are Postgres's words for it, and PgBouncer's.

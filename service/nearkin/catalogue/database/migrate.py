@@ -29,7 +29,8 @@ def _config() -> Config:
 def _is_current(connection: Connection) -> bool:
     known = [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
     current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and not inspect(connection).has_table(garbage.name):
+    has_table = inspect(connection).has_table
+    if has_table("alembic_version") and not has_table(garbage.name):
         raise Misconfigured(f"the database has another program's alembic_version; {OWN_SCHEMA}")
     if current is not None and current not in known:
         raise Misconfigured(
