@@ -62,6 +62,42 @@ def test_a_language_stems_words_but_not_identifiers():
     assert all(len(terms("two words", language)) == 2 for language in LANGUAGES)
 
 
+@pytest.mark.parametrize(
+    ("language", "forms"),
+    [
+        ("catalan", "configuració configuracions configurar"),
+        ("czech", "nový nového nových novými"),
+        ("french", "installé installée installées installer"),
+        ("french", "premier première premières"),
+        ("hungarian", "könyv könyvből könyvként"),
+        ("polish", "plik plików pliki"),
+        ("portuguese", "informação informações informar"),
+        ("romanian", "informație informații informează"),
+    ],
+)
+def test_forms_with_accented_endings_share_a_stem_however_they_are_typed(language, forms):
+    plain = " ".join(words_of(forms))
+    assert len(set(terms(f"{forms} {plain} {forms.upper()}", language))) == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "kept"),
+    [
+        ("Is it in the IT budget?", "budget it"),
+        ("WHO guidelines for a CAN bus", "guidelines bus who can"),
+        ("A lack of vitamin A", "lack vitamin a"),
+        ("维生素A", "维生素 a"),
+        ("IT部门", "部门 it"),
+        ("thé vert", "vert the"),
+        ("the\u0301 vert", "vert the"),
+        ("Can I use cats AND dogs OR the café", "use cats dogs cafe"),
+        ("WHAT IS A SOCKET", "socket"),
+    ],
+)
+def test_a_stop_word_counts_if_it_is_spelt_as_a_name_or_with_an_accent(query, kept):
+    assert Analyzer(("text",)).query_terms(query, "text") == terms(kept, "none")
+
+
 def test_a_query_drops_english_stop_words_and_stresses_identifiers():
     for language, query, kept in [
         ("none", "What does the EINTR do?", "eintr"),

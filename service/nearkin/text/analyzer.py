@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, filterfalse
 from typing import NamedTuple
+from unicodedata import normalize
 
 import msgspec
 import numpy as np
+import regex
 import Stemmer
 from xxhash import xxh3_64_intdigest
 
 from nearkin.arrays import Array, Positions
 from nearkin.documents import Document, reach
 from nearkin.errors import Invalid
+from nearkin.text.stems import stemmer
 from nearkin.text.words import number_words, words_of
 
 MOST_TEXT_FIELDS = 16  # a posting has a bit for each
@@ -27,6 +30,12 @@ STOP_WORDS = frozenset(
         "should that the this to was we what when where which who why with you"
     )
 )
+# Spelt so, one is a name or is not English: "IT budget", "vitamin A", "thé vert".
+_SPELT_OTHERWISE = regex.compile(
+    r"(?<![\p{Latin}\d_])(?:(?!AND|OR)[A-Z]{2,6}|(?<=\w ?)A|[A-Za-z]{0,5}[À-ž][A-Za-z]{0,5})"
+    r"(?![\p{Latin}\d_])"
+)
+_HAS_FINAL_CAPITAL = re.compile(r"[A-Z](?![a-z])").search  # which is much quicker to rule out
 _IS_IDENTIFIER = re.compile(r"[\d_]|::").search
 
 
@@ -51,18 +60,18 @@ class Analyzer(NamedTuple):
 
     def terms(self, words: list[str]) -> list[int]:
         if self.language not in _UNSTEMMED:
-            stem = Stemmer.Stemmer(self.language, 0).stemWord  # one must not be shared by threads
+            stem = stemmer(self.language)
             words = [w if not w.isalpha() and _IS_IDENTIFIER(w) else stem(w) for w in words]
         return list(map(xxh3_64_intdigest, map(str.encode, words)))
 
     def query_terms(self, text: str, where: str) -> list[int]:
         """A term counts as often as it comes. Among plain words, an identifier comes three times.
 
-        English stop words are left out, unless there are no others or the language is another.
+        English stop words are left out, unless the language is another.
         """
         words = checked_words(text, where)
         if self.language in ("none", "english"):
-            words = list(filterfalse(STOP_WORDS.__contains__, words)) or words
+            words = _without_stop_words(words, text)
         if not "".join(words).isalnum():
             identifiers = list(filter(_IS_IDENTIFIER, filterfalse(str.isalnum, words)))
             words += 2 * identifiers if len(identifiers) < len(words) else []
@@ -97,6 +106,17 @@ def checked_words(query: str, where: str) -> list[str]:
     if len(words := words_of(query)) > MOST_QUERY_WORDS:
         raise Invalid(f"{where} has {len(words)} words, over the limit of {MOST_QUERY_WORDS}")
     return words
+
+
+def _without_stop_words(words: list[str], query: str) -> list[str]:
+    """All the words, if there are no others. In a query that is all capitals, none is a name."""
+    others = list(filterfalse(STOP_WORDS.__contains__, words))
+    if len(others) in (0, len(words)):
+        return words
+    if query.isascii() and (query.isupper() or not _HAS_FINAL_CAPITAL(query)):
+        return others
+    marked = words_of(" ".join(_SPELT_OTHERWISE.findall(normalize("NFKC", query))))
+    return others + list(filter(STOP_WORDS.__contains__, marked))
 
 
 def _decode_all(stored: list[bytes]) -> list[Document]:
