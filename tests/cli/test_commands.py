@@ -58,7 +58,8 @@ def test_samples_come_first_and_jobs_can_be_followed(nearkin, name, words):
     job = nearkin(f"train {name} --quantizer pq --seed 3 --no-wait --json")["id"]
     assert "succeeded" in nearkin(f"jobs wait {job}").stdout
     assert nearkin(f"jobs show {job} --json")["state"] == "succeeded"
-    assert job in nearkin(f"jobs list {name} --kind train").stdout
+    assert job in nearkin(f"jobs list {name} --kind train --no-automatic").stdout
+    assert job not in nearkin(f"jobs list {name} --automatic").stdout
     assert "already succeeded" in nearkin(f"jobs cancel {job}", status=4).stderr
     nearkin(f"samples delete {name}")
     index = nearkin(f"indexes wait {name} --json")

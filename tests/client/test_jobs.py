@@ -36,6 +36,16 @@ def test_samples_training_and_recall(connect, name, embeddings):
     assert index.describe().target_recall == 0.99
 
 
+def test_upkeep_is_listed_apart_from_the_jobs_that_were_asked_for(client, name):
+    index = client.create_index(name, 2)
+    index.upsert(range(200), [[1, 0]] * 200)
+    index.settle()
+    asked = index.compact()
+    assert client.jobs(name, automatic=False) == [asked]
+    assert client.jobs(name, automatic=True)[-1].kind == "flush"
+    assert asked not in client.jobs(name, automatic=True)
+
+
 def test_files_are_streamed_and_a_bad_one_fails_its_job(client, name, tmp_path, embeddings):
     index, shares = client.create_index(name, 384), []
     np.save(tmp_path / "rows.npy", embeddings.rows[:1500])

@@ -122,10 +122,17 @@ class _Client(Generic[Handle]):
         *,
         kind: str | None = None,
         state: State | None = None,
+        automatic: bool | None = None,
         limit: int | None = None,
     ) -> list[Job]:
-        """The jobs, newest first."""
-        choice = {"index": index, "kind": kind, "state": state, "limit": limit}
+        """The jobs, newest first. `automatic` keeps only upkeep or, if False, only the others."""
+        choice = {
+            "index": index,
+            "kind": kind,
+            "state": state,
+            "automatic": automatic,
+            "limit": limit,
+        }
         return await self._transport.call("jobs", "", list[Job], choice)
 
     @operation

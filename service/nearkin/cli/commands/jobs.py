@@ -21,10 +21,13 @@ def list_jobs(
     index: Annotated[str | None, typer.Argument(help="Only this index's.")] = None,
     kind: Annotated[str | None, typer.Option(help="Such as train or import.")] = None,
     state: State | None = None,
+    automatic: Annotated[
+        bool | None, typer.Option(help="Only upkeep, or only what was asked for.")
+    ] = None,
     limit: int = 20,
 ) -> None:
     """List jobs, newest first."""
-    found = remote.client.jobs(index, kind=kind, state=state, limit=limit)
+    found = remote.client.jobs(index, kind=kind, state=state, automatic=automatic, limit=limit)
     remote.answer({"jobs": found}, jobs_view(found))
 
 
