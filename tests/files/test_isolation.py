@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import h5py
 import pytest
 
 from nearkin.errors import Invalid, Unavailable
-from nearkin.formats import File, FileOptions, format_of
+from nearkin.formats import File, FileOptions, format_of, records
 from nearkin.formats.isolation import open_upload
 
 
@@ -43,7 +44,11 @@ def test_the_reader_is_given_no_secrets(read, children, monkeypatch):
 
 @pytest.mark.parametrize(
     ("death", "error", "cause"),
-    [(signal.SIGSEGV, Invalid, "crashed"), (signal.SIGKILL, Unavailable, "ended early")],
+    [
+        (signal.SIGSEGV, Invalid, "crashed"),
+        (signal.SIGILL, Invalid, "crashed"),
+        (signal.SIGKILL, Unavailable, "ended early"),
+    ],
 )
 def test_a_reader_that_dies_is_not_taken_for_the_end(read, children, death, error, cause):
     reading = batches(read.save("a.jsonl", "[1, 2]\n" * 30_000))
@@ -51,6 +56,29 @@ def test_a_reader_that_dies_is_not_taken_for_the_end(read, children, death, erro
     children[0].send_signal(death)
     with pytest.raises(error, match=cause):
         list(reading)
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("b.jsonl", '{"v\\ud800": [1, 2]}'),
+        ("all.tar", '{"vector": [1, 2], "nearkin.vectors": {"\\ud800": [1]}}'),
+    ],
+)
+def test_an_unforeseen_error_is_a_refusal_and_not_an_outage(read, capfd, name, row):
+    with tarfile.open(read.save("all.tar"), "w") as archive:
+        archive.add(read.save("a.jsonl", "[1, 2]\n"), "a.jsonl")
+        archive.add(read.save("b.jsonl", f"{row}\n" * 2), "b.jsonl")
+    with pytest.raises(Invalid, match=r"^b.jsonl: .* unexpectedly \(UnicodeEncodeError: "):
+        list(batches(read.save(name)))
+    assert capfd.readouterr().err == ""  # a traceback may quote a cell, and would be logged
+
+
+def test_a_bug_in_a_reader_of_text_is_not_called_damage(read, monkeypatch):
+    monkeypatch.setattr(records, "assemble", lambda *_, **__: 1 / 0)
+    assert read.refusal("a.jsonl", "[1, 2]\n").startswith(
+        "a.jsonl: reading the file failed unexpectedly (ZeroDivisionError: division by zero)"
+    )
 
 
 def test_a_file_that_needs_too_much_memory_is_refused(read):

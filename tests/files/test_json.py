@@ -64,6 +64,14 @@ def test_what_pandas_writes(read):
         assert [row[0] for row in read("a.json", labelled.to_json(orient=orient))] == ["1a", "2a"]
 
 
+@pytest.mark.parametrize(
+    "table", [{"data": [["a", [1, 2]], ["b"]]}, {"data": [["a", [1, 2]]], "index": [0, 1]}]
+)
+def test_a_split_table_whose_parts_do_not_fit_is_refused(read, table):
+    content = json.dumps({"columns": ["id", "vector"], **table})
+    assert "a.json: 'data' must have a row for each label" in read.refusal("a.json", content)
+
+
 A, B = [0.5, 1], [2, 3]
 POINTS = [{"id": 1, "payload": {"n": 1}, "vector": A}, {"id": 2, "payload": None, "vector": B}]
 FETCHED = [{"id": "1", "values": A, "metadata": {"n": 1}}, {"id": "2", "values": B}]

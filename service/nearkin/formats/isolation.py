@@ -24,12 +24,13 @@ from nearkin.errors import Invalid, Unavailable
 from nearkin.formats.files import File, naming
 from nearkin.formats.options import MATRICES, FileOptions
 from nearkin.formats.reading import open_sources
-from nearkin.formats.rows import Batch, Layout, Places, Rows, Source
+from nearkin.formats.rows import Batch, Layout, Places, Rows, Source, unexpected
 from nearkin.host import limit_memory, lower_limit
 
 _MOST_MEMORY = 2**31
 _LEAST_EXPANSION = 2**27
 _MESSAGE_BYTES = 2**24
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 # All that the reader inherits: where Python, its libraries and the time zones are, and how paths
 # are encoded. The rest of the environment may hold the keys to the database and the bucket.
 _INHERITED = (
@@ -123,7 +124,7 @@ def _died(child: subprocess.Popen[bytes]) -> Exception:
     status = child.wait()
     if -status == signal.SIGXCPU:
         return Invalid("reading the file took far too long for its size, so it must be damaged")
-    if -status in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE):
+    if -status in _CRASHES:
         return Invalid("the file crashed the library that reads it; it is damaged or too large")
     return Unavailable(f"the process that was reading the file ended early (status {status})")
 
@@ -132,54 +133,55 @@ def _send(out: IO[bytes], message: Any) -> None:
     out.write(msgspec.json.encode(message) + b"\n")
 
 
-def _send_batches(out: IO[bytes], batches: Iterator[Batch], source: Source) -> None:
-    """A name or a text that the file stores once may come out in every row, so it is what comes
-    out that is counted, and cut into messages that the listener can hold."""
-    total = 0
-    for batch in batches:
-        count, documents, size = len(batch.vectors), list[msgspec.Raw](), 0
-        named = list[msgspec.Raw]()
-        for row in range(count):
-            documents.append(
-                msgspec.Raw(msgspec.json.encode(batch.metadata and batch.metadata[row]))
-            )
-            named.append(msgspec.Raw(msgspec.json.encode(batch.named and batch.named[row])))
-            names = (column[row] for column in (batch.ids, batch.namespaces) if column)
-            row_size = len(documents[-1]) + len(named[-1]) + sum(map(len, names))
-            if row_size > _MESSAGE_BYTES:
-                with naming(batch.places.file):
-                    raise Invalid(
-                        f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata"
-                    )
-            if (size := size + row_size) > _MESSAGE_BYTES or row + 1 == count:
-                part = slice(row + 1 - len(documents), row + 1)
-                with naming(batch.places.file):
-                    source.check_expansion(total := total + size + batch.vectors[part].nbytes)
-                message = {
-                    "ids": batch.ids and batch.ids[part],
-                    "namespaces": batch.namespaces and batch.namespaces[part],
-                    "named": batch.named and named,
-                    "metadata": batch.metadata and documents,
-                    "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
-                    "done": float(batch.done),
-                    "is_export": batch.is_export,
-                }
-                _send(out, message)
-                out.write(batch.vectors[part].reshape(-1).data)
-                documents, named, size = [], [], 0
+def _send_batch(out: IO[bytes], batch: Batch, source: Source, total: int) -> int:
+    """Returns how many bytes have been sent in all, given the `total` before it.
+
+    A name or a text that the file stores once may come out in every row, so it is what comes out
+    that is counted, and cut into messages that the listener can hold.
+    """
+    count, documents, size = len(batch.vectors), list[msgspec.Raw](), 0
+    named = list[msgspec.Raw]()
+    for row in range(count):
+        documents.append(msgspec.Raw(msgspec.json.encode(batch.metadata and batch.metadata[row])))
+        named.append(msgspec.Raw(msgspec.json.encode(batch.named and batch.named[row])))
+        names = (column[row] for column in (batch.ids, batch.namespaces) if column)
+        row_size = len(documents[-1]) + len(named[-1]) + sum(map(len, names))
+        if row_size > _MESSAGE_BYTES:
+            raise Invalid(f"{batch.places.row(row)} has over {_MESSAGE_BYTES} bytes of metadata")
+        if (size := size + row_size) > _MESSAGE_BYTES or row + 1 == count:
+            part = slice(row + 1 - len(documents), row + 1)
+            source.check_expansion(total := total + size + batch.vectors[part].nbytes)
+            message = {
+                "ids": batch.ids and batch.ids[part],
+                "namespaces": batch.namespaces and batch.namespaces[part],
+                "named": batch.named and named,
+                "metadata": batch.metadata and documents,
+                "places": replace(batch.places, numbers=list(batch.places.numbers[part])),
+                "done": float(batch.done),
+                "is_export": batch.is_export,
+            }
+            _send(out, message)
+            out.write(batch.vectors[part].reshape(-1).data)
+            documents, named, size = [], [], 0
+    return total
 
 
 @contextmanager
-def _within_memory(name: str) -> Iterator[None]:
+def _refusing(name: str) -> Iterator[None]:
+    """Makes a failure into a refusal, since a reader that just ends is taken for an outage."""
     try:
         yield
-    except MemoryError:
+    except (Invalid, OSError):  # the second is the machine's fault, and may pass
+        raise
+    except Exception as error:
         with naming(name):
-            raise Invalid(
-                f"reading a part of the file takes over {_MOST_MEMORY >> 30} GiB of memory, the "
-                "limit; write it with smaller pages, chunks or rows, and JSON with a row on "
-                "each line"
-            ) from None
+            if isinstance(error, MemoryError):
+                raise Invalid(
+                    f"reading a part of the file takes over {_MOST_MEMORY >> 30} GiB of memory, "
+                    "the limit; write it with smaller pages, chunks or rows, and JSON with a row "
+                    "on each line"
+                ) from None
+            raise unexpected(error) from error
 
 
 def _serve(out: IO[bytes]) -> None:
@@ -193,9 +195,12 @@ def _serve(out: IO[bytes]) -> None:
     lower_limit(resource.RLIMIT_CORE, 0)
     source = Source(File.at(Path(path), name), options, dimension, most_bytes, vector_names=names)
     try:
-        with _within_memory(name), open_sources([source]) as rows:
+        with _refusing(name), open_sources([source]) as rows:
             _send(out, rows.layout)
-            _send_batches(out, rows.batches, source)
+            total = 0
+            for batch in rows.batches:
+                with naming(batch.places.file), _refusing(""):
+                    total = _send_batch(out, batch, source, total)
         _send(out, None)
     except Invalid as refusal:
         _send(out, str(refusal).encode(errors="backslashreplace").decode())

@@ -82,6 +82,12 @@ def _from_pandas(value: Record) -> list[Record]:
     """Its orients `split` and `columns`. The labels go in a column with no name, as in its CSV."""
     if value.keys() - {"index"} == {"columns", "data"}:
         labels = value.get("index") or range(len(value["data"]))
+        widths = {len(cells) for cells in value["data"]} - {len(value["columns"])}
+        if widths or len(labels) != len(value["data"]):
+            raise Invalid(
+                "'data' must have a row for each label in 'index', and in each row a cell for "
+                "each of 'columns'"
+            )
         names, rows = ["", *map(str, value["columns"])], zip(labels, value["data"], strict=True)
         return [_record(names, [label, *cells]) for label, cells in rows]
     columns = list(value.values())

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from nearkin.errors import Invalid, NearkinError
 from nearkin.formats.files import File, naming
-from nearkin.formats.rows import Batch, Layout, NoRows, Rows, Source, cut_short
+from nearkin.formats.rows import Batch, Layout, NoRows, Rows, Source, cut_short, unexpected
 
 # Each is imported when it is needed, since pyarrow and h5py are slow to load.
 _READERS = {
@@ -108,5 +108,8 @@ def _translated(source: Source) -> Iterator[None]:
         yield
     except (NearkinError, MemoryError):
         raise
-    except Exception as error:  # given damaged bytes, the libraries raise all kinds
+    except Exception as error:
+        if source.options.is_plain_text and not isinstance(error, UnicodeError):
+            raise unexpected(error) from error  # its readers find any damage themselves
+        # Given damaged bytes, the libraries raise all kinds.
         raise cut_short(source.options.format) from error

@@ -114,5 +114,9 @@ class FileOptions:
         return self.format.removesuffix(".tar") if self.format.endswith(".tar") else None
 
     @property
+    def is_plain_text(self) -> bool:
+        return self.format in _TEXTS
+
+    @property
     def is_gzipped(self) -> bool:
         return self.format.endswith(".gz")

@@ -24,6 +24,7 @@ SAMPLE_ROWS = 100
 # What a row costs beyond its values, so that a limit on bytes also bounds the number of rows.
 ROW_BYTES = 64
 _BATCH_VALUES = 2**19
+_LONGEST_CAUSE = 200
 
 
 class NoRows(Invalid):
@@ -34,6 +35,15 @@ def cut_short(format: str) -> Invalid:
     return Invalid(
         f"this is not a complete .{format} file: it is cut short, damaged or in another format; "
         "copy or export it again"
+    )
+
+
+def unexpected(error: Exception) -> Invalid:
+    """The refusal for an error that no reader foresaw. Reading the file again would repeat it."""
+    cause = f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
+    return Invalid(
+        f"reading the file failed unexpectedly ({cause[:_LONGEST_CAUSE]}); if the file is sound, "
+        "this is a bug in Nearkin, and another format may avoid it"
     )
 
 
