@@ -185,6 +185,61 @@ def test_files_that_do_not_go_row_for_row_are_refused(read, files, cause):
     assert cause in read.refusal("set")
 
 
+@pytest.mark.parametrize(
+    ("vectors", "tables"),
+    [
+        (["train.npy", "test.npy"], ["train.csv", "test.csv"]),
+        (["emb.npy", "emb_b.npy"], ["m/ids.csv", "m/b_ids.csv"]),
+        (["v/0/1.npy", "v/1/0.npy"], ["m/0/01.csv", "m/1/00.csv"]),
+        (["v_0.npy", "v_1.npy"], ["m-00000-of-00002.csv", "m-00001-of-00002.csv"]),
+    ],
+)
+def test_vectors_get_the_table_of_their_own_name_in_any_order(read, vectors, tables):
+    for n in range(2):
+        save_all(read, {vectors[n]: matrix(n), tables[n]: f"id\nk{n}\n"})
+    for given in (vectors + tables, vectors + tables[::-1]):
+        assert read(given) == [("k0", [0, 1], {}), ("k1", [1, 1], {})]
+
+
+def test_files_are_paired_in_order_only_if_no_names_match(read):
+    save_all(read, {"a.npy": matrix(0), "b.npy": matrix(1)})
+    save_all(read, {f"{name}.csv": f"id\n{name}\n" for name in "ayz"})
+    assert [row[0] for row in read(["a.npy", "b.npy", "z.csv", "y.csv"])] == ["z", "y"]
+    assert "b.npy would go with z.csv" in read.refusal(["a.npy", "b.npy", "z.csv", "a.csv"])
+
+
+def test_a_pattern_takes_nothing_that_spark_or_delta_has_discarded(read):
+    save_all(read, {"set/part-0.parquet": part(0), "set/_temporary/0/part-1.parquet": part(1)})
+    for given in ("set/*", "set/**/*.parquet", ["set/_temporary", "set/part-0.parquet"]):
+        assert ids(read(given)) == [0], given
+    read.save("set/_delta_log/0.json", "{}")
+    assert "Delta table" in read.refusal("set/*")
+
+
+def test_a_column_to_ignore_or_keep_as_text_need_not_be_in_every_file(read):
+    late = '{"id": 0, "vector": [0, 1]}\n' * 100 + '{"id": 0, "vector": [0, 1], "late": 1}\n'
+    files = {
+        "0.jsonl": late,
+        "1.parquet": part(1),
+        "2.npz": npz(ids=[2], vectors=[[2, 1]], junk=[1]),
+        "3.csv": "id,x,y\n3,3,1\n",
+        "year=1/4.csv": 'id,vector,code\n4,"[4, 1]",1.10\n',
+    }
+    save_all(read, {f"set/{name}": content for name, content in files.items()})
+    rows = read("set", ignore=("late", "junk", "ye*"), text_column=("code",))
+    assert [row[2] for row in rows[100:]] == [{}, {}, {}, {}, {"code": "1.10"}]
+    for option in ("ignore", "text_column"):
+        refusal = read.refusal("set", **{option: ("typo",)})
+        assert refusal == f"{option} is 'typo', but none of the 5 files has such a column"
+
+
+def test_a_path_to_ignore_is_never_left_in_a_file_where_it_comes_late(read):
+    plain, with_it = ({"vector": [1, 2], "doc": doc} for doc in ({"a": 1}, {"secret": 1}))
+    read.save("set/0.jsonl", f"{json.dumps(with_it)}\n" * 2)
+    read.save("set/1.jsonl", f"{json.dumps(plain)}\n" * 100 + json.dumps(with_it))
+    assert "set/1.jsonl: ignore is 'doc.secret'" in read.refusal("set", ignore=("doc.secret",))
+
+
 def test_a_list_of_ids_with_no_header_is_explained(read):
     save_all(read, {"set/vectors.npy": matrix(0, 1), "set/ids.txt": "a\nb\n"})
     assert "header=false" in read.refusal("set")

@@ -25,7 +25,7 @@ from nearkin.formats.rows import (
 )
 from nearkin.formats.tables.beside import side_by_side, table_of_arrays
 from nearkin.formats.tables.candidates import VECTOR_NAME
-from nearkin.formats.tables.columns import ID_NAMES, find_columns, folded
+from nearkin.formats.tables.columns import ID_NAMES, find_columns, find_if_present, folded
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
     with source.file.open() as stream, zipfile.ZipFile(stream) as archive:
         headers = _headers(archive, source)
         for wanted in options.ignore:
-            for name in find_columns(list(headers), wanted, "ignore"):
+            for name in find_if_present(headers, wanted, "ignore", source):
                 del headers[name]
         name = _choose(headers, source)
         check_matrix(headers[name].dtype, headers[name].shape, f"the array {quoted(name)}")

@@ -72,6 +72,10 @@ def open_sources(sources: list[Source]) -> AbstractContextManager[Rows]:
             with naming(first.file.name):
                 sources = [replace(first, file=file) for file in members(first.file)]
         sources = _with_own_options(sources, first.options)
+    if len(sources) > 1:
+        unmatched = {("ignore", wanted) for wanted in first.options.ignore}
+        unmatched |= {("text_column", wanted) for wanted in first.options.text_column}
+        sources = [replace(source, unmatched=unmatched) for source in sources]
     sources = with_partitions(sources)
     if len(sources) == 1:
         return open_rows(sources[0])

@@ -93,7 +93,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
             raise Invalid(f"{refusal}. If its one object is a whole table: {_SHAPE}") from None
         if not table and len(first) == 1 and _is_whole_table(first[0].value, roles):
             raise Invalid(f"the file is a single object that holds a whole table; {_SHAPE}")
-        batches = _batches(chain(first, items), roles, pattern, text, source.options, awaited)
+        batches = _batches(chain(first, items), roles, pattern, text, source, awaited)
         yield Rows(roles.layout(), _with_progress(batches, len(table.rows)) if table else batches)
 
 
@@ -255,16 +255,19 @@ def _batches(
     roles: Roles,
     pattern: str,
     text: Text,
-    options: FileOptions,
+    source: Source,
     awaited: set[str],
 ) -> Iterator[Batch]:
+    options = source.options
     while taken := _take(items, batch_rows(roles.vector.dimension or 1)):
         places = Places(pattern, [item.number for item in taken], roles.vector.columns)
         roles.lift(records := [item.value for item in taken])
         vectors = _take_vectors(records, roles, places)
         for name in {name for record in records for name in record} - {roles.id}:
             ignoring = [wanted for wanted in options.ignore if matches(name, wanted)]
-            awaited.difference_update(ignoring)
+            for wanted in awaited.intersection(ignoring):
+                awaited.remove(wanted)
+                source.note_match("ignore", wanted)
             if ignoring or name in roles.ignored:
                 for record in records:
                     record.pop(name, None)
@@ -275,8 +278,8 @@ def _batches(
                     "row, or leave id_column= empty to number them all"
                 )
         yield assemble(vectors, records, roles, places, text.done(), keep_nulls=True)
-    if awaited:
-        raise Invalid(f"ignore is {quoted(min(awaited))}, but no row has such a field")
+    if missing := [wanted for wanted in awaited if not source.may_lack(wanted)]:
+        raise Invalid(f"ignore is {quoted(min(missing))}, but no row has such a field")
 
 
 def _take_vectors(records: list[Record], roles: Roles, places: Places) -> Array:

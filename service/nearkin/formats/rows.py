@@ -60,6 +60,19 @@ class Source:
     fields: Mapping[str, Any] = field(default_factory=dict)  # that its folders give every row
     # Whether each column was text in the CSV files before it. An import's files share one.
     text_columns: dict[str, bool] = field(default_factory=dict)
+    # Each option and its value that has yet to match a column. Several files share one.
+    unmatched: set[tuple[str, str]] | None = None
+
+    def may_lack(self, wanted: str) -> bool:
+        """Whether it is enough that another of the import's files has this column.
+
+        Not so a path or a range, whose field may be in this file and yet not be found.
+        """
+        return self.unmatched is not None and "." not in wanted
+
+    def note_match(self, option: str, wanted: str) -> None:
+        if self.unmatched:
+            self.unmatched.discard((option, wanted))
 
     def check_expansion(self, size: int) -> None:
         if self.most_bytes is not None and size > self.most_bytes:

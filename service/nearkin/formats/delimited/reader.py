@@ -31,7 +31,7 @@ from nearkin.formats.tables.assembly import (
     stack_vectors,
 )
 from nearkin.formats.tables.cells import NO_TEXT, NO_VALUE
-from nearkin.formats.tables.columns import Sample, find_columns
+from nearkin.formats.tables.columns import Sample, find_if_present
 from nearkin.formats.tables.roles import Roles, choose_roles
 from nearkin.formats.tables.row_labels import label_field
 from nearkin.formats.text import check_unpacked_size
@@ -54,7 +54,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         dialect.has_header,
     )
     for wanted, names in texts.items():
-        if all(name in roles.vector.columns or roles.unpacks(name) for name in names):
+        if names and all(name in roles.vector.columns or roles.unpacks(name) for name in names):
             raise Invalid(
                 f"text_column is {quoted(wanted)}, but that holds the vector or is unpacked"
             )
@@ -71,7 +71,7 @@ def _text_columns(source: Source, dialect: Dialect) -> dict[str, list[str]]:
     """The columns that each text_column names."""
     called = {_called(name, dialect): name for name in dialect.names}
     return {
-        wanted: [called[name] for name in find_columns(called, wanted, "text_column")]
+        wanted: [called[name] for name in find_if_present(called, wanted, "text_column", source)]
         for wanted in source.options.text_column
     }
 

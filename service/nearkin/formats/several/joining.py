@@ -13,8 +13,8 @@ from nearkin.formats.files import naming
 from nearkin.formats.matrices import is_column, open_columns
 from nearkin.formats.opening import open_rows, open_with
 from nearkin.formats.options import MATRICES, TABLES, FileOptions
-from nearkin.formats.rows import Batch, Layout, NoRows, Rows, Source, listed
-from nearkin.formats.several.names import split_number
+from nearkin.formats.rows import Batch, Layout, NoRows, Rows, Source, listed, quoted
+from nearkin.formats.several.names import partners, split_number
 from nearkin.formats.tables.beside import side_by_side
 
 
@@ -30,10 +30,20 @@ class _Run(NamedTuple):
 def open_joined(sources: Sequence[Source]) -> Iterator[Rows]:
     text_columns: dict[str, bool] = {}
     sources = [replace(source, text_columns=text_columns) for source in sources]
+
+    def all_batches(first: Batch, rest: Iterator[Batch]) -> Iterator[Batch]:
+        yield from chain([first], rest)
+        if unmatched := sources[0].unmatched:
+            option, wanted = min(unmatched)
+            raise Invalid(
+                f"{option} is {quoted(wanted)}, but none of the {len(sources)} files has such a "
+                "column"
+            )
+
     with _in_turn(_runs(sources)) as (layout, batches):
         if (first := next(batches, None)) is None:
             raise NoRows(f"none of the {len(sources)} files holds any rows")
-        yield Rows(replace(layout, files=len(sources)), chain([first], batches))
+        yield Rows(replace(layout, files=len(sources)), all_batches(first, batches))
 
 
 def _runs(sources: Sequence[Source]) -> list[_Run]:
@@ -60,7 +70,8 @@ def _runs(sources: Sequence[Source]) -> list[_Run]:
     vectors = [_whole(replace(s, options=FileOptions(s.options.format))) for s in matrices]
     fields = [_whole(_for_fields(source)) for source in tables] or _of_columns(columns)
     if len(vectors) == len(fields):
-        return [_paired([one], [other]) for one, other in zip(vectors, fields, strict=True)]
+        order = partners([run.name for run in vectors], [run.name for run in fields])
+        return [_paired([one], [fields[at]]) for one, at in zip(vectors, order, strict=True)]
     folders = sorted({str(PurePosixPath(run.name).parent) for run in vectors})
     if len(folders) > 1:
         raise Invalid(
@@ -103,12 +114,6 @@ def _of_columns(columns: list[Source]) -> list[_Run]:
 
 def _paired(vectors: list[_Run], fields: list[_Run]) -> _Run:
     names = _span(vectors), _span(fields)
-    numbers = {split_number(run.name)[1] for run in (*vectors, *fields)} - {None}
-    if len(vectors) == len(fields) and len(numbers) > 1:
-        raise Invalid(
-            f"{names[0]} would go with {names[1]}, whose number differs; add the file that is "
-            "missing, or number them alike"
-        )
 
     @contextmanager
     def open_both() -> Iterator[Rows]:

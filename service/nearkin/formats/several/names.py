@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 from nearkin.errors import Invalid
@@ -18,6 +19,7 @@ _BY_PRODUCTS = (
 )
 _BY_PRODUCT = re.compile("|".join(map(translate, _BY_PRODUCTS)))
 _DIGITS = re.compile(r"([0-9]{1,30})")
+_WORD = re.compile(r"[0-9]{1,30}|[^\W\d_]+")
 
 
 def is_hidden(name: str) -> bool:
@@ -33,17 +35,23 @@ def natural(name: str) -> list[str | int]:
 def in_folder(names: Iterable[str]) -> list[str]:
     """Of the paths within a folder, those that hold rows, in natural order."""
     names = list(names)
+    _refuse_delta_table(names)
+    shown = (name for name in names if not any(map(is_hidden, name.split("/"))))
+    return sorted((name for name in shown if not is_by_product(name)), key=natural)
+
+
+def _refuse_delta_table(names: Iterable[str]) -> None:
     if any("_delta_log" in name.split("/") for name in names):
         raise Invalid(
             "this is a Delta table, whose files still hold rows that were deleted from it; write "
             "the table as plain Parquet"
         )
-    shown = (name for name in names if not any(map(is_hidden, name.split("/"))))
-    return sorted((name for name in shown if not is_by_product(name)), key=natural)
 
 
 def is_by_product(name: str) -> bool:
     path = PurePosixPath(name.lower())
+    if "_temporary" in path.parts:  # what Spark's failed and repeated tasks wrote
+        return True
     stem, *endings = path.name.split(".")
     if stem in ("readme", "license"):
         return not set(endings).intersection(FORMATS)  # license.csv is a table
@@ -56,6 +64,7 @@ def as_listed(names: Sequence[str]) -> list[str]:
     They keep their order, except that a shell puts part-10 before part-2, which is undone.
     """
     if len(names) > 1:
+        _refuse_delta_table(names)
         names = [name for name in dict.fromkeys(names) if not is_by_product(name)]
     series = defaultdict[str, list[str]](list)
     for name in names:
@@ -72,3 +81,40 @@ def split_number(name: str) -> tuple[str, int | None]:
     stem = re.sub(r"[-_]of[-_][0-9]+$", "", PurePosixPath(name).name.partition(".")[0])
     found = re.fullmatch(r"(|.*?)[-_ ]?([0-9]{1,30})", stem)
     return (found[1], int(found[2])) if found else (stem, None)
+
+
+def partners(vectors: Sequence[str], tables: Sequence[str]) -> list[int]:
+    """For each file of vectors, the position of its table, of which there are as many.
+
+    Two go together if the same words set them apart, as with train.npy and train_ids.csv. The rest
+    go in their order, unless their names speak against it.
+    """
+    waiting = defaultdict[tuple[str, ...], list[int]](list)
+    for at, words in reversed(list(enumerate(_own_words(tables)))):
+        waiting[words].append(at)
+    found = [waiting[words].pop() if waiting[words] else None for words in _own_words(vectors)]
+    rest = iter(sorted(set(range(len(tables))).difference(found)))
+    order = [next(rest) if at is None else at for at in found]
+    has_names_alike = set(found) != {None}
+    for name, at, by_name in zip(vectors, order, found, strict=True):
+        own, other = split_number(name)[1], split_number(tables[at])[1]
+        is_left_over = has_names_alike and by_name is None
+        if is_left_over if None in (own, other) else own != other:
+            raise Invalid(
+                f"{name} would go with {tables[at]}, whose name or number differs; add the file "
+                "that is missing, or name them alike"
+            )
+    return order
+
+
+def _own_words(names: Sequence[str]) -> list[tuple[str, ...]]:
+    """The words and numbers of each path, less those with which all of them start and end."""
+    stems = (PurePosixPath(name.casefold().removesuffix(".gz")).with_suffix("") for name in names)
+    words = [tuple(word.lstrip("0") for word in _WORD.findall(str(stem))) for stem in stems]
+    start = _shared_start(words)
+    end = _shared_start([own[start:][::-1] for own in words])
+    return [own[start : len(own) - end] for own in words]
+
+
+def _shared_start(words: Sequence[Sequence[str]]) -> int:
+    return len(list(takewhile(lambda alike: len(set(alike)) == 1, zip(*words, strict=False))))

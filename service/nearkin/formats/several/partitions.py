@@ -37,6 +37,9 @@ def with_partitions(sources: list[Source]) -> list[Source]:
                     f"{held.pop()} is in a folder's name, from which namespaces are not read; "
                     "import the files of each such folder by themselves, and name their namespace"
                 )
+        for wanted in ignore:
+            if any(matches(name, wanted) for name in fields):
+                source.note_match("ignore", wanted)
         in_file = tuple(wanted for wanted in ignore if wanted not in columns)
         return replace(source, fields=kept, options=replace(source.options, ignore=in_file))
 

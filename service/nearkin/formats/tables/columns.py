@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from nearkin.errors import Invalid
-from nearkin.formats.rows import listed, quoted
+from nearkin.formats.rows import Source, listed, quoted
 
 ID_NAMES = ("id", "_id", "ids")
 
@@ -47,6 +47,18 @@ def find_columns(columns: Iterable[str], wanted: str, option: str) -> list[str]:
         found = [name for name in names if matches(name, wanted)]
     if not found:
         raise Invalid(f"{option} is {quoted(wanted)}, but the columns are {listed(names)}")
+    return found
+
+
+def find_if_present(columns: Iterable[str], wanted: str, option: str, source: Source) -> list[str]:
+    """For an option that has nothing to do in a file without the column, such as `ignore`."""
+    try:
+        found = find_columns(columns, wanted, option)
+    except Invalid:
+        if source.may_lack(wanted):
+            return []
+        raise
+    source.note_match(option, wanted)
     return found
 
 

@@ -18,7 +18,15 @@ from nearkin.formats.rows import (
     quoted,
 )
 from nearkin.formats.tables.candidates import Kind, VectorColumns, classify_columns
-from nearkin.formats.tables.columns import ID_NAMES, Sample, filled, find_columns, folded, span
+from nearkin.formats.tables.columns import (
+    ID_NAMES,
+    Sample,
+    filled,
+    find_columns,
+    find_if_present,
+    folded,
+    span,
+)
 from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, settings_in
 from nearkin.formats.tables.nested import FieldPath, find_path, lift, with_lifted
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
@@ -87,7 +95,11 @@ def choose_roles(
     paths = (find_path(sample, name) for name in named_by(options) if name not in sample)
     lifted = sorted(set(filter(None, paths)), key=len, reverse=True)  # the innermost first
     sample = with_lifted(sample, lifted)
-    ignored = {name for wanted in options.ignore for name in find_columns(sample, wanted, "ignore")}
+    ignored = {
+        name
+        for wanted in options.ignore
+        for name in find_if_present(sample, wanted, "ignore", source)
+    }
     names = [name for name in sample if name not in ignored]
     id_name = _column_for(names, options.id_column, "id_column", ID_NAMES)
     metadata = _column_for(names, options.metadata_column, "metadata_column", _METADATA_NAMES)
