@@ -59,6 +59,14 @@ def test_npz_has_its_ids_and_fields_beside_the_vectors(read, save, layout):
     assert len(read("a.npz", vector_column="queries", ignore=("ids",))) == 3
 
 
+def test_npz_keeps_a_column_that_is_saved_with_two_axes(read):
+    content = npz(vectors=np.eye(2), label=[[7], [8]], tags=[["a", "b"], ["c", "d"]], q=np.eye(2))
+    assert [row[2] for row in read("a.npz", content)] == [
+        {"label": 7, "tags": ["a", "b"]},
+        {"label": 8, "tags": ["c", "d"]},
+    ]
+
+
 def test_an_npz_file_that_leaves_doubt_is_refused(read):
     texts = np.array(list("abcd"), object)
     for arrays, cause in [

@@ -116,6 +116,11 @@ def test_a_name_cannot_spoil_a_refusal(read):
     assert read.refusal("n" * 250 + ".csv", "").startswith(f"…{'n' * 196}.csv: the file is empty")
 
 
+def test_a_file_with_no_extension_goes_by_its_content(read):
+    assert read("rows", '\ufeff{"id": "a", "vector": [1, 2]}\n') == [("a", [1, 2], {})]
+    assert read.refusal("rows", "").startswith("rows: the file is empty")
+
+
 def test_options_reach_the_files_that_take_them(read):
     save_all(read, {"set/part-0": "1,2\n", "set/part-1": "3,4\n", "other/_SUCCESS": ""})
     assert read.vectors("set", format="csv", header=False) == [[1, 2], [3, 4]]

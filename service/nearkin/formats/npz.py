@@ -43,7 +43,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         columns = {
             other: _column(archive, other, header)
             for other, header in headers.items()
-            if other != name and (header.shape == (count,) or folded(other) in ID_NAMES)
+            if other != name and (_is_column(header, count) or folded(other) in ID_NAMES)
         }
         layout = Layout(dimension)
         with archive.open(f"{name}.npy") as member:
@@ -93,10 +93,18 @@ def _choose(headers: dict[str, Header], source: Source) -> str:
     return found[0]
 
 
+def _is_column(header: Header, count: int) -> bool:
+    """Whether each row has one value in it, or a list of texts. Other matrices may be vectors."""
+    is_texts = header.dtype.kind == "U" and header.shape[:-1] == (count,)
+    return is_texts or header.shape in ((count,), (count, 1))
+
+
 def _column(archive: zipfile.ZipFile, name: str, header: Header) -> Array:
     refuse_objects(header.dtype, f"the array {quoted(name)}", f", or set ignore={name}")
     with archive.open(f"{name}.npy") as member:
-        return np.lib.format.read_array(member).reshape(-1)
+        array = np.lib.format.read_array(member)
+    has_lists = array.ndim == 2 and array.shape[1] > 1 and folded(name) not in ID_NAMES
+    return array if has_lists else array.reshape(-1)
 
 
 def _batches(member: IO[bytes]) -> Iterator[Batch]:

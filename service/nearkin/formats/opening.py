@@ -1,5 +1,6 @@
 """Opens one file with the reader for its format, and turns the libraries' failures into ours."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -40,7 +41,7 @@ def format_by_content(file: File) -> str | None:
     for signature, ending, _ in _SIGNATURES:
         if start.startswith(signature) and ending in _READERS:
             return ending
-    return "json" if start.lstrip().startswith((b"{", b"[")) else None
+    return "json" if start.removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")) else None
 
 
 def open_rows(source: Source) -> AbstractContextManager[Rows]:
@@ -74,12 +75,13 @@ def open_with(
 
 def _start_of(file: File) -> bytes:
     with file.open() as stream:
-        return stream.read(32)
+        if not (start := stream.read(32)):
+            raise NoRows("the file is empty: it has no rows, and nothing that gives a dimension")
+    return start
 
 
 def _check_start(source: Source) -> None:
-    if not (start := _start_of(source.file)):
-        raise NoRows("the file is empty: it has no rows, and nothing that gives a dimension")
+    start = _start_of(source.file)
     for signature, ending, what in _SIGNATURES:
         if start.startswith(signature) and not (ending and source.options.format.endswith(ending)):
             raise Invalid(f"the file is not {source.options.format}: it is {what}")
