@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import h5py
+import pandas as pd
 import pytest
 
 from nearkin.errors import Invalid, Unavailable
@@ -96,3 +97,12 @@ def test_rows_with_much_metadata_come_a_few_at_a_time(read):
     for batch, row in [(parts[0], 0), (parts[1], len(parts[0].ids))]:
         assert (batch.ids[0], batch.vectors[0, 0]) == (str(row), row)
         assert (batch.metadata[0], batch.places.row(0)) == ({name: f"t{row}"}, f"row {row + 2}")
+
+
+def test_periods_are_refused_whether_or_not_pandas_is_loaded(read):
+    frame = pd.DataFrame({"vector": [[1.0, 2.0]], "month": [pd.Period("2024-01")]})
+    frame.to_parquet(read.save("a.parquet"))
+    assert "'month' has pandas' periods" in read.refusal("a.parquet")
+    with pytest.raises(Invalid, match="'month' has pandas' periods"):
+        list(batches(read.save("a.parquet")))
+    assert read("a.parquet", ignore=("month",)) == [(None, [1, 2], {})]

@@ -210,8 +210,19 @@ def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
     return {field.name: _with_leaves(field.type, zoned) for field in file.schema_arrow}
 
 
+def _holds_periods(field: pa.Field) -> bool:
+    """Where pandas has not been loaded, the type's name is only a note on the field."""
+    noted: str = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    return getattr(field.type, "extension_name", noted) == "pandas.period"
+
+
 def column_cells(table: pa.RecordBatch | pa.Table, name: str) -> list[Any]:
     kind = (column := table[name]).type
+    if _holds_periods(table.schema.field(name)):
+        raise Invalid(
+            f"column {quoted(name)} has pandas' periods, which would be stored as bare numbers; "
+            "convert it with .astype(str) or .dt.to_timestamp(), or leave it out"
+        )
     # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
     if (as_text := _with_floats_as(kind, pa.string())) != kind:
         column = column.cast(as_text).cast(_with_floats_as(kind, pa.float64()))
