@@ -28,7 +28,7 @@ _STEPS = {
         "search words --queries phrases.parquet -k 3 --field text"
     ),
     "Search by words. With a vector as well, the two rankings are fused.": (
-        """search words --id ocean.n --text "large waves" -k 3 --field text"""
+        "search words --id ocean.n --text tide -k 3 --field text"
     ),
     "Filter on any field. These are the verbs that are nearest to a noun.": (
         """search words --id ocean.n --filter '{"pos": "verb"}' -k 3 --field text --explain"""
