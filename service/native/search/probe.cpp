@@ -92,7 +92,11 @@ class Prober {
     for (; wants_next_list() && !is_exact_cheaper(); has_scanned = true) {
       const ListYield yield = scanner_.scan_next();
       scanned_ += yield.entries;
-      scan_rule_.observe(yield);
+      if (owed_) {
+        owed_--;
+      } else {
+        scan_rule_.observe(yield);
+      }
     }
     return has_scanned;
   }
@@ -100,10 +104,12 @@ class Prober {
   bool wants_next_list() {
     const std::span<const RankedList> next = scanner_.next();
     if (next.empty()) return false;
-    if (scanner_.passed() < effort_.least_lists) return true;
+    if (owed_ || scanner_.passed() < effort_.least_lists) return true;
     if (scanner_.bound() == kInfinity || !scan_rule_.is_due()) return true;
     const float kth = scanner_.kth(), radius = model_.radius(next[0].list);
-    return scan_rule_.wants_more(next, kth, rerank_rule_.unseen_variance(kth, radius));
+    if (scan_rule_.wants_more(next, kth, rerank_rule_.unseen_variance(kth, radius))) return true;
+    owed_ = scanner_.queue_tight_lists(scan_rule_.tight_list_edge(kth));
+    return owed_ > 0;
   }
 
   // Whether the scan has cost as much as scoring every selected row would, as when a filter selects
@@ -246,6 +252,7 @@ class Prober {
   ScanRule scan_rule_;
   RerankRule rerank_rule_;
   size_t scanned_ = 0;  // entries
+  size_t owed_ = 0;     // lists to scan for the sake of tight ones, which say nothing of the rest
   size_t next_review_ = 0;
 };
 

@@ -1,5 +1,8 @@
 #include "search/router.h"
 
+#include <cfloat>
+#include <utility>
+
 namespace nearkin {
 namespace {
 
@@ -14,6 +17,13 @@ void Tournament::enter_block(float least_key) {
     std::fill_n(&minima_[blocks_], 16, kInfinity);
   }
   minima_[blocks_++] = least_key;
+}
+
+float Tournament::take(float* keys, size_t slot) {
+  const float key = std::exchange(keys[slot], kInfinity);
+  const size_t block = slot / kBlockRows;
+  minima_[block] = kernels().summarize(keys + block * kBlockRows).least;
+  return key;
 }
 
 void Router::reset(const Model& model, Lookup& lookup) {
@@ -63,12 +73,17 @@ bool Router::rank_more() {
   return true;
 }
 
-bool Router::has_tight_list_within(float key) const {
+std::vector<RankedList> Router::take_tight_lists(float most_key) {
+  std::vector<RankedList> taken;
   for (size_t block = 0; block < lists_.blocks(); block++) {
-    const uint64_t tight = model_->tight_lists(first_lists_[block]);
-    if (tight && tight & kernels().within(keys_ + block * kBlockRows, key)) return true;
+    uint64_t tight = model_->tight_lists(first_lists_[block]);
+    if (tight) tight &= kernels().within(keys_ + block * kBlockRows, std::min(most_key, FLT_MAX));
+    for (; tight; tight &= tight - 1) {
+      const uint32_t i = std::countr_zero(tight);
+      taken.push_back({first_lists_[block] + i, lists_.take(keys_, block * kBlockRows + i)});
+    }
   }
-  return false;
+  return taken;
 }
 
 }  // namespace nearkin

@@ -22,6 +22,8 @@ class Tournament {
   void enter_block(float least_key);
   size_t blocks() const { return blocks_; }
   Popped pop(float* keys) { return kernels().pop_least(keys, minima_.data(), blocks_); }
+  // Hands out the key in this slot, whether or not it is the least.
+  float take(float* keys, size_t slot);
 
  private:
   size_t blocks_ = 0;
@@ -38,8 +40,8 @@ class Router {
 
   // Of the lists that are ranked and not handed out; infinite elsewhere. They fill whole blocks.
   std::span<const float> keys() const { return {keys_, lists_.blocks() * kBlockRows}; }
-  // Whether a tight list among those has a key of at most this.
-  bool has_tight_list_within(float key) const;
+  // Hands out, ahead of their turn, the tight lists among those whose keys are at most this.
+  std::vector<RankedList> take_tight_lists(float most_key);
 
  private:
   void queue_groups();

@@ -27,13 +27,26 @@ void Scanner::queue_lists(size_t blocks) {
   while (queue_.size() < blocks) {
     const RankedList ranked = router_.pop();
     if (ranked.key == kInfinity) return;
-    const uint32_t rank = popped_++, first_block = queue_.size();
-    for (const uint32_t number : numbers_) queue_blocks(number, ranked.list);
-    if (queue_.size() == first_block) continue;
-    model_->prefetch_base(ranked.list);
-    ranked_.push_back(ranked);
-    lists_.push_back({rank, first_block, uint32_t(queue_.size())});
+    queue_list(ranked);
   }
+}
+
+size_t Scanner::queue_tight_lists(float most_key) {
+  for (const RankedList ranked : router_.take_tight_lists(most_key)) queue_list(ranked);
+  const std::span<const RankedList> queued = next();
+  const auto last = std::find_if(queued.rbegin(), queued.rend(), [&](RankedList ranked) {
+    return ranked.key <= most_key && model_->tight_lists(ranked.list) & 1;
+  });
+  return queued.rend() - last;
+}
+
+void Scanner::queue_list(RankedList ranked) {
+  const uint32_t rank = popped_++, first_block = queue_.size();
+  for (const uint32_t number : numbers_) queue_blocks(number, ranked.list);
+  if (queue_.size() == first_block) return;
+  model_->prefetch_base(ranked.list);
+  ranked_.push_back(ranked);
+  lists_.push_back({rank, first_block, uint32_t(queue_.size())});
 }
 
 void Scanner::queue_blocks(int32_t number, uint32_t list) {

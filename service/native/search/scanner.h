@@ -30,6 +30,10 @@ class Scanner {
   size_t passed() const { return scanned_ < lists_.size() ? lists_[scanned_].rank : popped_; }
   size_t bytes() const { return queue_.bytes(); }
 
+  // Queues the tight lists whose keys are at most this, ahead of their turn. Returns how many of
+  // the next lists must be scanned to get past them all.
+  size_t queue_tight_lists(float most_key);
+
   // Requires that there is a next list.
   ListYield scan_next();
 
@@ -62,6 +66,7 @@ class Scanner {
   };
 
   void queue_lists(size_t blocks);
+  void queue_list(RankedList ranked);
   void queue_blocks(int32_t number, uint32_t list);
   void scan_through(size_t end_block);
   Near near(size_t block, float edge);

@@ -148,7 +148,7 @@ bool ScanRule::wants_more(std::span<const RankedList> next, float kth, float uns
     lists += kernels().decayed_sum(router_.keys().data(), router_.keys().size(), next_key, slope);
   }
   // A NaN, from values too large to square, scans on.
-  if (lists < allowed_lists && !is_tight_list_near(next, kth)) return false;
+  if (lists < allowed_lists) return false;
   due_at_ = n * (1 + std::min(kMostGrowth, kLeastGrowth * lists / allowed_lists));
   return true;
 }
@@ -180,13 +180,10 @@ bool ScanRule::is_nearly_nearest(float key, float kth) const {
 
 // The rows of a tight list are all about as near as its centroid, where those of the lists that
 // were measured lie well beyond theirs.
-bool ScanRule::is_tight_list_near(std::span<const RankedList> next, float kth) const {
+float ScanRule::tight_list_edge(float kth) const {
+  if (effort_.scan_tolerance == kInfinity) return -kInfinity;
   const float distance = model_.metric() == Metric::kDot ? 0 : std::sqrt(std::max(kth, 0.f));
-  const float edge = kth + kTightListMargin * distance * model_.typical_radius();
-  auto is_near = [&](RankedList list) {
-    return list.key < edge && model_.tight_lists(list.list) & 1;
-  };
-  return std::ranges::any_of(next, is_near) || router_.has_tight_list_within(edge);
+  return kth + kTightListMargin * distance * model_.typical_radius();
 }
 
 float ScanRule::crowding(std::span<const RankedList> next) const {

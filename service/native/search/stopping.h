@@ -80,13 +80,14 @@ class ScanRule {
   // least estimate. `unseen_variance` is that of the estimates' errors, so far as it is not in
   // their spread.
   bool wants_more(std::span<const RankedList> next, float kth, float unseen_variance);
+  // Whatever that verdict, a tight list is worth scanning if its key is at most this.
+  float tight_list_edge(float kth) const;
 
   Difficulty difficulty() const { return difficulty_; }
   float caution() const;  // the effort's, and this query's own
 
  private:
   bool is_nearly_nearest(float key, float kth) const;
-  bool is_tight_list_near(std::span<const RankedList> next, float kth) const;
   float log_odds(float next_key, float kth) const;
   float crowding(std::span<const RankedList> next) const;
 
