@@ -130,8 +130,7 @@ class Planner:
         for probing in self._probings:
             matching = sum(compress(counts, probing.is_of_segment))
             probe_cost = probing.cost(selected, matching, self._row_bytes)
-            # Vectors come from memory at about half the rate of codes, which mostly stay in cache.
-            exact_cost = matching * (2 * self._row_bytes + listing_cost)
+            exact_cost = matching * (self._row_bytes + listing_cost)
             if probing.is_by_hand or matching == probing.live or probe_cost <= exact_cost:
                 probed, cost, exactly = (*probed, probing), cost + probe_cost, exactly - matching
         cost += exactly * (self._row_bytes + listing_cost)
