@@ -83,13 +83,20 @@ def test_what_needs_a_thread_or_is_refused_goes_the_usual_way(repeater):
 def test_searches_that_wait_together_are_answered_as_each_would_be_alone(repeater, servers):
     index, process = repeater.index, servers[0].process
     rows = [[1, n / 4] for n in range(-9, 10)]
-    index.add(rows, range(len(rows)), [{"odd": n % 2} for n in range(len(rows))])
+    metadata = [{"odd": n % 2, "text": "red " * (n % 3) + "blue" * (n % 2)} for n in range(19)]
+    ok(servers[0].http.patch(index.path, json={"text_fields": ["text"]}))
+    index.add(rows, range(len(rows)), metadata)
+    index.settle()
     index.call("vectors", items=[{"id": "t", "vector": [1, 0]}], namespace="tenant")
     bound = new_key(servers[0], "read", indexes=[index.name], namespace="tenant")["key"]
     options = [{}, {"k": 2}, {"filter": {"odd": 1}}, {"filter": {"odd": True}}, {"group_by": "odd"}]
     sound = [({"vector": row, **each}, ADMIN_KEY) for each in options for row in rows[:4]]
     sound += [({"vector": rows[0]}, key) for key in (ADMIN_KEY, bound, bound, ADMIN_KEY)]
     sound += [({"id": row}, ADMIN_KEY) for row in (3, 3, 4)]
+    texts = "red", "", "red blue", "green", "blue"
+    sound += [({"text": text}, ADMIN_KEY) for text in texts]
+    sound += [({"text": t, "vector": row}, ADMIN_KEY) for t, row in zip(texts, rows, strict=False)]
+    sound += [({"vector": rows[1]}, ADMIN_KEY)]
     faulty = [({"vector": row}, ADMIN_KEY) for row in (rows[0], [0, 0], rows[1], None, rows[2])]
     for asked in (sound, faulty):
         alone = [repeater.ask(key=key, **body).json() for body, key in asked]

@@ -1,8 +1,10 @@
 """A search whose hits have scores: by text, by sparse vectors, or by several parts, fused."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import starmap
 from time import perf_counter
 
 import numpy as np
@@ -16,7 +18,7 @@ from nearkin.engine.stages.dense import DenseRetriever
 from nearkin.engine.stages.pipeline import Picks, checked_stages, read_picks
 from nearkin.engine.stages.retriever import Retriever
 from nearkin.engine.stages.rounds import CHEAP_HITS, NotCheap, Rounds
-from nearkin.engine.stages.scored import FusedRetriever, SparseRetriever
+from nearkin.engine.stages.scored import SparseRetriever, fuse_each
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED
 from nearkin.indexes.audit import Auditor
@@ -73,70 +75,88 @@ class ScoredSearch:
 
     def run_if_cheap(self) -> Hits | None:
         """`run_single` for the event loop. It gives up before any step that would be costly."""
-        asked = self.query.options
-        if self._depth > CHEAP_HITS or asked.include_vector or asked.explain:
-            return None
-        try:
-            return self.run_single(is_hurried=True)
-        except NotCheap:
-            return None
+        [hits] = self.run_each_if_cheap()
+        return hits
 
-    def run_single(self, is_hurried: bool = False) -> Hits:
-        rounds = Rounds(self._snapshot, self._options.filter, is_hurried)
-        return self._read(*self._search(0, rounds, rounds.mind_deadline))
+    def run_each_if_cheap(self) -> Iterable[Hits | None]:
+        """Searches now, on this thread, and then reads one query's hits at each step."""
+        asked, count = self.query.options, len(self._parts[0].queries)
+        if self._depth <= CHEAP_HITS and not (asked.include_vector or asked.explain):
+            rounds = Rounds(self._snapshot, self._options.filter, is_hurried=True, queries=count)
+            with suppress(NotCheap):
+                return starmap(self._read, self._search(range(count), rounds, rounds.mind_deadline))
+        return [None] * count
+
+    def run_single(self) -> Hits:
+        rounds = Rounds(self._snapshot, self._options.filter, is_hurried=False)
+        [found] = self._search(range(1), rounds, lambda: None)
+        return self._read(*found)
 
     def run(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[Hits]:
         """Searches on all cores at the first step, and then reads one query's hits at each."""
 
         def search(part: slice) -> list[_Found]:
             rounds = Rounds(self._snapshot, self._options.filter, is_hurried=False)
-            return [self._search(at, rounds, checkpoint) for at in range(part.start, part.stop)]
+            numbers = range(part.start, part.stop)
+            return self._search(numbers, rounds, checkpoint) if numbers else []
 
         for found in map_chunks(search, len(self._parts[0].queries), 16, _CHUNK_QUERIES):
             checkpoint()
-            yield from (self._read(*each) for each in found)
+            yield from starmap(self._read, found)
 
-    def _search(self, number: int, rounds: Rounds, checkpoint: Callable[[], None]) -> _Found:
-        started, snapshot, options = perf_counter(), self._snapshot, self._options
-        parts = [self._retriever(part, number, rounds, checkpoint) for part in self._parts]
-        retriever = parts[0]
-        if len(parts) > 1 or self.query.parts:
-            weights = [part.weight for part in self._parts]
-            retriever = FusedRetriever(self._compared.selector.segments, checkpoint, parts, weights)
-        ranking = retriever.retrieve(self._depth)
-        picks = (
-            self._stages.run(retriever, ranking)
-            if self._stages
-            else Picks(ranking.addresses, ranking.distances)
-        )
+    def _search(
+        self, numbers: range, rounds: Rounds, checkpoint: Callable[[], None]
+    ) -> list[_Found]:
+        """Takes these queries through each step together, which keeps its code and data cached."""
+        started, options = perf_counter(), self._options
+        by_part = [self._retrievers(part, numbers, rounds, checkpoint) for part in self._parts]
+        retrievers = by_part[0]
+        if len(by_part) > 1 or self.query.parts:
+            segments, weights = self._compared.selector.segments, [p.weight for p in self._parts]
+            retrievers = fuse_each(segments, checkpoint, by_part, weights)
+        picks = [self._pick(retriever) for retriever in retrievers]
         for part in self._parts:
             if isinstance(part, DensePart) and rounds.latest[part.field].method != "exact":
-                field, query = snapshot.using(part.field), part.queries[number : number + 1]
-                self._auditor.observe(field, options.namespace, options.filter, query)
-        if not self.query.options.explain:
-            return retriever, picks, None
-        return retriever, picks, self._explain(parts, rounds, perf_counter() - started)
+                field = self._snapshot.using(part.field)
+                queries = part.queries[numbers.start : numbers.stop]
+                self._auditor.observe(field, options.namespace, options.filter, queries)
+        explanations: Sequence[Explanation | None] = [None] * len(numbers)
+        if self.query.options.explain:
+            seconds, by_query = (
+                (perf_counter() - started) / len(numbers),
+                zip(*by_part, strict=True),
+            )
+            explanations = [self._explain(parts, rounds, seconds) for parts in by_query]
+        return list(zip(retrievers, picks, explanations, strict=True))
 
-    def _retriever(
-        self, part: Part, number: int, rounds: Rounds, checkpoint: Callable[[], None]
-    ) -> Retriever:
+    def _pick(self, retriever: Retriever) -> Picks:
+        ranking = retriever.retrieve(self._depth)
+        if self._stages:
+            return self._stages.run(retriever, ranking)
+        return Picks(ranking.addresses, ranking.distances)
+
+    def _retrievers(
+        self, part: Part, numbers: range, rounds: Rounds, checkpoint: Callable[[], None]
+    ) -> list[Retriever]:
         snapshot, options = self._snapshot, self._options
         segments, namespace = snapshot.selector.segments, options.namespace
         if isinstance(part, DensePart):
-            query, most = part.queries[number : number + 1], self.query.options.max_distance
             field, replan = snapshot.using(part.field), partial(rounds.plan, part.field)
             segments, metric = field.selector.segments, field.index.metric
-            return DenseRetriever(segments, checkpoint, replan, options, most, metric, query, [])
+            most = self.query.options.max_distance
+            dense = partial(DenseRetriever, segments, checkpoint, replan, options, most, metric)
+            return [dense(part.queries[at : at + 1], []) for at in numbers]
         if rounds.deadline and not is_quick_to_plan(snapshot, part.field, namespace):
             raise NotCheap
         plan = plan_sparse(snapshot, part.field, namespace)
         select = partial(rounds.select, namespace)
         most_postings = _CHEAP_POSTINGS if rounds.deadline else sys.maxsize
-        return SparseRetriever(
-            segments, checkpoint, plan, select, part.queries[number], most_postings
-        )
+        return [
+            SparseRetriever(segments, checkpoint, plan, select, part.queries[at], most_postings)
+            for at in numbers
+        ]
 
-    def _explain(self, parts: list[Retriever], rounds: Rounds, seconds: float) -> Explanation:
+    def _explain(self, parts: Sequence[Retriever], rounds: Rounds, seconds: float) -> Explanation:
         if rounds.latest:
             dense = (part for part in parts if isinstance(part, DenseRetriever))
             work = np.sum([answers.work()[0] for part in dense for answers in part.rounds], axis=0)

@@ -13,15 +13,17 @@ from nearkin.engine.search import Search
 
 
 def run_together(searches: Sequence[Prepared]) -> list[Hits | None]:
-    """The hits of each vector of each search in turn, or None where that would not be cheap.
+    """The hits of each query of each search in turn, or None where that would not be cheap.
 
-    Requires that a search with stages, or with scores, is a single one.
+    Requires that a search with stages is a single one.
     """
     are_cheap = [isinstance(one, Search) and one.is_cheap() for one in searches]
     return list(chain.from_iterable(list(map(_start, searches, are_cheap))))
 
 
 def _start(search: Prepared, is_cheap: bool) -> Iterable[Hits | None]:
-    if not isinstance(search, Search) or (is_cheap and search.has_stages):
+    if not isinstance(search, Search):
+        return search.run_each_if_cheap()
+    if is_cheap and search.has_stages:
         return [search.run_if_cheap()]
     return search.run_here() if is_cheap else [None] * search.query_count

@@ -65,14 +65,17 @@ class _SingleSearch:
 
 
 def _prepare(index: Index, alike: Sequence[wire.Search]) -> Prepared:
-    """Prepares them as one search. Requires that they differ only in their vectors."""
+    """Prepares them as one search. Requires that they differ only in their vectors and texts."""
     asked, raws = alike[0], [one.vector for one in alike]
     if asked.vector in _NO_VECTOR:
-        return index.prepare(Query.single(asked, None))
-    if asked.using:
-        return index.prepare(Query.single(asked, None, raws))
-    vectors = decode_vectors(raws, index.snapshot.index, "vector".format)
-    return index.prepare(Query.single(asked, vectors))
+        query = Query.single(asked, None)
+    elif asked.using:
+        query = Query.single(asked, None, raws)
+    else:
+        query = Query.single(asked, decode_vectors(raws, index.snapshot.index, "vector".format))
+    if query.texts:
+        query.texts = [one.text or "" for one in alike]
+    return index.prepare(query)
 
 
 def _encoded_at_once(hits: Hits | None, limits: Settings) -> bytes | None:
@@ -96,13 +99,14 @@ def _search_at_once(index: Index, bodies: list[bytes], limits: Settings) -> list
 
 
 def _are_alike(first: wire.Search, other: wire.Search) -> bool:
-    """Whether they are plain searches by the unnamed vector, and differ only in that."""
-    if first.vector in _NO_VECTOR or other.vector in _NO_VECTOR:
+    """Whether both are plain searches by the unnamed vector, a text or both, and differ no more."""
+    lacking = first.vector in _NO_VECTOR, first.text is None
+    if all(lacking) or lacking != (other.vector in _NO_VECTOR, other.text is None):
         return False
-    other_queries = first.using, first.id, first.text, first.queries
+    other_queries = first.using, first.id, first.queries
     stages = first.group_by, first.diversity, first.after
-    is_plain = other_queries == (None,) * 4 and stages == (None,) * 3
-    return is_plain and replace(other, vector=first.vector) == first
+    is_plain = other_queries == stages == (None,) * 3
+    return is_plain and replace(other, vector=first.vector, text=first.text) == first
 
 
 @routes.add(

@@ -27,12 +27,15 @@ def cheap_plan(snapshot: Snapshot, options: SearchOptions, cached: Plan | None) 
 class Rounds:
     """Plans one search's rounds. In a hurry, it raises NotCheap in place of any costly step."""
 
-    __slots__ = ("_filter", "_snapshot", "deadline", "latest")
+    __slots__ = ("_filter", "_selected", "_snapshot", "deadline", "latest")
 
-    def __init__(self, snapshot: Snapshot, condition: Filter | None, is_hurried: bool) -> None:
+    def __init__(
+        self, snapshot: Snapshot, condition: Filter | None, is_hurried: bool, queries: int = 1
+    ) -> None:
         self._snapshot, self._filter = snapshot, condition
-        self.deadline = perf_counter() + CHEAP_SECONDS if is_hurried else 0
+        self.deadline = perf_counter() + queries * CHEAP_SECONDS if is_hurried else 0
         self.latest: dict[str, Plan] = {}  # by field, of those that are not narrowed
+        self._selected: _native.Selected | None = None  # not narrowed either
 
     def plan(self, name: str, options: SearchOptions) -> Plan:
         """A round's plan, for the dense field of this name.
@@ -51,9 +54,14 @@ class Rounds:
         return plan
 
     def select(self, namespace: bytes, narrowing: Filter | None) -> _native.Selected:
-        selector, condition = self._snapshot.selector, self._filter
+        """The search's rows, or those that also match `narrowing`. Requires one namespace."""
         if narrowing:
-            condition = condition & narrowing if condition else narrowing
+            return self._select(namespace, self._filter & narrowing if self._filter else narrowing)
+        self._selected = self._selected or self._select(namespace, self._filter)
+        return self._selected
+
+    def _select(self, namespace: bytes, condition: Filter | None) -> _native.Selected:
+        selector = self._snapshot.selector
         if not self.deadline:
             return selector.select(namespace, condition)
         if (selected := selector.select_quickly(namespace, condition)) is None:

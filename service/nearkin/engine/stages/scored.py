@@ -1,7 +1,7 @@
 """The retrievers whose rows have scores: of text or sparse vectors, and of a fusion."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -53,15 +53,13 @@ class SparseRetriever(ScoredRetriever):
 class FusedRetriever(ScoredRetriever):
     segments: list[Segment]
     checkpoint: Callable[[], None]
-    parts: list[Retriever]
+    parts: Sequence[Retriever]
+    heads: Sequence[Ranking]  # searched apart, since a deeper dense search may find other rows
     weights: list[float]
-    _heads: list[Ranking] = field(default_factory=list)
 
     def retrieve(self, k: int, narrowing: Filter | None = None) -> Ranking:
-        # Searches of their own, since a deeper dense search may find a row that this one misses.
-        self._heads = self._heads or [part.retrieve(HEAD_ROWS) for part in self.parts]
         fused = []
-        for part, head, weight in zip(self.parts, self._heads, self.weights, strict=True):
+        for part, head, weight in zip(self.parts, self.heads, self.weights, strict=True):
             rows = None
             if narrowing or k > HEAD_ROWS:
                 rows = _pair(part.retrieve(max(k, HEAD_ROWS), narrowing))
@@ -70,6 +68,18 @@ class FusedRetriever(ScoredRetriever):
         ids = [segment.ids.native for segment in self.segments]
         addresses, distances = _native.fuse(fused, ids, k)
         return Ranking(addresses, distances, len(distances) < k)
+
+
+def fuse_each(
+    segments: list[Segment],
+    checkpoint: Callable[[], None],
+    by_part: list[list[Retriever]],
+    weights: list[float],
+) -> list[Retriever]:
+    """The fusion of each query's parts. `by_part` has, for each part, each query's retriever."""
+    heads = [[retriever.retrieve(HEAD_ROWS) for retriever in part] for part in by_part]
+    by_query = zip(zip(*by_part, strict=True), zip(*heads, strict=True), strict=True)
+    return [FusedRetriever(segments, checkpoint, *each, weights) for each in by_query]
 
 
 def _pair(ranking: Ranking) -> tuple[list[int], list[float]]:
