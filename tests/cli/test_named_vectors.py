@@ -41,6 +41,21 @@ def test_rows_go_in_and_out_whole(nearkin, server, name, tmp_path, source, has_u
     assert copy | {"name": name} == ok(server.http.get(f"/v1/indexes/{name}/schema"))
 
 
+@pytest.mark.parametrize("vector_name", ["title", "metadata"])
+def test_a_vector_may_have_the_name_of_a_column(nearkin, server, name, tmp_path, vector_name):
+    row = {"id": "a", "vector": [1, 0], "vectors": {vector_name: [0, 2]}}
+    if vector_name == "title":
+        (tmp_path / "rows.jsonl").write_text(json.dumps(row | {"title": "Emma"}))
+        nearkin(f"import {name} rows.jsonl --dense title=2")
+    else:
+        nearkin(f"indexes create {name} --dimension 2 --dense metadata=2")
+        items = [row | {"metadata": {"title": "Emma"}}]
+        ok(server.http.post(f"/v1/indexes/{name}/vectors", json={"items": items}))
+    nearkin(f"export {name} out.jsonl")
+    nearkin(f"import {name} out.jsonl")
+    assert stored(server, name) == [row | {"metadata": {"title": "Emma"}}]
+
+
 def test_commands_name_one(nearkin, server, name, tmp_path):
     np.save(tmp_path / "rows.npy", np.random.default_rng(0).random((400, 8)))
     for command in [

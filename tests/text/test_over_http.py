@@ -187,6 +187,7 @@ def test_a_batch_gives_what_single_searches_do(mixed):
         ({"ids": ["001", "130"], "texts": ["w1", TEXT]}, {"id": "130", "text": TEXT}),
     ]:
         assert mixed.call("search/batch", **batch)["results"][1]["hits"] == hits(mixed, **single)
+    assert mixed.call("search/batch", vectors=[], texts=[])["results"] == []
 
 
 def sparse(indices, values=None):

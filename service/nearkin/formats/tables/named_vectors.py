@@ -6,20 +6,30 @@ from typing import Any
 from nearkin.errors import Invalid
 from nearkin.formats.rows import NAMED_KEY, SETTINGS_KEY, Places, quoted
 from nearkin.formats.tables.cells import parse_nested
+from nearkin.formats.tables.columns import Sample
 
 # By column, the name of its vector, or None if it has several.
 NamedColumns = Mapping[str, str | None]
 
 
-def named_columns(vector_names: Sequence[str], has_unnamed: bool) -> NamedColumns:
+def named_columns(sample: Sample, vector_names: Sequence[str], has_unnamed: bool) -> NamedColumns:
     """The columns of named vectors that a file may have, for an index with these names.
 
     `vectors` is as in a request. `vector` is as Qdrant has it, where no unnamed one could be meant.
+    Beside either, a column of plain text is metadata, even if a vector has been named after it.
     """
+    if NAMED_KEY in sample:  # an export, whose own columns may share a vector's name
+        return {NAMED_KEY: None}
     as_sent = (
         dict.fromkeys(["vectors"] if has_unnamed else ["vectors", "vector"]) if vector_names else {}
     )
+    if as_sent.keys() & sample.keys():
+        vector_names = [name for name in vector_names if not _is_text(sample.get(name, ()))]
     return {NAMED_KEY: None, **as_sent, **{name: name for name in vector_names}}
+
+
+def _is_text(cells: Sequence[Any]) -> bool:
+    return any(isinstance(_opened(cell), str) for cell in cells)
 
 
 def settings_in(cells: Sequence[Any]) -> dict[str, Any]:

@@ -108,7 +108,7 @@ def choose_roles(
     )
     if namespace is not None and namespace in (id_name, metadata):
         raise Invalid(f"namespace_column is {quoted(namespace)}, which has the ids or the metadata")
-    named = named_columns(source.vector_names, has_unnamed=source.dimension != 0)
+    named = named_columns(sample, source.vector_names, has_unnamed=source.dimension != 0)
     renamed: dict[str, str] = {}
     for name in filter(PANDAS_INDEX.fullmatch, names):
         if name in (id_name, namespace):
