@@ -55,12 +55,12 @@ def dissect(names: list[str], stores: Path | None, report: Report) -> None:
             timings.append(partial(_microseconds, plan_at(all_lists), data.queries[:100]))
             least, probed, whole, everything = interleaved(timings)
             lists, scanned, reranked, *_ = plans[-1].search(data.queries).work().mean(0)
-        size = len(data.rows) * model.record_bytes
+        size = len(data.rows) * model.entries_per_row * model.record_bytes
         rows.append(
             [
                 data.name,
                 f"{least:.0f} µs",
-                f"{probed - least:.0f} µs ({lists:.0f} lists, {scanned:,.0f} rows)",
+                f"{probed - least:.0f} µs ({lists:.0f} lists, {scanned:,.0f} entries)",
                 f"{whole - probed:.0f} µs ({reranked - K:.0f} rows)",
                 f"{size / 1e3 / (everything - least):.0f} GB/s over {size / 1e6:.0f} MB",
                 f"{_read_bandwidth(size):.0f} GB/s",
