@@ -378,6 +378,48 @@ def popular_items(m, rng):
     return Scene("dot", rows, m.text_queries, plain(mixed_tastes=tastes))
 
 
+def boilerplate(m, rng):
+    """A third of the rows are slight changes to 200 templates, and a filter keeps one in 12."""
+    rows, templates, count = m.text[200:40_000].copy(), m.text[:200], len(m.text_queries)
+    changed = np.flatnonzero(rng.random(len(rows)) < 1 / 3)
+    rows[changed] = templates[rng.integers(200, size=len(changed))] + 0.3 * rows[changed]
+    groups = rng.integers(12, size=len(rows))
+    half_like = templates[rng.integers(200, size=count)] + 2 * m.text_queries
+    kinds = {
+        "real queries, filtered": [Searches(m.text_queries, {"group": 0}, groups == 0)],
+        "a little like a template": [Searches(half_like, {"group": 0}, groups == 0)],
+    }
+    return Scene("cosine", rows, m.text_queries, kinds, groups)
+
+
+def languages(m, rng):
+    """Each text stands in four languages, each of which shifts it, and changes it a little."""
+    texts, dimension = m.text[:8000], m.text.shape[1]
+    shifts = 0.7 * rng.standard_normal((4, dimension)) / dimension**0.5
+    groups = np.repeat(np.arange(4), len(texts))
+    changes = m.text[rng.integers(len(m.text), size=len(groups))]
+    rows, queries = np.tile(texts, (4, 1)) + shifts[groups] + 0.4 * changes, m.text_queries
+    kinds = plain(in_no_language=queries)
+    kinds["in another language"] = [Searches(queries + shifts[0], {"group": 1}, groups == 1)]
+    return Scene("cosine", rows, queries + shifts[0], kinds, groups)
+
+
+def drifting_model(m, rng):
+    """The model behind the rows turns by a right angle from the first row to the last."""
+    shuffled = rng.permutation(m.text.shape[1])
+
+    def turned(vectors, angles):
+        return np.cos(angles) * vectors + np.sin(angles) * vectors[:, shuffled]
+
+    texts = m.text[:30_000]
+    angles = np.linspace(0, np.pi / 2, len(texts))
+    is_late = angles > 0.4 * np.pi
+    kinds = plain(from_a_later_model=turned(m.text_queries, 0.7 * np.pi))
+    kinds["the first model's, among late rows"] = [Searches(m.text_queries, {"group": 1}, is_late)]
+    easy = turned(m.text_queries, np.pi / 4)
+    return Scene("l2", turned(texts, angles[:, None]), easy, kinds, is_late.astype(int))
+
+
 SCENES = [
     text,
     pictures,
@@ -404,6 +446,9 @@ SCENES = [
     conversation,
     products,
     popular_items,
+    boilerplate,
+    languages,
+    drifting_model,
 ]
 
 

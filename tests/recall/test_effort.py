@@ -20,9 +20,10 @@ def calibration(*tolerances):
     ("measured", "given"),
     [
         pytest.param((0.094, 0.039, 0.022), (0.094, 0.039, 0.022), id="sift"),
-        pytest.param((0.466, 0.077, 0.008), (0.008, 0.008, 0.008), id="ten noisy copies of sift"),
+        pytest.param((0.466, 0.077, 0.008), (0.008, 0.008, 0.0074805), id="sift's noisy copies"),
+        pytest.param((0.9, 0.6, 0.014), (0.014, 0.014, 0.007), id="rows along a path"),
     ],
 )
 def test_rows_in_families_get_the_tolerance_of_a_search_that_leaves_the_family(measured, given):
     efforts = (calibration(*measured).effort(k, 0.95)[0] for k in (1, 10, 100))
-    assert [effort.scan_tolerance for effort in efforts] == pytest.approx(given)
+    assert [effort.scan_tolerance for effort in efforts] == pytest.approx(given, rel=1e-4)

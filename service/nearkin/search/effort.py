@@ -117,14 +117,15 @@ def _most_tolerance_for_strangers(curves: dict[int, Curve], target: float, k: in
     """A limit for rows that come in families, which is infinite for other rows.
 
     A stored row's ten nearest are then its relatives, and easy to find. A query that has none is as
-    hard as the search for a hundred, which leaves the family.
+    hard as the search for a hundred, which leaves the family. Its own search for a hundred is
+    harder still, since none of them come easily.
     """
-    if k > 10 or not (curves[10].points and curves[100].points):
+    if not (curves[10].points and curves[100].points):
         return math.inf
     within, beyond = (curves[each].tolerance_for(target) for each in (10, 100))
     if (ratio := within / beyond) <= _USUAL_TOLERANCE_RATIO:
         return math.inf
-    return beyond * max(1, _USUAL_TOLERANCE_RATIO**2 / ratio)
+    return beyond * max(1 if k <= 10 else 0.5, _USUAL_TOLERANCE_RATIO**2 / ratio)
 
 
 class Calibration(msgspec.Struct, frozen=True, dict=True):
