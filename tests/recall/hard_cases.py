@@ -486,8 +486,9 @@ class Check:
             else:
                 ids = some.ids[:count].tolist()
                 results = index.call("search/batch", ids=ids, **options)["results"]
+            due = k if some.allowed is None else min(k, some.allowed.sum())
             for result, nearest in zip(results, truth[k], strict=True):
-                recalls.append(sum(hit["id"] in nearest for hit in result["hits"]) / k)
+                recalls.append(sum(hit["id"] in nearest for hit in result["hits"]) / due)
         return float(np.mean(recalls))
 
     def recalls(self, index):
