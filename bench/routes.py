@@ -63,6 +63,7 @@ def _calls_on_rows(client: Client, data: DataSet, size: int) -> Iterator[Call]:
     yield Call(f"List a filtered page of {rows}", lambda _: next(index.pages({"tags": "t3"}, size)))
     yield Call(f"Upsert {rows}", add)
     yield Call(f"Update {rows}", lambda _: spare.update(ids, [{"price": 1}] * size))
+    yield Call(f"Export {rows}", lambda _: list(spare.export()))
     yield Call(f"Delete {rows} by id", lambda _: spare.delete(ids), add)
     yield Call(f"Delete {rows} by filter", lambda _: spare.delete(filter={"tags": "a"}), add)
     yield Call(f"Delete a namespace of {rows}", lambda _: index.delete_namespace("spare"), add)
