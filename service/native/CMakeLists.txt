@@ -30,6 +30,7 @@ add_library(engine STATIC
   search/diversity.cpp
   search/exact.cpp
   search/fusion.cpp
+  search/occupied_lists.cpp
   search/plan.cpp
   search/probe.cpp
   search/router.cpp

@@ -116,6 +116,15 @@ def test_a_filter_that_is_far_from_the_query_ends_in_exact_scoring(case):
     assert (scored_exactly, scanned < len(flags)) == (40, True)
 
 
+def test_a_filter_that_follows_the_vectors_ends_in_a_scan_of_just_its_lists(case):
+    flags = np.isin(case.entries.lists[:, 0], range(LISTS // 10))
+    answers = case.plan(10, EXHAUSTIVE, flags).search(case.queries)
+    assert answers.addresses().tolist() == [rows.tolist() for rows, _ in case.exact(10, flags)]
+    _, scanned, _, scored_exactly, *_ = answers.work().max(0)
+    assert scanned < 0.6 * case.entries.lists.size
+    assert not scored_exactly or case.model.quantizer.name == "scalar"  # whose codes are wide
+
+
 @pytest.mark.parametrize("metric", ["l2", "dot"])
 def test_rows_find_their_nearest_list_among_those_around_their_group(
     embeddings, metric, monkeypatch

@@ -1,6 +1,7 @@
 #include "search/probe.h"
 
 #include "search/exact.h"
+#include "search/occupied_lists.h"
 #include "search/scanner.h"
 
 namespace nearkin {
@@ -22,6 +23,10 @@ constexpr size_t kKeptBytes = 1 << 23;
 
 // The queries that are prepared together take about this much memory.
 constexpr size_t kLookupBytes = 1 << 17;
+
+// Finding the occupied lists takes about as long as scanning this many entries for each selected
+// row, and for each list.
+constexpr size_t kEntriesPerSelected = 4, kEntriesPerList = 3;
 
 // Kept per thread, so that a query allocates nothing.
 struct Scratch {
@@ -96,8 +101,10 @@ class Prober {
         owed_--;
       } else {
         scan_rule_.observe(yield);
+        if (is_quicker_to_finish()) finish_with_occupied_lists();
       }
     }
+    if (scanner_.has_last_lists()) scan_rule_.judge({}, scanner_.kth());
     return has_scanned;
   }
 
@@ -112,12 +119,31 @@ class Prober {
     return owed_ > 0;
   }
 
-  // Whether the scan has cost as much as scoring every selected row would, as when a filter selects
-  // only rows that are far from the query. Effort that was set by hand is spent as asked.
-  bool is_exact_cheaper() const {
+  // A long scan under a filter, as when it selects only rows that are far from the query, may give
+  // way to one of the two searches below, which miss no row. Effort set by hand is spent as asked.
+  bool may_give_way() const {
     const bool is_by_hand = effort_.rerank || effort_.scan_tolerance == kInfinity;
-    return !is_by_hand && totals_.selected < totals_.rows && !rerank_rule_.reranked() &&
-           scanned_ * model_.record_bytes() > 2 * totals_.vector_bytes;
+    return !is_by_hand && totals_.selected < totals_.rows && !rerank_rule_.reranked();
+  }
+
+  // Whether the scan has cost twice as much as scoring every selected row would.
+  bool is_exact_cheaper() const {
+    return may_give_way() && scanned_ * model_.record_bytes() > 2 * totals_.vector_bytes;
+  }
+
+  // Whether the scan has wasted, on lists with no selected row, half of what all the others cost.
+  bool is_quicker_to_finish() {
+    const size_t cost = kEntriesPerSelected * totals_.selected + kEntriesPerList * model_.lists();
+    if (scanned_ < cost || !may_give_way()) return false;
+    if (!occupied_) occupied_.emplace(model_, selections_, probe_.selections);
+    const float entries = totals_.rows * model_.entries_per_row();
+    return 2 * scanned_ * (1 - occupied_->entries / entries) >= occupied_->entries;
+  }
+
+  void finish_with_occupied_lists() {
+    scan_rule_.judge(scanner_.next(), scanner_.kth());
+    scanner_.queue_last_lists(std::move(occupied_->flags));
+    owed_ = scanner_.next().size();
   }
 
   void score_all(const float* query) {
@@ -252,7 +278,8 @@ class Prober {
   ScanRule scan_rule_;
   RerankRule rerank_rule_;
   size_t scanned_ = 0;  // entries
-  size_t owed_ = 0;     // lists to scan for the sake of tight ones, which say nothing of the rest
+  size_t owed_ = 0;     // lists to scan out of turn, which say nothing of the rest
+  std::optional<OccupiedLists> occupied_;
   size_t next_review_ = 0;
 };
 

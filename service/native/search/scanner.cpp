@@ -9,7 +9,7 @@ void Scanner::reset(const Model& model, Lookup& lookup, const std::vector<Select
                     std::span<const uint32_t> numbers, const Nearest& nearest, size_t count) {
   model_ = &model, lookup_ = &lookup, selections_ = &selections, numbers_ = numbers;
   has_count_ = count > nearest.k(), leaves_out_ = !nearest.left_out().empty();
-  router_.reset(model, lookup);
+  router_.reset(model, lookup), has_last_lists_ = false;
   kth_.reset(nearest.k());
   if (has_count_) nth_.reset(count);
   marks_.clear();
@@ -24,7 +24,7 @@ void Scanner::reset(const Model& model, Lookup& lookup, const std::vector<Select
 
 // Takes lists from the router until this many blocks are queued, or no list is left.
 void Scanner::queue_lists(size_t blocks) {
-  while (queue_.size() < blocks) {
+  while (!has_last_lists_ && queue_.size() < blocks) {
     const RankedList ranked = router_.pop();
     if (ranked.key == kInfinity) return;
     queue_list(ranked);
@@ -38,6 +38,14 @@ size_t Scanner::queue_tight_lists(float most_key) {
     return ranked.key <= most_key && model_->tight_lists(ranked.list) & 1;
   });
   return queued.rend() - last;
+}
+
+void Scanner::queue_last_lists(std::vector<uint8_t> flags) {
+  for (const RankedList taken : ranked_) flags[taken.list] = 0;
+  for (uint32_t list = 0; list < flags.size(); list++) {
+    if (flags[list]) queue_list({list, kInfinity});
+  }
+  has_last_lists_ = true;
 }
 
 void Scanner::queue_list(RankedList ranked) {

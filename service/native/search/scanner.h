@@ -34,6 +34,10 @@ class Scanner {
   // the next lists must be scanned to get past them all.
   size_t queue_tight_lists(float most_key);
 
+  // Queues the flagged lists that it has not taken yet, with no keys, and takes no more after them.
+  void queue_last_lists(std::vector<uint8_t> flags);
+  bool has_last_lists() const { return has_last_lists_; }
+
   // Requires that there is a next list.
   ListYield scan_next();
 
@@ -78,7 +82,7 @@ class Scanner {
   Lookup* lookup_;
   const std::vector<Selection>* selections_;
   std::span<const uint32_t> numbers_;
-  bool has_count_, leaves_out_;
+  bool has_count_, leaves_out_, has_last_lists_;
   Router router_;
   NthSmallest kth_, nth_;
   RowMarks marks_;

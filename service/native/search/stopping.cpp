@@ -132,7 +132,7 @@ bool ScanRule::wants_more(std::span<const RankedList> next, float kth, float uns
   if (effort_.scan_tolerance == kInfinity) return false;
   difficulty_.distance = kth;
   if (effort_.scan_tolerance == 0 || minima_.count() < kLeastMinima) return true;
-  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding(next);
+  judge(next, kth);
   const float next_key = next[0].key, n = lists_;
   if (is_nearly_nearest(next_key, kth)) return true;
 
@@ -151,6 +151,11 @@ bool ScanRule::wants_more(std::span<const RankedList> next, float kth, float uns
   if (lists < allowed_lists) return false;
   due_at_ = n * (1 + std::min(kMostGrowth, kLeastGrowth * lists / allowed_lists));
   return true;
+}
+
+void ScanRule::judge(std::span<const RankedList> next, float kth) {
+  difficulty_.distance = kth;
+  if (std::isnan(difficulty_.crowding)) difficulty_.crowding = crowding(next);
 }
 
 // The log of the misses in the lists that are left, over the hits in as many recent ones.

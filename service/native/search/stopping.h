@@ -83,6 +83,9 @@ class ScanRule {
   // Whatever that verdict, a tight list is worth scanning if its key is at most this.
   float tight_list_edge(float kth) const;
 
+  // Notes the query's difficulty, for a scan that ends with no verdict.
+  void judge(std::span<const RankedList> next, float kth);
+
   Difficulty difficulty() const { return difficulty_; }
   float caution() const;  // the effort's, and this query's own
 

@@ -55,9 +55,18 @@ size_t Codes::copy_record(size_t entry, uint8_t* record) const {
 }
 
 uint32_t Codes::entry_of(size_t row, size_t which) const {
-  const size_t at = row * entries_per_row_ + which;
-  if (at >= size()) throw std::out_of_range("no row at that position");
-  return entry_rows_ ? below(size(), row_entries().at<uint32_t>(at)) : row;
+  uint32_t entry = std::min<size_t>(row, UINT32_MAX);
+  to_entries({&entry, 1}, which);
+  return entry;
+}
+
+void Codes::to_entries(std::span<uint32_t> rows, size_t which) const {
+  const Region* entries = entry_rows_ ? &row_entries() : nullptr;
+  for (uint32_t& row : rows) {
+    const size_t at = row * entries_per_row_ + which;
+    if (at >= size()) throw std::out_of_range("no row at that position");
+    if (entries) row = below(size(), entries->at<uint32_t>(at));
+  }
 }
 
 const Region& Codes::row_entries() const {

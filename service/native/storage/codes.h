@@ -47,6 +47,8 @@ class Codes {
   }
   // It may wait for another thread, so it requires that the GIL is released.
   uint32_t entry_of(size_t row, size_t which = 0) const;
+  // Replaces each row by its entry, and requires the same.
+  void to_entries(std::span<uint32_t> rows, size_t which = 0) const;
 
   size_t size() const { return starts_.back(); }
   size_t entries_per_row() const { return entries_per_row_; }
