@@ -221,6 +221,31 @@ def test_a_pattern_takes_nothing_that_spark_or_delta_has_discarded(read):
     assert "Delta table" in read.refusal("set/*")
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        *("delta/**/*.parquet", "**/*.parquet", "delta/year=2/*.parquet", "delta/year=*"),
+        *("delta/year=1", "delta/year=2", "delta/year=3", "link", "link/*.parquet"),
+        ["delta/year=1/0.parquet", "delta/year=1/1.parquet"],
+        ["plain/0.parquet", "delta/year=2/2.parquet"],
+    ],
+)
+def test_a_delta_table_is_refused_however_its_files_are_reached(read, given):
+    names = "year=1/0.parquet", "year=1/1.parquet", "year=2/2.parquet", "year=3/000000_0"
+    save_all(read, {f"delta/{name}": part(n) for n, name in enumerate(names)})
+    save_all(read, {"delta/_delta_log/0.json": "{}", "plain/0.parquet": part(9)})
+    read.save("link").symlink_to(read.save("delta/year=1"))
+    assert "/delta: this is a Delta table" in read.refusal(given)
+
+
+def test_one_file_of_a_delta_table_is_read_and_so_is_what_is_no_part_of_it(read):
+    save_all(read, {"delta/_delta_log/0.json": "{}", "delta/0.parquet": part(0)})
+    for n in (1, 2):
+        save_all(read, {f"plain/{n}.parquet": part(n), f"delta/{n}.csv": f"id,x,y\n{n},1,1\n"})
+    assert ids(read("delta/0.parquet")) == [0]
+    assert ids(read("plain/*.parquet")) == ids(read("delta/*.csv")) == [1, 2]
+
+
 def test_a_column_to_ignore_or_keep_as_text_need_not_be_in_every_file(read):
     late = '{"id": 0, "vector": [0, 1]}\n' * 100 + '{"id": 0, "vector": [0, 1], "late": 1}\n'
     files = {

@@ -14,7 +14,7 @@ from nearkin.errors import Invalid
 from nearkin.formats.files import File, naming
 from nearkin.formats.opening import format_by_content
 from nearkin.formats.options import format_of
-from nearkin.formats.several.names import as_listed, in_folder, natural
+from nearkin.formats.several.names import DELTA_LOG, as_listed, delta_refusal, in_folder, natural
 
 Input = str | PathLike[str] | BinaryIO | File
 Inputs = Input | Iterable[Input]
@@ -81,7 +81,19 @@ def _find(given: list[Path]) -> list[File]:
         files.append(File.at(path, _as_text(name)))
     if not files:
         raise Invalid(f"there is no file of rows in {', '.join(map(str, given[:3]))}")
+    if len(given) > 1 or not given[0].is_file():  # a single file may be named outright
+        _refuse_parts_of_delta_table(file.path for file in files)
     return files
+
+
+def _refuse_parts_of_delta_table(paths: Iterable[Path]) -> None:
+    """The log may be in any folder above. A table that was Hive's has files with no extension."""
+    folders = {path.parent for path in paths if path.suffix in (".parquet", "")}
+    folders |= {folder.resolve() for folder in folders}
+    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+        if (folder / DELTA_LOG).is_dir():
+            with naming(str(folder)):
+                raise delta_refusal()
 
 
 def _matches(path: Path) -> list[Path]:

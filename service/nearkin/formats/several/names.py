@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from nearkin.errors import Invalid
 from nearkin.formats.options import FORMATS
 
+DELTA_LOG = "_delta_log"  # the folder that makes the one around it a Delta table
 # What Spark, Hugging Face, autofaiss, clip-retrieval and file managers leave beside the data.
 _BY_PRODUCTS = (
     *("_success", "_metadata", "_common_metadata", "_started_*", "_committed_*", "*.crc"),
@@ -40,12 +41,16 @@ def in_folder(names: Iterable[str]) -> list[str]:
     return sorted((name for name in shown if not is_by_product(name)), key=natural)
 
 
+def delta_refusal() -> Invalid:
+    return Invalid(
+        "this is a Delta table, whose files still hold rows that were deleted from it; write "
+        "the table as plain Parquet, in another folder"
+    )
+
+
 def _refuse_delta_table(names: Iterable[str]) -> None:
-    if any("_delta_log" in name.split("/") for name in names):
-        raise Invalid(
-            "this is a Delta table, whose files still hold rows that were deleted from it; write "
-            "the table as plain Parquet"
-        )
+    if any(DELTA_LOG in name.split("/") for name in names):
+        raise delta_refusal()
 
 
 def is_by_product(name: str) -> bool:
