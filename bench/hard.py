@@ -1,4 +1,4 @@
-"""Does the recall target hold on hard searches? The cases are in tests/recall/hard_cases.py."""
+"""Does the recall target hold on hard searches? The scenes are in tests/recall/hard_scenes.py."""
 
 import sysconfig
 from pathlib import Path
@@ -11,8 +11,9 @@ from bench.report import Report, table
 from bench.servers import scratch_server
 from bench.sets import load_set
 from nearkin.arrays import Floats
-from tests.recall import hard_cases
-from tests.recall.hard_cases import QUERIES, TARGETS, Check, Material, Scene
+from tests.recall import hard_checks, hard_scenes
+from tests.recall.hard_checks import QUERIES, TARGETS, Check
+from tests.recall.hard_scenes import Material, Scene
 from tests.support.embeddings import load_embeddings
 
 
@@ -24,7 +25,7 @@ def _embedded_lines(files: list[Path]) -> Floats:
 
 def _material() -> Material:
     if QUICK:
-        return hard_cases.small_material(load_embeddings())
+        return hard_scenes.small_material(load_embeddings())
     text, pictures, tokens = map(load_set, ("wordnet", "fashion", "vocabulary"))
     assert text.metadata
     other_text = {
@@ -48,28 +49,28 @@ def _material() -> Material:
 def sift(material: Material, rng: np.random.Generator) -> Scene:
     data = load_set("sift")
     halfway = (data.queries + rng.permutation(data.queries)) / 2
-    return Scene("l2", data.rows, data.queries, hard_cases.plain(halfway_between_two=halfway))
+    return Scene("l2", data.rows, data.queries, hard_scenes.plain(halfway_between_two=halfway))
 
 
 def measure(names: list[str] | None, report: Report) -> None:
     """Each cell is the lower of two runs: with no audits, and just after audited easy traffic."""
     material, rows, short = _material(), [], 0
-    for make_scene in (*hard_cases.SCENES, sift):
+    for make_scene in (*hard_scenes.SCENES, sift):
         if names and make_scene.__name__ not in names:
             continue
         scene = make_scene(material, np.random.default_rng(0))
         with (
             scratch_server(audit_queries=False) as server,
-            hard_cases.filled(server, scene) as index,
+            hard_checks.filled(server, scene) as index,
         ):
             checks = {kind: Check(scene, kind, sized(1000, quick=10)) for kind in scene.kinds}
             unaudited = {kind: check.recalls(index) for kind, check in checks.items()}
-        with scratch_server() as server, hard_cases.filled(server, scene) as index:
+        with scratch_server() as server, hard_checks.filled(server, scene) as index:
             for kind, check in checks.items():
-                hard_cases.after_easy_traffic(index, scene)
+                hard_checks.after_easy_traffic(index, scene)
                 audited = check.recalls(index)
                 lower = {cell: min(found, audited[cell]) for cell, found in unaudited[kind].items()}
-                short += len(hard_cases.shortfalls(lower))
+                short += len(hard_checks.shortfalls(lower))
                 cells = (" / ".join(f"{lower[k, t]:.3f}" for t in TARGETS) for k in QUERIES)
                 rows.append([make_scene.__name__.replace("_", " "), kind, *cells])
                 print(*rows[-1], sep=" | ", flush=True)

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.recall import hard_cases
-from tests.recall.hard_cases import Check, after_easy_traffic, filled, shortfalls
+from tests.recall import hard_scenes
+from tests.recall.hard_checks import Check, after_easy_traffic, filled, shortfalls
 from tests.support.server import Server
 
 
 @pytest.fixture(scope="module")
 def material(embeddings):
-    return hard_cases.small_material(embeddings)
+    return hard_scenes.small_material(embeddings)
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def server(tmp_path_factory):
         yield running
 
 
-@pytest.mark.parametrize("make_scene", hard_cases.SCENES)
+@pytest.mark.parametrize("make_scene", hard_scenes.SCENES)
 def test_the_target_holds_from_the_first_request(server, material, make_scene):
     scene = make_scene(material, np.random.default_rng(0))
     checks = {kind: Check(scene, kind, 300) for kind in scene.kinds}
@@ -30,7 +30,7 @@ def test_the_target_holds_from_the_first_request(server, material, make_scene):
 
 
 def test_easy_traffic_does_not_lower_the_guard(start_server, material):
-    scene = hard_cases.documents(material, np.random.default_rng(0))
+    scene = hard_scenes.documents(material, np.random.default_rng(0))
     check = Check(scene, "a new document", 200)
     with filled(start_server(), scene) as index:
         after_easy_traffic(index, scene)
