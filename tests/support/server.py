@@ -1,14 +1,17 @@
 """A real `nearkin serve` on a free loopback port, and a thin client for it."""
 
 import base64
+import fcntl
 import os
+import random
 import socket
 import ssl
 import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -18,11 +21,26 @@ from nearkin.settings import Settings
 
 _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, but httpx's own takes long to load
 
+# Above those of Ray's workers, and below those that the kernel hands out.
+_PORTS = range(23000, 32768)
+_untried_ports = iter(random.Random().sample(_PORTS, len(_PORTS)))
+
+
+@cache
+def _reservations():
+    """A lock on byte N of this file reserves port N, until its process ends."""
+    return os.open(f"/tmp/nearkin-test-ports-{os.getuid()}", os.O_RDWR | os.O_CREAT, 0o600)
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """No other test or connection takes it, however long its server needs to start or restart."""
+    reservations = _reservations()
+    for port in _untried_ports:
+        with suppress(OSError), socket.socket() as probe:
+            fcntl.lockf(reservations, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 def wait_until(condition, seconds=120, what="the condition", pause=0.05):
