@@ -199,6 +199,7 @@ def test_failed_upkeep_is_shown(console, open_server):
     expect(console.open().get_by_role("row", name=index.name)).to_contain_text("upkeep failing")
     console.open(f"indexes/{index.name}")
     expect(console.alert).to_contain_text(re.compile("compact job .* is damaged.* retried at"))
+    console.page.close()  # or it may ask after the index as it goes, and log a 404
     index.drop()
 
 

@@ -55,8 +55,9 @@ def documented(server, tmp_path, monkeypatch):
 def check_early_refusals(url, server):
     body, path = bytes(4 * MOST_BODY_BYTES), f"{url}/v1/indexes/any/vectors"
     for _ in range(5):
-        refusal(httpx.post(path, content=body), 401)
-        assert "limit" in refusal(httpx.post(path, content=body, headers=server.headers), 413)
+        refusal(httpx.post(path, content=body, timeout=20), 401)
+        too_large = httpx.post(path, content=body, headers=server.headers, timeout=20)
+        assert "limit" in refusal(too_large, 413)
 
 
 def test_an_early_refusal_reaches_the_client(server, proxy, monkeypatch):

@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 from tests.jobs.watching import (
     answers,
@@ -34,8 +35,7 @@ def test_a_server_killed_during_training_and_again_after_it(
         index.add(rows[1000:1001], [7])
     exact = answers(index, queries[:20], exact=True)
 
-    started = descendants(server.process.pid)
-    assert len(started) > 1
+    started = wait_until(lambda: len(found := descendants(server.process.pid)) > 1 and found)
     server.kill()
     wait_until(lambda: not still_running(started), 60, "the server's children to end")
     restore_samples()
@@ -76,11 +76,12 @@ def test_a_job_whose_process_keeps_being_killed_fails_and_says_why(start_server,
     job, _ = held_training(index)
 
     def kill_until_it_ends():
-        worker, *_ = descendants(server.process.pid)
-        for helper in descendants(worker):
-            for child in descendants(helper):
-                with suppress(ProcessLookupError):
-                    os.kill(child, signal.SIGKILL)
+        for runner in descendants(server.process.pid, generations=[3]):
+            # The worker marks it once it has started. One that died sooner would be started again,
+            # without the fork server, and so out of this loop's sight.
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if Path(f"/proc/{runner}/oom_score_adj").read_text() == "1000\n":
+                    os.kill(runner, signal.SIGKILL)
         return (now := read_job(server, job))["finished_at"] and now
 
     ended = wait_until(kill_until_it_ends)

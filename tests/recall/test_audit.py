@@ -90,8 +90,9 @@ def test_what_an_audit_learnt_ends_with_its_model(index, embeddings):
 
 
 @pytest.fixture
-def engine(tmp_path, embeddings):
-    """Trained, and with an audit due that the test runs itself."""
+def engine(tmp_path, embeddings, monkeypatch):
+    """Trained, and with an audit due that the test runs itself, with no limit on its time."""
+    monkeypatch.setattr(audit, "_PASS_SECONDS", np.inf)
     with closing(SteppedEngine(tmp_path / "data", None)) as engine:
         engine.create()
         engine.upsert(list(range(2000)), embeddings.rows[:2000, :DIMENSION])

@@ -14,13 +14,14 @@ def trainings(index):
 def test_rows_that_drift_bring_a_new_model(start_server, embeddings):
     index = start_server(audit_queries=False).create(384)
     first, second = np.array_split(np.argsort(embeddings.topics, kind="stable"), 2)
-    index.add(embeddings.rows[first], first)
+    # One write each, since a pause between two could bring on a training with part of the rows.
+    index.add(embeddings.rows[first], first, batch=len(first))
     index.settle()
-    index.add(embeddings.rows[first], first)
+    index.add(embeddings.rows[first], first, batch=len(first))
     index.settle()
     assert trainings(index) == 1
 
-    index.add(embeddings.rows[second], second)
+    index.add(embeddings.rows[second], second, batch=len(second))
     index.settle()
     assert trainings(index) == 2
     truth = exact_neighbours(embeddings.rows, embeddings.queries, "cosine")

@@ -18,11 +18,13 @@ from tests.support.stepped import NAME
 
 def holders(local, marker):
     """SQLite's files are read by another process: closing them here would drop its locks."""
-    script = (
-        "import pathlib, sys;"
-        "print(*(p.name for p in pathlib.Path(sys.argv[1]).rglob('*')"
-        " if p.is_file() and bytes.fromhex(sys.argv[2]) in p.read_bytes()))"
-    )
+    script = """
+import contextlib, pathlib, sys
+for path in pathlib.Path(sys.argv[1]).rglob("*"):
+    with contextlib.suppress(FileNotFoundError):  # a worker has just swept it
+        if path.is_file() and bytes.fromhex(sys.argv[2]) in path.read_bytes():
+            print(path.name)
+"""
     command = [sys.executable, "-c", script, local.settings.data_dir, marker.hex()]
     return subprocess.check_output(command, text=True).split()
 
