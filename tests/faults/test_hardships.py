@@ -36,6 +36,16 @@ def trained_index(server, rows):
     return index
 
 
+def end_idle_runners(server):
+    """They would wait a quarter of a minute for another job."""
+    send_signal(runners := job_processes(server), signal.SIGKILL)
+    # A helper reaps each, and tells the worker, which would hang if it were paused in between.
+    wait_until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in runners))
+    helpers = [Path(f"/proc/{pid}/status") for pid in descendants(server.process.pid, [2])]
+    wait_until(lambda: all("(sleeping)" in status.read_text() for status in helpers))
+    wait_until(lambda: not job_processes(server))
+
+
 def error_of(response):
     return response.is_error and response.json()["error"]
 
@@ -125,7 +135,7 @@ def test_a_worker_that_is_paused_past_its_lease_publishes_nothing(shared, rows):
     index = shared.create(24, auto_train=False)
     index.add(rows[:2000])
     index.settle()
-    wait_until(lambda: not job_processes(shared))
+    end_idle_runners(shared)
     worker, helpers = worker_of(shared)[:1], descendants(shared.process.pid, generations=[2])
     send_signal(helpers, signal.SIGSTOP)  # the job is claimed, but its process cannot start yet
     try:
@@ -168,7 +178,7 @@ def test_a_training_that_runs_out_of_memory_fails_and_nothing_else_does(shared, 
     assert (len(jobs_of(large)), large.settle()["model"]) == (1, None)
     assert small.search(rows[7], k=1)[0]["id"] == "7"
 
-    wait_until(lambda: not job_processes(shared))
+    end_idle_runners(shared)
     job = ok(large.post("train", {}), 202)
 
     def is_first_to_go():
