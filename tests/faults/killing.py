@@ -153,7 +153,7 @@ def check_after(server):
     """Nothing is damaged or stray, and no error went unexplained."""
     with closing(Store(server.settings())) as store:
         report = check_store(store)
-    assert (report.is_sound, report.strays) == (True, [])
+    assert (report.is_sound, report.strays) == (True, []), report
     # Python's own helpers may print one, outside the log's format, when a parent is killed.
     logged = [line for line in server.log.read_text().splitlines() if line.startswith("{")]
     assert logged

@@ -1,13 +1,16 @@
 import os
+from contextlib import closing
 
 import pytest
 from sqlalchemy import update
 
-from nearkin.catalogue.garbage import abandon, staging
+from nearkin.catalogue.garbage import abandon, adopt, garbage_files, staging
 from nearkin.catalogue.tables import jobs
+from nearkin.engine.keys import KeyRequest
 from nearkin.errors import Conflict, Misconfigured, Unavailable
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import back_up, restore
+from nearkin.maintenance.check import check_store
 from nearkin.maintenance.opening import existing_store
 from nearkin.settings import Settings
 from nearkin.storage.files import s3 as s3_client
@@ -15,7 +18,7 @@ from nearkin.storage.files.base import SweptAway
 from tests.faults.stocking import contents, stock
 from tests.store.machine import explore
 from tests.support.server import free_port
-from tests.support.stepped import SteppedEngine
+from tests.support.stepped import NAME, SteppedEngine
 
 
 def test_random_histories(open_replica, vectors):
@@ -80,6 +83,47 @@ def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
         store.files.write("late", [memoryview(b"data")], reserved=True)
         assert replica.files() == {"late"}
     assert replica.files() == set()
+
+
+def sweep_an_hour_later(replica, monkeypatch):
+    database = replica.store.database
+    monkeypatch.setattr(database, "now", database.now + 3600)
+    replica.sweep()
+
+
+def test_a_write_that_timed_out_and_lands_after_its_sweep_leaves_nothing(open_replica, monkeypatch):
+    replica = open_replica()
+    store = replica.store
+    with staging(store.database, store.files, ["late"], None):
+        pass
+    with store.database.write() as connection:
+        abandon(connection, "late")
+    replica.sweep()
+    store.files.write("late", [memoryview(b"data")])
+    assert check_store(store).strays == []
+    with pytest.raises(SweptAway), store.database.write() as connection:
+        adopt(connection, store.files, ["late"])
+
+    sweep_an_hour_later(replica, monkeypatch)
+    with store.database.read() as connection:
+        assert (replica.files(), garbage_files(connection)) == (set(), [])
+
+
+def test_a_backup_is_restored_into_its_own_store_and_no_sweep_takes_its_files(
+    postgres, s3, tmp_path, vectors, monkeypatch
+):
+    shared = {"database_url": postgres.new_database(), "storage_url": s3.new_url()}
+    with closing(SteppedEngine(tmp_path / "replica", **shared, api_key="admin")) as replica:
+        stock(replica, vectors)
+        rows = contents(replica)
+        replica.keys.create(KeyRequest(access="read"))
+        back_up(replica.store, tmp_path / "backup")
+        replica.indexes.delete(NAME)
+        sweep_an_hour_later(replica, monkeypatch)
+        assert restore(tmp_path / "backup", Settings(data_dir=tmp_path / "own", **shared)).is_sound
+        sweep_an_hour_later(replica, monkeypatch)
+    with closing(SteppedEngine(tmp_path / "uncached", **shared)) as replica:
+        assert contents(replica) == rows
 
 
 def test_those_who_queued_behind_a_failed_call_do_not_call_again(s3, monkeypatch, caplog):

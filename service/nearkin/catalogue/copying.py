@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, insert, select, update
+from sqlalchemy import Connection, Select, Table, delete, insert, select, update
 
 from nearkin.catalogue import new_id, tables
 from nearkin.catalogue.garbage import IS_UPLOAD
@@ -15,6 +15,8 @@ from nearkin.index_record import IndexRecord
 
 _ID = re.compile("[0-9a-f]{32}")
 _MANIFEST = tables.models, tables.segments, tables.samples
+# What a store keeps when its indexes are deleted, and so may share with a backup of it.
+_OUTLIVING = tables.jobs, tables.keys
 # The only garbage worth keeping: the uploads of imports that have yet to end.
 _AWAITED_UPLOADS = select(tables.garbage).where(
     IS_UPLOAD,
@@ -27,12 +29,14 @@ def files_to_copy(connection: Connection) -> list[str]:
 
 
 def copy_tables(source: Connection, target: Connection) -> None:
-    """A job that was running is queued again in the copy."""
+    """A job that was running is queued again in the copy. Requires that `target` has no indexes."""
     for table in tables.metadata.sorted_tables:
         if table is tables.identity:  # the copy goes its own way from here on
             continue
         rows = _AWAITED_UPLOADS if table is tables.garbage else select(table)
         for some in _in_batches(source, table, rows):
+            if table in _OUTLIVING:
+                target.execute(delete(table).where(table.c.id.in_([row["id"] for row in some])))
             target.execute(insert(table), some)
     running = update(tables.jobs).filter_by(state="running")
     target.execute(running.values(state="queued", progress=0, lease_expires=None))

@@ -1,7 +1,8 @@
 """Garbage: the files that the catalogue does not refer to, either not yet or no longer.
 
 A new file is staged as garbage, adopted by the transaction that first refers to it, retired by the
-one that last does, and swept.
+one that last does, and swept. A bucket is swept of it twice, since a write that timed out may still
+land after the first sweep.
 
 A file is listed before it is written, so a crash at any point leaves nothing behind for good, and
 only listed files are removed, so a folder opened with the wrong database loses nothing.
@@ -23,7 +24,10 @@ GRACE_SECONDS = 1.0
 # And more, if it has to fetch them first.
 FETCH_SECONDS = 30.0
 _UPLOAD_SECONDS = 3600.0
+_SECOND_SWEEP_SECONDS = 600.0
 IS_UPLOAD = garbage.c.key.endswith(".upload")
+# Added to a file's key between its two sweeps, so that nothing can adopt it.
+_SWEPT = ".swept"
 
 
 def stage_files(
@@ -101,7 +105,12 @@ def renew(database: Database, connection: Connection, keys: Collection[str]) -> 
 
 
 def garbage_files(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(garbage.c.key)))
+    return [key.removesuffix(_SWEPT) for key in connection.scalars(select(garbage.c.key))]
+
+
+def forget_garbage(connection: Connection) -> None:
+    """Empties the list, so that its keys can be used again. Requires that there are no files."""
+    connection.execute(delete(garbage))
 
 
 def abandon(connection: Connection, key: str) -> None:
@@ -110,8 +119,14 @@ def abandon(connection: Connection, key: str) -> None:
 
 def retire(database: Database, connection: Connection, keys: Collection[str]) -> None:
     """Lists files as garbage. Call in the transaction that drops the last reference to them."""
+    _list_for(GRACE_SECONDS, database, connection, keys)
+
+
+def _list_for(
+    seconds: float, database: Database, connection: Connection, keys: Collection[str]
+) -> None:
     if keys:
-        deadline = database.clock(connection) + GRACE_SECONDS
+        deadline = database.clock(connection) + seconds
         connection.execute(insert(garbage), [{"key": k, "remove_after": deadline} for k in keys])
 
 
@@ -129,4 +144,8 @@ def sweep(database: Database, files: Files) -> None:
         return
     # Under the lock, so that no file is adopted while it is being removed.
     with database.write() as connection:
-        files.remove(row.key for row in _unlist(connection, garbage.c.key.in_(due) & is_due))
+        keys = [row.key for row in _unlist(connection, garbage.c.key.in_(due) & is_due)]
+        files.remove(key.removesuffix(_SWEPT) for key in keys)
+        if files.is_remote:
+            again = [key + _SWEPT for key in keys if not key.endswith(_SWEPT)]
+            _list_for(_SECOND_SWEEP_SECONDS, database, connection, again)

@@ -19,6 +19,7 @@ from nearkin.catalogue.copying import copy_tables, files_to_copy
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.database.migrate import migrate
 from nearkin.catalogue.database.sqlite import SQLITE_FILE, Sqlite
+from nearkin.catalogue.garbage import forget_garbage
 from nearkin.catalogue.identity import has_indexes, read_identity
 from nearkin.errors import Conflict, Damaged, NotFound
 from nearkin.host import temporary_folder
@@ -92,6 +93,7 @@ def _copy(source: Store, settings: Settings) -> Report:
                 )
             target.database.lock_schema(connection)
             target.check_pair(connection)
+            forget_garbage(connection)  # a backup of this same store has the keys that it lists
         with (
             TemporaryDirectory(dir=settings.data_dir) as scratch,
             closing(Sqlite(Path(scratch) / SQLITE_FILE)) as frozen,
