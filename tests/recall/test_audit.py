@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.catalogue.indexes import read_index, save_live_calibration
+from nearkin.engine import descriptions
 from nearkin.indexes import audit
 from nearkin.search.filters import parse_filter
 from nearkin.storage.segments.namespaces import namespace_digest
@@ -110,6 +111,19 @@ def test_an_audit_of_a_replaced_model_is_dropped(engine):
     assert engine.store.record(NAME).live_recall["queries"] == 1000
 
 
+def test_a_description_that_an_audit_overtakes_still_shows_it_as_pending(engine, monkeypatch):
+    read_aliases, audited = descriptions.read_aliases, engine.snapshot()
+
+    def audit_first(*arguments):
+        engine.auditor.run_due([audited])
+        return read_aliases(*arguments)
+
+    monkeypatch.setattr(descriptions, "read_aliases", audit_first)
+    overtaken, later = (engine.indexes.describe(NAME) for _ in range(2))
+    assert (overtaken.pending_jobs, overtaken.live_recall) == (1, None)
+    assert (later.pending_jobs, later.live_recall.queries) == (0, 1000)
+
+
 def test_an_audit_that_runs_out_of_time_reports_what_it_measured(engine, monkeypatch):
     monkeypatch.setattr(audit, "_PASS_SECONDS", 0)
     engine.auditor.run_due([engine.snapshot()])
@@ -165,4 +179,4 @@ def test_an_index_may_be_deleted_during_its_audit(engine):
     audited = engine.snapshot()
     engine.indexes.delete(NAME)
     engine.auditor.run_due([audited])
-    assert not engine.auditor.is_pending(audited.index)
+    assert not engine.auditor.is_pending(audited.index, np.inf)

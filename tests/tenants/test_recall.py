@@ -73,7 +73,7 @@ def test_a_probe_scans_only_its_own_namespace_where_that_has_an_excerpt(engine, 
 def test_a_tenants_queries_change_only_its_own_effort(engine, tenants, monkeypatch):
     def send_and_audit(namespace, queries):
         search(engine, namespace, queries)
-        while engine.auditor.is_pending(engine.snapshot().index):
+        while engine.auditor.is_pending(engine.snapshot().index, np.inf):
             engine.auditor.run_due([engine.snapshot()])
 
     def effort(namespace):

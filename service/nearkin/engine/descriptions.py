@@ -188,8 +188,13 @@ def schema_of(index: IndexRecord) -> Schema:
 
 
 def describe(
-    connection: Connection, indexes: list[IndexRecord], store: Store, auditor: Auditor
+    connection: Connection,
+    indexes: list[IndexRecord],
+    store: Store,
+    auditor: Auditor,
+    read_at: float,
 ) -> list[Index]:
+    """Requires that `read_at` is a monotonic time from before the connection's transaction."""
     ids, aliases, described = [index.id for index in indexes], defaultdict(list), []
     for alias, name in read_aliases(connection, ids).items():
         aliases[name].append(alias)
@@ -197,7 +202,7 @@ def describe(
     pending_of = read_pending(connection, indexes, store)
     for index in indexes:
         summaries, pending = summaries_of[index.id], pending_of[index.id]
-        auditing = any(map(auditor.is_pending, index.fields))
+        auditing = any(auditor.is_pending(field, read_at) for field in index.fields)
         named = {
             field.field_name: vars(field) | _figures(connection, field, samples)
             for field in index.fields[1:]

@@ -1,6 +1,7 @@
 """Creates, describes, changes and deletes indexes and their aliases."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
@@ -76,9 +77,10 @@ class Indexes:
         return self.describe(asked.name), True
 
     def describe(self, name: str) -> descriptions.Index:
+        read_at = time.monotonic()
         with self._database.read() as connection:
-            index = read_granted(connection, name)
-            return descriptions.describe(connection, [index], self._store, self._auditor)[0]
+            found = [read_granted(connection, name)]
+            return descriptions.describe(connection, found, self._store, self._auditor, read_at)[0]
 
     def schema(self, name: str) -> descriptions.Schema:
         with self._database.read() as connection:
@@ -88,13 +90,13 @@ class Indexes:
         """A page of the indexes in the order of their names or, with no limit, all of them."""
         found: list[descriptions.Index] = []
         after, most = asked.cursor or "", asked.limit or sys.maxsize
-        granted = current_grant.get().index_ids
+        granted, read_at = current_grant.get().index_ids, time.monotonic()
         with self._database.read() as connection:
             while True:
                 count = min(most - len(found), _DESCRIBED_AT_ONCE)
                 indexes = read_by_name(connection, asked.prefix, after, count + 1, granted)
                 found += descriptions.describe(
-                    connection, indexes[:count], self._store, self._auditor
+                    connection, indexes[:count], self._store, self._auditor, read_at
                 )
                 if len(indexes) <= count:
                     return descriptions.Indexes(indexes=found, cursor=None)

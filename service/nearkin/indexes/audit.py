@@ -133,9 +133,12 @@ class Auditor:
                 traffic.samples[namespace].add(queries, condition)
                 traffic.seen_at = time.monotonic()
 
-    def is_pending(self, index: IndexRecord) -> bool:
-        traffic = self._traffic.get((index.id, index.field_name))
-        return traffic is not None and traffic.next_due(index.model_id) is not None
+    def is_pending(self, index: IndexRecord, read_at: float) -> bool:
+        """Whether the record, whose read began at this monotonic time, lacks an audit's result."""
+        if (traffic := self._traffic.get((index.id, index.field_name))) is None:
+            return False
+        # In this order, since an audit notes its time before it stops being due.
+        return traffic.next_due(index.model_id) is not None or traffic.audited_at >= read_at
 
     def run_due(self, snapshots: list[Snapshot]) -> None:
         """`snapshots` are those of all open indexes."""
