@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.quick import sized
 from bench.report import Report, machine, table
-from bench.scale import JITTERS, add_copies
+from bench.scale import add_copies
 from bench.servers import peak_memory, scratch_server
 from bench.sets import DataSet, load_set
 from tests.support.server import Index, b64, ok
@@ -19,7 +19,7 @@ Fill = Callable[[Index, DataSet], None]
 
 
 def _add_twice(index: Index, data: DataSet) -> None:
-    add_copies(index, data, 2, JITTERS[0])
+    add_copies(index, data, 2)
 
 
 def _add_with_text(index: Index, data: DataSet) -> None:

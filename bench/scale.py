@@ -31,33 +31,33 @@ from nearkin.search.plan import SearchOptions, plan_search
 from nearkin.search.snapshot import Snapshot
 from tests.support.server import Index, Server, b64, ok
 
-# The first moves a copy about as far as a row's nearest neighbours are; the second, hardly at all.
-JITTERS = sized((16, 2), quick=(0.01,))
+# Moves a copy about as far as a row's nearest neighbours are.
+_NOISE = sized(16, quick=0.01)
 _COPIES = sized(10, quick=2)
 
 Figures = dict[str, float]
 
 
-def _copies(data: DataSet, copies: int, jitter: float) -> Iterator[tuple[int, Floats]]:
+def _copies(data: DataSet, copies: int) -> Iterator[tuple[int, Floats]]:
     """The rows and then their noisy copies, in batches, each with the number of its first row."""
     rng = np.random.default_rng(0)
     for copy in range(copies):
         for part in chunks(len(data.rows), 10_000):
             rows = data.rows[part]
-            rows = rows + jitter * rng.standard_normal(rows.shape, np.float32) if copy else rows
+            rows = rows + _NOISE * rng.standard_normal(rows.shape, np.float32) if copy else rows
             yield copy * len(data.rows) + part.start, rows
 
 
-def add_copies(index: Index, data: DataSet, copies: int, jitter: float) -> None:
-    for first, rows in _copies(data, copies, jitter):
+def add_copies(index: Index, data: DataSet, copies: int) -> None:
+    for first, rows in _copies(data, copies):
         items = [{"id": number, "vector": row.data} for number, row in enumerate(rows, first)]
         ok(index.post("vectors", content=msgspec.json.encode({"items": items})))
 
 
-def _build(server: Server, data: DataSet, copies: int, jitter: float) -> tuple[Index, Figures]:
+def _build(server: Server, data: DataSet, copies: int) -> tuple[Index, Figures]:
     started, index = time.perf_counter(), server.create(data.dimension, metric=data.metric)
     with peak_memory(server) as memory:
-        add_copies(index, data, copies, jitter)
+        add_copies(index, data, copies)
         described = index.settle(7200)
     build_seconds = time.perf_counter() - started
     assert described["unindexed"] == 0
@@ -80,11 +80,11 @@ def _mean(index: Index, queries: list[str], measure: str) -> float:
 
 
 def compare(report: Report) -> None:
-    data, sizes = load_set("sift"), [(1, 0), *((_COPIES, jitter) for jitter in JITTERS)]
+    data = load_set("sift")
     queries = list(map(b64, data.queries))
     with ExitStack() as servers:
         start = partial(scratch_server, audit_queries=False, write_wait_seconds=600)
-        built = [_build(servers.enter_context(start()), data, *size) for size in sizes]
+        built = [_build(servers.enter_context(start()), data, copies) for copies in (1, _COPIES)]
         times = interleaved([partial(_mean, index, queries, "milliseconds") for index, _ in built])
         for (index, figures), milliseconds in zip(built, times, strict=True):
             figures |= {
@@ -95,10 +95,10 @@ def compare(report: Report) -> None:
                 "Rows scanned, thousands": _mean(index, queries, "rows_scanned") / 1000,
                 "Recall@10, %": 100 * index.call("recall", queries=queries)["recall"],
             }
-    small, *large = (figures for _, figures in built)
-    header = ["", "One million", *(f"Ten million, noise of {jitter}" for jitter in JITTERS)]
+    small, large = (figures for _, figures in built)
+    header = ["", "One million", "Ten million"]
     rows = [
-        [key, f"{round(one, 1):,}", *(f"{round(t[key], 1):,} ({t[key] / one:.2f}×)" for t in large)]
+        [key, f"{round(one, 1):,}", f"{round(large[key], 1):,} ({large[key] / one:.2f}×)"]
         for key, one in small.items()
     ]
     report.show("scale", f"{table(header, rows)}\n\nOn {machine()}.")
@@ -107,7 +107,7 @@ def compare(report: Report) -> None:
 def _load_copies(engine: Engine, data: DataSet) -> None:
     """Trains once, at the end, as the million are. Until then, upkeep only moves rows to files."""
     engine.indexes.configure(nearkin_engine.INDEX, IndexChanges(auto_train=False))
-    for first, rows in _copies(data, _COPIES, JITTERS[0]):
+    for first, rows in _copies(data, _COPIES):
         nearkin_engine.add(engine, rows, first)
         if (first + len(rows)) % len(data.rows) == 0:
             nearkin_engine.settle(engine)
