@@ -225,7 +225,7 @@ def test_a_pattern_takes_nothing_that_spark_or_delta_has_discarded(read):
     "given",
     [
         *("delta/**/*.parquet", "**/*.parquet", "delta/year=2/*.parquet", "delta/year=*"),
-        *("delta/year=1", "delta/year=2", "delta/year=3", "link", "link/*.parquet"),
+        *("delta/year=1", "delta/year=2", "delta/year=3", "link", "link/*.parquet", "picked"),
         ["delta/year=1/0.parquet", "delta/year=1/1.parquet"],
         ["plain/0.parquet", "delta/year=2/2.parquet"],
     ],
@@ -235,6 +235,8 @@ def test_a_delta_table_is_refused_however_its_files_are_reached(read, given):
     save_all(read, {f"delta/{name}": part(n) for n, name in enumerate(names)})
     save_all(read, {"delta/_delta_log/0.json": "{}", "plain/0.parquet": part(9)})
     read.save("link").symlink_to(read.save("delta/year=1"))
+    read.save("picked").mkdir()
+    read.save("picked/0.parquet").symlink_to(read.save("delta/year=1/0.parquet"))
     assert "/delta: this is a Delta table" in read.refusal(given)
 
 

@@ -1,10 +1,11 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from sqlalchemy import update
 
-from nearkin.catalogue.garbage import abandon, adopt, garbage_files, staging
+from nearkin.catalogue.garbage import abandon, adopt, forget_garbage, garbage_files, retire, staging
 from nearkin.catalogue.tables import jobs
 from nearkin.engine.keys import KeyRequest
 from nearkin.errors import Conflict, Misconfigured, Unavailable
@@ -17,7 +18,7 @@ from nearkin.storage.files import s3 as s3_client
 from nearkin.storage.files.base import SweptAway
 from tests.faults.stocking import contents, stock
 from tests.store.machine import explore
-from tests.support.server import free_port
+from tests.support.server import free_port, wait_until
 from tests.support.stepped import NAME, SteppedEngine
 
 
@@ -124,6 +125,29 @@ def test_a_backup_is_restored_into_its_own_store_and_no_sweep_takes_its_files(
         sweep_an_hour_later(replica, monkeypatch)
     with closing(SteppedEngine(tmp_path / "uncached", **shared)) as replica:
         assert contents(replica) == rows
+
+
+def test_a_restore_forgets_what_a_sweep_under_way_lists_again(open_replica, postgres, monkeypatch):
+    replica, database = open_replica(), open_replica().store.database
+    with database.write() as connection:
+        retire(database, connection, ["old"])
+
+    def forget():
+        with database.write() as connection:
+            forget_garbage(connection)
+
+    def remove_meanwhile(_keys):
+        forgetting.append(pool.submit(forget))
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        wait_until(lambda: postgres.run_sql(waiting), what="the restore to wait for the sweep")
+
+    monkeypatch.setattr(replica.store.files, "remove", remove_meanwhile)
+    with ThreadPoolExecutor(1) as pool:
+        forgetting = []
+        sweep_an_hour_later(replica, monkeypatch)
+    forgetting[0].result()
+    with database.read() as connection:
+        assert garbage_files(connection) == []
 
 
 def test_those_who_queued_behind_a_failed_call_do_not_call_again(s3, monkeypatch, caplog):

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, select, true, update
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import garbage, jobs
@@ -110,6 +110,7 @@ def garbage_files(connection: Connection) -> list[str]:
 
 def forget_garbage(connection: Connection) -> None:
     """Empties the list, so that its keys can be used again. Requires that there are no files."""
+    _lock(connection, true())  # waits for a sweep, or the delete would miss what that lists again
     connection.execute(delete(garbage))
 
 

@@ -44,7 +44,7 @@ def in_folder(names: Iterable[str]) -> list[str]:
 def delta_refusal() -> Invalid:
     return Invalid(
         "this is a Delta table, whose files still hold rows that were deleted from it; write "
-        "the table as plain Parquet, in another folder"
+        "the table as plain Parquet, outside this folder"
     )
 
 
