@@ -4,18 +4,22 @@ macOS has no /proc, /dev/shm, affinity or scheduling policies, and a container m
 folder. `cgroups` likewise finds no limits where there are no control groups.
 """
 
+import ctypes
 import errno
 import fcntl
 import os
+import platform
 import resource
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _IN_MEMORY = Path("/dev/shm")
 _MOUNTS = Path("/proc/self/mountinfo")
 _MOST_OPEN_FILES, _MOST_OPEN_FILES_ON_MACOS = 2**20, 10_240
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def allowed_cores() -> int:
@@ -40,6 +44,23 @@ def offer_to_oom_killer(pid: int | None) -> None:
 def peak_memory_bytes() -> int:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def limit_malloc_arenas(most: int) -> None:
+    """Makes later threads share heaps. glibc gives each its own, which stays as large as it got."""
+    if (glibc := _glibc()) and "MALLOC_ARENA_MAX" not in os.environ:
+        glibc.mallopt(_M_ARENA_MAX, most)
+
+
+def return_free_memory() -> None:
+    """Gives the system the pages that lie free between live blocks, which glibc otherwise keeps."""
+    if glibc := _glibc():
+        glibc.malloc_trim(ctypes.c_size_t(0))
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def mapped_file_pages() -> int:

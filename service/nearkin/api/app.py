@@ -34,6 +34,8 @@ from nearkin.api.routes import (
 from nearkin.api.routing import RouteTable
 from nearkin.api.service import Service
 from nearkin.api.shortcuts import Shortcuts
+from nearkin.cores import usable_cores
+from nearkin.host import limit_malloc_arenas
 from nearkin.logs import configure_logging
 from nearkin.processes import exit_with_parent
 from nearkin.settings import Settings
@@ -56,8 +58,10 @@ def _create_app(settings: Settings) -> ASGIApp:
         service = Service(settings)
         await service.start()
         publisher = asyncio.create_task(service.publish_load())
+        trimmer = asyncio.create_task(service.trim_memory())
         yield {"service": service, "shortcuts": Shortcuts(service)}
         publisher.cancel()
+        trimmer.cancel()
         _exit_soon()
         await service.close()
 
@@ -96,6 +100,7 @@ def _exit_soon() -> None:
 
 def create_served_app() -> ASGIApp:
     """What each of uvicorn's processes calls."""
+    limit_malloc_arenas(usable_cores())
     exit_with_parent()
     configure_logging()
     threadpool_limits(1, "blas")

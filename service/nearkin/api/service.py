@@ -14,9 +14,12 @@ from nearkin.api.snapshots import Snapshots
 from nearkin.api.writing.groups import Groups
 from nearkin.api.writing.relay import Relay
 from nearkin.engine import Engine
+from nearkin.host import return_free_memory
 from nearkin.indexes.store import Store
 from nearkin.recent import CACHE_BUDGET
 from nearkin.settings import Settings
+
+_TRIM_SECONDS = 10
 
 
 class Service:
@@ -57,6 +60,12 @@ class Service:
                 LANE_REQUESTS.labels(name, "running").set(lane.running)
                 LANE_REQUESTS.labels(name, "waiting").set(lane.waiting)
             await asyncio.sleep(0.25)
+
+    async def trim_memory(self) -> None:
+        """Runs until it is cancelled, so that the process shrinks again after a busy spell."""
+        while True:
+            await asyncio.sleep(_TRIM_SECONDS)
+            await asyncio.to_thread(return_free_memory)
 
 
 async def _service(request: Request) -> Service:
