@@ -17,6 +17,7 @@ from tests.support.server import wait_until
 
 COUNT = b'{"count": 7}'
 OK = b"HTTP/1.1 200 OK\r\n"
+PAST_THE_BUFFERS = {"text": "x" * 2**24}
 
 
 def sized(body, headers=b""):
@@ -101,10 +102,16 @@ def test_an_answer_that_is_cut_short_or_not_http_is_no_answer(connect, answer):
         connect(server.url, retries=0).index("docs").count()
 
 
-def test_a_refusal_is_heard_though_the_body_was_not_read(connect):
+def test_a_refusal_is_heard_though_it_came_before_the_body_was_sent(connect):
+    with pytest.raises(Unauthorized):
+        connect(api_key="wrong", retries=0).index("docs").count(PAST_THE_BUFFERS)
+
+
+@pytest.mark.parametrize("kind", ["blocking"])  # asyncio drops what is unread when a write fails
+def test_a_refusal_is_heard_though_the_connection_was_then_reset(connect):
     refusal = b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n"
     with canned(refusal, reads_bodies=False, hangs_up=True) as server, pytest.raises(Unauthorized):
-        connect(server.url, retries=0).index("docs").count({"text": "x" * 2**21})
+        connect(server.url, retries=0).index("docs").count(PAST_THE_BUFFERS)
 
 
 def test_a_certificate_must_be_trusted_and_name_the_host(connect, tmp_path, monkeypatch):
