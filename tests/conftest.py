@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.embeddings import load_embeddings
 from tests.support.postgres import Cluster, find_programs
@@ -15,6 +16,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Hypothesis draws on the constants of the modules loaded so far, and has no setting for it.
+
+    Left so, a test's examples would depend on which tests its process had run before.
+    """
+    constants = providers._get_local_constants()
+    providers._get_local_constants = lambda: constants
 
 
 @pytest.fixture(scope="session")
