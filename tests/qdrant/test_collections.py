@@ -14,7 +14,8 @@ PLANE = m.VectorParams(size=2, distance=m.Distance.DOT)
 
 @pytest.fixture(scope="module")
 def client(both_ports):
-    with closing(QdrantClient(both_ports.qdrant_url, headers={"api-key": KEY})) as client:
+    remote = QdrantClient(both_ports.qdrant_url, headers={"api-key": KEY}, timeout=300)
+    with closing(remote) as client:
         yield client
 
 

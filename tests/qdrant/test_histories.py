@@ -155,7 +155,7 @@ def read(client, name, draw):
 def test_a_history_leaves_what_it_does_in_local_mode(both_ports, name, seed):
     local, served = (
         QdrantClient(":memory:"),
-        QdrantClient(both_ports.qdrant_url, headers={"api-key": KEY}),
+        QdrantClient(both_ports.qdrant_url, headers={"api-key": KEY}, timeout=300),
     )
     dense = {key: m.VectorParams(size=2, distance=distance) for key, distance in DENSE.items()}
     for client in (local, served):

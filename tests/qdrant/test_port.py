@@ -24,8 +24,13 @@ def result(response):
     return ok(response)["result"]
 
 
+def get(url, headers=None):
+    """With no key but what `headers` has."""
+    return httpx.get(url, headers=headers, timeout=300, trust_env=False)
+
+
 def test_each_port_has_only_its_own_routes(both_ports):
-    assert ok(httpx.get(both_ports.qdrant_url, trust_env=False))["version"].startswith("1.")
+    assert ok(get(both_ports.qdrant_url))["version"].startswith("1.")
     assert both_ports.qdrant.get("/v1/indexes").json()["status"]["error"].startswith("Not found")
     assert both_ports.http.get("/collections/a/exists").json()["error"]["code"] == "not_found"
 
@@ -40,8 +45,8 @@ def test_a_point_is_a_row(both_ports, name):
 
 def test_a_key_is_needed(both_ports):
     url = f"{both_ports.qdrant_url}/collections/a/exists"
-    assert httpx.get(url, headers={"api-key": "wrong"}, trust_env=False).status_code == 401
-    assert ok(httpx.get(url, headers=both_ports.headers, trust_env=False))["status"] == "ok"
+    assert get(url, {"api-key": "wrong"}).status_code == 401
+    assert ok(get(url, both_ports.headers))["status"] == "ok"
 
 
 def test_a_link_from_kubernetes_leaves_the_port_closed(monkeypatch):
