@@ -95,7 +95,8 @@ def test_each_trains_itself_and_meets_its_own_target(server, embeddings):
     rows, queries = embeddings.rows[:8000], embeddings.queries[:300]
     width = rows.shape[1]
     vectors = {"most": {"dimension": width, "target_recall": 0.98}, "few": {"dimension": width}}
-    with Client(server.url) as client:
+    # One batch for each upsert, or a pause between two would start the training on fewer rows.
+    with Client(server.url, batch_bytes=2**25) as client:
         index = client.create_index("upkeep", vectors=vectors)
         named = [{"most" if number % 4 else "few": row} for number, row in enumerate(rows)]
         for tenant, part in enumerate([slice(0, 3000), slice(3000, None)]):
