@@ -1,5 +1,6 @@
 """A real server whose disk fills, whose files change, or whose worker stalls or starves."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -44,6 +45,18 @@ def end_idle_runners(server):
     helpers = [Path(f"/proc/{pid}/status") for pid in descendants(server.process.pid, [2])]
     wait_until(lambda: all("(sleeping)" in status.read_text() for status in helpers))
     wait_until(lambda: not job_processes(server))
+
+
+def has_open(pid, path):
+    with suppress(FileNotFoundError):  # it has just closed some file
+        return any(link.samefile(path) for link in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def is_paused(pid):
+    """Its threads run on for a while after the signal has been sent."""
+    with suppress(FileNotFoundError, ProcessLookupError):  # one has just ended
+        statuses = Path(f"/proc/{pid}/task").glob("*/status")
+        return all("(stopped)" in status.read_text() for status in statuses)
 
 
 def error_of(response):
@@ -142,10 +155,12 @@ def test_a_worker_that_is_paused_past_its_lease_publishes_nothing(shared, rows):
         job = ok(index.post("train", {"bits": 4}), 202)
         wait_until(lambda: read_job(shared, job)["state"] == "running")
         # The lock keeps the job from ending first, and both from being paused while they hold it.
-        with filelock.FileLock(shared.data_dir / "catalogue.sqlite.lock"):
+        with filelock.FileLock(lock := shared.data_dir / "catalogue.sqlite.lock"):
             send_signal(helpers, signal.SIGCONT)
             training = wait_until(lambda: job_processes(shared))
+            wait_until(lambda: has_open(training[0], lock), what="the worker to hand the job over")
             send_signal([*worker, *training], signal.SIGSTOP)
+            wait_until(lambda: all(map(is_paused, [*worker, *training])), what="both to pause")
     finally:
         send_signal(helpers, signal.SIGCONT)
     try:
@@ -179,6 +194,9 @@ def test_a_training_that_runs_out_of_memory_fails_and_nothing_else_does(shared, 
     assert small.search(rows[7], k=1)[0]["id"] == "7"
 
     end_idle_runners(shared)
+    for path in list((shared.data_dir / "files").glob("*.samples")):
+        path.unlink()
+        os.mkfifo(path)  # so that the training lasts until it is cancelled
     job = ok(large.post("train", {}), 202)
 
     def is_first_to_go():
@@ -188,6 +206,7 @@ def test_a_training_that_runs_out_of_memory_fails_and_nothing_else_does(shared, 
 
     wait_until(is_first_to_go, what="the training to be offered to the kernel's OOM killer")
     ok(shared.http.post(f"/v1/jobs/{job['id']}/cancel"))
+    large.drop()
 
 
 def data_bytes(pid):
