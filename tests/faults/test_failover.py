@@ -82,7 +82,12 @@ def test_a_standby_is_never_read_and_the_server_finds_the_primary(
     pair.primary.kill()
     for _ in range(5):
         assert statuses(index) == {503}
-    assert "standby" in index.post("search", {"vector": [1, 0]}).text
+    # If its reload cuts a login short, PgBouncer refuses everyone for a second, in its own words.
+    wait_until(
+        lambda: "standby" in str(ok(index.post("search", {"vector": [1, 0]}), 503)),
+        60 if pooler else 0,
+        "the refusal to name the standby",
+    )
 
     if ending == "the standby is promoted":
         pair.standby.promote()
