@@ -150,12 +150,20 @@ async def test_a_server_is_ready_again_after_its_connections_go_silent(
     postgres, tmp_path, vectors, monkeypatch
 ):
     """As when a firewall forgets them."""
+    connect, usual = postgres_connections._connect, postgres_connections.SILENCE_SECONDS
+
+    def connect_patiently(*arguments):
+        """Only the silent connections are to be given up quickly."""
+        postgres_connections.SILENCE_SECONDS = usual
+        return connect(*arguments)
+
     with Relay(postgres.port) as relay:
         url = postgres.new_database().replace(f":{postgres.port}/", f":{relay.port}/")
         with closing(SteppedEngine(tmp_path / "data", url)) as local:
             local.create()
             await (readiness := Readiness(local.store)).check()
             monkeypatch.setattr(postgres_connections, "SILENCE_SECONDS", 1)
+            monkeypatch.setattr(postgres_connections, "_connect", connect_patiently)
             monkeypatch.setattr("nearkin.api.monitoring.readiness._PATIENCE_SECONDS", 60)
             relay.go_silent()
             await asyncio.gather(readiness.check(), asyncio.to_thread(local.create, "other"))
