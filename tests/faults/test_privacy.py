@@ -48,6 +48,7 @@ def test_a_store_its_backup_and_its_restored_copy(new_database, start_server, tm
     saved, restored = tmp_path / "saved", Server(tmp_path / "restored", new_database())
     assert server.run("backup", saved).returncode == 0
     assert restored.run("restore", saved).returncode == 0
+    index.settle()  # a job that is cut short leaves partial files
     server.stop()
     with Server(
         server.data_dir, server.environment["NEARKIN_DATABASE_URL"], background_worker=False
