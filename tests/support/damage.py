@@ -1,5 +1,8 @@
 """Damages stored files."""
 
+from contextlib import closing
+
+from nearkin.indexes.store import Store
 from tests.support.server import ok, wait_until
 
 
@@ -11,12 +14,11 @@ def writable(path):
 
 def break_compaction(index):
     """Gives an empty index of dimension 2 a compaction that fails. Returns what mends its file."""
-    folder = index.server.data_dir / "files"
-    before = set(folder.glob("*.vectors"))
+    with closing(Store(index.server.settings())) as store:
+        index_id = store.record(index.name).id  # other indexes' files come and go meanwhile
     index.add([[1, n] for n in range(20)])
     index.server.finish(ok(index.post("compact"), 202))
-    marker = b"\x00\x00\x80\x3f\x00\x00\x98\x41"  # the last row, as float32
-    [path] = [p for p in set(folder.glob("*.vectors")) - before if marker in p.read_bytes()]
+    [path] = (index.server.data_dir / "files").glob(f"{index_id}-*.vectors")
     intact = path.read_bytes()
     with writable(path).open("r+b") as file:
         file.write(b"damage")
