@@ -35,4 +35,4 @@ def running_nginx(folder, port, http):
             wait_until(is_listening, what="nginx to start")
             yield
         finally:
-            nginx.terminate()
+            nginx.kill()  # with no master, it misses a SIGTERM that comes just before it sleeps
