@@ -6,7 +6,7 @@ import sys
 import httpx
 
 from tests.jobs.watching import descendants, still_running
-from tests.support.server import b64, ok, wait_until
+from tests.support.server import Server, b64, ok, wait_until
 
 
 def test_writers_get_429_until_a_lone_worker_drains_the_tail(start_server, new_database, rows):
@@ -59,3 +59,20 @@ def test_every_api_process_reads_every_acknowledged_write(start_server, new_data
     started = descendants(server.process.pid)
     server.kill()
     wait_until(lambda: not still_running(started), 60, "the server's children to end")
+
+
+def test_a_worker_stops_though_the_signal_comes_while_it_looks_for_one(tmp_path):
+    script = """
+import signal
+from nearkin.cli.commands import worker
+
+def run(_, stopping):
+    with stopping._cond:  # as for a moment in each wait
+        signal.raise_signal(signal.SIGTERM)
+    stopping.wait()
+
+worker.Worker.run = run
+worker.run_worker(supervised=False)
+"""
+    environment = Server(tmp_path / "data").environment
+    subprocess.run([sys.executable, "-c", script], env=environment, timeout=60, check=True)

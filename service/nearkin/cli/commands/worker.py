@@ -1,6 +1,7 @@
 """Runs the worker until it is told to stop."""
 
 import os
+import select
 import signal
 import sys
 import tempfile
@@ -17,15 +18,16 @@ from nearkin.settings import Settings
 def run_worker(supervised: bool) -> None:
     """A supervised worker also stops when its standard input closes, as its server's death does."""
     stopping = threading.Event()
+    # A handler cannot set the event itself: the thread that it interrupts may hold its lock.
+    signalled, signalling = os.pipe()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
+        signal.signal(number, lambda *_: os.write(signalling, b"."))
 
-    def stop_with_server() -> None:
-        os.read(sys.stdin.fileno(), 1)
+    def stop_when_told() -> None:
+        select.select([signalled, sys.stdin.fileno()] if supervised else [signalled], [], [])
         stopping.set()
 
-    if supervised:
-        threading.Thread(target=stop_with_server, daemon=True).start()
+    threading.Thread(target=stop_when_told, daemon=True).start()
     settings = Settings.from_environment()
     configure_logging()
     with closing(open_store(settings)) as store:
