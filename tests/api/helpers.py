@@ -1,6 +1,7 @@
 import io
 import json
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
@@ -33,6 +34,20 @@ def new_name():
 
 def new_key(server, access, **bounds):
     return ok(server.http.post("/v1/keys", json={"access": access, **bounds}), 201)
+
+
+def expiring_key(server, use):
+    """A key that is about to expire, and when it will. `use` has made a request with it."""
+    for seconds in (1, 8, 64):  # longer only if the clock shows that the key ended too soon
+        end = datetime.now(UTC) + timedelta(seconds=seconds)
+        asked = {"access": "read", "expires_at": end.astimezone().isoformat()}
+        made = server.http.post("/v1/keys", json=asked)
+        used = use(made.json()) if made.is_success else None
+        if datetime.now(UTC) < end:
+            break
+    key = ok(made, 201)
+    ok(used)
+    return key, end
 
 
 def bearing(key):

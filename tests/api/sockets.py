@@ -1,7 +1,9 @@
 """For requests that an HTTP client would not send, or would not leave half done."""
 
 import http.client
+import signal
 import socket
+from contextlib import contextmanager
 
 import httpx
 
@@ -22,6 +24,24 @@ def send(server, method, path, body=b"", declared=None):
     connection.sendall(head(method, path, content_length=declared or len(body)))
     connection.sendall(body)
     return connection
+
+
+def send_head(server, method, path, **headers):
+    """Returns the connection once the server has admitted the request, and waits for its body."""
+    connection, go_on = connect(server), b"HTTP/1.1 100 Continue\r\n\r\n"
+    connection.sendall(head(method, path, expect="100-continue", **headers))
+    assert connection.recv(len(go_on)) == go_on
+    return connection
+
+
+@contextmanager
+def paused(server):
+    """All that is sent meanwhile reaches the server at once. It must fit the kernel's buffers."""
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
 
 
 def read_answer(connection):

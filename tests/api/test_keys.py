@@ -2,12 +2,12 @@
 
 import json
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
-from tests.api.helpers import ADMIN_KEY, bearing, new_key, refusal
-from tests.api.sockets import connect, head, read_answer
+from tests.api.helpers import ADMIN_KEY, bearing, expiring_key, new_key, refusal
+from tests.api.sockets import read_answer, send_head
 from tests.support.server import Server, ok
 
 
@@ -71,9 +71,9 @@ def test_a_request_that_is_held_open_does_not_outlive_its_key(servers, index, ro
     server, row = servers[0], {"id": "late", "vector": [0, 1]}
     key = new_key(server, "write")
     body = json.dumps({"search": {"id": 0}, "vectors": {"items": [row]}}.get(route, row)).encode()
-    with connect(server) as connection:
-        fields = {"content_length": len(body), "authorization": f"Bearer {key['key']}"}
-        connection.sendall(head("POST", f"{index.path}/{route}", **fields) + body[:1])
+    fields = {"content_length": len(body), "authorization": f"Bearer {key['key']}"}
+    with send_head(server, "POST", f"{index.path}/{route}", **fields) as connection:
+        connection.sendall(body[:1])
         time.sleep(0.3)
         ok(server.http.delete(f"/v1/keys/{key['id']}"), 204)
         connection.sendall(body[1:])
@@ -83,10 +83,8 @@ def test_a_request_that_is_held_open_does_not_outlive_its_key(servers, index, ro
 
 
 def test_a_key_expires(servers, index):
-    end = datetime.now(UTC) + timedelta(seconds=2)
-    key = new_key(servers[0], "read", expires_at=end.astimezone().isoformat())
+    key, end = expiring_key(servers[0], lambda key: search(servers[1], index, key))
     assert abs(datetime.fromisoformat(key["expires_at"]) - end) < timedelta(milliseconds=1)
-    ok(search(servers[1], index, key))
     time.sleep(max(0, end.timestamp() + 0.01 - time.time()))
     for server in servers:
         assert "expired" in refusal(search(server, index, key), 401)

@@ -1,15 +1,14 @@
 """Requests that repeat a head, and so may skip the dispatcher, are answered as if they had not."""
 
 import json
-import signal
 import time
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
-from tests.api.helpers import ADMIN_KEY, new_key, refusal, scrape
-from tests.api.sockets import connect, head, read_answer
+from tests.api.helpers import ADMIN_KEY, expiring_key, new_key, refusal, scrape
+from tests.api.sockets import connect, head, paused, read_answer
 from tests.support.server import Index, Server, ok
 
 REPEATS = 12  # more than a shortcut rests for
@@ -81,7 +80,7 @@ def test_what_needs_a_thread_or_is_refused_goes_the_usual_way(repeater):
 
 
 def test_searches_that_wait_together_are_answered_as_each_would_be_alone(repeater, servers):
-    index, process = repeater.index, servers[0].process
+    index = repeater.index
     rows = [[1, n / 4] for n in range(-9, 10)]
     metadata = [{"odd": n % 2, "text": "red " * (n % 3) + "blue" * (n % 2)} for n in range(19)]
     ok(servers[0].http.patch(index.path, json={"text_fields": ["text"]}))
@@ -104,12 +103,9 @@ def test_searches_that_wait_together_are_answered_as_each_would_be_alone(repeate
         with ExitStack() as stack:
             connections = [stack.enter_context(connect(servers[0])) for _ in asked]
             ok(servers[0].http.get("/healthz"))  # by when they have been accepted
-            process.send_signal(signal.SIGSTOP)
-            try:
+            with paused(servers[0]):
                 for connection, (body, key) in zip(connections, asked, strict=True):
                     connection.sendall(repeater.request("search", body, key))
-            finally:
-                process.send_signal(signal.SIGCONT)
             assert [read_answer(connection).json() for connection in connections] == alone
 
 
@@ -164,9 +160,11 @@ def test_a_key_keeps_its_bounds_and_ends_on_time(repeater, servers):
     ok(servers[1].http.delete(f"/v1/keys/{bound['id']}"), 204)
     refusal(repeater.ask(key=bound["key"], vector=[1, 0]), 401)
 
-    ends = datetime.now(UTC) + timedelta(seconds=2)
-    brief = new_key(servers[0], "read", expires_at=ends.isoformat())["key"]
+    def search(key):
+        return repeater.ask(key=key["key"], vector=[1, 0])
+
+    brief, ends = expiring_key(servers[0], search)
     while datetime.now(UTC) < ends:
-        repeater.ask(key=brief, vector=[1, 0])
+        search(brief)
         time.sleep(0.01)
-    assert "expired" in refusal(repeater.ask(key=brief, vector=[1, 0]), 401)
+    assert "expired" in refusal(search(brief), 401)
