@@ -2,9 +2,7 @@
 
 import json
 import select
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import filelock
 import pytest
@@ -12,18 +10,18 @@ import pytest
 from nearkin.api.admission.capacity import Budget, Share
 from nearkin.errors import Overloaded
 from tests.api.helpers import log_lines, refusal, scrape
-from tests.api.sockets import connect, head, read_answer, send
+from tests.api.sockets import connect, head, paused, read_answer, send
 from tests.support.server import Server, ok, wait_until
 
 MIB = 2**20
 ONE_ROW = b'{"items": [{"id": 1, "vector": [1, 0]}]}'
+ROOM = {"max_running_requests": 2, "max_waiting_requests": 1, "queue_wait_seconds": 1}
+ROOM |= {"max_connections": 12, "max_buffered_bytes": 4 * MIB, "background_worker": False}
 
 
 @pytest.fixture(scope="module")
 def cramped(tmp_path_factory):
-    room = {"max_running_requests": 2, "max_waiting_requests": 1, "queue_wait_seconds": 1}
-    room |= {"max_connections": 12, "max_buffered_bytes": 4 * MIB, "client_timeout_seconds": 2}
-    with Server(tmp_path_factory.mktemp("cramped") / "data", background_worker=False, **room) as it:
+    with Server(tmp_path_factory.mktemp("cramped") / "data", **ROOM) as it:
         yield it
     assert "Traceback" not in it.log.read_text()
 
@@ -41,34 +39,21 @@ def turned_away(response, status=429):
 
 def test_blocked_writes_fill_their_own_lane_and_no_other(cramped, keep):
     index = cramped.create(2)
+
+    def write_twice():
+        return [keep(send(cramped, "POST", f"{index.path}/vectors", ONE_ROW)) for _ in range(2)]
+
     with filelock.FileLock(cramped.data_dir / "catalogue.sqlite.lock"):
-        running = [keep(send(cramped, "POST", f"{index.path}/vectors", ONE_ROW)) for _ in range(2)]
+        running = write_twice()
         wait_until(lambda: scrape(cramped)["lane_requests", "write", "running"] == 2)
-        more = [keep(send(cramped, "POST", f"{index.path}/vectors", ONE_ROW)) for _ in range(2)]
+        with paused(cramped):  # so that one arrives while the other still waits
+            more = write_twice()
         messages = [turned_away(read_answer(connection)) for connection in more]
         assert sorted("in time" in message for message in messages) == [False, True]
         assert index.search([1, 0]) == []
         assert index.call("vectors/count") == {"count": 0}
         ok(cramped.http.get("/readyz"))
     assert [ok(read_answer(connection)) for connection in running] == [{"upserted": 1}] * 2
-
-
-@contextmanager
-def uploading(server, path, size):
-    """Sends this much of a body, and then just enough not to be dropped."""
-    done = threading.Event()
-    with send(server, "POST", path, b" " * size, 10 * size) as held, ThreadPoolExecutor() as pool:
-
-        def trickle():
-            while not done.wait(0.3):
-                held.sendall(b" " * 2**14)
-
-        trickling = pool.submit(trickle)
-        try:
-            yield
-        finally:
-            done.set()
-        trickling.result()
 
 
 def test_a_refused_request_makes_room_for_the_others_at_once():
@@ -86,7 +71,7 @@ def test_large_bodies_and_answers_share_one_budget(cramped):
     index, large = cramped.create(2), ONE_ROW + b" " * 3 * MIB
     index.add([[1, 0]] * 6, metadata=[{"text": "x" * 900_000}] * 6)  # over the budget, but alone
     wait_until(lambda: scrape(cramped)["buffered_bytes",] == 0)
-    with uploading(cramped, f"{index.path}/vectors", 3 * MIB):
+    with send(cramped, "POST", f"{index.path}/vectors", b" " * 3 * MIB, 30 * MIB):
         wait_until(lambda: scrape(cramped)["buffered_bytes",] >= 3 * MIB)
         for content in (large, iter([large])):
             assert "buffers" in turned_away(index.post("vectors", content=content))
@@ -96,7 +81,8 @@ def test_large_bodies_and_answers_share_one_budget(cramped):
     assert len(index.search([1, 0])) == 6
 
 
-def test_slow_clients_keep_no_place_in_a_lane_and_are_dropped(cramped, keep):
+def test_slow_clients_keep_no_place_in_a_lane_and_are_dropped(start_server, keep):
+    cramped = start_server(client_timeout_seconds=2, **ROOM)
     index = cramped.create(2)
     index.add([[1, 0]], metadata=[{"text": "x" * 10**6}])
     many = json.dumps({"ids": [0] * 40}).encode()
@@ -117,6 +103,8 @@ def test_slow_clients_keep_no_place_in_a_lane_and_are_dropped(cramped, keep):
     )
     wait_until(lambda: scrape(cramped)["buffered_bytes",] == 0)
     assert reader.recv(12) == b"HTTP/1.1 200"
+    cramped.stop()
+    assert "Traceback" not in cramped.log.read_text()
 
 
 def test_idle_connections_give_way_when_there_are_too_many(cramped, keep):
