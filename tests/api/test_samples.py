@@ -1,8 +1,7 @@
-import socket
-
 import numpy as np
 
 from tests.api.helpers import NPY, SMALL_MODEL, npy, refusal
+from tests.api.sockets import paused, send
 from tests.support.server import b64, ok, wait_until
 
 VALUES = np.arange(1, 13).reshape(4, 3)
@@ -31,11 +30,8 @@ def test_samples_count_in_the_size_of_their_index(server):
 def test_a_file_is_dropped_if_its_client_leaves_after_sending_all_of_it(server):
     index, body = server.create(3), b"1,2,3\n" * 1000
     target = f"{index.path}/samples"
-    headers = {"Host": "127.0.0.1", "Content-Length": len(body), **server.headers}
-    head = f"POST {target}?format=csv HTTP/1.1\r\n"
-    head += "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        connection.sendall(f"{head}\r\n".encode() + body)
+    with paused(server):  # or it might store the file before the client has left
+        send(server, "POST", f"{target}?format=csv", body).close()
     wait_until(lambda: target in server.log.read_text(), what="the request to end")
     assert index.describe()["samples"] == 0
 

@@ -11,7 +11,7 @@ import pytest
 from nearkin import AsyncClient, Client
 from nearkin.client import Invalid, TooLarge
 from tests.api.helpers import new_name, refusal
-from tests.api.sockets import connect, head, read_answer
+from tests.api.sockets import connect, head, paused, read_answer
 from tests.docs.pages import ROOT
 from tests.hosting.conftest import KEY, MOST_BODY_BYTES
 from tests.support.nginx import running_nginx
@@ -85,8 +85,10 @@ def test_a_sender_that_reads_only_after_its_whole_body_gets_its_refusal(server):
 
 def test_refused_senders_and_idle_connections_are_kept_only_as_long_as_is_set(start_server):
     server = start_server(background_worker=False, client_timeout_seconds=1, keep_alive_seconds=1)
-    with connect(server) as idle, connect(server) as refused:
+    with paused(server):  # so that the second is never idle
+        idle, refused = connect(server), connect(server)
         refused.sendall(head("POST", "/v1/indexes", connection="close", content_length=2**40))
+    with idle, refused:
         refusal(read_answer(refused), 413)
 
         def is_cut_off():
