@@ -4,20 +4,28 @@ import logging
 import os
 import signal
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 
 import psycopg
 
 from nearkin.logs import _Lines
 from tests.api.helpers import ADMIN_KEY, log_lines, refusal, scrape
-from tests.api.sockets import read_answer, send
+from tests.api.sockets import read_answer, send, send_head
 from tests.support.server import ok, wait_until
 
 
 def test_metrics_describe_indexes_jobs_and_times(server, trained_index):
+    def count_slowly(body):
+        path = f"{trained_index.path}/vectors/count"
+        with send_head(server, "POST", path, content_length=len(body)) as connection:
+            time.sleep(0.001)  # a count alone may be quick enough for the first bucket
+            connection.sendall(body)
+            return read_answer(connection)
+
     before = scrape(server)
-    trained_index.call("vectors/count")
-    refusal(trained_index.post("vectors/count", {"filter": 5}))
+    ok(count_slowly(b"{}"))
+    refusal(count_slowly(b'{"filter": 5}'))
     after = scrape(server)
     grown = {key: value - before.get(key, 0) for key, value in after.items()}
     assert grown["requests_total", "count_vectors", "200"] == 1
@@ -60,6 +68,7 @@ def test_counts_cover_every_process_and_outlive_one(start_server):
 def test_the_load_of_a_process_that_was_killed_is_not_reported(start_server):
     server = start_server(workers=2, background_worker=False, log_level="debug")
     index = server.create(2)
+    wait_until(lambda: log_lines(server, route="create_index"))  # by when it has been counted
     wait_until(lambda: len(log_lines(server, message="Application startup complete.")) == 2)
     server.http.headers["Connection"] = "close"
     with send(server, "POST", f"{index.path}/vectors", b" " * 2**20, 2**21):
