@@ -65,6 +65,13 @@ def test_jobs_run_when_only_the_data_folder_can_be_written_to(tmp_path, in_memor
         index.add(ROWS)
         index.train(**SMALL_MODEL)
         assert index.settle()["unindexed"] == 0
+
+        # While no job is under way, which would meet the same refusal.
+        data.chmod(0o500)
+        assert "cannot be written" in refusal(server.http.get("/readyz"), 503)
+        data.chmod(0o700)
+        ok(server.http.get("/readyz"))
+
         if in_memory:
             for command in (["backup"], ["restore", f"--index={index.name}", "--as=again"]):
                 subprocess.run([*nearkin, *command, data / "saved", "--data-dir", data], check=True)
@@ -73,14 +80,10 @@ def test_jobs_run_when_only_the_data_folder_can_be_written_to(tmp_path, in_memor
         bulky = server.create(16)
         bulky.add(ROWS[:40], metadata=[{"text": "x" * 500_000}] * 40)
         index.drop()
-
-        data.chmod(0o500)
-        assert "cannot be written" in refusal(server.http.get("/readyz"), 503)
-        data.chmod(0o700)
-        ok(server.http.get("/readyz"))
     log = server.log.read_text()
     assert ("jobs start slowly" in log) == bool(in_memory)
-    assert "will erase" not in log
+    # The flush of the bulky rows may be reading. That is met only after the temporary file's use.
+    assert log.count("will erase") == log.count("will erase what was deleted: a long read")
     assert "Traceback" not in log
 
 
