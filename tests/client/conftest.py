@@ -26,7 +26,8 @@ def _no_settings_of_the_developers(monkeypatch):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """On SQLite alone: a client cannot tell the databases apart."""
-    with Server(tmp_path_factory.mktemp("client") / "data", api_key=KEY) as running:
+    settings = {"api_key": KEY, "client_timeout_seconds": 300}  # an export is left unread for a job
+    with Server(tmp_path_factory.mktemp("client") / "data", **settings) as running:
         yield running
     assert "Traceback" not in running.log.read_text()
 

@@ -1,5 +1,6 @@
 """An export is of one moment, from each kind of client."""
 
+import socket
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -49,11 +50,13 @@ def large():
 def test_nothing_that_happens_meanwhile_shows(client, name, large, server, kind):
     index = client.create_index(name, 2048, auto_train=False)
     ids = [f"{n:04}" for n in range(len(large))]
+    folder = server.data_dir if kind == "blocking" else Path(unquote(urlsplit(client.url).path))
+    others = set(folder.glob("files/*.vectors"))
     index.upsert(ids[:2000], large[:2000])
     index.compact()
     index.upsert(ids[2000:], large[2000:])
-    folder = server.data_dir if kind == "blocking" else Path(unquote(urlsplit(client.url).path))
-    stored = max((folder / "files").glob("*.vectors"), key=lambda path: path.stat().st_mtime)
+    stored = set(folder.glob("files/*.vectors")) - others
+    assert stored
 
     export = index.export()
     rows = [next(export)]
@@ -61,21 +64,23 @@ def test_nothing_that_happens_meanwhile_shows(client, name, large, server, kind)
     index.upsert([ids[-2], "new"], large[:2])
     index.compact()
     client.delete_index(name)
-    wait_until(lambda: not stored.exists(), what="its files to be removed")
+    wait_until(lambda: not any(map(Path.exists, stored)), what="its files to be removed")
     rows += export
     assert [row.id for row in rows] == ids
     assert np.array_equal([row.vector for row in rows], large)
 
 
-def test_one_that_is_cut_short_says_so(server, name, large):
-    key = server.environment["NEARKIN_API_KEY"]
+def test_one_that_is_cut_short_says_so(server, name, large, monkeypatch):
+    key, settimeout = server.environment["NEARKIN_API_KEY"], socket.socket.settimeout
     with Client(server.url, key) as direct:
         direct.create_index(name, 2048, auto_train=False).upsert(range(len(large)), large)
         with (
             Relay(server.port) as relay,
-            Client(f"http://127.0.0.1:{relay.port}", key, timeout=2) as client,
+            Client(f"http://127.0.0.1:{relay.port}", key, timeout=1) as client,
         ):
-            next(export := client.index(name).export())
+            with monkeypatch.context() as patient:  # the first row may take longer than that
+                patient.setattr(socket.socket, "settimeout", lambda own, _: settimeout(own, 120))
+                next(export := client.index(name).export())
             relay.go_silent()
             with pytest.raises(Unreachable, match="cut off after"):
                 list(export)
@@ -88,7 +93,7 @@ def test_damage_that_is_found_on_the_way_is_named(start_server, large):
     with Client(server.url) as client:
         index = client.create_index("rows", 2048, auto_train=False)
         index.upsert([f"{n:04}" for n in range(600)], large[:600])
-        index.compact()
+        index.settle()  # a compaction could race with the flush, and leave a second file
         server.stop()
         stored = max((server.data_dir / "files").glob("*.vectors"), key=lambda p: p.stat().st_size)
         damaged = bytearray(stored.read_bytes())
