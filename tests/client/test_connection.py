@@ -3,6 +3,7 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import numpy as np
 import pytest
 
@@ -166,11 +167,13 @@ def test_pauses_grow_heed_the_server_and_run_out(index, proxy, pauses):
     assert pauses[3] >= 4
 
 
-def test_a_refusal_and_a_timeout_are_not_repeated(connect, index, proxy, pauses):
+def test_a_refusal_and_a_timeout_are_not_repeated(connect, index, proxy, pauses, monkeypatch):
     with pytest.raises(Invalid, match="dimension 4") as raised:
         index.search([1, 2])
     assert (raised.value.status, raised.value.code) == (422, "invalid")
-    proxy.faults = ["stall"]
+    proxy.faults, timeouts = ["stall"], httpx.Timeout
+    # Only the answer has so short a limit, since a connection that is slow to open is retried.
+    monkeypatch.setattr(httpx, "Timeout", lambda seconds, **_: timeouts(seconds, connect=60))
     with pytest.raises(Unreachable, match=r"silent for 0\.3 s"):
         connect(proxy.url, timeout=0.3).indexes()
     assert pauses == []
