@@ -89,23 +89,23 @@ class Console:
 
     def submit(self, label, **values):
         """Fills in the dialog that is opening, and sends it."""
-        self.page.locator("dialog[open]").wait_for()
+        self.dialog.wait_for()
         self.fill(**values)
         self.press(label, "dialog[open]")
 
     def choose(self, path):
-        self.page.get_by_label("File", exact=True).set_input_files(path)
+        self.dialog.get_by_label("File", exact=True).set_input_files(path)
 
     def upload(self, path, **options):
         """From an index's overview."""
         self.press("Upload")
         self.choose(path)
         if options:
-            self.page.get_by_text("How to read it").click()
+            self.dialog.get_by_text("How to read it").click()
         self.submit("Upload", **options)
 
     def enter_key(self, key):
-        self.page.get_by_label("API key").fill(key)
+        self.dialog.get_by_label("API key").fill(key)
         self.page.keyboard.press("Enter")
 
     def tile(self, name):
@@ -119,6 +119,11 @@ class Console:
         self.page.evaluate("document.body.append(document.createElement('textarea'))")
         (box := self.page.locator("body > textarea")).press("Control+v")
         return box.input_value()
+
+    @property
+    def dialog(self):
+        """The open one. One that has closed may stay in the page until the next frame."""
+        return self.page.locator("dialog[open]")
 
     @property
     def alert(self):

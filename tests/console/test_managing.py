@@ -31,7 +31,7 @@ def test_an_index_from_its_creation_to_its_deletion(console, embeddings, tmp_pat
     console.upload(tmp_path / "rows.npy")
     expect(console.tile("Rows").locator(".value")).to_have_text("400")
     console.press("Upload")
-    page.get_by_label("Samples to train on").check()
+    console.dialog.get_by_label("Samples to train on").check()
     console.choose(tmp_path / "samples.CSV")
     console.submit("Upload")
     expect(console.tile("Rows")).to_contain_text("600 samples")
@@ -150,9 +150,14 @@ def test_a_named_vector_is_trained_set_and_searched_by_itself(console, embedding
         for n, row in enumerate(embeddings.rows[:300, :8].tolist())
     ]
     index.call("vectors", items=rows)
+    # Current jobs move the vector's buttons, and a click is lost if its button moves meanwhile.
+    console.server.finish(ok(index.post("compact"), 202))
+    index.settle()
     page = console.open(f"indexes/{index.name}")
     console.press("Train")
     console.submit("Train", quantizer="pq", subquantizers=4, bits=4)
+    expect(console.tile("Compression")).to_contain_text("×")
+    expect(page.get_by_role("table", name="Recent jobs")).to_contain_text("train")
     console.press("Settings", "section")
     console.submit("Save", target_recall="0.9")
     expect(console.tile("Recall@10")).to_contain_text("target 90%")

@@ -128,6 +128,7 @@ def test_a_key_is_created_shown_once_and_revoked(locked):
     locked.submit("Done")
     row = page.get_by_role("row").filter(has_text="<b>Acme")
     expect(row).to_contain_text(f"write{first.name}, {second.name}007")
+    expect(page.locator("dialog")).to_have_count(0)
     assert key not in page.content()
 
     tenant = {"Authorization": f"Bearer {key}"}
