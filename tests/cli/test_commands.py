@@ -7,7 +7,7 @@ import pytest
 from tests.support import stages
 from tests.support.damage import break_compaction
 from tests.support.embeddings import exact_neighbours
-from tests.support.server import Index, free_port, wait_until
+from tests.support.server import Index, free_port
 
 FRUIT = "id,x,y,colour\napple,1,0,red\nlime,0,1,green\n007,1,1,red\n"
 
@@ -140,8 +140,7 @@ def test_hits_are_a_table(nearkin, fruit):
 
 
 def test_failed_upkeep_is_shown_and_fails_a_wait_but_not_an_import(nearkin, server, name):
-    break_compaction(index := server.create(2, name))
-    wait_until(lambda: index.describe()["pending_jobs"] == 1, what="the flush to end")
+    break_compaction(server.create(2, name))
     assert "1, failing" in nearkin("indexes list").stdout
     assert "is damaged" in nearkin(f"indexes show {name}").stdout
     assert "the compact job failed" in nearkin(f"indexes wait {name}", status=1).stderr

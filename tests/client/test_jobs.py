@@ -8,7 +8,7 @@ import nearkin
 from nearkin import Client
 from nearkin.client import Conflict, Invalid, JobFailed, NotFound, TimedOut
 from tests.support.damage import break_compaction
-from tests.support.server import Index, wait_until
+from tests.support.server import Index
 from tests.support.stepped import NAME, SteppedEngine
 
 
@@ -109,7 +109,6 @@ def test_waiting_ends_at_the_timeout_or_the_cancel(kind, start_server, embedding
 def test_settle_raises_the_error_of_upkeep_that_failed(client, server, name):
     index = client.create_index(name, 2)
     mend = break_compaction(Index(server, name))
-    wait_until(lambda: not client.jobs(name, kind="flush", state="running"), what="the flush")
     about = index.describe()
     error = about.last_error
     assert (about.pending_jobs, error.kind, "is damaged" in error.message) == (1, "compact", True)

@@ -24,4 +24,5 @@ def break_compaction(index):
         file.write(b"damage")
     index.call("vectors/delete", ids=list(range(10)))
     wait_until(lambda: index.describe()["last_error"], what="the compaction to fail")
+    wait_until(lambda: index.describe()["pending_jobs"] == 1, what="the flush before it to end")
     return lambda: path.write_bytes(intact)
