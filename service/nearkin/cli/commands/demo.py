@@ -63,9 +63,10 @@ def demo(
             show("")
         show("For your own data: `nearkin serve`, then `nearkin import INDEX FILE`.")
         if sys.stdout.isatty() if stay is None else stay:
-            show(plain(f"The console is at {url} until you press Ctrl-C.", "bold"))
             with suppress(KeyboardInterrupt):
-                signal.pause()
+                show(plain(f"The console is at {url} until you press Ctrl-C.", "bold"))
+                while True:  # `signal.pause` would miss one that came just before it
+                    time.sleep(1)
 
 
 @contextmanager
