@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from unittest import mock
 
@@ -62,10 +64,22 @@ class ObjectStore:
     def is_ready(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()[-3000:]
         try:  # an admin's first write makes the bucket
+            if self._is_warming_up():  # a write would back off, and end seconds after it
+                return False
             self.client(f"s3://{BUCKET}", retry_config={"max_retries": 0}).put("ready", b"x" * 4096)
         except (BaseError, OSError):
             return False
         return True
+
+    def _is_warming_up(self):
+        """Once it has a volume, SeaweedFS holds back writes until 15 seconds after its start.
+
+        No option shortens that. Meanwhile its master will not say that a volume is absent.
+        """
+        with closing(HTTPConnection("127.0.0.1", self.ports["master.port"], timeout=60)) as master:
+            master.request("GET", "/dir/lookup?volumeId=999999")
+            with master.getresponse() as answer:
+                return answer.status == 503
 
     def kill(self):
         self.process.kill()
@@ -87,6 +101,8 @@ class ObjectStore:
                 socket.unlink()
 
     def new_url(self):
+        """Waits out the warm-up, in which a write would time out, and land after its retry."""
+        wait_until(lambda: not self._is_warming_up(), what="SeaweedFS to warm up", pause=0.2)
         return f"s3://{BUCKET}/{uuid.uuid4().hex}"
 
     def client(self, url, **options):
