@@ -1,7 +1,7 @@
 """Which upkeep is queued, in what order, and at what cost, as a worker's scheduler sees it."""
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, literal
 
 from nearkin.catalogue.jobs import active_jobs
 from nearkin.catalogue.reviews import read_awake, wake_all
@@ -27,6 +27,13 @@ def after(monkeypatch):
     return make_pass
 
 
+def stop_the_clock(local):
+    """From here on only `after` moves it, so a slow moment is no pause in the writes."""
+    database = local.store.database
+    with database.read() as connection:
+        database.now = literal(database.clock(connection))
+
+
 def awake(local):
     with local.store.database.read() as connection:
         return len(read_awake(connection, local.store.database.clock(connection)))
@@ -46,6 +53,7 @@ def test_a_trickle_is_flushed_seldom_and_gets_its_codes_in_a_pause(local, vector
     local.create()
     local.upsert(range(300), vectors[:300])
     local.run("train")
+    stop_the_clock(local)
     for row in range(300, 310):
         local.upsert([row], vectors[[row]])
         assert after(local, 0) == []
@@ -57,6 +65,7 @@ def test_a_trickle_is_flushed_seldom_and_gets_its_codes_in_a_pause(local, vector
 def test_a_small_log_that_fills_up_stops_waiting(open_local, vectors, after):
     local = open_local(max_tail_bytes=2**20)
     local.create()
+    stop_the_clock(local)
     local.upsert(range(101), vectors[:101])
     assert after(local, 0) == []
     local.upsert(range(200), vectors[:200], BULKY * 200)
