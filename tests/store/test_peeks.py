@@ -1,7 +1,6 @@
 """The check of an index's version that requests on an event loop share."""
 
 import asyncio
-import os
 import signal
 import time
 from contextlib import closing, contextmanager
@@ -11,10 +10,12 @@ import pytest
 
 from nearkin.catalogue.database import postgres_connections
 from nearkin.errors import Unavailable
+from tests.faults.killing import send_signal
 from tests.support.stepped import NAME, SteppedEngine
 
 _OTHERS = """SELECT pid FROM pg_stat_activity
-    WHERE datname = current_database() AND pid <> pg_backend_pid()"""
+    WHERE datname = current_database() AND pid <> pg_backend_pid()
+    AND backend_type = 'client backend'"""
 
 
 @pytest.mark.parametrize("turns", range(5))
@@ -46,30 +47,42 @@ async def test_requests_for_many_names_each_get_their_own(local, vectors):
 def frozen_sessions(url):
     with psycopg.connect(url) as connection:
         backends = [pid for (pid,) in connection.execute(_OTHERS)]
-    for pid in backends:
-        os.kill(pid, signal.SIGSTOP)
+    send_signal(backends, signal.SIGSTOP)  # some that were given up may have ended since
     try:
         yield
     finally:
-        for pid in backends:
-            os.kill(pid, signal.SIGCONT)
+        send_signal(backends, signal.SIGCONT)
 
 
 async def test_a_silent_connection_is_replaced(postgres, tmp_path, vectors, monkeypatch):
-    url = postgres.new_database()
+    url, connect = postgres.new_database(), postgres_connections._connect
+
+    def allow_silence(seconds):
+        monkeypatch.setattr(postgres_connections, "SILENCE_SECONDS", seconds)
+
+    def connect_patiently(*arguments):
+        """The short limit is for the frozen sessions, and not for those that replace them."""
+        allow_silence(60)
+        return connect(*arguments)
+
+    monkeypatch.setattr(postgres_connections, "_connect", connect_patiently)
     with closing(SteppedEngine(tmp_path / "data", url)) as local:
         local.create()
         database = local.store.database
         with closing(database.shared_peeks()) as peeks:
             found = await peeks.peek(NAME)
             assert database.peek(NAME) == found
-            monkeypatch.setattr(postgres_connections, "SILENCE_SECONDS", 1)
             with frozen_sessions(url):
-                assert await peeks.peek(NAME) == database.peek(NAME) == found
+                allow_silence(1)
+                assert await peeks.peek(NAME) == found
+                allow_silence(1)
+                assert database.peek(NAME) == found
+                allow_silence(1)
                 local.upsert("a", vectors[:1])
 
         monkeypatch.setattr("nearkin.catalogue.database.postgres.LOCK_SECONDS", 0.2)
         silence = pytest.raises(Unavailable, match=r"has not answered in 1\.2 seconds")
         with silence, database.read() as connection, frozen_sessions(url):
+            allow_silence(1)
             database.clock(connection)
         assert local.ids() == ["a"]
