@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +83,12 @@ def test_a_page_from_the_disk_is_verified(folder):
 
 def test_a_map_holds_no_descriptor_and_ends_with_its_last_array(folder):
     def descriptors():
-        return len(list(Path("/proc/self/fd").iterdir()))
+        """Only the folder's: the collector may close what earlier tests have left."""
+        count = 0
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(FileNotFoundError):
+                count += folder.location in str(link.readlink())
+        return count
 
     def maps():
         return Path("/proc/self/maps").read_text().count(folder.location)
