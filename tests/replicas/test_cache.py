@@ -49,7 +49,9 @@ def test_the_limit_holds_while_many_fill_it_at_once(tmp_path):
 
     def watch():
         copies = Cache(tmp_path / "cache", limit)
-        while not done.wait(0.001):
+        is_last = False
+        while not is_last:  # the writers may all end before the first look
+            is_last = done.wait(0.001)
             with copies._locked("room"):
                 seen.append(sum(cached_files(tmp_path).values()))
 
