@@ -6,7 +6,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 
 import httpx
 import pytest
@@ -58,6 +57,7 @@ class ShippedObjectStore(ObjectStore):
         super().__init__(stack["s3"]["command"], stack["s3"]["environment"])
         self.stack, self.trace, self.relay_port = stack, self.folder / "trace", free_port()
         self.variables["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{self.relay_port}"
+        self.marks = 0
 
     def full_command(self):
         relay = [sys.executable, *self.stack["s3-sync"]["entrypoint"][1:]]
@@ -87,25 +87,33 @@ class ShippedObjectStore(ObjectStore):
         script = making["command"][0].replace("s3:9333", master)
         subprocess.run([*making["entrypoint"], script], check=True, timeout=60)
 
+    def mark(self):
+        """The relay sends from one thread, so strace notes this 404 after every earlier reply."""
+        with pytest.raises(FileNotFoundError):
+            self.client("s3://nearkin").head("absent")
+        self.marks += 1
+
     def steps_of(self, action):
         """What was written, synced and acknowledged during an action, in order."""
         folder = re.escape(str(self.folder))
+        answer = rf"send\w+\(\d+<TCP:\[127.0.0.1:{self.relay_port}->.*HTTP/1.1"
         events = {
             "data": rf"pwrite64\(\d+<{folder}/nearkin_\d+\.dat>",
             "index": rf"p?write(64)?\(\d+<{folder}/nearkin_\d+\.idx>",
             "entry": rf"write\(\d+<{folder}/filerldb2/.*\.log>",
             "sync": rf"syncfs\(\d+<{folder}>",
-            "reply": rf"send\w+\(\d+<TCP:\[127.0.0.1:{self.relay_port}->.*HTTP/1.1 2",
+            "reply": f"{answer} 2",
+            "mark": f"{answer} 404",
         }
-        before = len(list(events_in(self.trace, events)))
+        self.mark()
         action()
+        self.mark()
 
-        def steps():
-            names = [name for _, name in events_in(self.trace, events)][before:]
-            return "reply" in names and names
+        def between_marks():
+            parts = " ".join(name for _, name in events_in(self.trace, events)).split("mark")
+            return len(parts) > self.marks and parts
 
-        time.sleep(0.5)  # strace notes a call only after its effect
-        return wait_until(steps, 30, "the trace")
+        return wait_until(between_marks, 30, "the trace")[self.marks - 1].split()
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +134,8 @@ def test_its_object_store_syncs_before_it_acknowledges(s3):
         ),
         (lambda: client.delete("small"), {"entry"}),
     ]:
-        steps = s3.steps_of(action)
+        # A deleted file's space is freed on a timer, which may fire just before the reply.
+        steps = [step for step in s3.steps_of(action) if step in {*written, "sync", "reply"}]
         *requests, _ = story(steps).split("reply ")
         assert all(request.endswith("sync ") for request in requests), steps
         assert written <= set("".join(requests).split()), steps
