@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.quantize.training.holdout import is_held_out
+from tests.recall.filling import add_at_once
 from tests.support.patches import field
 from tests.support.server import wait_until
 
@@ -61,7 +62,7 @@ class Searches(NamedTuple):
 
 @contextmanager
 def add_all(index, scene):
-    index.add(scene.rows, metadata=scene.metadata)
+    add_at_once(index, scene.rows, metadata=scene.metadata)
     index.settle(3600)
     yield
 
@@ -94,7 +95,7 @@ def adding_last(count):
     def fill(index, scene):
         first = len(scene.rows) - count
         for rows in (range(first), range(first, len(scene.rows))):
-            index.add(scene.rows[rows], rows)
+            add_at_once(index, scene.rows[rows], rows)
             assert index.settle(3600)["unindexed"] == 0
         yield
 
@@ -221,7 +222,7 @@ def long_rows(m, rng):
 
     @contextmanager
     def fill(index, scene):
-        index.add(rows[:-count])
+        add_at_once(index, rows[:-count])
         index.settle(3600)
         with added_beside_a_writer(index, rows[-count:], range(len(rows) - count, len(rows))):
             yield

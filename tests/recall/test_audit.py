@@ -1,6 +1,8 @@
 """The audit of live searches, which catches what a search cannot tell about itself."""
 
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,19 +12,27 @@ from nearkin.engine import descriptions
 from nearkin.indexes import audit
 from nearkin.search.filters import parse_filter
 from nearkin.storage.segments.namespaces import namespace_digest
+from tests.recall.filling import add_at_once
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import ok
 from tests.support.stepped import DIMENSION, NAME, SteppedEngine
 
 WIDTH = 48
 NOUNS = {"topic": {"$lt": 29}}
+# An audit that runs out of time would measure only some of the queries.
+UNHURRIED = """
+from nearkin.cli.main import app
+from nearkin.indexes import audit
+audit._PASS_SECONDS = float("inf")
+app()
+"""
 
 
 @pytest.fixture
 def index(start_server, embeddings):
-    index = start_server().create(WIDTH)
+    index = start_server(command=[sys.executable, "-c", UNHURRIED, "serve"]).create(WIDTH)
     metadata = [{"topic": int(topic)} for topic in embeddings.topics]
-    index.add(embeddings.rows[:, :WIDTH], metadata=metadata)
+    add_at_once(index, embeddings.rows[:, :WIDTH], metadata=metadata)
     index.settle()
     return index
 
@@ -66,8 +76,10 @@ def test_searches_that_fall_short_raise_the_effort(index, embeddings, condition)
     recall = index.recall(queries, truth, filter=condition)
     assert (audited["queries"], audited["recall"]) == (20, pytest.approx(recall))
     assert recall >= 0.95
-    files = (path for path in index.server.data_dir.rglob("*") if path.is_file())
-    stored = b"".join(path.read_bytes() for path in files)
+    stored = b""
+    for path in filter(Path.is_file, index.server.data_dir.rglob("*")):
+        with suppress(FileNotFoundError):  # the sweep may be removing what training replaced
+            stored += path.read_bytes()
     assert embeddings.rows[0, :WIDTH].tobytes() in stored
     assert queries[0].tobytes() not in stored
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.recall.filling import add_at_once
 from tests.support.embeddings import exact_neighbours
 from tests.support.server import Server, b64, ok
 
@@ -12,7 +13,7 @@ def index(tmp_path_factory, embeddings):
     """With no audit, so that the queries that measure recall teach the service nothing."""
     with Server(tmp_path_factory.mktemp("recall") / "data", audit_queries=False) as server:
         index = server.create(384)
-        index.add(embeddings.rows, metadata=[{"topic": int(t)} for t in embeddings.topics])
+        add_at_once(index, embeddings.rows, metadata=[{"topic": int(t)} for t in embeddings.topics])
         assert index.settle()["unindexed"] == 0
         yield index
 
@@ -51,7 +52,7 @@ def test_the_floor_holds_where_rows_come_in_families(start_server, embeddings):
         for vectors in (embeddings.rows[:1200].repeat(10, axis=0), embeddings.queries)
     )
     index = start_server(audit_queries=False).create(384)
-    index.add(rows)
+    add_at_once(index, rows)
     assert index.settle()["unindexed"] == 0
     assert explanations(index, queries[:1])[0]["plan"] == "index"
     assert index.recall(queries, exact_neighbours(rows, queries, "cosine")) >= 0.95

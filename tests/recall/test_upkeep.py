@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.recall.filling import add_at_once
 from tests.support.embeddings import exact_distances, exact_neighbours
 from tests.support.server import ok
 
@@ -14,14 +15,13 @@ def trainings(index):
 def test_rows_that_drift_bring_a_new_model(start_server, embeddings):
     index = start_server(audit_queries=False).create(384)
     first, second = np.array_split(np.argsort(embeddings.topics, kind="stable"), 2)
-    # One write each, since a pause between two could bring on a training with part of the rows.
-    index.add(embeddings.rows[first], first, batch=len(first))
+    add_at_once(index, embeddings.rows[first], first)
     index.settle()
-    index.add(embeddings.rows[first], first, batch=len(first))
+    add_at_once(index, embeddings.rows[first], first)
     index.settle()
     assert trainings(index) == 1
 
-    index.add(embeddings.rows[second], second, batch=len(second))
+    add_at_once(index, embeddings.rows[second], second)
     index.settle()
     assert trainings(index) == 2
     truth = exact_neighbours(embeddings.rows, embeddings.queries, "cosine")
@@ -33,7 +33,7 @@ def test_the_floor_holds_as_a_model_trained_on_samples_fills_up(start_server, em
     index.add_samples(embeddings.rows[:2000])
     index.train()
     for start, stop in ((0, 500), (500, 11_000)):
-        index.add(embeddings.rows[start:stop], range(start, stop))
+        add_at_once(index, embeddings.rows[start:stop], range(start, stop))
         assert index.settle()["unindexed"] == 0
         truth = exact_neighbours(embeddings.rows[:stop], embeddings.queries, "cosine")
         assert index.recall(embeddings.queries, truth) >= 0.95
@@ -46,7 +46,7 @@ def test_copies_of_a_row_do_not_flatter_the_calibration(start_server, embeddings
     rows += noise * np.random.default_rng(0).standard_normal(rows.shape) * rows.std()
     queries = embeddings.queries[:, :48]
     index = start_server(audit_queries=False).create(48)
-    index.add(rows)
+    add_at_once(index, rows)
     index.settle()
     for k in (1, 10):
         kth = np.sort(exact_distances(rows, queries, "cosine"))[:, k - 1]
