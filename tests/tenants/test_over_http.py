@@ -150,28 +150,31 @@ def test_readers_never_find_a_document_gone_while_it_is_replaced(index):
         chunks = [item(chunk, doc="readme", version=version) for chunk in range(1 + version % 4)]
         return index.call("vectors", delete={"filter": readme}, items=chunks, namespace="acme")
 
-    def read(route, field, **body):
-        seen = set()
-        with httpx.Client(base_url=index.server.url, trust_env=False) as http:
+    def read(seen, route, field, **body):
+        with httpx.Client(base_url=index.server.url, timeout=300, trust_env=False) as http:
             while not done.is_set():
                 asked = {"namespace": "acme", "filter": readme, **body}
                 rows = ok(http.post(f"{index.path}/{route}", json=asked))[field]
                 [version] = {row["metadata"]["version"] for row in rows}
                 assert len(rows) == 1 + version % 4
                 seen.add(version)
-        return seen
 
-    readme, done = {"doc": "readme"}, threading.Event()
+    readme, done, searched, paged = {"doc": "readme"}, threading.Event(), set(), set()
     replace(0)
     with ThreadPoolExecutor() as pool:
-        readers = [pool.submit(read, "search", "hits", vector=[0, 0])]
-        readers.append(pool.submit(read, "vectors/list", "items"))
+        readers = [pool.submit(read, searched, "search", "hits", vector=[0, 0])]
+        readers.append(pool.submit(read, paged, "vectors/list", "items"))
         try:
-            for version in range(1, 80):
+            for version in range(1, 20_000):  # for as long as a reader is late
                 assert replace(version)["deleted"] == 1 + (version - 1) % 4
+                has_seen_enough = version >= 79 and min(len(searched), len(paged)) > 5
+                if has_seen_enough or any(reader.done() for reader in readers):
+                    break
         finally:
             done.set()
-    assert all(len(reader.result()) > 5 for reader in readers)
+    for reader in readers:
+        reader.result()
+    assert min(len(searched), len(paged)) > 5
 
 
 def test_a_facet_is_not_written_as_another_namespace_wrote_it(index):
