@@ -29,5 +29,10 @@ def test_under_a_hard_limit_of_1024_files(start_server, rows):
         assert index.search(rows[number + 100, :4], k=1)[0]["id"] == "100"
     process = Path(f"/proc/{server.process.pid}")
     assert len(list((process / "fd").iterdir())) < 100
-    assert OPEN < (process / "maps").read_text().count(f"{server.data_dir}/files/") <= 2 * OPEN
+
+    def maps_only_the_open():
+        return OPEN < (process / "maps").read_text().count(f"{server.data_dir}/files/") <= 2 * OPEN
+
+    # A round of housekeeping holds on to the indexes that were open when it began.
+    wait_until(maps_only_the_open, 30, "closed indexes to be unmapped")
     assert "Traceback" not in server.log.read_text()
