@@ -49,11 +49,19 @@ def apply_load(
         script, lines = Path(folder) / "load.lua", Path(folder) / "bodies"
         script.write_text(_SCRIPT)
         lines.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{sized(seconds, quick=1)}s"]
-        command += ["--header", f"Authorization: Bearer {key}"] if key else []
-        command += ["--timeout", "30s", "-s", str(script), url, "--", str(lines)]
-        command += [SERIAL, secrets.token_hex(5)]
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        options = ["-t1", f"-c{connections}"]
+        options += ["--header", f"Authorization: Bearer {key}"] if key else []
+        options += ["--timeout", "30s", "-s", str(script), url, "--", str(lines)]
+        # A quick run's one second may pass with no answer, on a machine that is busy.
+        for duration in sized([seconds], quick=[1, 4, 16]):
+            if (load := _run_wrk(f"-d{duration}s", *options)).per_second:
+                return load
+    raise TimeoutError(f"{url} answered no request in {duration} s")
+
+
+def _run_wrk(*options: str) -> Load:
+    command = ["wrk", *options, SERIAL, secrets.token_hex(5)]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     per_second, p99, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
     assert not errors, output
     return Load(per_second, p99)
