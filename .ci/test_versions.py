@@ -8,7 +8,12 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-TEST_TOOLS = ("hypothesis", "pandas", "pytest", "pytest-asyncio", "pytest-xdist")
+LOCKED = {
+    line.partition("==")[0]: line
+    for line in (ROOT / "requirements/dev.txt").read_text().splitlines()
+}
+# Only pandas moves, since users bring their own and it has to fit numpy.
+TEST_TOOLS = "pandas", *map(LOCKED.get, ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"])
 # Creating, writing, importing each format, training, searching and exporting: over HTTP, by the
 # three clients and on the command line.
 MAIN_JOB = (
