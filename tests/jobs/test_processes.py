@@ -69,7 +69,7 @@ from nearkin.cli.commands import worker
 def run(_, stopping):
     with stopping._cond:  # as for a moment in each wait
         signal.raise_signal(signal.SIGTERM)
-    stopping.wait()
+    assert stopping.is_set()
 
 worker.Worker.run = run
 worker.run_worker(supervised=False)

@@ -1,7 +1,6 @@
 """Runs the worker until it is told to stop."""
 
 import os
-import select
 import signal
 import sys
 import tempfile
@@ -15,19 +14,30 @@ from nearkin.logs import configure_logging
 from nearkin.settings import Settings
 
 
+class _Stopping(threading.Event):
+    """A signal handler must not call `set`: the thread that it interrupts may hold the lock."""
+
+    _was_signalled = False
+
+    def on_signal(self, *_: object) -> None:
+        self._was_signalled = True
+
+    def is_set(self) -> bool:
+        return self._was_signalled or super().is_set()
+
+
 def run_worker(supervised: bool) -> None:
     """A supervised worker also stops when its standard input closes, as its server's death does."""
-    stopping = threading.Event()
-    # A handler cannot set the event itself: the thread that it interrupts may hold its lock.
-    signalled, signalling = os.pipe()
+    stopping = _Stopping()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: os.write(signalling, b"."))
+        signal.signal(number, stopping.on_signal)
 
-    def stop_when_told() -> None:
-        select.select([signalled, sys.stdin.fileno()] if supervised else [signalled], [], [])
+    def stop_with_server() -> None:
+        os.read(sys.stdin.fileno(), 1)
         stopping.set()
 
-    threading.Thread(target=stop_when_told, daemon=True).start()
+    if supervised:
+        threading.Thread(target=stop_with_server, daemon=True).start()
     settings = Settings.from_environment()
     configure_logging()
     with closing(open_store(settings)) as store:
