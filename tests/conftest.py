@@ -21,7 +21,8 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """Hypothesis draws on the constants of the modules loaded so far, and has no setting for it.
 
-    Left so, a test's examples would depend on which tests its process had run before.
+    Left so, a test's examples would depend on which tests its process had run before. They
+    still depend on which files were collected, so repeat a failure with the same files and `-k`.
     """
     constants = providers._get_local_constants()
     providers._get_local_constants = lambda: constants

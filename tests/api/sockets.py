@@ -36,7 +36,10 @@ def send_head(server, method, path, **headers):
 
 @contextmanager
 def paused(server):
-    """All that is sent meanwhile reaches the server at once. It must fit the kernel's buffers."""
+    """All that is sent meanwhile reaches the server at once.
+
+    Requires a server of one process, and no more bytes than fit the kernel's buffers.
+    """
     server.process.send_signal(signal.SIGSTOP)
     try:
         yield

@@ -82,15 +82,15 @@ def test_large_bodies_and_answers_share_one_budget(cramped):
 
 
 def test_slow_clients_keep_no_place_in_a_lane_and_are_dropped(start_server, keep):
-    cramped = start_server(client_timeout_seconds=2, **ROOM)
-    index = cramped.create(2)
+    server = start_server(client_timeout_seconds=2, **ROOM)
+    index = server.create(2)
     index.add([[1, 0]], metadata=[{"text": "x" * 10**6}])
     many = json.dumps({"ids": [0] * 40}).encode()
-    reader = keep(send(cramped, "POST", f"{index.path}/search/batch", many))
-    senders = [keep(send(cramped, "POST", f"{index.path}/vectors", b"{", 10**5)) for _ in range(3)]
+    reader = keep(send(server, "POST", f"{index.path}/search/batch", many))
+    senders = [keep(send(server, "POST", f"{index.path}/vectors", b"{", 10**5)) for _ in range(3)]
     senders += [
-        keep(send(cramped, "POST", f"{index.path}/search", b"", 10)),
-        keep(connect(cramped)),
+        keep(send(server, "POST", f"{index.path}/search", b"", 10)),
+        keep(connect(server)),
     ]
     senders[-1].sendall(b"GET /healthz HTTP/1.1\r\nSlow: ")
     ok(index.post("vectors", content=ONE_ROW))
@@ -99,12 +99,12 @@ def test_slow_clients_keep_no_place_in_a_lane_and_are_dropped(start_server, keep
     for connection in senders:
         assert "2 seconds" in refusal(read_answer(connection), 408)
     wait_until(
-        lambda: log_lines(cramped, message="dropped a client that had stopped reading its answer")
+        lambda: log_lines(server, message="dropped a client that had stopped reading its answer")
     )
-    wait_until(lambda: scrape(cramped)["buffered_bytes",] == 0)
+    wait_until(lambda: scrape(server)["buffered_bytes",] == 0)
     assert reader.recv(12) == b"HTTP/1.1 200"
-    cramped.stop()
-    assert "Traceback" not in cramped.log.read_text()
+    server.stop()
+    assert "Traceback" not in server.log.read_text()
 
 
 def test_idle_connections_give_way_when_there_are_too_many(cramped, keep):

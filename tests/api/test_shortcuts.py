@@ -163,7 +163,7 @@ def test_a_key_keeps_its_bounds_and_ends_on_time(repeater, servers):
     def search(key):
         return repeater.ask(key=key["key"], vector=[1, 0])
 
-    brief, ends = expiring_key(servers[0], search)
+    brief, ends = expiring_key(servers[0], lambda key: [search(key) for _ in range(REPEATS)][-1])
     while datetime.now(UTC) < ends:
         search(brief)
         time.sleep(0.01)

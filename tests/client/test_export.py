@@ -79,7 +79,9 @@ def test_one_that_is_cut_short_says_so(server, name, large, monkeypatch):
             Client(f"http://127.0.0.1:{relay.port}", key, timeout=1) as client,
         ):
             with monkeypatch.context() as patient:  # the first row may take longer than that
-                patient.setattr(socket.socket, "settimeout", lambda own, _: settimeout(own, 120))
+                patient.setattr(
+                    socket.socket, "settimeout", lambda own, s: settimeout(own, {1: 120}.get(s, s))
+                )
                 next(export := client.index(name).export())
             relay.go_silent()
             with pytest.raises(Unreachable, match="cut off after"):

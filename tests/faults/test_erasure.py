@@ -102,7 +102,7 @@ def test_the_worker_erases_unasked(on_sqlite, vectors, monkeypatch, deleted):
         on_sqlite.indexes.delete(NAME)
         assert holders(on_sqlite, b"secret")
     monkeypatch.setattr(worker, "LANES", ())  # an empty log would be erased in any case
-    monkeypatch.setattr(worker, "_TIDY_SECONDS", 1)  # the wait, should a slow read be in its way
+    monkeypatch.setattr(worker, "_TIDY_SECONDS", 1)  # before it retries, after a slow read
     stopping = threading.Event()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(worker.Worker(on_sqlite.store).run, stopping)

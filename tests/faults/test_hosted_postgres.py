@@ -8,11 +8,11 @@ from contextlib import closing
 import pytest
 
 from nearkin.api.monitoring.readiness import Readiness
-from nearkin.catalogue.database import postgres_connections
 from nearkin.errors import Misconfigured, Unavailable
 from tests.support.postgres import run_sql
 from tests.support.relay import Relay
 from tests.support.server import Server, free_port
+from tests.support.silence import lose_patience
 from tests.support.stepped import NAME, SteppedEngine
 
 
@@ -150,20 +150,12 @@ async def test_a_server_is_ready_again_after_its_connections_go_silent(
     postgres, tmp_path, vectors, monkeypatch
 ):
     """As when a firewall forgets them."""
-    connect, usual = postgres_connections._connect, postgres_connections.SILENCE_SECONDS
-
-    def connect_patiently(*arguments):
-        """Only the silent connections are to be given up quickly."""
-        postgres_connections.SILENCE_SECONDS = usual
-        return connect(*arguments)
-
     with Relay(postgres.port) as relay:
         url = postgres.new_database().replace(f":{postgres.port}/", f":{relay.port}/")
         with closing(SteppedEngine(tmp_path / "data", url)) as local:
             local.create()
             await (readiness := Readiness(local.store)).check()
-            monkeypatch.setattr(postgres_connections, "SILENCE_SECONDS", 1)
-            monkeypatch.setattr(postgres_connections, "_connect", connect_patiently)
+            lose_patience(monkeypatch)
             monkeypatch.setattr("nearkin.api.monitoring.readiness._PATIENCE_SECONDS", 60)
             relay.go_silent()
             await asyncio.gather(readiness.check(), asyncio.to_thread(local.create, "other"))

@@ -82,7 +82,7 @@ def test_jobs_run_when_only_the_data_folder_can_be_written_to(tmp_path, in_memor
         index.drop()
     log = server.log.read_text()
     assert ("jobs start slowly" in log) == bool(in_memory)
-    # The flush of the bulky rows may be reading. That is met only after the temporary file's use.
+    # A flush's read may put off the checkpoint, but only after VACUUM has used its temporary file.
     assert log.count("will erase") == log.count("will erase what was deleted: a long read")
     assert "Traceback" not in log
 

@@ -85,7 +85,7 @@ def test_a_sender_that_reads_only_after_its_whole_body_gets_its_refusal(server):
 
 def test_refused_senders_and_idle_connections_are_kept_only_as_long_as_is_set(start_server):
     server = start_server(background_worker=False, client_timeout_seconds=1, keep_alive_seconds=1)
-    with paused(server):  # so that the second is never idle
+    with paused(server):  # so that `refused` has sent its head before it can count as idle
         idle, refused = connect(server), connect(server)
         refused.sendall(head("POST", "/v1/indexes", connection="close", content_length=2**40))
     with idle, refused:

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 import psycopg
 import pytest
 
-from nearkin.catalogue.database import postgres_connections
 from nearkin.errors import Unavailable
 from tests.faults.killing import send_signal
+from tests.support.silence import lose_patience
 from tests.support.stepped import NAME, SteppedEngine
 
 _OTHERS = """SELECT pid FROM pg_stat_activity
@@ -55,17 +55,7 @@ def frozen_sessions(url):
 
 
 async def test_a_silent_connection_is_replaced(postgres, tmp_path, vectors, monkeypatch):
-    url, connect = postgres.new_database(), postgres_connections._connect
-
-    def allow_silence(seconds):
-        monkeypatch.setattr(postgres_connections, "SILENCE_SECONDS", seconds)
-
-    def connect_patiently(*arguments):
-        """The short limit is for the frozen sessions, and not for those that replace them."""
-        allow_silence(60)
-        return connect(*arguments)
-
-    monkeypatch.setattr(postgres_connections, "_connect", connect_patiently)
+    url = postgres.new_database()
     with closing(SteppedEngine(tmp_path / "data", url)) as local:
         local.create()
         database = local.store.database
@@ -73,16 +63,16 @@ async def test_a_silent_connection_is_replaced(postgres, tmp_path, vectors, monk
             found = await peeks.peek(NAME)
             assert database.peek(NAME) == found
             with frozen_sessions(url):
-                allow_silence(1)
+                lose_patience(monkeypatch)
                 assert await peeks.peek(NAME) == found
-                allow_silence(1)
+                lose_patience(monkeypatch)
                 assert database.peek(NAME) == found
-                allow_silence(1)
+                lose_patience(monkeypatch)
                 local.upsert("a", vectors[:1])
 
         monkeypatch.setattr("nearkin.catalogue.database.postgres.LOCK_SECONDS", 0.2)
         silence = pytest.raises(Unavailable, match=r"has not answered in 1\.2 seconds")
         with silence, database.read() as connection, frozen_sessions(url):
-            allow_silence(1)
+            lose_patience(monkeypatch)
             database.clock(connection)
         assert local.ids() == ["a"]
