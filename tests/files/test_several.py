@@ -57,6 +57,13 @@ def test_a_folder_is_read_in_natural_order_without_its_by_products(read):
     assert ids(read(["set/part-4.parquet", "set/part-2.parquet"])) == [4, 2]
 
 
+@pytest.mark.parametrize("format", ["parquet", "npy", "npz", "hdf5", "csv.gz"])
+def test_a_shard_of_no_bytes_is_not_taken_for_one_of_no_rows(read, format):
+    sound = {"set/0.npy": matrix(0)} if format == "npy" else {"set/0.parquet": part(0)}
+    save_all(read, sound | {f"set/1.{format}": b""})
+    assert f"set/1.{format}: this is not a complete .{format}" in read.refusal("set")
+
+
 def test_a_table_is_not_taken_for_a_notice_of_the_same_name(read):
     save_all(read, {"set/driver.parquet": part(0), "set/license.parquet": part(1)})
     save_all(read, dict.fromkeys(("set/LICENSE", "set/LICENSE.pdf", "set/README.txt"), "not data"))

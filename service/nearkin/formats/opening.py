@@ -81,6 +81,10 @@ def _start_of(file: File) -> bytes:
 
 
 def _check_start(source: Source) -> None:
+    # Other formats take bytes even for no rows, so a shard with none is a failed copy.
+    may_be_empty = source.options.is_plain_text or source.options.format in ("fvecs", "bvecs")
+    if not (source.file.size or may_be_empty):
+        raise cut_short(source.options.format)
     start = _start_of(source.file)
     for signature, ending, what in _SIGNATURES:
         if start.startswith(signature) and not (ending and source.options.format.endswith(ending)):
