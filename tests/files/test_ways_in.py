@@ -110,6 +110,8 @@ def test_the_client_takes_the_same(server, name, tmp_path, is_local):
         ("imports?format=npy", "-d @a.npy"),
         ("imports", "-d @a.npy"),
         ("imports?filename=a.csv", "-d @a.csv"),
+        ("imports?format=csv", "-d @bare.csv"),
+        ("imports?format=tsv&header=false&vector_column=column2", "-d @bare.tsv"),
         ("imports?format=jsonl", "-d @a.jsonl"),
         ("samples", "-d @a.npy"),
         ("samples", "-H Content-Type:application/x-npy -d @a.npy"),
@@ -125,6 +127,7 @@ def test_a_file_that_curl_has_spoilt_is_explained(server, name, tmp_path, route,
 
     require(shutil.which("curl"), "curl")
     files = {"a.npy": npy([[1, 2]]), "a.csv": "x,y\n1,2\n", "a.jsonl": '{"emb": [1, 2]}\n' * 2}
+    files |= {"bare.csv": "1,2\n3,4\n", "bare.tsv": "a\t[1,2]\tred\nb\t[3,4]\tblue\n"}
     for file in files.items():
         Reader(tmp_path).save(*file)
     with Client(server.url, api_key=KEY) as client:

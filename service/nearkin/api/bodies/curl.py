@@ -8,7 +8,6 @@ from nearkin.formats import FileOptions
 _FORM = re.compile(rb"--[ -~]{1,200}\r\ncontent-disposition: *form-data", re.IGNORECASE)
 _KEPT_ONLY_AS_BINARY = re.compile(rb"[\0\r\n]")
 _JOINED_OBJECTS = re.compile(rb'\}\{"\w')
-_NUMBERS = re.compile(rb"[-+.\deE,;|\s\"\[\]]*")
 
 
 def refuse_form(start: bytes) -> None:
@@ -31,19 +30,12 @@ def refuse_file(body: bytes) -> None:
 def refuse_stripped(start: bytes, options: FileOptions) -> None:
     """For the start of a body whose type is curl's default. With -d, it has no NUL or line break.
 
-    Nor need a sound file have any, if it is one JSON value or one row of a table.
+    Nor need one JSON value have any. A table's one row cannot be told from several run together.
     """
     if _KEPT_ONLY_AS_BINARY.search(start):
         return
-    if options.kind in ("json", "jsonl") and not options.is_gzipped:
-        is_stripped = bool(_JOINED_OBJECTS.search(start))
-    elif options.kind in ("csv", "tsv") and not options.is_gzipped:
-        is_one_row = options.header is False or (options.id_column or "").startswith("column")
-        is_stripped = not (is_one_row or _NUMBERS.fullmatch(start))
-    else:
-        is_stripped = True
-    if is_stripped:
+    if options.format not in ("json", "jsonl") or _JOINED_OBJECTS.search(start):
         raise Invalid(
             "the file has lost its line breaks, which curl -d takes out; send it with "
-            "--data-binary @FILE"
+            "--data-binary @FILE, and end its last line with a line break"
         )
