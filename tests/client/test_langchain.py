@@ -60,6 +60,7 @@ def test_retrievers_filter_and_diversify(make_store):
     assert texts(store.similarity_search("a query", k=2)) == ["east", "also east"]
     diverse = store.as_retriever(search_type="mmr", search_kwargs={"k": 2})
     assert texts(diverse.invoke("a query")) == ["east", "north-east"]
+    assert texts(store.search("a query", "mmr", k=2, fetch_k=None)) == ["east", "north-east"]
     for alike in {"fetch_k": 2}, {"lambda_mult": 1}:
         assert texts(store.search("a query", "mmr", k=2, **alike)) == ["east", "also east"]
     assert store.max_marginal_relevance_search("east", filter={"n": 9}) == []

@@ -26,6 +26,8 @@ from nearkin.errors import Invalid, NotFound
 
 logger = logging.getLogger(__name__)
 
+_FETCH_K = 20  # as in LangChain's own stores
+
 
 class NearkinVectorStore(VectorStore):
     """Documents in an index, each with its text in the metadata field `text_key`.
@@ -178,7 +180,12 @@ class NearkinVectorStore(VectorStore):
         return list(zip(map(self._document, hits), scores.tolist(), strict=True))
 
     def max_marginal_relevance_search(
-        self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+        self,
+        query: str,
+        k: int = 4,
+        fetch_k: int | None = None,
+        lambda_mult: float = 0.5,
+        **kwargs: Any,
     ) -> list[Document]:
         """The server chooses, so no vector travels back."""
         return self.similarity_search(query, k, **_with_diversity(kwargs, k, fetch_k, lambda_mult))
@@ -187,7 +194,7 @@ class NearkinVectorStore(VectorStore):
         self,
         embedding: list[float],
         k: int = 4,
-        fetch_k: int = 20,
+        fetch_k: int | None = None,
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
@@ -281,11 +288,11 @@ class NearkinVectorStore(VectorStore):
 
 
 def _with_diversity(
-    options: dict[str, Any], k: int, fetch_k: int, lambda_mult: float
+    options: dict[str, Any], k: int, fetch_k: int | None, lambda_mult: float
 ) -> dict[str, Any]:
     check_count(fetch_k, "fetch_k")
     if not 0 <= lambda_mult <= 1:
         raise Invalid(f"lambda_mult is {lambda_mult}, but must be from 0 to 1")
-    choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k)}
+    choice = {"diversity": 1 - lambda_mult, "candidates": max(k, fetch_k or _FETCH_K)}
     refuse_arguments(options, SEARCH_OPTIONS - {*choice, "after"}, "this search")
     return options | choice
