@@ -89,7 +89,9 @@ def check_rows(index, ids, fields, vectors=VECTORS, using=None, namespace=None):
     np.testing.assert_allclose(stored, vectors, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["HNSW8", "IDMap,Flat", "IVF4,Flat", "IDMap2,IVF4,Flat"])
+@pytest.mark.parametrize(
+    "kind", ["HNSW8", "IDMap,Flat", "IVF4,Flat", "IDMap2,IVF4,Flat", "IVF4,PQ8x4fs"]
+)
 def test_faiss(index, kind):
     old, ids = faiss.index_factory(8, kind), np.arange(COUNT)
     old.train(VECTORS)
@@ -100,7 +102,8 @@ def test_faiss(index, kind):
     faiss.write_index(old, "docs.faiss")
     exec(blocks("FAISS")["python"], {})
     sh(blocks("FAISS")["sh"])
-    check_rows(index, ids, [{}] * COUNT)
+    kept = old.pq.decode(old.pq.compute_codes(VECTORS)) if "PQ" in kind else VECTORS
+    check_rows(index, ids, [{}] * COUNT, kept)
     assert index.schema().metric == "l2"
 
 
