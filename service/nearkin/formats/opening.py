@@ -81,7 +81,7 @@ def _start_of(file: File) -> bytes:
 
 
 def _check_start(source: Source) -> None:
-    # Other formats take bytes even for no rows, so a shard with none is a failed copy.
+    # The other formats have a header even with no rows, so an empty file is a failed copy.
     may_be_empty = source.options.is_plain_text or source.options.format in ("fvecs", "bvecs")
     if not (source.file.size or may_be_empty):
         raise cut_short(source.options.format)

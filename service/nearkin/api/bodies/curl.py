@@ -30,7 +30,8 @@ def refuse_file(body: bytes) -> None:
 def refuse_stripped(start: bytes, options: FileOptions) -> None:
     """For the start of a body whose type is curl's default. With -d, it has no NUL or line break.
 
-    Nor need one JSON value have any. A table's one row cannot be told from several run together.
+    A single JSON value may have neither, and passes. A table with neither is refused, since one
+    row cannot be told from several run together.
     """
     if _KEPT_ONLY_AS_BINARY.search(start):
         return

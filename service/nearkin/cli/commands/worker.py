@@ -15,7 +15,10 @@ from nearkin.settings import Settings
 
 
 class _Stopping(threading.Event):
-    """A signal handler must not call `set`: the thread that it interrupts may hold the lock."""
+    """An event that also counts as set once a signal has come, though that wakes no `wait`.
+
+    A handler must not call `set`, since the thread that it interrupts may hold the event's lock.
+    """
 
     _was_signalled = False
 
