@@ -78,8 +78,7 @@ def test_an_upload_that_ends_after_its_sweep_leaves_nothing(open_replica):
     replica = open_replica()
     store = replica.store
     with pytest.raises(SweptAway), staging(store.database, store.files, ["late"], None):
-        with store.database.write() as connection:
-            abandon(connection, "late")
+        abandon(store.database, ["late"])
         replica.sweep()
         store.files.write("late", [memoryview(b"data")], reserved=True)
         assert replica.files() == {"late"}
@@ -97,8 +96,7 @@ def test_a_write_that_timed_out_and_lands_after_its_sweep_leaves_nothing(open_re
     store = replica.store
     with staging(store.database, store.files, ["late"], None):
         pass
-    with store.database.write() as connection:
-        abandon(connection, "late")
+    abandon(store.database, ["late"])
     replica.sweep()
     store.files.write("late", [memoryview(b"data")])
     assert check_store(store).strays == []

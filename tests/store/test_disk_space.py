@@ -9,7 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nearkin.catalogue import garbage
 from nearkin.errors import DiskFull, Invalid
+from nearkin.formats import FileOptions
+from nearkin.indexes import uploads
 from nearkin.jobs.scheduler import Scheduler
 from nearkin.jobs.worker import Worker
 from tests.support.server import wait_until
@@ -81,6 +84,23 @@ def test_samples_that_are_refused_or_deleted_leave_no_file(open_local, vectors):
     local.samples.delete(NAME)
     local.sweep()
     assert local.files() == set()
+
+
+def test_a_slow_upload_is_kept_while_it_arrives_and_no_longer(local, monkeypatch):
+    local.create()
+    store, database = local.store, local.store.database
+    monkeypatch.setattr(uploads, "_RENEW_SECONDS", -1)
+
+    def slowly():
+        for _ in range(3):
+            monkeypatch.setattr(database, "now", database.now + 0.6 * garbage._UPLOAD_SECONDS)
+            local.sweep()
+            yield b"part"
+
+    with uploads.receive(store, local.snapshot().index, FileOptions("csv"), slowly()) as upload:
+        upload.verify(store)
+    local.sweep()
+    assert not store.files.names()
 
 
 def test_a_file_that_the_catalogue_never_listed_is_left_alone(local):

@@ -9,13 +9,14 @@ only listed files are removed, so a folder opened with the wrong database loses 
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, exists, insert, select, true, update
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.tables import garbage, jobs
+from nearkin.errors import NearkinError
 from nearkin.storage.container import Contents, serialize
 from nearkin.storage.files.base import Files, SweptAway
 
@@ -93,15 +94,22 @@ def hand_to_job(connection: Connection, key: str, job_id: str) -> None:
         raise SweptAway
 
 
-def keep_longer(connection: Connection, key: str, seconds: float) -> None:
-    later = garbage.c.remove_after + seconds
-    connection.execute(update(garbage).filter_by(key=key).values(remove_after=later))
-
-
-def renew(database: Database, connection: Connection, keys: Collection[str]) -> None:
+def renew(database: Database, keys: Collection[str]) -> None:
     """Gives staged files that have no job their whole hour again."""
     staged = update(garbage).where(garbage.c.key.in_(keys))
-    connection.execute(staged.values(remove_after=database.now + _UPLOAD_SECONDS))
+    with database.write() as connection:
+        connection.execute(staged.values(remove_after=database.now + _UPLOAD_SECONDS))
+
+
+def abandon(database: Database, keys: Collection[str]) -> None:
+    """Lets a sweep take staged files at once, but for any that were adopted or handed to a job.
+
+    It is for cleaning up, and ignores a database that is down: the files then go within an hour.
+    """
+    if keys:
+        with suppress(NearkinError), database.write() as connection:
+            for key in keys:
+                connection.execute(update(garbage).filter_by(key=key).values(remove_after=0))
 
 
 def garbage_files(connection: Connection) -> list[str]:
@@ -112,10 +120,6 @@ def forget_garbage(connection: Connection) -> None:
     """Empties the list, so that its keys can be used again. Requires that there are no files."""
     _lock(connection, true())  # waits for a sweep, or the delete would miss what that lists again
     connection.execute(delete(garbage))
-
-
-def abandon(connection: Connection, key: str) -> None:
-    connection.execute(update(garbage).filter_by(key=key).values(remove_after=0))
 
 
 def retire(database: Database, connection: Connection, keys: Collection[str]) -> None:

@@ -1,7 +1,6 @@
 """Samples: vectors that are only trained on. Each request's go to a file, or a few."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from nearkin.catalogue.manifest import (
     sample_key,
     sample_keys,
 )
-from nearkin.errors import Invalid, NearkinError
+from nearkin.errors import Invalid
 from nearkin.formats import FileOptions
 from nearkin.formats.rows import Rows
 from nearkin.index_record import IndexRecord
@@ -101,9 +100,7 @@ def _append(
         written.clear()
         return total
     finally:
-        for sample_id in written:
-            with suppress(NearkinError), database.write() as connection:
-                abandon(connection, sample_key(index.id, sample_id))
+        abandon(database, [sample_key(index.id, sample_id) for sample_id in written])
 
 
 def _grouped_into_files(batches: Iterable[Array]) -> Iterator[Array]:

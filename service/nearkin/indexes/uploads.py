@@ -5,14 +5,14 @@ It is listed as garbage throughout, so it is swept once its request or its job e
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from nearkin.catalogue import new_id
-from nearkin.catalogue.garbage import abandon, keep_longer, staging
-from nearkin.errors import Damaged, Invalid, NearkinError
+from nearkin.catalogue.garbage import abandon, renew, staging
+from nearkin.errors import Damaged, Invalid
 from nearkin.formats import Batch, File, FileOptions
 from nearkin.formats.files import naming
 from nearkin.formats.isolation import open_upload
@@ -74,10 +74,9 @@ def receive(
             digest.update(chunk)
             yield memoryview(chunk)
             # A slow upload must not be taken for one whose server has died.
-            if (waited := time.monotonic() - renewed) > _RENEW_SECONDS:
-                renewed += waited
-                with database.write() as connection:
-                    keep_longer(connection, key, waited)
+            if time.monotonic() - renewed > _RENEW_SECONDS:
+                renewed = time.monotonic()
+                renew(database, [key])
 
     try:
         with staging(database, store.files, [key], job_id=None):
@@ -88,5 +87,4 @@ def receive(
         yield Upload(key, digest.hexdigest(), options)
     finally:
         store.files.release([key])
-        with suppress(NearkinError), database.write() as connection:  # else it goes in an hour
-            abandon(connection, key)
+        abandon(database, [key])

@@ -11,7 +11,7 @@ from nearkin.catalogue.copying import IndexCopy
 from nearkin.catalogue.garbage import abandon, adopt, renew, staging
 from nearkin.catalogue.indexes import NameTaken, read_indexes, read_named, resolve_name
 from nearkin.engine.index_settings import check_name
-from nearkin.errors import Conflict, Damaged, NearkinError, NotFound
+from nearkin.errors import Conflict, Damaged, NotFound
 from nearkin.index_record import IndexRecord
 from nearkin.indexes.store import Store
 from nearkin.maintenance.backup import in_chunks, opened_backup
@@ -63,16 +63,13 @@ def _install(backup: Store, index: IndexRecord, store: Store, name: str) -> None
                 for old, new in copy.files.items():
                     files.write(new, in_chunks(backup.files.map(old)), reserved=True)
                     files.release([new])
-                    with database.write() as connection:
-                        renew(database, connection, keys)
+                    renew(database, keys)
             with database.write() as connection:
                 adopt(connection, files, keys)
                 copy.insert(connection, name)
         except BaseException as error:
             # Only files that are still listed can go, so a commit whose answer was lost stands.
-            with suppress(NearkinError), database.write() as connection:
-                for key in keys:
-                    abandon(connection, key)
+            abandon(database, keys)
             if isinstance(error, NameTaken):
                 raise _taken(name) from None
             raise
