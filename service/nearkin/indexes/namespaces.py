@@ -8,13 +8,12 @@ import numpy as np
 
 from nearkin.catalogue.edits import Edit
 from nearkin.catalogue.idempotency import KeyedRequest, is_repeat
-from nearkin.catalogue.indexes import save_counters
 from nearkin.catalogue.jobs import erase_imports_into
 from nearkin.catalogue.manifest import read_segments
 from nearkin.indexes.loading import pack_live
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing.changes import Change, numbers_at
-from nearkin.indexes.writing.writer import append
+from nearkin.indexes.writing.changes import numbers_at
+from nearkin.indexes.writing.writer import append_tombstones
 from nearkin.search.selection import LiveSegment
 from nearkin.search.snapshot import Snapshot
 from nearkin.storage.segments.builder import Source
@@ -72,9 +71,7 @@ def drop_namespace(
                 cleared.add(segment.id)
             elif rows.count:
                 logged.append(Source(segment.data, rows.positions()))
-        clock = store.database.clock(connection)
-        now = append(connection, now, Change([], numbers_at(logged)), clock)
-        save_counters(connection, now.index)
+        now = append_tombstones(store, connection, now, numbers_at(logged))
         if not cleared:
             return
         records = {record.id: record for record in read_segments(connection, index_id)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from nearkin.arrays import Integers
 from nearkin.catalogue import Connection
 from nearkin.catalogue.idempotency import KeyedRequest, read_results, record_results
 from nearkin.catalogue.indexes import save_counters
@@ -168,7 +169,7 @@ class _Commit:
                 for one in run:
                     self._apply_run([one])
             return
-        self.snapshot = append(self._connection, self.snapshot, change, self._now)
+        self.snapshot = _append(self._connection, self.snapshot, change, self._now)
         self.outcomes.update(zip(run, counts, strict=True))
 
 
@@ -182,8 +183,17 @@ def _runs(group: list[_Pending]) -> list[list[_Pending]]:
     return list(runs.values())
 
 
-def append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
-    """One entry per builder, the first of which carries the tombstones. Then save the counters."""
+def append_tombstones(
+    store: Store, connection: Connection, snapshot: Snapshot, numbers: Integers
+) -> Snapshot:
+    """Deletes the rows with these numbers, in a transaction that has locked the index."""
+    after = _append(connection, snapshot, Change([], numbers), store.database.clock(connection))
+    save_counters(connection, after.index)
+    return after
+
+
+def _append(connection: Connection, snapshot: Snapshot, change: Change, now: float) -> Snapshot:
+    """Logs an entry per builder, with the tombstones in the first. It saves no counters."""
     if not change.builders and not len(change.tombstones):
         return snapshot
     index = snapshot.index

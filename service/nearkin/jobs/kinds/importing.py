@@ -15,7 +15,6 @@ import numpy as np
 from nearkin.arrays import Array, chunks
 from nearkin.catalogue import Connection
 from nearkin.catalogue.edits import Edit
-from nearkin.catalogue.indexes import save_counters
 from nearkin.documents import encode_metadata
 from nearkin.errors import Invalid
 from nearkin.formats import Batch, FileOptions, Layout
@@ -26,8 +25,8 @@ from nearkin.index_record import IndexRecord
 from nearkin.indexes.checks import encoded_ids, stored_namespace
 from nearkin.indexes.named_vectors import NamedVectors, stored_named
 from nearkin.indexes.uploads import Upload
-from nearkin.indexes.writing.changes import Change, latest_rows, numbers_of
-from nearkin.indexes.writing.writer import append
+from nearkin.indexes.writing.changes import latest_rows, numbers_of
+from nearkin.indexes.writing.writer import append_tombstones
 from nearkin.jobs.context import JobContext
 from nearkin.jobs.rebuild import Rebuild, Superseded
 from nearkin.search.selection import LiveSegment, RowSet
@@ -238,9 +237,7 @@ def _publish(connection: Connection, rebuild: Rebuild, now: Snapshot, may_replac
         raise Superseded(
             "other writes keep taking the numbers meant for the file's rows; give it an id column"
         )
-    clock = rebuild.context.store.database.clock(connection)
-    now = append(connection, now, Change([], tombstones), clock)
-    save_counters(connection, now.index)
+    now = append_tombstones(rebuild.context.store, connection, now, tombstones)
     added = sum(segment.live.count for segment in rebuild.outputs)
     rebuild.publish(connection, now, Edit(imported_rows=added))
     return len(tombstones)
