@@ -96,6 +96,11 @@ class IndexRecord:
     def vector_type(self) -> type[np.floating[Any]]:
         return np.float16 if self.keep_vectors == "float16" else np.float32
 
+    @property
+    def vector_bytes(self) -> int:
+        """The size of one stored vector."""
+        return self.dimension * np.dtype(self.vector_type).itemsize
+
     @cached_property
     def analyzer(self) -> Analyzer | None:
         return (

@@ -31,7 +31,7 @@ from nearkin.indexes.decoding import decode_vectors
 from nearkin.jobs.supervisor import supervised_worker
 from nearkin.parsing import parse
 from nearkin.settings import Settings
-from nearkin.storage.files.base import MARK
+from nearkin.storage.files.folder import marks_in
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
@@ -68,7 +68,7 @@ def _settings_for(path: str | PathLike[str]) -> Settings:
             f"{path!r} is not a folder's path; give none for a temporary store, and a URL to Client"
         )
     folder, settings = Path(path).expanduser().resolve(), Settings.from_environment()
-    lacks_catalogue = any(folder.glob(MARK + "?" * 32)) and not (folder / SQLITE_FILE).exists()
+    lacks_catalogue = marks_in(folder) and not (folder / SQLITE_FILE).exists()
     if lacks_catalogue and not settings.database_url:
         raise Misconfigured(f"the catalogue of {folder} is elsewhere; set NEARKIN_DATABASE_URL")
     changes: dict[str, Any] = {"data_dir": folder}

@@ -1,6 +1,5 @@
 """Copies a catalogue, or one index of it, to another database, for backups and restores."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -13,7 +12,6 @@ from nearkin.catalogue.indexes import insert_index, read_index
 from nearkin.catalogue.manifest import index_files, store_files
 from nearkin.index_record import IndexRecord
 
-_ID = re.compile("[0-9a-f]{32}")
 _MANIFEST = tables.models, tables.segments, tables.samples
 # What a store keeps when its indexes are deleted, and so may share with a backup of it.
 _OUTLIVING = tables.jobs, tables.keys
@@ -64,7 +62,7 @@ class IndexCopy:
             self._new_ids |= {old: new_id() for old in owned}
         # The new key of each file, by its old one.
         self.files = {
-            key: _ID.sub(lambda old: self._new_ids[old[0]], key)
+            key: tables.ID_PATTERN.sub(lambda old: self._new_ids[old[0]], key)
             for key in index_files(source, index_id)
         }
 

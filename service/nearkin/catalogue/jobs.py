@@ -1,7 +1,6 @@
 """The records of jobs. `queue` changes their states."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, Text, bindparam, cast, delete, exists, func, 
 
 from nearkin.catalogue.database import Database
 from nearkin.catalogue.idempotency import forget_expired_keys
-from nearkin.catalogue.tables import indexes, jobs
+from nearkin.catalogue.tables import ID_PATTERN, indexes, jobs
 from nearkin.errors import NotFound
 from nearkin.index_record import UNNAMED
 
@@ -86,8 +85,7 @@ def read_jobs(
 
 def read_job(connection: Connection, job_id: str, **among: Any) -> JobRecord:
     """`among` narrows the jobs as for `read_jobs`."""
-    is_id = re.fullmatch("[0-9a-f]{32}", job_id)
-    if is_id and (found := read_jobs(connection, id=job_id, **among)):
+    if ID_PATTERN.fullmatch(job_id) and (found := read_jobs(connection, id=job_id, **among)):
         return found[0]
     raise NotFound(f"there is no job with the id {job_id[:200]!r}")
 

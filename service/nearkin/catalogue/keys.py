@@ -1,12 +1,11 @@
 """The records of the API keys that an admin has created. A key itself is never stored."""
 
-import re
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from nearkin.catalogue.tables import identity, indexes, keys
+from nearkin.catalogue.tables import ID_PATTERN, identity, indexes, keys
 from nearkin.errors import NotFound
 
 KeyAccess = Literal["read", "write"]
@@ -48,6 +47,6 @@ def read_revocations(connection: Connection) -> int:
 def drop_key(connection: Connection, key_id: str) -> None:
     """Deletes a key and counts the revocation, which makes every process read its keys again."""
     removal = delete(keys).filter_by(id=key_id)
-    if not re.fullmatch("[0-9a-f]{32}", key_id) or not connection.execute(removal).rowcount:
+    if not ID_PATTERN.fullmatch(key_id) or not connection.execute(removal).rowcount:
         raise NotFound("there is no key with this id; give a key's id, and not the key itself")
     connection.execute(update(identity).values(revocations=identity.c.revocations + 1))

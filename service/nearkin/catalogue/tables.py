@@ -1,5 +1,6 @@
 """The SQL tables. Ids are random and never reused; times are seconds on the database's clock."""
 
+import re
 import uuid
 from typing import Any
 
@@ -22,6 +23,7 @@ from sqlalchemy import (
 )
 
 metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+ID_PATTERN = re.compile("[0-9a-f]{32}")  # what `new_id` gives
 _ID = String(32)
 _JSON = JSON(none_as_null=True)
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import AfterValidator, BaseModel, Field
 
 from nearkin.arrays import Metric
@@ -236,8 +235,7 @@ def _stored_bytes(
     index: IndexRecord, summaries: list[SegmentSummary], samples: Mapping[tuple[str, str], int]
 ) -> int:
     of_samples = sum(
-        samples[index.id, field.field_name] * field.dimension * np.dtype(field.vector_type).itemsize
-        for field in index.fields
+        samples[index.id, field.field_name] * field.vector_bytes for field in index.fields
     )
     return index.tail_bytes + sum(summary.bytes for summary in summaries) + of_samples
 

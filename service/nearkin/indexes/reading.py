@@ -163,7 +163,8 @@ def draw_rows(
     """That many of the matching rows, or all of them, at random and in a random order."""
     selected = snapshot.selector.select(namespace, condition).rows()
     parts = (
-        number << 32 | rows.positions().astype(np.int64) for number, rows in enumerate(selected)
+        RowAddresses(np.array([number]), rows.positions()).pack()
+        for number, rows in enumerate(selected)
     )
     addresses = np.concatenate([np.empty(0, np.int64), *parts])
     drawn = np.random.default_rng().choice(addresses, min(count, len(addresses)), replace=False)

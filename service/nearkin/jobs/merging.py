@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from nearkin.catalogue import Connection
 from nearkin.catalogue.manifest import SegmentSummary
 from nearkin.index_record import IndexRecord
@@ -40,9 +38,8 @@ class SegmentLimit:
     @classmethod
     def of(cls, index: IndexRecord, store: Store, most_bytes: int = 0) -> "SegmentLimit":
         """`most_bytes` saves asking the disk again, if the caller has `most_bytes_in`."""
-        vector_bytes = index.dimension * np.dtype(index.vector_type).itemsize
         beside = min(_MOST_BYTES_BESIDE_VECTORS, int(store.settings.memory_bytes * _MEMORY_SHARE))
-        return cls(most_bytes or cls.most_bytes_in(store), vector_bytes, beside)
+        return cls(most_bytes or cls.most_bytes_in(store), index.vector_bytes, beside)
 
     @staticmethod
     def most_bytes_in(store: Store) -> int:

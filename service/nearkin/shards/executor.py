@@ -46,7 +46,7 @@ class _RemoteVectors:
         self._ask = ask
         self.dtype: np.dtype[Any] = np.dtype(index.vector_type)
         self.shape: tuple[int, ...] = rows, index.dimension
-        self.nbytes = rows * index.dimension * self.dtype.itemsize
+        self.nbytes = rows * index.vector_bytes
 
     def take(self, positions: Positions) -> Array:
         if not len(positions):

@@ -16,9 +16,9 @@ from nearkin.api.qdrant.scrolling import fetch_of
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT, Nearest, Opener, Step, joined, translate_query
 from nearkin.documents import decode_metadata
 from nearkin.engine import Index, requests
-from nearkin.engine.stages.labels import Value
 from nearkin.errors import Invalid
 from nearkin.indexes.facets import Facet
+from nearkin.indexes.field_values import Value
 from nearkin.search.filters import AllOf, Filter, Not, Some
 from nearkin.search.strict import EACH, OfType, Steps, values_at
 from nearkin.settings import Settings

@@ -9,8 +9,8 @@ import msgspec
 
 from nearkin.documents import Document, reach
 from nearkin.engine.stages.retriever import Ranking, Retriever
+from nearkin.indexes.field_values import Value
 
-Value = bool | int | float | str
 # A value as a key of a dict. As in a filter, 1 is 1.0 but not true, so a boolean is wrapped.
 Label = int | float | str | tuple[bool]
 Hit = tuple[float, int]  # a distance and a row address

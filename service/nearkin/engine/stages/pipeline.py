@@ -9,10 +9,11 @@ from nearkin import _native
 from nearkin.engine.columns import Columns, Hits, only_fields, read_columns
 from nearkin.engine.requests import LastHit, QueryOptions, SingleOptions
 from nearkin.engine.stages import grouping, paging
-from nearkin.engine.stages.labels import Value, value_of
+from nearkin.engine.stages.labels import value_of
 from nearkin.engine.stages.retriever import Ranking, Retriever
 from nearkin.errors import Invalid
 from nearkin.indexes.checks import check_path, encoded_ids
+from nearkin.indexes.field_values import Value
 from nearkin.indexes.reading import rows_at
 from nearkin.settings import Settings
 

@@ -85,7 +85,7 @@ class Folder(Files):
         _sync_folder(self._folder)
 
     def marks(self) -> list[str]:
-        return [mark.name.removeprefix(MARK) for mark in self._folder.parent.glob(MARK + "?" * 32)]
+        return marks_in(self._folder.parent)
 
     def mark(self, store_id: str) -> None:
         _write(self._folder.parent / (MARK + store_id), [], reserved=False)
@@ -110,6 +110,11 @@ class Folder(Files):
         except OSError as error:
             raise Unavailable(f"the data folder cannot be read: {error.strerror}") from error
         return max(super().usual_segment_bytes(), min(2**33, total // 16, free // 2))
+
+
+def marks_in(data_dir: Path) -> list[str]:
+    """The ids of the stores that have claimed a data folder, which need not exist."""
+    return [mark.name.removeprefix(MARK) for mark in data_dir.glob(MARK + "?" * 32)]
 
 
 def _write(path: Path, chunks: Iterable[memoryview], reserved: bool) -> int:
