@@ -120,7 +120,7 @@ def history(new_database, tmp_path):
 
 
 def test_a_random_history(history, monkeypatch):
-    monkeypatch.setattr(changes, "_ENTRY_BYTES", 2**12)
+    monkeypatch.setattr(changes, "_MOST_ENTRY_BYTES", 2**12)
     monkeypatch.setattr(namespaces, "MOST_TOMBSTONES", 20)
     engine, rng = history.engine, history.rng
     writes = [history.upsert] * 3 + [history.delete, history.update, history.import_file]

@@ -16,7 +16,7 @@ def read_all(local):
 
 @pytest.mark.parametrize("keep_vectors", ["float32", "none"])
 def test_each_row_keeps_its_own_vector_and_metadata(local, vectors, monkeypatch, keep_vectors):
-    monkeypatch.setattr(changes, "_ENTRY_BYTES", 2000)
+    monkeypatch.setattr(changes, "_MOST_ENTRY_BYTES", 2000)
     local.create(keep_vectors=keep_vectors)
     version = local.snapshot().index.version
     local.upsert([*range(400), 0], vectors[:401], [{"n": n} for n in range(401)])

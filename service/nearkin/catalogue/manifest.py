@@ -16,7 +16,7 @@ from nearkin.storage.segments.descriptor import SegmentDescriptor, dense_layouts
 
 @dataclass(frozen=True)
 class SegmentSummary:
-    """A stored segment's sizes. `live_rows` counts the rows whose tombstones are still logged."""
+    """A stored segment's sizes. `live_rows` has yet to lose the rows that the log deletes."""
 
     id: str
     model_id: str | None

@@ -184,7 +184,7 @@ jobs = Table(
     _required("state", String(16)),
     _required("progress", Double),
     _required("fence", Integer),  # rises with each claim
-    _required("losses", Integer),  # attempts that ended with no word from the worker
+    _required("losses", Integer),  # attempts that were cut short, as by a crash or an outage
     Column("lease_expires", Double),  # or, while it is queued, when it may start
     Column("result", _JSON),
     Column("error", Text),

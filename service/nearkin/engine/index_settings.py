@@ -4,9 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from nearkin.catalogue import new_id
-from nearkin.catalogue.indexes import (
-    NAME,
-)
+from nearkin.catalogue.indexes import NAME
 from nearkin.engine import descriptions
 from nearkin.engine.store_requests import IndexChanges, NamedVector, NewIndex
 from nearkin.errors import Conflict, Invalid

@@ -12,9 +12,7 @@ from nearkin.index_record import IndexRecord
 from nearkin.indexes import checks
 from nearkin.indexes.decoding import decode_vectors
 from nearkin.quantize.options import MOST_LISTS
-from nearkin.search.plan import (
-    SearchOptions,
-)
+from nearkin.search.plan import SearchOptions
 from nearkin.settings import Settings
 
 # How errors name a query's vector, id and text, given its number.

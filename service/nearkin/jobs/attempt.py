@@ -19,7 +19,7 @@ from nearkin.storage.files.base import SweptAway
 
 logger = logging.getLogger(__name__)
 
-_RUNNERS: dict[Kind, Callable[[JobContext], None]] = {
+_RUN_BY_KIND: dict[Kind, Callable[[JobContext], None]] = {
     "flush": run_flush,
     "compact": run_compact,
     "calibrate": run_calibrate,
@@ -38,7 +38,7 @@ def attempt(store: Store, job: JobRecord, progress: Progress) -> bool:
             ending(connection, job, reason)
 
     try:
-        _RUNNERS[job.kind](JobContext(store, queue, job, progress))
+        _RUN_BY_KIND[job.kind](JobContext(store, queue, job, progress))
     except (LeaseLost, NotFound):  # deleting an index cancels its jobs
         logger.info("the %s job %s is no longer this worker's", job.kind, job.id)
     except (Superseded, SweptAway) as conflict:

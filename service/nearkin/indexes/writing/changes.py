@@ -24,7 +24,7 @@ from nearkin.storage.segments.namespaces import Namespaces
 from nearkin.storage.texts import Texts
 
 _NONE = np.empty(0, np.int64)
-_ENTRY_BYTES = 2**24
+_MOST_ENTRY_BYTES = 2**24
 
 
 class Counts(NamedTuple):
@@ -87,9 +87,9 @@ def split_into_entries(builder: SegmentBuilder) -> list[SegmentBuilder]:
     size = builder.ids.nbytes + builder.metadata.nbytes
     size += sum(dense.vector_bytes for dense in builder.dense.values())
     size += sum(column.nbytes for column in builder.sparse.values())
-    if size <= _ENTRY_BYTES:
+    if size <= _MOST_ENTRY_BYTES:
         return [builder]
-    step = max(1, len(builder) * _ENTRY_BYTES // size)
+    step = max(1, len(builder) * _MOST_ENTRY_BYTES // size)
     return [builder.between(rows) for rows in chunks(len(builder), step)]
 
 

@@ -28,7 +28,7 @@ from nearkin.storage.segments.builder import SegmentBuilder
 from nearkin.storage.segments.segment import Segment
 
 # What an entry costs beyond its bytes, so that the tail's limit also bounds their number.
-_ENTRY_BYTES = 4096
+_ENTRY_OVERHEAD = 4096
 # A write of more rows gains nothing from sharing an entry.
 _JOINED_ROWS = 256
 
@@ -209,7 +209,7 @@ def _append(connection: Connection, snapshot: Snapshot, change: Change, now: flo
             number += len(builder)
         entry = LogEntry(version, model.id if model else None, tombstones, payload)
         append_entry(connection, index.id, entry)
-        size, tombstones = size + len(tombstones) + len(payload) + _ENTRY_BYTES, b""
+        size, tombstones = size + len(tombstones) + len(payload) + _ENTRY_OVERHEAD, b""
     after = replace(snapshot, segments=apply_entries(snapshot.segments, added, change.tombstones))
     counted = replace(
         index,
