@@ -190,6 +190,14 @@ def test_a_batch_gives_what_single_searches_do(mixed):
     assert mixed.call("search/batch", vectors=[], texts=[])["results"] == []
 
 
+@pytest.mark.parametrize(("column", "query"), [("texts", "absent"), ("ids", "001")])
+def test_a_grouped_batch_has_one_limit_on_hits_for_every_kind_of_search(mixed, column, query):
+    grouped = {"k": 5000, "group_by": "doc", "group_size": 2, "include_metadata": False}
+    assert len(mixed.call("search/batch", **{column: [query] * 100}, **grouped)["results"]) == 100
+    too_many = mixed.post("search/batch", content=json.dumps({column: [query] * 101} | grouped))
+    assert "101 queries × k of 10000 is over the limit of 1000000" in refusal(too_many)
+
+
 def sparse(indices, values=None):
     return {"indices": indices, "values": [1] * len(indices) if values is None else values}
 

@@ -73,7 +73,7 @@ class Search:
         self._plan: Plan | None = snapshot.plans.get(self._options)
         self.query_count = len(ids or ()) if vectors is None else len(vectors)
         if not query.is_single:
-            each = self._stages.candidates * asked.group_size if self._stages else asked.k
+            each = self._stages.counted_hits if self._stages else asked.k
             check_batch(self.query_count, each, limits)
         if vectors is not None:
             checks.check_fit(vectors, snapshot.index, vector_name)

@@ -48,6 +48,11 @@ class Stages(NamedTuple):
             return grouping.first_depth(self.candidates, self.group_size)
         return self.candidates
 
+    @property
+    def counted_hits(self) -> int:
+        """What each query of a batch counts for, against the limit on the batch's hits."""
+        return self.candidates * self.group_size
+
     def run(self, retriever: Retriever, first: Ranking) -> Picks:
         if self.after:
             page = paging.page_after(retriever, first, self.k, *self.after)
