@@ -247,6 +247,13 @@ def test_a_delta_table_is_refused_however_its_files_are_reached(read, given):
     assert "/delta: this is a Delta table" in read.refusal(given)
 
 
+def test_a_delta_table_may_have_its_files_in_a_folder_that_is_no_partition(read):
+    save_all(read, {"delta/_delta_log/0.json": "{}", "delta/x7/0.parquet": part(0)})
+    refusal = read.refusal("delta/x7")
+    assert "/delta: this is a Delta table, as its _delta_log shows" in refusal
+    assert "if the files are not the table's, move them" in refusal
+
+
 def test_one_file_of_a_delta_table_is_read_and_so_is_what_is_no_part_of_it(read):
     save_all(read, {"delta/_delta_log/0.json": "{}", "delta/0.parquet": part(0)})
     for n in (1, 2):

@@ -87,7 +87,10 @@ def _find(given: list[Path]) -> list[File]:
 
 
 def _refuse_parts_of_delta_table(paths: Iterable[Path]) -> None:
-    """The log may be in any folder above. A table that was Hive's has files with no extension."""
+    """The log may be in any folder above, since Delta lets a table's subfolders have any names.
+
+    A table that was Hive's has files with no extension.
+    """
     parts = [path for path in paths if path.suffix in (".parquet", "")]
     folders = {path.parent for part in parts for path in (part, part.resolve())}
     for folder in sorted(folders.union(*(folder.parents for folder in folders))):

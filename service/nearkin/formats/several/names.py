@@ -43,8 +43,9 @@ def in_folder(names: Iterable[str]) -> list[str]:
 
 def delta_refusal() -> Invalid:
     return Invalid(
-        "this is a Delta table, whose files still hold rows that were deleted from it; write "
-        "the table as plain Parquet, outside this folder"
+        f"this is a Delta table, as its {DELTA_LOG} shows, so Parquet files at any depth in it may "
+        "still hold rows that were deleted; write the table as plain Parquet, outside this folder, "
+        "or, if the files are not the table's, move them out of it"
     )
 
 
