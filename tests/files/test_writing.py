@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from nearkin.formats import FileOptions, Page, describe, write_rows
+from nearkin.errors import Invalid
+from nearkin.formats import FileOptions, Page, describe, read_queries, read_rows, write_rows
 
 NAMES = st.text(max_size=4) | st.sampled_from(["id", "vector", "metadata"])
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text(max_size=8)
@@ -59,6 +60,29 @@ def test_a_cosine_export_names_its_metric_only_beside_a_zero_vector(read, zeroed
     lines = read.save("a.jsonl").read_text().splitlines()
     assert [at for at, line in enumerate(lines) if "nearkin.metric" in line] == [zeroed]
     assert [metadata for _, _, metadata in read("a.jsonl")] == [{"n": 1}] * 3
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@pytest.mark.parametrize("lacking", [[0], [149], range(120), range(150)])
+def test_an_export_keeps_the_rows_that_have_no_vector(read, kind, lacking):
+    vectors, path, options = np.ones((150, 2)), read.save(f"a.{kind}"), FileOptions(kind)
+    vectors[lacking] = np.nan
+    page = Page(list(map(str, range(150))), vectors, [None] * 150)
+    write_rows(path, kind, [page], 2, "cosine")
+    assert describe(path, options).dimension == 2
+    [batch] = read_rows(path, options)
+    assert np.flatnonzero(batch.lacks_vector()).tolist() == list(lacking)
+    with pytest.raises(Invalid, match="has no vector, which a query needs"):
+        list(read_queries(path, options, 2))
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl"])
+@pytest.mark.parametrize(("vector", "metric"), [([np.nan, np.nan], None), ([np.nan, 1], "dot")])
+def test_other_missing_values_are_refused(read, kind, vector, metric):
+    page = Page("ab", np.array([[1, 1], vector]), [None] * 2)
+    write_rows(read.save(f"a.{kind}"), kind, [page], 2, metric)
+    place = "line 2" if kind == "jsonl" else "row 1 of the .parquet file"
+    assert f"{place}, column 'vector'" in read.refusal(f"a.{kind}")
 
 
 def test_a_failed_export_leaves_the_earlier_file(read):

@@ -12,6 +12,7 @@ from nearkin import Client
 from nearkin.api.admission.access import Access
 from nearkin.api.qdrant.table import QDRANT_TABLE
 from nearkin.cli.main import app
+from nearkin.client import JobFailed
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 from tests.qdrant.conftest import KEY
@@ -159,6 +160,58 @@ def test_an_export_with_a_zero_vector_imports_again(both_ports, name, tmp_path, 
     if not zeroed:
         with Client(both_ports.url, KEY) as client, pytest.raises(Invalid, match="zero vector"):
             client.index(name).import_samples(file)
+
+
+@pytest.mark.parametrize(("kind", "datatype"), [("parquet", "float16"), ("jsonl", "float32")])
+@pytest.mark.parametrize("held", [range(0), range(500, 1200)], ids=["none", "some"])
+def test_an_export_of_points_that_lack_the_unnamed_vector_imports_again(
+    both_ports, name, tmp_path, kind, datatype, held
+):
+    vectors, file = np.random.default_rng(0).normal(size=(1200, 8)), str(tmp_path / f"rows.{kind}")
+    dense = {"size": 8, "distance": "Cosine", "datatype": datatype}
+    settings = {"vectors": {"": dense, "title": {"size": 2, "distance": "Dot"}}}
+    ok(both_ports.qdrant.put(path := f"/collections/{name}", json=settings))
+    points = [
+        {"id": 1000 + n, "vector": {"title": [n, 1]} if n % 2 else {}, "payload": {"n": n}}
+        for n in range(1200)
+    ]
+    for n in held:
+        points[n]["vector"][""] = vectors[n].tolist()
+    ok(both_ports.qdrant.put(f"{path}/points", json={"points": points}))
+
+    def run(*command):
+        environment = {"NEARKIN_URL": both_ports.url, "NEARKIN_API_KEY": KEY}
+        done = CliRunner().invoke(app, command, env=environment)
+        assert done.exit_code == 0, done.output
+
+    def scrolled(path):
+        everything = {"limit": 1200, "with_vector": True}
+        return result(both_ports.qdrant.post(f"{path}/points/scroll", json=everything))
+
+    run("export", name, file)
+    copy = Index(both_ports, f"{name}-copy")
+    for is_trained in (False, True) if held else (False,):
+        if is_trained:
+            assert copy.train(quantizer="pq")["result"]["rows"] == len(held)
+        run("import", copy.name, file, "--keep-vectors", datatype)
+        assert scrolled(f"{path}-copy") == scrolled(path)
+        found = copy.search(vectors[700], k=1000, exact=True)
+        assert sorted(int(hit["id"]) - 1000 for hit in found) == list(held)
+
+    with Client(both_ports.url, KEY) as client:
+        with pytest.raises(Invalid, match="has no vector, which a sample needs"):
+            client.index(name).import_samples(file)
+        named = {"body": {"dimension": 8}, "title": {"dimension": 2, "metric": "dot"}}
+        index = client.create_index(f"{name}-named", vectors=named)
+        index.import_file(file, using="body")
+        assert sum("body" in row.vectors for row in index.export()) == len(held)
+        index = client.create_index(f"{name}-codes", 8, keep_vectors="none")
+        with pytest.raises(JobFailed, match="has no vector, which an index that keeps only codes"):
+            index.import_file(file)
+
+    run("export", name, file, "--force", "--filter", '{"n": {"$lt": 500}}')
+    run("import", copy.name, file)  # a segment with no vector at all
+    assert scrolled(f"{path}-copy") == scrolled(path)
 
 
 def test_a_query_that_only_filters_may_pass_the_limit_of_a_search(both_ports):

@@ -62,7 +62,7 @@ def open_rows(source: Source) -> Iterator[Rows]:
         texts = [[len(c) for c in cells if isinstance(c, str)] for cells in sample.values()]
         longest = sum(max(lengths, default=0) for lengths in texts)
         step = min(step, batch_rows(roles.vector.dimension or 1), 1 + _BATCH_BYTES // (1 + longest))
-        batches = (replace(b, is_export=bool(metric)) for b in _batches(file, step, roles))
+        batches = _batches(file, step, roles, is_export=bool(metric))
         yield Rows(replace(roles.layout(), metric=metric), batches)
 
 
@@ -126,7 +126,7 @@ def _sampled(table: pa.RecordBatch, name: str) -> list[Any]:
     return column_cells(table, name)
 
 
-def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
+def _batches(file: pq.ParquetFile, step: int, roles: Roles, is_export: bool) -> Iterator[Batch]:
     start, vector, stored = 0, roles.vector, file.schema_arrow.names
     needed = {*roles.in_records(stored), *vector.columns}
     names = [name for name in stored if name in needed]
@@ -143,7 +143,8 @@ def _batches(file: pq.ParquetFile, step: int, roles: Roles) -> Iterator[Batch]:
             vectors = np.empty((len(table), 0))
         else:
             vectors = np.column_stack([_numbers(table[n], n, places) for n in vector.columns])
-        yield assemble(vectors, records, roles, places, start / file.metadata.num_rows)
+        done = start / file.metadata.num_rows
+        yield assemble(vectors, records, roles, places, done, is_export=is_export)
 
 
 def _is_numeric(column: pa.Array) -> bool:

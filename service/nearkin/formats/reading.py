@@ -48,7 +48,10 @@ def read_queries(files: Files, options: FileOptions, dimension: int) -> Iterator
     if options.kind == "hdf5" and not options.vector_column:
         options = replace(options, vector_column="test")
     with open_sources(_sources(files, options, dimension, holds_queries=True)) as rows:
-        yield from rows.batches
+        for batch in rows.batches:
+            with naming(batch.places.file):
+                batch.require_vectors("a query")
+            yield batch
 
 
 def _sources(

@@ -5,6 +5,7 @@ cannot tell a null from a field that is not there, so metadata would not come ba
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,16 @@ from nearkin.arrays import Array
 from nearkin.errors import Invalid
 from nearkin.formats.json_tables import Table, find_table
 from nearkin.formats.options import FileOptions
-from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
+from nearkin.formats.rows import (
+    METRIC_KEY,
+    SAMPLE_ROWS,
+    Batch,
+    Places,
+    Rows,
+    Source,
+    batch_rows,
+    quoted,
+)
 from nearkin.formats.tables.assembly import (
     Record,
     assemble,
@@ -222,7 +232,13 @@ def _records(items: Iterable[_Item], pattern: str) -> Iterator[_Item]:
             item = item._replace(value={"vector": item.value})
         elif not isinstance(item.value, dict):
             raise Invalid(f"{pattern.format(item.number)} is {quoted(item.value)}; {_SHAPE}")
+        elif METRIC_KEY in item.value and _is_all_null(item.value.get("vector")):
+            item.value["vector"] = [math.nan] * len(item.value["vector"])  # which JSON cannot hold
         yield item
+
+
+def _is_all_null(cell: Any) -> bool:
+    return isinstance(cell, list) and all(value is None for value in cell)
 
 
 def _is_whole_table(record: Record, roles: Roles) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.arrays import Array, Floats, Metric
+from nearkin.arrays import Array, Flags, Floats, Metric
 from nearkin.errors import Invalid
 from nearkin.formats.files import File
 from nearkin.formats.options import FileOptions
@@ -123,7 +123,7 @@ class Places:
 
 @dataclass(frozen=True)
 class Batch:
-    vectors: Floats
+    vectors: Floats  # finite, except that an export's row with no vector is all NaN
     ids: list[str] | None
     metadata: list[dict[str, Any]] | None
     places: Places
@@ -146,6 +146,17 @@ class Batch:
             self.named and self.named[part],
             self.is_export,
         )
+
+    def lacks_vector(self) -> Flags:
+        """For each row, whether it was exported without the unnamed vector."""
+        return np.asarray(np.isnan(self.vectors[:, :1]).any(axis=1))
+
+    def require_vectors(self, purpose: str) -> None:
+        if (lacking := self.lacks_vector()).any():
+            raise Invalid(
+                f"{self.places.row(int(lacking.argmax()))} has no vector, which {purpose} needs; "
+                "leave such rows out of the export with --filter"
+            )
 
     def with_fields(self, fields: Mapping[str, Any]) -> "Batch":
         """Gives every row these fields, unless it has its own."""
@@ -175,10 +186,14 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(shown or map(quoted, names))
 
 
-def finite_floats(values: Array, places: Places) -> Floats:
+def finite_floats(values: Array, places: Places, may_lack: Sequence[bool] = ()) -> Floats:
+    """`may_lack` says of each row whether it may instead be all NaN, as in an export."""
     with np.errstate(over="ignore", invalid="ignore"):
         vectors = np.array(values, np.float32, order="C")
-    if not (finite := np.isfinite(vectors)).all():
+    finite = np.isfinite(vectors)
+    if any(may_lack):
+        finite[np.isnan(vectors).all(axis=1) & np.array(may_lack)] = True
+    if not finite.all():
         row, at = np.argwhere(~finite)[0]
         raise Invalid(
             f"{places.value(row, at)} is {vectors[row, at]} as a float32; values must be finite"

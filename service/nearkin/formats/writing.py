@@ -1,6 +1,9 @@
 """Writes rows as Parquet or JSON Lines that read back to the same rows.
 
 Metadata is one column of JSON, since its fields need not have one type or be in every row.
+
+A row that lacks the unnamed vector has NaN, which is null in JSON, for each of its values. So any
+row shows the dimension, and Parquet's column is still of lists of one length.
 """
 
 import math
@@ -23,7 +26,7 @@ class Page(NamedTuple):
     """Some rows to write, as columns."""
 
     ids: Sequence[str]
-    vectors: Array
+    vectors: Array  # all NaN for a row that has none
     metadata: Sequence[dict[str, Any] | None]
     namespaces: Sequence[str] = ()  # if the file has them
     named: Sequence[dict[str, Any]] = ()  # each row's vectors by name, if the file has them
@@ -60,8 +63,8 @@ def write_rows(
 def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> int:
     """Each line has the metric, so that any part of the file has.
 
-    Cosine is the default, so it is written only beside a zero vector, which an import refuses in a
-    file that it does not know to be an export.
+    Cosine is the default, so it is written only beside a zero or missing vector, which an import
+    refuses in a file that it does not know to be an export.
     """
     count = 0
     for ids, vectors, metadata, namespaces, named in pages:
@@ -77,7 +80,7 @@ def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> i
                 row[NAMESPACE_KEY] = namespaces[at]
             if named:
                 row[NAMED_KEY] = named[at]
-            if metric and (metric != "cosine" or _has_zero_vector(row)):
+            if metric and (metric != "cosine" or np.isnan(vector).any() or _has_zero_vector(row)):
                 row[METRIC_KEY] = metric
             file.write(msgspec.json.encode(row) + b"\n")
         count += len(ids)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import numpy as np
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from nearkin.catalogue import new_id
@@ -44,13 +45,23 @@ class Upload:
     def read(self, store: Store, index: IndexRecord, as_samples: bool = False) -> Iterator[Rows]:
         """The batches' vectors are fit for the index, and of the type that it stores.
 
-        An export's zero vectors, which the Qdrant port may have stored, are taken again as rows.
+        An export's zero and missing vectors, which the Qdrant port allows, are taken again as rows.
+        A missing one stays NaN.
         """
 
         def as_stored(batch: Batch) -> Batch:
             takes_zeros = batch.is_export and not as_samples
             with naming(batch.places.file):
-                vectors = stored_vectors(batch.vectors, index, batch.places.vector, takes_zeros)
+                if as_samples:
+                    batch.require_vectors("a sample")
+                elif index.keep_vectors == "none":
+                    batch.require_vectors("an index that keeps only codes")
+                vectors = batch.vectors
+                if (lacking := batch.lacks_vector()).any():
+                    vectors = np.where(lacking[:, None], 1, vectors)  # which passes any check
+                vectors = stored_vectors(vectors, index, batch.places.vector, takes_zeros)
+            if lacking.any():
+                vectors[lacking] = np.nan
             return replace(batch, vectors=vectors)
 
         expansion = store.settings.max_expansion

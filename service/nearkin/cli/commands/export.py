@@ -99,6 +99,7 @@ def export_file(
     read = approximate = 0
     has_named = bool(about.vectors) or not about.dimension
     dense = {key: settings for key, settings in about.vectors.items() if "dimension" in settings}
+    no_vector = np.full(about.dimension or 0, np.nan, np.float32)
 
     def pages() -> Iterator[Page]:
         """Full ones, however small the namespaces, since each is a row group in Parquet."""
@@ -110,12 +111,7 @@ def export_file(
             approximate += sum(row.approximate for row in page)
             bar.move(read / max(read, expected))
             namespaces = [row.namespace for row in taken] if all_namespaces else []
-            if about.dimension and (bare := [row.id for row in page if row.vector is None]):
-                raise Invalid(
-                    f"the row {bare[0]!r} has no vector, which a file requires; leave such rows "
-                    "out with --filter, or copy the store with `nearkin backup`"
-                )
-            vectors = page.vectors if about.dimension else np.empty((len(page), 0))
+            vectors = np.array([no_vector if row.vector is None else row.vector for row in page])
             # Each row has every name, so that an import learns them all from the first.
             named = [dict.fromkeys(about.vectors) | _as_lists(row) for row in page if has_named]
             if dense:

@@ -67,8 +67,12 @@ def assemble(
     places: Places,
     done: float,
     keep_nulls: bool = False,
+    is_export: bool = False,
 ) -> Batch:
-    """`records` has each row's id and metadata. In a table, a null is a field that is not there."""
+    """`records` has each row's id and metadata. In a table, a null is a field that is not there.
+
+    `is_export` is for a file that says so elsewhere than in its rows.
+    """
     ids = None
     if (column := roles.id) is not None:
         cells = (record.pop(column, None) for record in records)
@@ -77,7 +81,7 @@ def assemble(
     if (column := roles.namespace) is not None:
         cells = (record.pop(column, None) for record in records)
         namespaces = [to_namespace(cell, places, row, column) for row, cell in enumerate(cells)]
-    is_export = any(METRIC_KEY in record for record in records)
+    exported = [is_export or METRIC_KEY in record for record in records]
     for row, record in enumerate(records):
         if NAMESPACE_KEY in record:
             raise Invalid(
@@ -93,8 +97,8 @@ def assemble(
     if roles.finder:
         roles.finder.check(records, places, {roles.metadata or "", *roles.renamed})
     metadata = [_document(r, roles, places, row, keep_nulls) for row, r in enumerate(records)]
-    vectors = finite_floats(vectors, places)
-    return Batch(vectors, ids, metadata, places, done, namespaces, named, is_export)
+    vectors = finite_floats(vectors, places, may_lack=exported)
+    return Batch(vectors, ids, metadata, places, done, namespaces, named, any(exported))
 
 
 def _document(record: Record, roles: Roles, places: Places, row: int, keep_nulls: bool) -> Record:

@@ -117,8 +117,11 @@ class _Buffer:
             raws, index, lambda row: f"{batch.places.row(row)}: vectors", batch.is_export
         )
         rows = rows or [NamedVectors() for _ in batch.vectors]
+        lacking = batch.lacks_vector().tolist()
         for row, (stored, own) in enumerate(zip(rows, batch.vectors, strict=True)):
-            if using and stored.dense.setdefault(using, own) is not own:
+            if lacking[row]:
+                stored.lacks_unnamed = not using
+            elif using and stored.dense.setdefault(using, own) is not own:
                 raise Invalid(f"{batch.places.row(row)} has the vector {using!r} in two columns")
             if stored:
                 self.size += sum(vector.nbytes for vector in stored.dense.values())
