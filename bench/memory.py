@@ -48,7 +48,7 @@ def _search(index: Index, data: DataSet) -> float:
     """Returns the recall."""
     for query in data.queries:
         index.search(query)
-    return float(index.call("recall", queries=list(map(b64, data.queries[:200])))["recall"])
+    return float(index.call("recall", queries=list(map(b64, data.queries)))["recall"])
 
 
 def measure_case(name: str) -> list[str]:

@@ -221,6 +221,7 @@ class Effort:
         scan_tolerance: float,
         rerank_tolerance: float,
         caution: float,
+        least_caution: float,
         usual: Difficulty,
         spread: Difficulty,
         usual_rows: float,

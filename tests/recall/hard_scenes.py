@@ -415,6 +415,13 @@ def drifting_model(m, rng):
     return Scene("l2", turned(texts, angles[:, None]), easy, kinds, is_late.astype(int))
 
 
+def noisy_copies(m, rng):
+    """Two rows in three are noisy copies, which as queries are harder than the clean ones."""
+    clean, queries = m.text[:30_000, :64], m.text_queries[:, :64]
+    noisy = clean + 0.6 * clean.std() * rng.standard_normal((2, *clean.shape))
+    return Scene("l2", np.vstack([clean, *noisy]), noisy[0], plain(clean_queries=queries))
+
+
 SCENES = [
     text,
     pictures,
@@ -444,4 +451,5 @@ SCENES = [
     boilerplate,
     languages,
     drifting_model,
+    noisy_copies,
 ]

@@ -1,5 +1,7 @@
 """The effort that a target gets from a calibration's curves."""
 
+import math
+
 import pytest
 
 from nearkin.search.effort import Calibration, Curve, CurvePoint, Difficulty
@@ -27,3 +29,22 @@ def calibration(*tolerances):
 def test_rows_in_families_get_the_tolerance_of_a_search_that_leaves_the_family(measured, given):
     efforts = (calibration(*measured).effort(k, 0.95)[0] for k in (1, 10, 100))
     assert [effort.scan_tolerance for effort in efforts] == pytest.approx(given, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("worst", "least_caution"),
+    [
+        pytest.param((0.95, 0.97, 0.999), 0, id="no shortfall"),
+        pytest.param((0.90, 0.94, 0.98), 2.5 * math.log(4) / 4, id="slight"),
+        pytest.param((0.85, 0.90, 0.95), 1 + math.log(4), id="deep"),
+    ],
+)
+def test_ordinary_queries_get_the_caution_that_the_worst_third_needs(worst, least_caution):
+    floors = {0.16: 0.9, 0.04: 0.95, 0.01: 0.999}
+    points = [
+        CurvePoint(at, floor, floor, 0.01, 20, third)
+        for (at, floor), third in zip(floors.items(), worst, strict=True)
+    ]
+    curves = dict.fromkeys((1, 10, 100), Curve(Difficulty(0.5, 2), Difficulty(0.2, 1), points))
+    effort, _ = Calibration(10**6, 2500, curves).effort(10, 0.95)
+    assert (effort.scan_tolerance, effort.least_caution) == pytest.approx((0.04, least_caution))

@@ -79,10 +79,10 @@ void bind_plans(nb::module_& m) {
           "segment"_a, "rows"_a.none(), "count"_a);
   nb::class_<Difficulty>(m, "Difficulty").def(nb::init<float, float>());
   nb::class_<Effort>(m, "Effort")
-      .def(nb::init<float, float, float, Difficulty, Difficulty, float, float, size_t,
+      .def(nb::init<float, float, float, float, Difficulty, Difficulty, float, float, size_t,
                     std::optional<size_t>>(),
-           "scan_tolerance"_a, "rerank_tolerance"_a, "caution"_a, "usual"_a, "spread"_a,
-           "usual_rows"_a, "growth"_a, "least_lists"_a, "rerank"_a.none());
+           "scan_tolerance"_a, "rerank_tolerance"_a, "caution"_a, "least_caution"_a, "usual"_a,
+           "spread"_a, "usual_rows"_a, "growth"_a, "least_lists"_a, "rerank"_a.none());
   nb::class_<Probe>(m, "Probe").def(nb::init<std::shared_ptr<const Model>, Bounds, Effort>());
 
   nb::class_<Plan>(m, "Plan")

@@ -207,13 +207,14 @@ float ScanRule::caution() const {
   // std::max keeps its first argument against a NaN.
   float excess = std::max(0.f, (difficulty_.distance - usual_distance_) / spread.distance);
   excess = std::max(excess, (difficulty_.crowding - usual.crowding) / spread.crowding);
-  const float own = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
+  const float hard = excess * (kCautionPerSpread + kCautionPerSquaredSpread * excess);
   const float central = kCautionAtCentre * std::max(0.f, 1 - lookup_.square / kCentralSquare);
   const float nearer = (usual.distance - difficulty_.distance) / spread.distance;
   const bool is_unfamiliar = usual.distance < kUnmeasured && nearer > kUsualSpreadsNearer;
   const float unfamiliar =
       is_unfamiliar ? std::min(nearer - kUsualSpreadsNearer, kMostCautionWhenNearer) : 0;
-  return std::min(effort_.caution + own + central + unfamiliar, kMostCaution);
+  const float own = std::max(effort_.least_caution, hard + central + unfamiliar);
+  return std::min(effort_.caution + own, kMostCaution);
 }
 
 void RerankRule::observe(float estimate, float exact, float radius) {

@@ -22,8 +22,9 @@ struct Effort {
   // and among the rows that are not reranked. Zero leaves out nothing, and infinity all it can.
   float scan_tolerance, rerank_tolerance;
   // Caution divides both tolerances by e to its power, and widens the window of rows to rerank. To
-  // this much, a query adds more for each `spread` by which it is harder than `usual`.
-  float caution;
+  // this much, a query adds its own: more for each `spread` by which it is harder than `usual`, and
+  // never under `least_caution`.
+  float caution, least_caution;
   Difficulty usual, spread;
   // The usual distance is among this many rows. Among fewer it is greater, by `growth` for each
   // factor of e, and that alone does not make a query hard.

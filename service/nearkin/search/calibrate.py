@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import msgspec
 import numpy as np
 
 from nearkin.arrays import Array, Metric
@@ -52,12 +53,12 @@ def calibrate(
     for done, k in enumerate(CALIBRATED_KS, 1):
         progress(done / (1 + len(CALIBRATED_KS)))
         curves[k] = sweep(truth, k)
-    recall_from_codes = None
-    if codes_only and len(truth.queries):
-        point = curves[10].point_for(DEFAULT_TARGET_RECALL, 10)
-        effort = curves[10].effort(point.tolerance) if point else EXHAUSTIVE
-        recall_from_codes = truth.evaluate(10, effort._replace(rerank=0)).recall
-    return Calibration(truth.rows, len(truth.queries), curves, recall_from_codes)
+    calibration = Calibration(truth.rows, len(truth.queries), curves)
+    if not (codes_only and len(truth.queries)):
+        return calibration
+    effort, _ = calibration.effort(10, DEFAULT_TARGET_RECALL) or (EXHAUSTIVE, 1)
+    from_codes = truth.evaluate(10, effort._replace(rerank=0)).recall
+    return msgspec.structs.replace(calibration, recall_from_codes=from_codes)
 
 
 def sweep(truth: GroundTruth, k: int) -> Curve:
@@ -68,15 +69,26 @@ def sweep(truth: GroundTruth, k: int) -> Curve:
         # A query that is already perfect stays so with more effort, and need not run again.
         which = np.flatnonzero((recalls < 1) | is_costed)
         recalls[which], work = truth.evaluate(k, curve.effort(tolerance), which)
-        recall = float(recalls.mean())
+        if not curve.points:  # only the first pass runs every query
+            signs = work.distance, work.crowding
+        recall, worst = float(recalls.mean()), min(_worst_third(recalls, sign) for sign in signs)
         error = standard_error(recalls, k) * math.sqrt(1 + queries / _USERS_QUERIES)
         floor = recall - MARGIN_IN_STANDARD_ERRORS * error
         scanned = min(1.0, float(work.scanned[:_COSTED_QUERIES].mean()) / truth.entries)
         reranked = float(work.reranked[:_COSTED_QUERIES].mean())
-        curve.points.append(CurvePoint(tolerance, recall, floor, scanned, reranked))
+        curve.points.append(CurvePoint(tolerance, recall, floor, scanned, reranked, worst))
         if tolerance < _LOW_TOLERANCE and (recall == 1 or floor >= _HIGHEST_FLOOR):
             break
     return curve
+
+
+def _worst_third(recalls: Array, sign: Array) -> float:
+    """The lowest recall of any third of the queries that lie together in a sign of difficulty.
+
+    An app's queries may all resemble one sort of row.
+    """
+    in_order, count = recalls[np.argsort(sign, kind="stable")], math.ceil(len(recalls) / 3)
+    return float(np.convolve(in_order, np.ones(count), "valid").min() / count)
 
 
 def _usual_difficulty(truth: GroundTruth, k: int) -> tuple[Difficulty, Difficulty]:

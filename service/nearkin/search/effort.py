@@ -18,6 +18,9 @@ _MOST_GROWTH_PER_DECADE = 0.25
 _TOLERANCE_PER_UNMEASURED_DECADE = 0.2  # for a k past those that were calibrated
 # With no families among the rows, k = 10 gets up to this many times the tolerance of k = 100.
 _USUAL_TOLERANCE_RATIO = 3
+# The queries that fare worst have up to about this much caution of their own. A least caution gives
+# them only what it has beyond theirs, so it must be a multiple of what they are missing.
+_OWN_CAUTION_OF_WORST, _LEAST_CAUTION_PER_MISSING = 1, 2.5
 
 
 class Difficulty(NamedTuple):
@@ -35,6 +38,7 @@ class Effort(NamedTuple):
     usual: Difficulty = Difficulty(math.inf, math.inf)
     spread: Difficulty = Difficulty(1, 1)
     caution: float = 0
+    least_caution: float = 0
     usual_rows: int = 0
     growth: float = 0
     least_lists: int = 1
@@ -46,6 +50,7 @@ class Effort(NamedTuple):
             self.scan_tolerance,
             self.rerank_tolerance,
             self.caution,
+            self.least_caution,
             usual,
             spread,
             self.usual_rows,
@@ -79,6 +84,7 @@ class CurvePoint(msgspec.Struct, frozen=True):
     floor: float  # the recall less a margin for sampling error
     scanned: float  # the share of the lists' entries that a query scanned
     reranked: float  # rows per query
+    worst: float = 1  # the recall of the third that fared worst, among queries that looked alike
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -92,13 +98,24 @@ class Curve(msgspec.Struct, frozen=True):
         return Effort(tolerance, tolerance, self.usual, self.spread)
 
     def tolerance_for(self, target: float) -> float:
-        """The greatest whose floor is the target, or the least measured. Requires a point.
+        """The greatest whose floor is the target, or the least measured. Requires a point."""
+        return self._tolerance_at(target, [point.floor for point in self.points])
 
-        Recall is concave in the tolerance's log, so a line between two points errs on the safe
-        side.
+    def least_caution(self, target: float, tolerance: float) -> float:
+        """What brings the worst third to the target as well. Requires a point.
+
+        A hard query's own caution more than pays for it, so the mean hides a shortfall among those
+        that look ordinary. A lower tolerance would mend that too, but would mostly be spent on the
+        hard ones, which already take most of the time.
         """
-        floors = np.maximum.accumulate([point.floor for point in self.points])
-        return math.exp(np.interp(target, floors, np.log([p.tolerance for p in self.points])))
+        needed = self._tolerance_at(target, [point.worst for point in self.points])
+        missing = max(math.log(tolerance / needed), 0)
+        return min(missing * _LEAST_CAUTION_PER_MISSING, missing + _OWN_CAUTION_OF_WORST)
+
+    def _tolerance_at(self, target: float, recalls: list[float]) -> float:
+        """Recall is concave in the tolerance's log, so a line between two points is safe."""
+        logs = np.log([point.tolerance for point in self.points])
+        return math.exp(np.interp(target, np.maximum.accumulate(recalls), logs))
 
     def point_for(self, target: float, k: int, most: float = math.inf) -> CurvePoint | None:
         """The least effort that meets the target with a tolerance of at most `most`.
@@ -128,6 +145,13 @@ def _most_tolerance_for_strangers(curves: dict[int, Curve], target: float, k: in
     return beyond * max(1 if k <= 10 else 0.5, _USUAL_TOLERANCE_RATIO**2 / ratio)
 
 
+class _Choice(NamedTuple):
+    """What a target gets at a calibrated k."""
+
+    point: CurvePoint
+    least_caution: float
+
+
 class Calibration(msgspec.Struct, frozen=True, dict=True):
     """A model's curves, as measured by searching for `queries` stored rows among `rows`."""
 
@@ -147,14 +171,15 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
         return msgspec.convert(stored | {"changes": changes}, cls, str_keys=True)
 
     @cached_property
-    def _point_for(self) -> Callable[[int, float], CurvePoint | None]:
+    def _choice(self) -> Callable[[int, float], _Choice | None]:
         """By k and target. It remembers them, since each write is followed by new plans."""
         curves = self.curves
 
-        def point_for(k: int, target: float) -> CurvePoint | None:
-            return curves[k].point_for(target, k, _most_tolerance_for_strangers(curves, target, k))
+        def choice(k: int, target: float) -> _Choice | None:
+            point = curves[k].point_for(target, k, _most_tolerance_for_strangers(curves, target, k))
+            return point and _Choice(point, curves[k].least_caution(target, point.tolerance))
 
-        return lru_cache(16)(point_for)
+        return lru_cache(16)(choice)
 
     def effort(self, k: int, target: float) -> tuple[Effort, float] | None:
         """The effort, and the share of the rows that a usual query scans with it.
@@ -164,7 +189,7 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
         below = max(known for known in CALIBRATED_KS if known <= k)
         above = min((known for known in CALIBRATED_KS if known >= k), default=below)
         low, high = self.curves[below], self.curves[above]
-        first, second = self._point_for(below, target), self._point_for(above, target)
+        first, second = self._choice(below, target), self._choice(above, target)
         if first is None or second is None:
             return None
         decades = math.log10(k / below)
@@ -172,7 +197,8 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
         def between(a: float, b: float) -> float:
             return a + (b - a) * decades
 
-        tolerance = first.tolerance * (second.tolerance / first.tolerance) ** decades
+        ratio = second.point.tolerance / first.point.tolerance
+        tolerance = first.point.tolerance * ratio**decades
         usual = Difficulty(*map(between, low.usual, high.usual))
         spread = Difficulty(*map(between, low.spread, high.spread))
         # The k-th distance goes on growing as it did over the last decade. Selecting a tenth of the
@@ -182,15 +208,23 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
             usual = usual._replace(distance=usual.distance + per_decade * decades)
             tolerance *= _TOLERANCE_PER_UNMEASURED_DECADE**decades
         growth = min(max(per_decade, 0), _MOST_GROWTH_PER_DECADE) / math.log(10)
-        effort = Effort(tolerance, tolerance, usual, spread, usual_rows=self.rows, growth=growth)
-        return effort, between(first.scanned, second.scanned)
+        effort = Effort(
+            tolerance,
+            tolerance,
+            usual,
+            spread,
+            least_caution=between(first.least_caution, second.least_caution),
+            usual_rows=self.rows,
+            growth=growth,
+        )
+        return effort, between(first.point.scanned, second.point.scanned)
 
     def expected_recall(self, target: float) -> float:
-        """At k = 10, as measured at the effort that this target gets."""
+        """At k = 10, as measured at the tolerance that this target gets."""
         if self.recall_from_codes is not None:
             return self.recall_from_codes
-        point = self._point_for(10, target)
-        return point.recall if point else 1.0
+        choice = self._choice(10, target)
+        return choice.point.recall if choice else 1.0
 
     def unseen_share(self, changes: int, rows: int) -> float:
         """How much of an index has changed since, from 0 to 1, given its changes and rows now."""

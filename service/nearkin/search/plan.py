@@ -112,7 +112,7 @@ class Planner:
         if index.keep_vectors == "none" and index.model_id:
             options = _from_codes_alone(options)
         self._segments = snapshot.selector.segments
-        self._row_bytes = index.dimension * index.vector_type().itemsize
+        self._row_bytes = index.vector_bytes
         selections = [Selection(s.data, s.live) for s in snapshot.searched]
         self._retrieval = Retrieval(index.metric, index.dimension, options.k, selections, {})
         models = filter(None, dict.fromkeys(segment.dense.model for segment in self._segments))
