@@ -422,6 +422,53 @@ def noisy_copies(m, rng):
     return Scene("l2", np.vstack([clean, *noisy]), noisy[0], plain(clean_queries=queries))
 
 
+def chunk_sizes(m, rng):
+    """Sentences, paragraphs of 4 and pages of 16 share an index. A chunk keeps to one topic."""
+    texts, count = m.text[:30_000], len(m.text_queries)
+    by_topic = texts[np.argsort(m.topics[: len(texts)], kind="stable")]
+
+    def chunks(size, number):
+        starts = rng.integers(len(texts) - 500, size=(number, 1))
+        return by_topic[starts + rng.integers(500, size=(number, size))].mean(1)
+
+    sentences = texts[: len(texts) // 5]
+    rows = np.vstack([sentences, chunks(4, 3 * len(sentences)), chunks(16, len(sentences))])
+    groups = np.repeat([1, 4, 4, 4, 16], len(sentences))
+    kinds = plain(sentences=m.text_queries, pages=chunks(16, count))
+    kinds["sentences among pages"] = [Searches(m.text_queries, {"group": 16}, groups == 16)]
+    return Scene("cosine", rows, chunks(4, count), kinds, groups)
+
+
+def padded_rows(m, rng):
+    """Four rows in five were cut to a quarter of their values, and padded with zeros to fit."""
+
+    def cut(vectors):
+        short = vectors * (np.arange(vectors.shape[1]) < vectors.shape[1] // 4)
+        return short / np.linalg.norm(short, axis=1, keepdims=True)
+
+    texts, queries = m.text[:30_000], m.text_queries
+    is_whole = rng.random(len(texts)) < 0.2
+    rows = np.where(is_whole[:, None], texts, cut(texts))
+    kinds = plain(whole_queries=queries, cut_queries=cut(queries))
+    kinds["whole queries among cut rows"] = [Searches(queries, {"group": 0}, ~is_whole)]
+    return Scene("l2", rows, cut(queries), kinds, is_whole.astype(int))
+
+
+def cold_items(m, rng):
+    """Under dot, three items in four are so new that they are mostly their topic's mean."""
+    texts, topics, queries = m.text[:30_000], m.topics[:30_000], m.text_queries
+    means = np.zeros_like(texts)
+    for topic in np.unique(topics):
+        means[topics == topic] = texts[topics == topic].mean(0)
+    is_new = rng.random(len(texts)) < 0.75
+    learnt = np.where(is_new, rng.uniform(0.05, 0.3, len(texts)), 1)
+    rows = means + learnt[:, None] * (texts - means)
+    newcomers = rng.permutation(means)[: len(queries)] + 0.2 * queries
+    kinds = plain(regular_users=queries, new_users=newcomers)
+    kinds["regular users among new items"] = [Searches(queries, {"group": 1}, is_new)]
+    return Scene("dot", rows, newcomers, kinds, is_new.astype(int))
+
+
 SCENES = [
     text,
     pictures,
@@ -452,4 +499,7 @@ SCENES = [
     languages,
     drifting_model,
     noisy_copies,
+    chunk_sizes,
+    padded_rows,
+    cold_items,
 ]
