@@ -13,7 +13,7 @@ from bench.sets import load_set
 from nearkin.arrays import Floats
 from tests.recall import hard_checks, hard_scenes
 from tests.recall.hard_checks import QUERIES, TARGETS, Check
-from tests.recall.hard_scenes import Material, Scene
+from tests.recall.scene import Material, Scene, plain, small_material
 from tests.support.embeddings import load_embeddings
 
 
@@ -25,7 +25,7 @@ def _embedded_lines(files: list[Path]) -> Floats:
 
 def _material() -> Material:
     if QUICK:
-        return hard_scenes.small_material(load_embeddings())
+        return small_material(load_embeddings())
     text, pictures, tokens = map(load_set, ("wordnet", "fashion", "vocabulary"))
     assert text.metadata
     other_text = {
@@ -49,7 +49,7 @@ def _material() -> Material:
 def sift(material: Material, rng: np.random.Generator) -> Scene:
     data = load_set("sift")
     halfway = (data.queries + rng.permutation(data.queries)) / 2
-    return Scene("l2", data.rows, data.queries, hard_scenes.plain(halfway_between_two=halfway))
+    return Scene("l2", data.rows, data.queries, plain(halfway_between_two=halfway))
 
 
 def measure(names: list[str] | None, report: Report) -> None:

@@ -5,12 +5,13 @@ import pytest
 
 from tests.recall import hard_scenes
 from tests.recall.hard_checks import Check, after_easy_traffic, filled, shortfalls
+from tests.recall.scene import small_material
 from tests.support.server import Server
 
 
 @pytest.fixture(scope="module")
 def material(embeddings):
-    return hard_scenes.small_material(embeddings)
+    return small_material(embeddings)
 
 
 @pytest.fixture(scope="module")
