@@ -84,7 +84,7 @@ class CurvePoint(msgspec.Struct, frozen=True):
     floor: float  # the recall less a margin for sampling error
     scanned: float  # the share of the lists' entries that a query scanned
     reranked: float  # rows per query
-    worst: float = 1  # the recall of the third that fared worst, among queries that looked alike
+    worst: float = 1  # the recall of the worst third of the queries, by a sign of difficulty
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -102,7 +102,7 @@ class Curve(msgspec.Struct, frozen=True):
         return self._tolerance_at(target, [point.floor for point in self.points])
 
     def least_caution(self, target: float, tolerance: float) -> float:
-        """What brings the worst third to the target as well. Requires a point.
+        """About what the worst third needs to reach the target as well. Requires a point.
 
         A hard query's own caution more than pays for it, so the mean hides a shortfall among those
         that look ordinary. A lower tolerance would mend that too, but would mostly be spent on the

@@ -108,8 +108,9 @@ def _try(
     truth = GroundTruth(store.executor, index.metric, segments, QUERIES[_K])
     if not len(truth.queries):
         raise Invalid("the vectors are nearly all copies, so none is left to measure recall with")
-    curve = sweep(truth, _K)
-    effort = curve.effort((curve.point_for(index.target_recall, _K) or curve.points[-1]).tolerance)
+    curve, target = sweep(truth, _K), index.target_recall
+    tolerance = (curve.point_for(target, _K) or curve.points[-1]).tolerance
+    effort = curve.effort(tolerance)._replace(least_caution=curve.least_caution(target, tolerance))
     # Lists that suit these rows are too few for a larger index, and retraining would keep them.
     unasked = set() if options.lists else {"lists"}
     return {
