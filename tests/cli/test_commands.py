@@ -26,7 +26,7 @@ def ids(answer):
 
 def test_a_file_goes_in_is_trained_on_searched_and_comes_out(nearkin, name, words, embeddings):
     imported = nearkin(f"import {name} words.parquet --metric l2")
-    assert "vectors from embedding and ids from id" in imported.stderr
+    assert "vectors from embedding, ids from id" in imported.stderr
     assert "Imported 600 rows." in imported.stderr
     assert "32 wide, l2" in imported.stdout
     assert "8 bytes a row, 16 times smaller" in nearkin(f"train {name} --code-bytes 8").stdout

@@ -198,6 +198,10 @@ def test_an_export_of_points_that_lack_the_unnamed_vector_imports_again(
         found = copy.search(vectors[700], k=1000, exact=True)
         assert sorted(int(hit["id"]) - 1000 for hit in found) == list(held)
 
+    assert "'1000' and the unnamed vector" in copy.post("search", {"id": 1000}).text
+    if not held:
+        assert "no rows with the unnamed vector" in copy.post("recall", {}).text
+
     with Client(both_ports.url, KEY) as client:
         with pytest.raises(Invalid, match="has no vector, which a sample needs"):
             client.index(name).import_samples(file)

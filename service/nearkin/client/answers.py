@@ -222,7 +222,9 @@ class _Items(list[Item]):
     @property
     def vectors(self) -> NDArray[np.float32]:
         if any(item.vector is None for item in self):
-            raise AttributeError("these have no vectors; ask with include_vector=True")
+            raise AttributeError(
+                "some of these lack a vector, or were read without include_vector=True"
+            )
         return np.array([item.vector for item in self], np.float32)
 
 

@@ -155,7 +155,7 @@ class Batch:
         if (lacking := self.lacks_vector()).any():
             raise Invalid(
                 f"{self.places.row(int(lacking.argmax()))} has no vector, which {purpose} needs; "
-                "leave such rows out of the export with --filter"
+                "use a file in which every row has one"
             )
 
     def with_fields(self, fields: Mapping[str, Any]) -> "Batch":

@@ -100,11 +100,16 @@ def find_rows(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> dic
     return {row_id: found[row_id] for row_id in ids if row_id in found}
 
 
+def describe_vector(view: Snapshot) -> str:
+    """What a row must have to be in this view, for a message."""
+    return f"a vector {name!r}" if (name := view.index.field_name) else "the unnamed vector"
+
+
 def _rows_to_search_by(snapshot: Snapshot, namespace: bytes, ids: Sequence[bytes]) -> list[Row]:
-    rows, name = find_rows(snapshot, namespace, ids), snapshot.index.field_name
+    rows = find_rows(snapshot, namespace, ids)
     for row_id in ids:
         if row_id not in rows:
-            having = f" and a vector {name!r}" if name else ""
+            having = f" and {describe_vector(snapshot)}" if snapshot.is_view else ""
             raise NotFound(f"there is no row with the id {row_id.decode()!r}{having} to search by")
     return [rows[row_id] for row_id in ids]
 

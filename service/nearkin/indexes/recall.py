@@ -10,7 +10,7 @@ from msgspec import Struct
 from nearkin.arrays import Floats, Integers
 from nearkin.cores import map_chunks
 from nearkin.errors import Invalid
-from nearkin.indexes.reading import count_rows
+from nearkin.indexes.reading import count_rows, describe_vector
 from nearkin.search.answers import Answers, Searcher
 from nearkin.search.ground_truth import (
     MOST_COPIES,
@@ -64,8 +64,8 @@ def measure_recall(
         whole = "the namespace" if options.namespace else "the index"
         has_rows = count_rows(snapshot, options.namespace, None)
         nothing = "no row matches the filter" if has_rows else f"{whole} has no rows"
-        if name := snapshot.index.field_name:
-            nothing += f" with a vector {name!r}"
+        if snapshot.is_view:
+            nothing += f" with {describe_vector(snapshot)}"
         raise Invalid(f"{nothing}, so there is no recall to measure")
     if queries is None:
         queries, addresses = _draw_queries(snapshot, options.namespace, most_queries)

@@ -24,7 +24,7 @@ from nearkin.cli.options import (
 )
 from nearkin.cli.remote import Remote
 from nearkin.cli.terminal import note, plain
-from nearkin.cli.views import hits_view
+from nearkin.cli.views import counted, hits_view
 from nearkin.client import Hits, Index, Invalid
 from nearkin.formats import read_queries
 from nearkin.parsing import parse
@@ -131,10 +131,11 @@ def recall(
     found = index.recall(
         vectors, k, using=using, namespace=namespace, filter=parse_filter(filter), **effort.given()
     )
+    searched = counted(found.queries, "stored row" if queries is None else "query vector")
     remote.answer(
         found,
         f"Recall@{found.k} is {found.recall:.3f} ± {found.standard_error:.3f}, against exact "
-        f"search for {found.queries:,} {'stored rows' if queries is None else 'queries'}.",
+        f"search for {searched}.",
     )
     if at_least is not None and found.recall < at_least:
         note(f"nearkin: the recall of {found.recall:g} is below {at_least:g}", "red")

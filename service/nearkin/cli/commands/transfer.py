@@ -108,7 +108,7 @@ def index_for_files(
     if len(files) > 1:
         note(f"Found {len(files):,} files, from {files[0].name} to {files[-1].name}.")
     if chosen := [f"{what} from {column}" for what, column in sources.items() if column]:
-        note(f"Reading {' and '.join(chosen)}.")
+        note(f"Reading {', '.join(chosen)}.")
     if existing:
         if layout.metric not in (None, metric):
             note(f"The file is for {layout.metric}, but {name} uses {metric}.", "yellow")
