@@ -177,7 +177,9 @@ class Calibration(msgspec.Struct, frozen=True, dict=True):
 
         def choice(k: int, target: float) -> _Choice | None:
             point = curves[k].point_for(target, k, _most_tolerance_for_strangers(curves, target, k))
-            return point and _Choice(point, curves[k].least_caution(target, point.tolerance))
+            if point is None:
+                return None
+            return _Choice(point, curves[k].least_caution(target, point.tolerance))
 
         return lru_cache(16)(choice)
 
