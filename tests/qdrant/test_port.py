@@ -16,7 +16,7 @@ from nearkin.client import JobFailed
 from nearkin.errors import Invalid
 from nearkin.settings import Settings
 from tests.qdrant.conftest import KEY
-from tests.support.server import Index, ok
+from tests.support.server import Index, Server, free_port, ok, wait_until
 
 PLANE = {"vectors": {"size": 2, "distance": "Dot"}}
 
@@ -34,6 +34,17 @@ def test_each_port_has_only_its_own_routes(both_ports):
     assert ok(get(both_ports.qdrant_url))["version"].startswith("1.")
     assert both_ports.qdrant.get("/v1/indexes").json()["status"]["error"].startswith("Not found")
     assert both_ports.http.get("/collections/a/exists").json()["error"]["code"] == "not_found"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_port_refuses_no_connection_once_the_log_names_it(tmp_path, workers):
+    server = Server(tmp_path / "data", qdrant_port=(second := free_port()), workers=workers)
+    with server.spawn() as process:
+        try:
+            wait_until(lambda: f":{second} " in server.log.read_text(), 600, "both ports")
+            assert get(f"{server.url}/healthz").status_code == 200
+        finally:
+            process.terminate()
 
 
 def test_a_point_is_a_row(both_ports, name):

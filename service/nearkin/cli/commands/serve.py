@@ -66,14 +66,20 @@ def _serve(config: uvicorn.Config, settings: Settings) -> None:
     """`uvicorn.run`, for one port or two. Every process listens on each."""
     ports = [port for port in (settings.port, settings.qdrant_port) if port is not None]
     if settings.workers > 1:
-        Multiprocess(config, sockets=[_bound(config, port) for port in ports]).run()
+        Multiprocess(config, sockets=[_listening(config, port) for port in ports]).run()
     elif len(ports) > 1:
-        uvicorn.Server(config).run([_bound(config, port) for port in ports])
+        uvicorn.Server(config).run([_listening(config, port) for port in ports])
     else:
         uvicorn.Server(config).run()
 
 
-def _bound(config: uvicorn.Config, port: int) -> socket.socket:
+def _listening(config: uvicorn.Config, port: int) -> socket.socket:
+    """A socket on which connections wait until the app has loaded.
+
+    uvicorn says that it is running as soon as it has bound one, so none may be refused after that.
+    """
     config = copy(config)
     config.port = port
-    return config.bind_socket()
+    bound = config.bind_socket()
+    bound.listen(config.backlog)
+    return bound
