@@ -1,6 +1,7 @@
 import math
 import shutil
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from tests.faults.stocking import contents, stock
 
 ROW_BYTES, VECTOR_BYTES, CAP = 100, 80, 100_000
 LIMIT = SegmentLimit(CAP, VECTOR_BYTES)
+INDEX = SimpleNamespace(model_id="new", text_signature=None, named_models={})
 _ids = map(str, count())
 
 
@@ -31,7 +33,7 @@ def merge_until_done(summaries, thorough=False, limit=LIMIT):
     """Also returns how many rows were written."""
     written = 0
     for _ in range(len(summaries) + 2):
-        if not (merges := choose_merges(summaries, "new", limit, thorough)):
+        if not (merges := choose_merges(summaries, INDEX, limit, thorough=thorough)):
             return summaries, written
         chosen = [summary for merge in merges for summary in merge]
         assert len(chosen) == len(set(chosen))
@@ -57,8 +59,8 @@ def test_merging_ends_under_the_cap_with_nothing_outdated(before, thorough):
 def test_a_segment_over_the_cap_is_left_alone_unless_far_over_and_asked():
     rows = CAP // 100
     over, far_over = segment(rows + 1, rows + 1), segment(2 * rows, 2 * rows)
-    assert choose_merges([over, far_over], "new", LIMIT) == []
-    assert choose_merges([over, far_over], "new", LIMIT, True) == [[far_over]]
+    assert choose_merges([over, far_over], INDEX, LIMIT) == []
+    assert choose_merges([over, far_over], INDEX, LIMIT, thorough=True) == [[far_over]]
 
 
 @pytest.mark.parametrize(("has_vectors", "rows"), [(True, 160), (False, 32)])

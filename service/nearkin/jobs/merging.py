@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -73,21 +73,20 @@ def erasure_cutoff(connection: Connection, store: Store) -> float:
 
 def choose_merges(
     summaries: list[SegmentSummary],
-    model_id: str | None,
+    index: IndexRecord,
     limit: SegmentLimit,
+    *,
     thorough: bool = False,
     erase_through: float = -math.inf,
-    text_signature: str | None = None,
-    named_models: Mapping[str, str | None] | None = None,
 ) -> list[list[SegmentSummary]]:
-    """Each group becomes one segment.
+    """The groups of an index's segments to rewrite, each as one segment.
 
     `thorough` leaves no deleted row, and as few segments as will fit. Otherwise a few deleted rows
     may stay, but not in a segment that was created at the time `erase_through` or before.
     """
     by_model: defaultdict[str | None, list[SegmentSummary]] = defaultdict(list)
     for summary in sorted(summaries, key=lambda summary: summary.live_bytes):
-        by_model[model_id if summary.has_vectors else summary.model_id].append(summary)
+        by_model[index.model_id if summary.has_vectors else summary.model_id].append(summary)
 
     merges = []
     for destination, rising in by_model.items():
@@ -98,8 +97,8 @@ def choose_merges(
                 most_dead = 0 if must_erase else MOST_DEAD_SHARE * summary.rows
                 is_outdated = summary.model_id != destination or summary.dead_rows > most_dead
                 is_outdated |= summary.format_version < FORMAT_VERSION
-                is_outdated |= summary.text_signature != text_signature
-                is_outdated |= summary.named_models != (named_models or {})
+                is_outdated |= summary.text_signature != index.text_signature
+                is_outdated |= summary.named_models != index.named_models
                 is_outdated |= thorough and limit.share(summary) >= OVERSIZED
                 is_caught_up = thorough or total * _TIER_RATIO >= summary.live_bytes
                 if is_outdated or (number and is_caught_up):

@@ -151,15 +151,7 @@ def _rewrites(
             )
     if any(segment.text_signature != index.text_signature for segment in segments):
         tasks.append(Task("compact", 0, 0))  # searches of the text are refused until it has run
-    elif merges := choose_merges(
-        segments,
-        index.model_id,
-        limit,
-        False,
-        erase_through,
-        index.text_signature,
-        index.named_models,
-    ):
+    elif merges := choose_merges(segments, index, limit, erase_through=erase_through):
         tasks.append(Task("compact", 1, 0 if max(map(len, merges)) > _CROWDED_SEGMENTS else 60))
     return tasks
 

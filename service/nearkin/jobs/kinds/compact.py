@@ -19,9 +19,7 @@ def run_compact(context: JobContext) -> None:
         cutoff = erasure_cutoff(connection, context.store)
     index = context.snapshot().index
     limit = SegmentLimit.of(index, context.store)
-    merges = choose_merges(
-        summaries, index.model_id, limit, thorough, cutoff, index.text_signature, index.named_models
-    )
+    merges = choose_merges(summaries, index, limit, thorough=thorough, erase_through=cutoff)
     replaced = 0
     for done, merge in enumerate(merges):
         context.progress(done / len(merges))
