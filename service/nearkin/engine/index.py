@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nearkin.arrays import Floats
 from nearkin.catalogue.idempotency import KeyedRequest
+from nearkin.documents import merge_patch
 from nearkin.engine.columns import Columns, Hits, NamespaceCount, NamespacePage, Page, read_columns
 from nearkin.engine.cursors import cursor_after, cursor_at, last_in, place_in
 from nearkin.engine.export import Export, export_rows
@@ -41,7 +42,7 @@ from nearkin.indexes.namespaces import drop_namespace, list_namespaces
 from nearkin.indexes.ordering import ByField, ById, Order
 from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing import by_id, changes
+from nearkin.indexes.writing import by_id, changes, edits
 from nearkin.indexes.writing.changes import Counts
 from nearkin.indexes.writing.writer import Write, Writer
 from nearkin.quantize.archive import save
@@ -162,7 +163,8 @@ class Index:
             raise Invalid(
                 'an empty filter would change every row; for that, send {"$id": {"$exists": true}}'
             )
-        decide = changes.update_matching(namespace, condition, patch, limits)
+        target = edits.Target(namespace, condition=condition)
+        decide = edits.edit_metadata(target, lambda stored: merge_patch(stored, patch), limits)
         cache_matches = partial(reading.count_rows, self.snapshot, namespace, condition)
         return Write(decide, retry and retry.within(namespace), cache_matches)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.arrays import Array, Integers, chunks
-from nearkin.documents import Document, decode_metadata, encode_metadata, merge_patch
+from nearkin.documents import Document, decode_metadata
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED
 from nearkin.indexes.named_vectors import NamedVectors, with_named
@@ -111,20 +111,6 @@ def matching(snapshot: Snapshot, namespace: bytes, condition: Filter | None) -> 
 
 def delete_matching(namespace: bytes, condition: Filter | None) -> Decide:
     return lambda snapshot: Change([], numbers_at(matching(snapshot, namespace, condition)))
-
-
-def update_matching(
-    namespace: bytes, condition: Filter, patch: Document, limits: Settings
-) -> Decide:
-    def patched(_: bytes, row_id: bytes, document: Document) -> bytes:
-        where = f"the metadata of {row_id.decode()!r}, once merged,"
-        return encode_metadata(merge_patch(document, patch), where, limits)
-
-    def decide(snapshot: Snapshot) -> Change:
-        sources = matching(snapshot, namespace, condition)
-        return Change(rewrite_metadata(sources, patched, limits), numbers_at(sources))
-
-    return decide
 
 
 def rewrite_metadata(
