@@ -13,12 +13,14 @@ import msgspec
 
 from nearkin.api.qdrant.bodies import Shape, decode, unsupported
 from nearkin.api.qdrant.names import new_name, shown_name, stored_name
+from nearkin.api.qdrant.paths import parse_path
 from nearkin.api.qdrant.vectors import METRICS, Distance, field_named
 from nearkin.documents import Document, merge_patch
 from nearkin.engine.requests import Positive
 from nearkin.engine.store_requests import NewIndex
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
+from nearkin.search.strict import Steps
 
 SETTINGS_FIELD = "qdrant"
 
@@ -101,6 +103,14 @@ def saved_settings(metadata: Document) -> Document:
             "kept, but it holds something else; remove that field on the native port"
         ) from None
     return saved
+
+
+def payload_index(index: IndexRecord, path: Steps, data_type: str) -> Document | None:
+    """The parameters of the field's payload index, if it has one of this type."""
+    for key, schema in saved_settings(index.metadata).get("payload_schema", {}).items():
+        if schema["data_type"] == data_type and parse_path(key) == path:
+            return schema.get("params") or {}
+    return None
 
 
 def new_index(name: str, asked: NewCollection) -> NewIndex:

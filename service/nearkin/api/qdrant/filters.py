@@ -3,20 +3,18 @@
 import math
 import sys
 from collections import defaultdict
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from nearkin.api.qdrant.bodies import decode, unsupported
-from nearkin.api.qdrant.configs import saved_settings
+from nearkin.api.qdrant.configs import payload_index
 from nearkin.api.qdrant.ids import PointId, stored_ids
 from nearkin.api.qdrant.names import stored_name
-from nearkin.api.qdrant.paths import parse_path
+from nearkin.api.qdrant.paths import checked_path
 from nearkin.engine.requests import Count, Positive
 from nearkin.errors import Invalid
 from nearkin.index_record import IndexRecord
-from nearkin.indexes.checks import MOST_PATH_BYTES
 from nearkin.indexes.decoding import Json, is_absent
 from nearkin.repeated_keys import refuse_repeated_keys
 from nearkin.search import strict
@@ -127,13 +125,6 @@ def translate_filter(raw: Json, index: IndexRecord, limits: Settings) -> Filter 
     if translator.has_met_empty and foregone_answer(root):
         return None
     return Filter(b'["qdrant",%s,%a]' % (text, translator.tokenizers), root)
-
-
-@lru_cache(maxsize=256)
-def checked_path(key: str) -> Steps:
-    if len(key) > MOST_PATH_BYTES:
-        raise Invalid(f"a key is longer than the limit of {MOST_PATH_BYTES} characters")
-    return parse_path(key)
 
 
 class _Translator:
@@ -263,14 +254,6 @@ def _of_one_type(values: list[int | str], option: str) -> frozenset[int | str]:
     if len(set(map(type, values))) > 1:
         raise Invalid(f"filter: {option} takes either integers or strings, and not both")
     return frozenset(values)
-
-
-def payload_index(index: IndexRecord, path: Steps, data_type: str) -> dict[str, Any] | None:
-    """The parameters of the field's payload index, if it has one of this type."""
-    for key, schema in saved_settings(index.metadata).get("payload_schema", {}).items():
-        if schema["data_type"] == data_type and parse_path(key) == path:
-            return schema.get("params") or {}
-    return None
 
 
 def _tokenizer(index: IndexRecord, path: Steps) -> Tokenizer:

@@ -1,32 +1,28 @@
-"""Qdrant's groups and facets, which take only some types of a field's values."""
+"""Qdrant's groups of points, which only a field's strings and integers can form."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import chain
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from nearkin.api.qdrant.bodies import unsupported
-from nearkin.api.qdrant.filters import checked_path, payload_index, translate_filter
 from nearkin.api.qdrant.ids import shown_id, stored_id
 from nearkin.api.qdrant.names import stored_name
-from nearkin.api.qdrant.projection import Projection
-from nearkin.api.qdrant.query_bodies import FacetRequest, GroupLookup, QueryRequest
+from nearkin.api.qdrant.paths import checked_path, engine_path
+from nearkin.api.qdrant.projection import Projection, fetch_of
+from nearkin.api.qdrant.query_bodies import GroupLookup, QueryRequest
 from nearkin.api.qdrant.ranking import Ranker
-from nearkin.api.qdrant.scrolling import fetch_of
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT, Nearest, Opener, Step, joined, translate_query
 from nearkin.documents import decode_metadata
 from nearkin.engine import Index, requests
 from nearkin.errors import Invalid
-from nearkin.indexes.facets import Facet
 from nearkin.indexes.field_values import Value
 from nearkin.search.filters import AllOf, Filter, Not, Some
-from nearkin.search.strict import EACH, OfType, Steps, values_at
+from nearkin.search.strict import OfType, Steps, values_at
 from nearkin.settings import Settings
 
 _DEFAULT_SIZE = 3
 _GROUP_IDS = OfType(("int", "str"))
 _NO_GROUP_IDS = OfType(("NoneType", "bool", "float", "list", "dict"))
-_FACET_VALUES = OfType(("bool", "int", "str"))
 _GROWTH = 4  # how much deeper each round of `_of_several_steps` ranks
 _FILLING_ROUNDS = 3  # after this many rounds, enough groups will do even if they are not full
 
@@ -43,7 +39,7 @@ def find_groups(
     if asked.group_by is None:
         raise Invalid("group_by is missing")
     steps, size = checked_path(asked.group_by), asked.group_size or _DEFAULT_SIZE
-    path, root = _dotted(steps, "group_by"), translate_query(asked, index, limits, opener)
+    path, root = engine_path(steps, "group_by"), translate_query(asked, index, limits, opener)
     groupable = AllOf([Some(steps, _GROUP_IDS), Not(Some(steps, _NO_GROUP_IDS))])
     root.filter, ranker = joined(root.filter, Filter.of(groupable)), Ranker(index, limits)
     if isinstance(root.by, Nearest) and not (root.prefetches or root.by.mmr):
@@ -134,24 +130,3 @@ def _as_id(value: Value, limits: Settings) -> str:
     if type(shown_id(text := str(value))) is not type(value):
         return ""
     return stored_id(text) if len(text.encode()) <= limits.max_id_bytes else ""
-
-
-def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Facet]:
-    steps = checked_path(asked.key)
-    condition = translate_filter(asked.filter, index.snapshot.index, limits)
-    condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
-    path, limit = _dotted(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
-    found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=limit))
-    if payload_index(index.snapshot.index, steps, "uuid") is None:
-        return [facet for facet in found if not isinstance(facet.value, float)]
-    counts = Counter[Value]()  # of each UUID in its usual spelling
-    for facet in found:
-        counts[stored_id(str(facet.value))] += facet.count
-    return [Facet(*pair) for pair in counts.most_common()]
-
-
-def _dotted(steps: Steps, option: str) -> str:
-    """The engine's path, which enters every list that it meets."""
-    if int in map(type, steps):
-        raise unsupported(f"a position in a list as {option}", "store that element as a field")
-    return ".".join(str(step) for step in steps if step is not EACH)

@@ -1,10 +1,13 @@
 """Qdrant's paths into a payload, such as `a.b`, `a[].b`, `a[0]` and `"a.b".c`."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
+from nearkin.api.qdrant.bodies import unsupported
 from nearkin.documents import Document
 from nearkin.errors import Invalid
+from nearkin.indexes.checks import MOST_PATH_BYTES
 from nearkin.search.strict import EACH, Steps
 
 _NAME = r'([\w-]+)|"([^"\\]*)"'
@@ -28,6 +31,21 @@ def parse_path(text: str) -> Steps:
             "digits, _ and - goes in double quotes"
         )
     return tuple(steps)
+
+
+@lru_cache(maxsize=256)
+def checked_path(key: str) -> Steps:
+    """`parse_path`, for a key whose length has yet to be checked."""
+    if len(key) > MOST_PATH_BYTES:
+        raise Invalid(f"a key is longer than the limit of {MOST_PATH_BYTES} characters")
+    return parse_path(key)
+
+
+def engine_path(steps: Steps, option: str) -> str:
+    """The path in the engine's dotted form, which enters every list. Errors name `option`."""
+    if int in map(type, steps):
+        raise unsupported(f"a position in a list as {option}", "store that element as a field")
+    return ".".join(str(step) for step in steps if step is not EACH)
 
 
 def including(payload: Document, paths: list[Steps]) -> Document:

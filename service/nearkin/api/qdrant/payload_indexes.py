@@ -12,7 +12,8 @@ from msgspec.json import encode
 
 from nearkin.api.qdrant.bodies import Shape, decode
 from nearkin.api.qdrant.configs import SETTINGS_FIELD, saved_settings
-from nearkin.api.qdrant.filters import checked_path, translate_filter
+from nearkin.api.qdrant.filters import translate_filter
+from nearkin.api.qdrant.paths import checked_path
 from nearkin.documents import Document
 from nearkin.engine import Index
 from nearkin.engine.requests import Count

@@ -17,9 +17,11 @@ from nearkin.api.qdrant.vectors import field_named, normalized
 from nearkin.arrays import Floats
 from nearkin.documents import Document, decode_metadata
 from nearkin.engine import Columns
-from nearkin.engine.columns import StoredVector, check_paths
+from nearkin.engine.columns import StoredVector, check_paths, read_columns
+from nearkin.engine.requests import Fetch
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
+from nearkin.indexes.reading import Row
 from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
 
@@ -100,6 +102,15 @@ class Projection:
             vector = normalized(vector)
         values: list[float] = vector.tolist()
         return values
+
+
+def columns_of(rows: list[Row], projection: Projection) -> Columns:
+    return read_columns(rows, fetch_of([], projection))
+
+
+def fetch_of(ids: list[str], projection: Projection) -> Fetch:
+    """The engine's request for what the projection shows of these rows."""
+    return Fetch(list(ids), projection.include_metadata, projection.include_vector)
 
 
 def _chooser(asked: WithPayload | None) -> Callable[[Document], Document] | None:

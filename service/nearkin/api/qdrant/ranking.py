@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.json import encode
 
-from nearkin.api.qdrant.projection import Point, Projection
+from nearkin.api.qdrant.projection import Point, Projection, fetch_of
 from nearkin.api.qdrant.query_bodies import Mmr
-from nearkin.api.qdrant.scrolling import fetch_of, ordered
+from nearkin.api.qdrant.scrolling import ordered
 from nearkin.api.qdrant.steps import UNSCORED, Fusion, Nearest, Ordered, Step, joined, stored_vector
 from nearkin.engine import Hits, Index, Query, reranking
 from nearkin.engine.requests import Matching, QueryOptions

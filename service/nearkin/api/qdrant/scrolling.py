@@ -6,11 +6,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw
 
 from nearkin.api.qdrant.bodies import Shape, decode, first_byte
-from nearkin.api.qdrant.filters import checked_path
-from nearkin.api.qdrant.projection import Point, Projection
-from nearkin.engine import Columns, Index
-from nearkin.engine.columns import read_columns
-from nearkin.engine.requests import Fetch
+from nearkin.api.qdrant.paths import checked_path
+from nearkin.api.qdrant.projection import Point, Projection, columns_of
+from nearkin.engine import Index
 from nearkin.errors import Invalid
 from nearkin.indexes.by_value import ValueWalk
 from nearkin.indexes.decoding import is_absent
@@ -49,14 +47,6 @@ def rows_by_id(index: Index, condition: Filter | None, first: bytes, limit: int)
     after = order.just_before(first) if first else None
     found = list_rows(index.snapshot, index.namespace(None), condition, order, after, limit)
     return [row for _, row in found]
-
-
-def columns_of(rows: list[Row], projection: Projection) -> Columns:
-    return read_columns(rows, fetch_of([], projection))
-
-
-def fetch_of(ids: list[str], projection: Projection) -> Fetch:
-    return Fetch(list(ids), projection.include_metadata, projection.include_vector)
 
 
 def _walk(order_by: Raw) -> ValueWalk:

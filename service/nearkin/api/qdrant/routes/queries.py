@@ -11,7 +11,8 @@ from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.bodies import decode, decode_each, unsupported
 from nearkin.api.qdrant.envelope import QdrantRoutes, enveloped, on_thread
-from nearkin.api.qdrant.groups import count_values, find_groups
+from nearkin.api.qdrant.facets import count_values
+from nearkin.api.qdrant.groups import find_groups
 from nearkin.api.qdrant.projection import Projection
 from nearkin.api.qdrant.query_bodies import (
     FacetRequest,

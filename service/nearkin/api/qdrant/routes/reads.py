@@ -9,8 +9,8 @@ from nearkin.api.qdrant.bodies import WithoutShardKey, decode, raw
 from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
 from nearkin.api.qdrant.filters import translate_filter
 from nearkin.api.qdrant.ids import PointId, shown_id, stored_id, stored_ids
-from nearkin.api.qdrant.projection import Projection, WithPayload, WithVector
-from nearkin.api.qdrant.scrolling import columns_of, fetch_of, ordered, rows_by_id
+from nearkin.api.qdrant.projection import Projection, WithPayload, WithVector, columns_of, fetch_of
+from nearkin.api.qdrant.scrolling import ordered, rows_by_id
 from nearkin.api.qdrant.steps import DEFAULT_LIMIT
 from nearkin.api.service import Body, Service, Using
 from nearkin.engine import Index
