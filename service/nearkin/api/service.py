@@ -1,11 +1,13 @@
 """What the routes work with: the engine, and what bounds and counts the requests to it."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
+from starlette.concurrency import run_in_threadpool
 
-from nearkin.api.admission.capacity import LANES, Budget, Lane
+from nearkin.api.admission.capacity import LANES, Budget, Lane, LaneName
 from nearkin.api.admission.keys import KeyChecker
 from nearkin.api.monitoring.counters import BUFFERED_BYTES, LANE_REQUESTS
 from nearkin.api.monitoring.readiness import Readiness
@@ -18,6 +20,8 @@ from nearkin.host import return_free_memory
 from nearkin.indexes.store import Store
 from nearkin.recent import CACHE_BUDGET
 from nearkin.settings import Settings
+
+T = TypeVar("T")
 
 _TRIM_SECONDS = 10
 
@@ -51,6 +55,11 @@ class Service:
         self._groups.close()
         self.snapshots.close()
         self.engine.close()
+
+    async def on_thread(self, lane: LaneName, work: Callable[[], T]) -> T:
+        """Runs `work` on a thread once the lane has room, or raises Overloaded."""
+        async with self.lanes[lane]:
+            return await run_in_threadpool(work)
 
     async def publish_load(self) -> None:
         """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""

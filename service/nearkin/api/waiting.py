@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
@@ -34,8 +35,7 @@ async def wait_for(job: Job, seconds: float, request: Request) -> Job:
             await asyncio.sleep(min(left, max(0.1, service.watchers / _LOOKS_PER_SECOND)))
             # A 429 would say that the job was not started, and the caller would start another.
             with suppress(Overloaded):
-                async with service.lanes["read"]:
-                    job = await run_in_threadpool(service.engine.jobs.get, job.id)
+                job = await service.on_thread("read", partial(service.engine.jobs.get, job.id))
         return job
     finally:
         service.watchers -= 1

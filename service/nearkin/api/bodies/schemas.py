@@ -6,6 +6,7 @@ from fastapi import Header, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from nearkin.engine.descriptions import Job
+from nearkin.engine.keys import Key
 from nearkin.engine.store_requests import ImportQuery
 
 IdempotencyKey = Annotated[str | None, Header(description="Makes a retry safe for 24 hours")]
@@ -39,6 +40,10 @@ class WatchedImport(JobWatch, ImportQuery):
 
 class Jobs(BaseModel):
     jobs: list[Job]
+
+
+class Keys(BaseModel):
+    keys: list[Key]
 
 
 class Health(BaseModel):

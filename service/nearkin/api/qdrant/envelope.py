@@ -3,23 +3,19 @@
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Response
 from msgspec import Struct
 from msgspec.json import encode
-from starlette.concurrency import run_in_threadpool
 
 from nearkin.api.admission.access import Access, Scope
-from nearkin.api.admission.capacity import LaneName
 from nearkin.api.errors import LONGEST_MESSAGE, response_of
 from nearkin.api.qdrant.names import shown_name
 from nearkin.api.routing import AtOnce, Route, Rows
-from nearkin.api.service import Service
 from nearkin.catalogue.indexes import NoSuchIndex
 from nearkin.errors import NearkinError
 
-T = TypeVar("T")
 Handler = Callable[..., Awaitable[Any]]
 
 # The words with which Qdrant starts an error, and for which some programs look.
@@ -87,8 +83,3 @@ class QdrantRoutes(list[Route]):
             return handler
 
         return declare
-
-
-async def on_thread(service: Service, lane: LaneName, work: Callable[[], T]) -> T:
-    async with service.lanes[lane]:
-        return await run_in_threadpool(work)

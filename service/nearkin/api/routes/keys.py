@@ -3,18 +3,14 @@
 from typing import Annotated
 
 from fastapi import Query, Response
-from pydantic import BaseModel
 
 from nearkin.api.admission.access import Access
+from nearkin.api.bodies import schemas
 from nearkin.api.routing import Options, Routes
 from nearkin.api.service import Using
-from nearkin.engine.keys import Key, KeyChoice, KeyRequest, NewKey
+from nearkin.engine.keys import KeyChoice, KeyRequest, NewKey
 
 routes = Routes("keys", prefix="/v1/keys")
-
-
-class Keys(BaseModel):
-    keys: list[Key]
 
 
 @routes.add("POST", "", Access.ADMIN, lane="write", body=Options(), status_code=201)
@@ -25,9 +21,9 @@ def create_key(body: KeyRequest, service: Using, response: Response) -> NewKey:
 
 
 @routes.add("GET", "", Access.ADMIN, lane="read", quiet=True)
-def list_keys(service: Using, asked: Annotated[KeyChoice, Query()]) -> Keys:
+def list_keys(service: Using, asked: Annotated[KeyChoice, Query()]) -> schemas.Keys:
     """Newest first."""
-    return Keys(keys=service.engine.keys.find(asked))
+    return schemas.Keys(keys=service.engine.keys.find(asked))
 
 
 @routes.add("DELETE", "/{id}", Access.ADMIN, lane="write", status_code=204)

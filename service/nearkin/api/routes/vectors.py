@@ -5,7 +5,6 @@ from functools import partial
 
 from fastapi import Response
 from msgspec.json import encode
-from starlette.concurrency import run_in_threadpool
 
 from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
@@ -88,10 +87,9 @@ async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
     index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
     if answer := _fetch_at_once(index, body, limits):
         return answer
-    async with service.lanes["read"]:
-        return await run_in_threadpool(
-            lambda: _fetched(index, decode_body(body, requests.Fetch, limits), limits)
-        )
+    return await service.on_thread(
+        "read", lambda: _fetched(index, decode_body(body, requests.Fetch, limits), limits)
+    )
 
 
 @_write("/update", body=Rows(wire.Update), answer=wire.Updated, quiet=True)
@@ -152,10 +150,9 @@ async def count_vectors(name: str, body: Body, service: Using) -> bytes:
     index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
     if answer := _count_at_once(index, body, limits):
         return answer
-    async with service.lanes["read"]:
-        count = await run_in_threadpool(
-            lambda: index.count(decode_body(body, requests.Matching, limits))
-        )
+    count = await service.on_thread(
+        "read", lambda: index.count(decode_body(body, requests.Matching, limits))
+    )
     return encode(wire.Counted(count))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.bodies import Shape, decode
-from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
+from nearkin.api.qdrant.envelope import QdrantRoutes
 from nearkin.api.qdrant.names import new_name, shown_name, stored_name
 from nearkin.api.service import Body, Using
 from nearkin.engine.indexes import AliasChange
@@ -52,7 +52,7 @@ def _change(action: _Action) -> AliasChange:
 @routes.add("POST", "/collections/aliases", Access.ADMIN, Scope.STORE, _Actions)
 async def change_aliases(body: Body, service: Using) -> bool:
     changes = list(map(_change, decode(body, _Actions).actions))
-    await on_thread(service, "write", lambda: service.engine.indexes.change_aliases(changes))
+    await service.on_thread("write", lambda: service.engine.indexes.change_aliases(changes))
     return True
 
 
@@ -63,11 +63,11 @@ def _listed(aliases: dict[str, str]) -> dict[str, Any]:
 
 @routes.add("GET", "/aliases", Access.READ, Scope.INDEX)
 async def list_aliases(body: Body, service: Using) -> dict[str, Any]:
-    return _listed(await on_thread(service, "read", service.engine.indexes.aliases))
+    return _listed(await service.on_thread("read", service.engine.indexes.aliases))
 
 
 @routes.add("GET", "/collections/{name}/aliases", Access.READ, Scope.INDEX)
 async def list_collection_aliases(name: str, body: Body, service: Using) -> dict[str, Any]:
     own = (await service.snapshots.current(name, may_lag=True)).index.name
-    aliases = await on_thread(service, "read", service.engine.indexes.aliases)
+    aliases = await service.on_thread("read", service.engine.indexes.aliases)
     return _listed({alias: index for alias, index in aliases.items() if index == own})

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant import configs
 from nearkin.api.qdrant.bodies import decode
-from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
+from nearkin.api.qdrant.envelope import QdrantRoutes
 from nearkin.api.qdrant.payload_indexes import (
     NewPayloadIndex,
     payload_schema,
@@ -30,7 +30,7 @@ routes = QdrantRoutes("/collections")
 @routes.add("GET", "", Access.READ, Scope.INDEX)
 async def list_collections(body: Body, service: Using) -> dict[str, Any]:
     everything = IndexChoice(prefix="", limit=None, cursor=None)
-    found = await on_thread(service, "read", lambda: service.engine.indexes.find(everything))
+    found = await service.on_thread("read", lambda: service.engine.indexes.find(everything))
     return {"collections": [{"name": configs.name_of(i.name, i.metadata)} for i in found.indexes]}
 
 
@@ -46,7 +46,7 @@ async def create_collection(collection: str, body: Body, service: Using) -> bool
             shown = collection[: 100 if collection.isascii() else 10]
             raise Conflict(f"Collection `{shown}` already exists!") from None
 
-    await on_thread(service, "write", create)
+    await service.on_thread("write", create)
     return True
 
 
@@ -77,11 +77,11 @@ async def describe_collection(name: str, body: Body, service: Using) -> dict[str
             "payload_schema": payload_schema(index, service.settings),
         }
 
-    return await on_thread(service, "read", describe)
+    return await service.on_thread("read", describe)
 
 
 async def _revise(service: Service, name: str, edit: Callable[[IndexRecord], IndexRecord]) -> None:
-    await on_thread(service, "write", lambda: service.engine.indexes.revise(name, edit))
+    await service.on_thread("write", lambda: service.engine.indexes.revise(name, edit))
 
 
 @routes.add("PATCH", "/{name}", Access.ADMIN, Scope.STORE, configs.Changes)
@@ -102,7 +102,7 @@ async def delete_collection(name: str, body: Body, service: Using) -> bool:
             return False
         return True
 
-    return await on_thread(service, "write", delete)
+    return await service.on_thread("write", delete)
 
 
 @routes.add("PUT", "/{name}/index", Access.ADMIN, Scope.STORE, NewPayloadIndex)

@@ -10,7 +10,7 @@ from typing import Any
 from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.bodies import decode, decode_each, unsupported
-from nearkin.api.qdrant.envelope import QdrantRoutes, enveloped, on_thread
+from nearkin.api.qdrant.envelope import QdrantRoutes, enveloped
 from nearkin.api.qdrant.facets import count_values
 from nearkin.api.qdrant.groups import find_groups
 from nearkin.api.qdrant.projection import Projection
@@ -90,8 +90,8 @@ class _QueryRoutes:
             results := self._cheap_results([decode(body, self._kind)], index, limits)
         ):
             return results[0]
-        return await on_thread(
-            service, "search", lambda: self._result(decode(body, self._kind), index, service)
+        return await service.on_thread(
+            "search", lambda: self._result(decode(body, self._kind), index, service)
         )
 
     async def _batch(self, name: str, body: Body, service: Using) -> list[Any]:
@@ -103,7 +103,7 @@ class _QueryRoutes:
             check_batch(len(listed), min(deepest, limits.max_k), limits)
             return [self._result(asked, index, service) for asked in listed]
 
-        return await on_thread(service, "read", work)
+        return await service.on_thread("read", work)
 
     async def _groups(self, name: str, body: Body, service: Using) -> Any:
         index, limits = await _opened(name, service), service.settings
@@ -113,7 +113,7 @@ class _QueryRoutes:
             projection = _projection(asked, index, limits)
             return {"groups": find_groups(asked, index, limits, service.engine.index, projection)}
 
-        return await on_thread(service, "search", work)
+        return await service.on_thread("search", work)
 
 
 async def _opened(name: str, service: Service) -> Index:
@@ -128,6 +128,6 @@ _QueryRoutes(RecommendRequest, lambda points: points).declare("recommend")
 @_reading("/facet", body=FacetRequest)
 async def facet(name: str, body: Body, service: Using) -> Any:
     index, limits = await _opened(name, service), service.settings
-    return await on_thread(
-        service, "read", lambda: {"hits": count_values(decode(body, FacetRequest), index, limits)}
+    return await service.on_thread(
+        "read", lambda: {"hits": count_values(decode(body, FacetRequest), index, limits)}
     )

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from nearkin.api.admission.access import Access, Scope
 from nearkin.api.qdrant.bodies import WithoutShardKey, decode, raw
-from nearkin.api.qdrant.envelope import QdrantRoutes, on_thread
+from nearkin.api.qdrant.envelope import QdrantRoutes
 from nearkin.api.qdrant.filters import translate_filter
 from nearkin.api.qdrant.ids import PointId, shown_id, stored_id, stored_ids
 from nearkin.api.qdrant.projection import Projection, WithPayload, WithVector, columns_of, fetch_of
@@ -58,15 +58,15 @@ def _retrieved(service: Service, name: str, asked: _Retrieval) -> list[Raw]:
 
 @routes.add("POST", "", Access.READ, Scope.NAMESPACE, _Retrieval)
 async def retrieve_points(name: str, body: Body, service: Using) -> list[Raw]:
-    return await on_thread(
-        service, "read", lambda: _retrieved(service, name, decode(body, _Retrieval))
+    return await service.on_thread(
+        "read", lambda: _retrieved(service, name, decode(body, _Retrieval))
     )
 
 
 @routes.add("GET", "/{point}", Access.READ, Scope.NAMESPACE)
 async def get_point(name: str, point: str, body: Body, service: Using) -> Raw:
     asked = _Retrieval(ids=[point], with_vector=True)
-    if not (found := await on_thread(service, "read", lambda: _retrieved(service, name, asked))):
+    if not (found := await service.on_thread("read", lambda: _retrieved(service, name, asked))):
         raise NotFound(f"Point with id {point} does not exist!")
     return found[0]
 
@@ -80,12 +80,12 @@ async def count_points(name: str, body: Body, service: Using) -> dict[str, int]:
         condition = translate_filter(asked.filter, index.snapshot.index, service.settings)
         return count_rows(index.snapshot, index.namespace(None), condition)
 
-    return {"count": await on_thread(service, "read", count)}
+    return {"count": await service.on_thread("read", count)}
 
 
 @routes.add("POST", "/scroll", Access.READ, Scope.NAMESPACE, _Scroll)
 async def scroll_points(name: str, body: Body, service: Using) -> dict[str, Any]:
-    return await on_thread(service, "read", lambda: _page(service, name, decode(body, _Scroll)))
+    return await service.on_thread("read", lambda: _page(service, name, decode(body, _Scroll)))
 
 
 def _first_id(index: Index, offset: PointId) -> bytes:
