@@ -1,4 +1,4 @@
-"""Builds the application."""
+"""Builds the ASGI application from the route tables, and sets up the process that serves it."""
 
 import asyncio
 import gc
@@ -92,14 +92,14 @@ def _by_port(settings: Settings, lifespan: ASGIApp) -> ASGIApp:
 
 
 def _exit_soon() -> None:
-    """Ends the process shortly, or Python would wait for threads that are safe to cut short."""
+    """Ends the process shortly. Python would otherwise wait for threads that are safe to kill."""
     timer = threading.Timer(_LAST_SECONDS, os._exit, [0])
     timer.daemon = True
     timer.start()
 
 
 def create_served_app() -> ASGIApp:
-    """What each of uvicorn's processes calls."""
+    """Sets up one of uvicorn's processes, and returns its application."""
     limit_malloc_arenas(usable_cores())
     exit_with_parent()
     configure_logging()

@@ -59,7 +59,7 @@ class Dispatcher:
         target = scope["method"], scope["path"], scope["raw_path"]
         route, path_parameters = self._table.find(*target)
         after_head = scope.pop("after_head", None)  # the rest of what arrived with the head
-        reply = None  # which a small answer of a direct route does without
+        reply = None  # stays None if a direct route's answer is sent in one write
         try:
             if key := self._admit(headers, route.access):
                 asked = key, route.access, route.scope, path_parameters.get("name")
@@ -139,7 +139,7 @@ class Dispatcher:
         else:  # read first, so that a slow sender keeps no slot in a lane
             body = await self._read_body(route, headers, receive, current_share.get())
             receive = replayed(body, receive)
-        if isinstance(route.body, Options):  # which are JSON, whatever `curl -d` calls them
+        if isinstance(route.body, Options):  # always JSON, whatever type `curl -d` declares
             scope["headers"] = list((headers | {b"content-type": b"application/json"}).items())
         scope["lane_slot"] = reply.lane_slot  # for a route that goes on to wait
         async with reply.lane_slot:
@@ -161,7 +161,7 @@ class _Reply:
     def __init__(self, send: Send, tag: bytes) -> None:
         self._send, self._has_started = send, False
         self._headers = [(b"x-request-id", tag)]
-        self.lane_slot = AsyncExitStack()  # which a slow reader must not keep either
+        self.lane_slot = AsyncExitStack()  # freed as the answer starts, so no slow reader keeps it
         self.status, self.error_body = 500, b""
 
     async def __call__(self, message: Message) -> None:
@@ -174,12 +174,13 @@ class _Reply:
         return await send_in_slices(message, self._send)
 
     async def fail(self, error: BaseException, table: RouteTable, is_body_held_back: bool) -> None:
+        """Sends the error, unless an answer has begun. Under `Expect`, the body may never come."""
         refusal = as_refusal(error)
         is_hidden = refusal.status >= 500 and current_grant.get().is_bound
         response = table.error_response(without_cause(refusal) if is_hidden else refusal)
         if self._has_started:
             return
-        if is_body_held_back:  # or the next request would be taken for it
+        if is_body_held_back:  # or the next request would be read as this one's body
             self._headers.append((b"connection", b"close"))
         start = {"status": response.status_code, "headers": response.raw_headers}
         await self({"type": "http.response.start", **start})

@@ -29,7 +29,7 @@ class WrongMethod(NotAllowed):
 
 
 class _ClientGone(NearkinError):
-    """Only the log and the metrics see it."""
+    """The client left before its answer. Only the log and the metrics see this."""
 
     status = 499
     code = "client_gone"
@@ -49,14 +49,14 @@ def response_of(error: NearkinError, status: int, body: object) -> Response:
 
 
 def without_cause(fault: NearkinError) -> NearkinError:
-    """A fault of the server's as a bound key hears of it. The cause may concern other tenants."""
+    """The fault with its message hidden, for a bound key: the cause may concern other tenants."""
     hidden = NearkinError("the server could not answer; retry, or ask its operator to read the log")
     hidden.status, hidden.code = fault.status, fault.code
     return hidden
 
 
 def as_refusal(error: BaseException) -> NearkinError:
-    """What the client is told. An error that is the server's own fault is logged instead."""
+    """The error that the client is told of. An unexpected one is logged, and told vaguely."""
     match error:
         case NearkinError():
             return error

@@ -18,7 +18,7 @@ _BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
 def schema_route(routes: Sequence[Route]) -> Route:
-    """The route that describes these others."""
+    """The route that serves the schema of these routes."""
     schema = cache(lambda: _describe(routes))
 
     def openapi() -> Response:
@@ -58,7 +58,7 @@ def _describe(routes: Sequence[Route]) -> dict[str, Any]:
 
 
 def _suit_generators(schema: dict[str, Any]) -> None:
-    """Says the same in forms from which generators, such as openapi-typescript, make right types.
+    """Rewrites the schema so that generators, such as openapi-typescript, make the right types.
 
     They take an object that lists no fields to be empty, and a field with a default to be always
     there, which is true only of answers.

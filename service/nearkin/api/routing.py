@@ -59,14 +59,15 @@ class Route:
     # None if it must answer while the lanes are full, or enters one itself when it needs a thread.
     lane: LaneName | None
     body: Options | Rows | File | None = None
-    answer: type[Struct] | None = None  # where the function encodes its own
+    answer: type[Struct] | None = None  # for the schema, if the function encodes its own answer
     # Skips FastAPI, which would nearly treble a search's cost. The function must be async and in
     # no lane. It gets `service`, `body`, the path's parameters and its headers, and returns JSON.
     direct: bool = False
     quiet: bool = False  # a write so common that, like a read, its success is not logged
     details: dict[str, Any] = field(default_factory=dict)  # more arguments for FastAPI
     scope: Scope = Scope.STORE  # so a route is closed to bound keys until it says otherwise
-    # For direct reads of an index: each answer, unless it needs a thread. See `api.shortcuts`.
+    # Answers several bodies on the event loop, with None for any that needs a thread. Only for
+    # direct reads of an index; see `api.shortcuts`.
     at_once: AtOnce | None = None
 
     def __post_init__(self) -> None:
@@ -87,7 +88,7 @@ class Route:
 
     @cached_property
     def url_parameters(self) -> dict[str, bool]:
-        """Those that it takes, and whether each may be repeated."""
+        """The URL parameters that the route takes, and whether each may be repeated."""
         kinds: dict[str, Any] = {}
         for declared in self.operation.dependant.query_params:
             kind = declared.field_info.annotation
@@ -145,7 +146,7 @@ UNKNOWN = Route(unknown, "GET", "", Access.READ, lane=None, scope=Scope.NAMESPAC
 class RouteTable:
     """The routes of one port. A request goes to the first that fits, and HEAD stands for GET.
 
-    A port that speaks another protocol overrides how keys and parameters come, and errors go.
+    A port for another protocol overrides the key's header, URL parameters and the errors' form.
     """
 
     key_header: bytes | None = None  # which may bear the key, in place of Authorization
@@ -172,7 +173,7 @@ class RouteTable:
         check_parameters(query_string, route.url_parameters)
 
     def explain(self, method: str, path: str, raw_path: bytes) -> NearkinError:
-        """Why `find` found nothing."""
+        """The refusal of a request for which `find` found no route."""
         allowed = sorted(m for m in self._by_method if self.find(m, path, raw_path)[0] != UNKNOWN)
         shown = raw_path[:300].decode("latin-1")
         if allowed:

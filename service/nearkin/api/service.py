@@ -62,7 +62,7 @@ class Service:
             return await run_in_threadpool(work)
 
     async def publish_load(self) -> None:
-        """Runs until it is cancelled, so that other processes' scrapes can see this one's load."""
+        """Keeps the gauges current until cancelled, since another process may answer a scrape."""
         while True:
             BUFFERED_BYTES.set(self.budget.used)
             for name, lane in self.lanes.items():
@@ -71,7 +71,7 @@ class Service:
             await asyncio.sleep(0.25)
 
     async def trim_memory(self) -> None:
-        """Runs until it is cancelled, so that the process shrinks again after a busy spell."""
+        """Returns free memory to the system now and then, until cancelled."""
         while True:
             await asyncio.sleep(_TRIM_SECONDS)
             await asyncio.to_thread(return_free_memory)

@@ -14,7 +14,7 @@ _VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # which that library reads as it is impo
 
 @contextmanager
 def sharing_a_folder(settings: Settings) -> Iterator[None]:
-    """The processes must be started within this."""
+    """Creates the folder, and removes it at the end. Start the processes within this context."""
     if settings.workers == 1:
         yield
         return

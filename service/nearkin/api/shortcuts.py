@@ -30,22 +30,22 @@ LONGEST_REQUEST_BYTES = 2**16
 LONGEST_HEAD_BYTES = 2**11
 _MOST_HEADS = 4096
 # After a request that needed a thread, or was refused, this many with its head go the usual way.
-_REST = 8
+_PAUSE_REQUESTS = 8
 # More would gain little, and the first of them would wait longer for its answer.
 _MOST_IN_A_CALL = 8
 
 
 @dataclass(slots=True)
 class Shortcut:
-    """What the dispatcher concluded from a head, which it admitted."""
+    """What the dispatcher concluded from the head of a request that it admitted."""
 
     route: Route
     path: bytes
     name: str  # of the index
     body_bytes: int
     request_id: bytes | None  # if the head has one
-    key: bytes | None  # if it is a created one, which may have ended since
-    rest: int = 0
+    key: bytes | None  # if it is a created one, which may since have expired or been revoked
+    paused_for: int = 0  # how many more requests must go the usual way
 
 
 class Caller(Protocol):
@@ -54,13 +54,15 @@ class Caller(Protocol):
     client: tuple[str, int] | None
 
     def answer(self, request: "Request", request_id: bytes, body: bytes) -> bool:
-        """False if the connection has taken the request back."""
+        """Sends the answer. Returns False if the connection has taken the request back."""
 
     def hand_back(self, request: "Request") -> None: ...
 
 
 @dataclass(slots=True)
 class Request:
+    """A request that has taken a shortcut, and waits for the next peek."""
+
     caller: Caller
     shortcut: Shortcut
     data: bytes  # its head and its body
@@ -86,8 +88,8 @@ class Shortcuts:
         shortcut = self._known.get(head)
         if shortcut is None or len(data) != len(head) + shortcut.body_bytes:
             return None
-        if shortcut.rest:
-            shortcut.rest -= 1
+        if shortcut.paused_for:
+            shortcut.paused_for -= 1
             return None
         if not self._waiting:
             self._tasks.add(self._loop.create_task(self._answer_waiting()))
@@ -110,7 +112,7 @@ class Shortcuts:
                 self._answer(group[first : first + _MOST_IN_A_CALL], peeks.get(name))
 
     def _answer(self, group: list[Request], peek: Peek) -> None:
-        """Requires that they have one route, index and key."""
+        """Answers or hands back each request. Requires that they share a route, index and key."""
         try:
             answers = self._attempt(group, peek) if peek else [None] * len(group)
         except Exception:
@@ -120,11 +122,11 @@ class Shortcuts:
                 self._send(request, answer)
                 continue
             if answers:
-                request.shortcut.rest = _REST
+                request.shortcut.paused_for = _PAUSE_REQUESTS
             request.caller.hand_back(request)
 
     def _attempt(self, group: list[Request], peek: tuple[str, int, int]) -> list[bytes | None]:
-        """Empty if the snapshot or the key must first be read, as the usual way will do."""
+        """The answers of `at_once`, or an empty list if the snapshot or key must first be read."""
         service, route, key = self._service, group[0].shortcut.route, group[0].shortcut.key
         assert route.at_once
         snapshot, admit = service.engine.store.known(*peek[:2]), service.key_checker.admit_known

@@ -19,7 +19,7 @@ peeked_ahead: ContextVar[tuple[str, Peek] | None] = ContextVar("peeked_ahead", d
 
 
 class Snapshots:
-    """Stands for `Store.snapshot` on the event loop. Requests share peeks, and also loads."""
+    """`Store.snapshot` for the event loop. Concurrent requests share their peeks and loads."""
 
     def __init__(self, store: Store, lane: Lane, groups: Groups) -> None:
         self._store, self._lane, self._groups = store, lane, groups
@@ -27,7 +27,7 @@ class Snapshots:
         self._loads: dict[str, asyncio.Task[Snapshot]] = {}
 
     async def peek_ahead(self, name: str) -> Peek:
-        """A peek that the request's call of `current` will use, and so need not make."""
+        """Peeks at an index, and saves the result for this request's call of `current`."""
         found = await self._peeks.peek(name) if NAME.fullmatch(name) else None
         peeked_ahead.set((name, found))
         return found

@@ -23,7 +23,7 @@ async def run_and_wait(work: Callable[[], Job], seconds: float, request: Request
 
 
 async def wait_for(job: Job, seconds: float, request: Request) -> Job:
-    """The job as it last stood. The request gives up its slot in a lane meanwhile."""
+    """Polls a job until it ends or time is up. The request gives up its lane's slot first."""
     service: Service = request.state.service
     deadline = time.monotonic() + seconds
     await request.scope["lane_slot"].aclose()

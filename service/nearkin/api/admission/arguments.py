@@ -11,7 +11,7 @@ _EMPTY_BODY = re.compile(rb"\s*+(\{\s*+\}|null)?\s*+")
 
 
 def check_parameters(query_string: bytes, known: Mapping[str, bool]) -> None:
-    """`known` says of each of the route's URL parameters whether it may be repeated."""
+    """Refuses an unknown or repeated URL parameter. `known` says whether each may be repeated."""
     query = query_string.decode("latin-1")
     if not known:
         raise Invalid(

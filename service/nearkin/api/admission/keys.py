@@ -17,7 +17,7 @@ from nearkin.engine import Engine
 from nearkin.engine.grants import Grant
 from nearkin.errors import Forbidden, Unauthorized
 
-# A request whose body ends this long after its head is admitted again, as its key may have ended.
+# A request whose body ends this long after its head is admitted again, as its key may be revoked.
 LATE_SECONDS = 0.1
 _MOST_REMEMBERED = 100_000
 _CLOSED = {
@@ -46,7 +46,7 @@ class KeyChecker:
         self._readers = CapacityLimiter(2)
 
     async def admit(self, key: bytes, needed: Access, scope: Scope, name: str | None) -> Grant:
-        """`name` is that of the index or alias in the request's path, if it has one."""
+        """Returns the key's grant, or raises. `name` is the index or alias in the path, if any."""
         peek = await self._snapshots.peek_ahead(name) if name else None
         if peek and (grant := self.admit_known(key, needed, scope, peek)):
             return grant

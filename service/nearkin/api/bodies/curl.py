@@ -18,7 +18,7 @@ def refuse_form(start: bytes) -> None:
 
 
 def refuse_file(body: bytes) -> None:
-    """For a route that takes JSON."""
+    """Refuses a form or a .npy file that was sent to a route that takes JSON."""
     refuse_form(body)
     if body.startswith(b"\x93NUMPY"):
         raise Invalid(
@@ -28,10 +28,10 @@ def refuse_file(body: bytes) -> None:
 
 
 def refuse_stripped(start: bytes, options: FileOptions) -> None:
-    """For the start of a body whose type is curl's default. With -d, it has no NUL or line break.
+    """Refuses a file that seems to have been sent with curl -d, which drops NULs and line breaks.
 
-    A single JSON value may have neither, and passes. A table with neither is refused, since one
-    row cannot be told from several run together.
+    `start` is its first chunk. A single JSON value may have neither, and passes. A table with
+    neither is refused, since one row cannot be told from several run together.
     """
     if _KEPT_ONLY_AS_BINARY.search(start):
         return

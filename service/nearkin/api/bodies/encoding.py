@@ -39,7 +39,7 @@ def filled(answer: msgspec.Struct, rows: list[bytes]) -> bytes:
 
 
 def _drained(hits: list[wire.Hit]) -> Iterable[wire.Hit]:
-    """Lets go of each in turn, and so of the vector and the metadata that it is then given."""
+    """Yields the hits and empties the list, so each one's vector and metadata are freed in turn."""
     hits.reverse()
     while hits:
         yield hits.pop()
@@ -78,7 +78,7 @@ class Encoder(Allowance):
         return self._one_by_one(map(wire.Item, rows.ids), rows)
 
     def lines(self, namespace: str, rows: Columns) -> Iterator[bytes]:
-        """For an answer that is sent as it is made, and so has no limit on its size."""
+        """The rows as JSON Lines. They are sent as they are made, so their size has no limit."""
         items = (wire.ExportedItem(id, namespace=namespace) for id in rows.ids)
         return (msgspec.json.encode(item) + b"\n" for item in self._completed(items, rows))
 

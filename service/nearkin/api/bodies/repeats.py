@@ -61,7 +61,7 @@ def may_repeat_a_field(text: bytes, decoded: Any) -> bool:
 
 
 def _least_colons(item: wire.NewItem | wire.Patch) -> int:
-    """Each field brings a colon, so a text with no more than these repeats none."""
+    """The fewest colons that the item's text can have. A repeated field would add one."""
     colons = 1 + bool(item.metadata) + bytes(item.metadata).count(b":")
     if isinstance(item, wire.NewItem):
         colons += bool(item.vector) + (1 + bytes(item.vectors).count(b":") if item.vectors else 0)

@@ -50,7 +50,7 @@ def decode_body(body: bytes, kind: type[S], limits: Settings) -> S:
 
 
 def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
-    """An optional field that is null takes its default, as many clients send what is unset."""
+    """Decodes a field and a row at a time. An optional field that is null takes its default."""
     refuse_file(body)
     fields, rows = {}, {}
     for name, raw in parse(partial(_read_body, kind, limits), body, "").items():
@@ -70,7 +70,7 @@ def _decode_in_parts(body: bytes, kind: type[S], limits: Settings) -> S:
 
 
 def _read_body(kind: type[Struct], limits: Settings, body: Text) -> dict[str, Raw]:
-    """Its fields. If it is long and not JSON, the fault is told by its row, where it has one."""
+    """The body's fields, still encoded. A long body's syntax error names its row, if it has one."""
     try:
         return read_fields(kind, "the body", body)
     except (msgspec.DecodeError, RecursionError):
@@ -92,7 +92,7 @@ def _decode_rows(text: memoryview, kind: type[Struct], field: str, limits: Setti
 
 
 def row_texts(text: memoryview, field: str, limits: Settings) -> Iterator[tuple[str, memoryview]]:
-    """Each row's place and text. They are counted first."""
+    """Each row's name in errors, and its text. Too many rows are refused before any is given."""
     if not _HAS_ROWS.match(text):
         return
     ends = list(islice(_ends_of_rows(text), limits.max_batch_rows + 1))

@@ -65,7 +65,7 @@ def _counts_and_times(seconds: Metric) -> list[Metric]:
 
 
 def _collect() -> Iterable[Metric]:
-    """A process that has ended keeps its part in the counts, but not in the gauges."""
+    """The sums over all processes. One that has ended stays in the counts, but not the gauges."""
     if not (folder := shared_folder()):
         return _REGISTRY.collect()
     for file in folder.glob("gauge_livesum_*.db"):

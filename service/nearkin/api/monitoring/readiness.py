@@ -18,7 +18,7 @@ _is_worker_failing = False
 
 
 def note_worker_failing(is_failing: bool) -> None:
-    """For the supervisor of a server's own worker. A file tells the server's other processes."""
+    """Records whether the server's own worker keeps failing. A file tells its other processes."""
     global _is_worker_failing
     _is_worker_failing = is_failing
     if (folder := shared_folder()) and is_failing:
@@ -38,7 +38,7 @@ class Readiness:
         self._look: asyncio.Future[str | None] | None = None
 
     async def check(self) -> None:
-        """Concurrent callers share one check, so a database that hangs ties up only one thread."""
+        """Raises Unavailable unless ready. Callers share a check, so a hang ties up one thread."""
         if self.is_stopping:
             raise Unavailable("the server is shutting down")
         if self._look is None or self._look.done():

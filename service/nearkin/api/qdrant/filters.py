@@ -47,7 +47,7 @@ _NULL = strict.OfType(("NoneType",))
 
 
 class _Part(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """A misspelt field is refused, since a filter that passed over it would match too much."""
+    """Part of a filter. An unknown field is refused, since ignoring it would match too much."""
 
 
 class _Match(_Part):

@@ -13,7 +13,7 @@ def set_payload(payload: Document, path: Steps, fields: Document) -> Document:
 
 
 def _with_fields(value: Any, path: Steps, fields: Document) -> Any:
-    """A value of another type than the path expects is replaced by an empty one."""
+    """The value with the fields set. One of a type that the path does not expect is emptied."""
     if path and not isinstance(path[0], str):
         return [
             _with_fields(element, path[1:], fields) if path[0] in (EACH, place) else element

@@ -26,7 +26,7 @@ _JSON_LINES = "application/x-ndjson"
 
 
 async def _keep_a_slot(service: Using) -> AsyncIterator[None]:
-    """Until the answer has been sent, since an export keeps its snapshot's files that long."""
+    """Holds a slot until the answer has been sent, as the export keeps its files that long."""
     async with service.lanes["export"]:
         yield
 
@@ -51,7 +51,7 @@ def export_vectors(name: str, body: Body, service: Using) -> StreamingResponse:
 
 
 def _pieces(export: Export, encoder: Encoder) -> Iterator[bytes]:
-    """A failure comes too late for the status. It is the last line, and the answer is cut short."""
+    """The answer in chunks. A failure, too late for the status, is the last line before a cut."""
     piece = bytearray(encode({"count": export.total}) + b"\n")
     try:
         for namespace, rows in export.pages:

@@ -125,7 +125,7 @@ def _add_json(
 
 
 def _stop_if_gone(request: Request) -> None:
-    """For the thread of `_with_stream`, once it has drawn the whole body."""
+    """Raises if the client has left. Requires the thread of `_with_stream`, and the body's end."""
     if from_thread.run(request.is_disconnected):
         raise ClientDisconnect
 

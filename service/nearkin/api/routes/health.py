@@ -34,5 +34,5 @@ async def check_ready(service: Using) -> schemas.Health:
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
 def read_metrics(service: Using) -> Response:
-    """For Prometheus. Covers all of the server's processes."""
+    """The metrics of all the server's processes, for Prometheus."""
     return Response(generate_latest(Metrics(service)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -32,7 +32,7 @@ def create_index(body: store_requests.NewIndex, service: Using, response: Respon
 
 @routes.add("GET", "/v1/indexes", Access.READ, lane="read", scope=Scope.INDEX)
 def list_indexes(service: Using, asked: Annotated[store_requests.IndexChoice, Query()]) -> Indexes:
-    """In the order of their names."""
+    """Lists the indexes, in the order of their names."""
     return service.engine.indexes.find(asked)
 
 
@@ -60,7 +60,7 @@ def change_index(
 
 @routes.add("DELETE", "/v1/indexes/{name}", Access.ADMIN, lane="write", status_code=204)
 def delete_index(name: str, service: Using) -> None:
-    """Also cancels the index's jobs. An index that has an alias is refused."""
+    """Deletes the index, and cancels its jobs. An index that has an alias is refused."""
     service.engine.indexes.delete(name)
 
 

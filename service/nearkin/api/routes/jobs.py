@@ -18,17 +18,17 @@ routes = Routes("jobs", prefix="/v1/jobs")
 
 @routes.add("GET", "", Access.READ, lane="read", scope=Scope.NAMESPACE)
 def list_jobs(service: Using, asked: Annotated[JobChoice, Query()]) -> schemas.Jobs:
-    """Newest first."""
+    """Lists the jobs, newest first."""
     return schemas.Jobs(jobs=service.engine.jobs.find(asked))
 
 
 @routes.add("GET", "/{id}", Access.READ, lane="read", scope=Scope.NAMESPACE)
 async def watch_job(id: str, service: Using, request: Request, watch: schemas.Watch) -> Job:
-    """A server that is shutting down answers at once, with the job as it stands."""
+    """Describes a job, after any `wait` for its end. A server that is stopping does not wait."""
     return await run_and_wait(partial(service.engine.jobs.get, id), watch.wait, request)
 
 
 @routes.add("POST", "/{id}/cancel", Access.ADMIN, lane="write")
 def cancel_job(id: str, service: Using) -> Job:
-    """A cancelled training leaves the index as it was."""
+    """Cancels a job. A cancelled training leaves the index as it was."""
     return service.engine.jobs.cancel(id)

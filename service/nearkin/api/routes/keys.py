@@ -15,18 +15,18 @@ routes = Routes("keys", prefix="/v1/keys")
 
 @routes.add("POST", "", Access.ADMIN, lane="write", body=Options(), status_code=201)
 def create_key(body: KeyRequest, service: Using, response: Response) -> NewKey:
-    """Only its hash is stored, so the key cannot be shown again."""
+    """Creates a key. Only its hash is stored, so it cannot be shown again."""
     response.headers["Cache-Control"] = "no-store"
     return service.engine.keys.create(body)
 
 
 @routes.add("GET", "", Access.ADMIN, lane="read", quiet=True)
 def list_keys(service: Using, asked: Annotated[KeyChoice, Query()]) -> schemas.Keys:
-    """Newest first."""
+    """Lists the keys, newest first."""
     return schemas.Keys(keys=service.engine.keys.find(asked))
 
 
 @routes.add("DELETE", "/{id}", Access.ADMIN, lane="write", status_code=204)
 def revoke_key(id: str, service: Using) -> None:
-    """Once this is answered, every server refuses the key."""
+    """Revokes a key. Once this is answered, every server refuses the key."""
     service.engine.keys.revoke(id)

@@ -54,7 +54,7 @@ class _SingleSearch:
         return None
 
     def finish(self) -> bytes:
-        """Whatever `at_once` left to do."""
+        """The answer, for a thread. It reuses whatever `at_once` has done."""
         prepared = self._prepared or self._prepare()
         encoder = Encoder(prepared.query.options.include_vector, self._limits)
         return encoder.hits(self._hits or prepared.run_single())

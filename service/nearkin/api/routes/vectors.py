@@ -28,7 +28,7 @@ _write = partial(
     routes.add, "POST", access=Access.WRITE, lane=None, scope=Scope.NAMESPACE, direct=True
 )
 
-# A fetch or a count of no more may run on the event loop.
+# A fetch or a count within these bounds may run on the event loop.
 _FEW_IDS, _SHORT_BODY_BYTES = 10, 2**12
 
 
@@ -83,7 +83,7 @@ def _fetch_at_once(index: Index, body: bytes, limits: Settings) -> bytes | None:
     at_once=_one_by_one(_fetch_at_once),
 )
 async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
-    """Unknown ids are left out."""
+    """Fetches rows by id. Unknown ids are left out."""
     index, limits = service.engine.index_at(await service.snapshots.current(name)), service.settings
     if answer := _fetch_at_once(index, body, limits):
         return answer
@@ -96,7 +96,7 @@ async def fetch_vectors(name: str, body: Body, service: Using) -> bytes:
 async def update_metadata(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> bytes:
-    """By id, or by a filter. Unknown ids are passed over, and not counted."""
+    """Changes metadata, by id or by a filter. Unknown ids are passed over, and not counted."""
 
     def check(index: Index) -> Write:
         asked = decode_body(body, wire.Update, service.settings)
@@ -116,7 +116,7 @@ async def update_metadata(
 async def delete_vectors(
     name: str, body: Body, service: Using, idempotency_key: BriefIdempotencyKey = None
 ) -> bytes:
-    """Counts the rows that were really removed."""
+    """Deletes rows, and counts those that were really removed."""
 
     def check(index: Index) -> Write:
         asked = decode_body(body, requests.Delete, service.settings)

@@ -38,7 +38,7 @@ def check_not_gzipped(body: bytes) -> None:
 
 
 async def _gunzip(receive: Receive, expansion: int) -> AsyncIterator[Message]:
-    """The last message follows the last checksum, so a damaged body never seems complete."""
+    """The plain body. It ends only after the last checksum, so a damaged one never seems whole."""
     member, received, size, has_more = zlib.decompressobj(_GZIP_BITS), 0, 0, True
     while has_more:
         if (message := await receive())["type"] == "http.disconnect":

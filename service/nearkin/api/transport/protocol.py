@@ -66,7 +66,7 @@ class _CycleTransport:
 
 
 class HttpProtocol(HttpToolsProtocol):
-    """One connection."""
+    """One connection. It is also the `Caller` of the requests that take a shortcut."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -108,7 +108,7 @@ class HttpProtocol(HttpToolsProtocol):
         return None
 
     def _is_between_requests(self) -> bool:
-        """Also requires that the connection may be kept, and has room for an answer."""
+        """Whether the connection is idle, will be kept open, and has room for an answer."""
         cycle = self.cycle
         is_over = cycle and cycle.response_complete and not cycle.more_body
         is_idle = (is_over and self.scope is cycle.scope) or self.scope is None
@@ -154,7 +154,7 @@ class HttpProtocol(HttpToolsProtocol):
         super()._start_asgi_task(cycle, app)
 
     def _close_after_answer(self) -> None:
-        """Lingers if a body is still arriving, and discards it.
+        """Closes the connection, but first reads and discards any body that is still arriving.
 
         Closing with bytes unread resets the connection, and the sender may then never see the
         answer. nginx reports that as a 502.
@@ -254,6 +254,7 @@ class HttpProtocol(HttpToolsProtocol):
         await response(scope, receive, send)
 
     def _record(self, error: NearkinError) -> NearkinError:
+        """Counts and logs the error for which the connection is being ended, and returns it."""
         is_dispatched = isinstance(error, TooSlow) and not self._head_bytes
         if not is_dispatched:  # the dispatcher counts its own
             count_request(UNKNOWN.name, error.status, 0)

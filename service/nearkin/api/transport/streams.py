@@ -28,6 +28,7 @@ async def read_rest(message: Message, receive: Receive, limit: int, share: Share
 
 
 def replayed(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that first gives a body which has already been read."""
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive_again() -> Message:
@@ -37,6 +38,7 @@ def replayed(body: bytes, receive: Receive) -> Receive:
 
 
 def bounded(receive: Receive, limit: int) -> Receive:
+    """A `receive` that refuses the body once it is over the limit."""
     size = 0
 
     async def receive_within_limit() -> Message:

@@ -16,7 +16,7 @@ _SMALL_BODY_BYTES = 2**16
 async def commit(
     service: Service, name: str, size: int, check: Callable[[Index], Write], may_lag: bool = True
 ) -> Counts:
-    """`check` turns the request's body, of `size` bytes, into its write."""
+    """Checks and commits a write. `check` turns the request's body, of `size` bytes, into one."""
     async with service.lanes["write"]:
         # Most checks need only settings that never change, and the writer catches up by itself.
         index = service.engine.index_at(await service.snapshots.current(name, may_lag))

@@ -32,7 +32,7 @@ class Groups:
         self.under_way: dict[str, asyncio.Future[list[Outcome]]] = {}  # each index's commit
 
     def commit(self, index_id: str, write: Write) -> asyncio.Future[Counts]:
-        """The future is done once the write is durable."""
+        """Adds a write to its index's next group. The future is done once the write is durable."""
         if (group := self._next.get(index_id)) is None:
             group = self._next[index_id] = _Group()
             self._tasks[index_id] = self._loop.create_task(self._commit_in_turn(index_id))

@@ -131,7 +131,10 @@ class Relay:
         return slot in self._held or (slot in self._links and self._links[slot].takes_writes)
 
     def _is_private(self) -> bool:
-        """Messages are pickles, and anyone may make the folder again if a cleaner removes it."""
+        """Whether only this user can enter the folder.
+
+        Messages are pickles, and anyone may make the folder again if a cleaner removes it.
+        """
         with suppress(OSError):
             found = self._folder.lstat()
             return found.st_uid == os.geteuid() and not found.st_mode & 0o077
@@ -175,7 +178,7 @@ class Relay:
             self._served.pop(outbox).set_result(None)
 
     async def close(self) -> None:
-        """First answers the writes that the other processes have sent."""
+        """Gives up the slots, once the writes that other processes have sent are answered."""
         for link in self._links.values():
             link.reading.cancel()
         for _, server in self._held.values():
