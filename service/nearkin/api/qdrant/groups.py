@@ -11,7 +11,7 @@ from nearkin.api.qdrant.paths import checked_path, engine_path
 from nearkin.api.qdrant.projection import Projection, fetch_of
 from nearkin.api.qdrant.query_bodies import GroupLookup, QueryRequest
 from nearkin.api.qdrant.ranking import Ranker
-from nearkin.api.qdrant.steps import DEFAULT_LIMIT, Nearest, Opener, Step, joined, translate_query
+from nearkin.api.qdrant.steps import Nearest, Opener, Step, joined, translate_query
 from nearkin.documents import decode_metadata
 from nearkin.engine import Index, requests
 from nearkin.errors import Invalid
