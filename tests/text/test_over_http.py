@@ -195,7 +195,12 @@ def test_a_grouped_batch_has_one_limit_on_hits_for_every_kind_of_search(mixed, c
     grouped = {"k": 5000, "group_by": "doc", "group_size": 2, "include_metadata": False}
     assert len(mixed.call("search/batch", **{column: [query] * 100}, **grouped)["results"]) == 100
     too_many = mixed.post("search/batch", content=json.dumps({column: [query] * 101} | grouped))
-    assert "101 queries × k of 10000 is over the limit of 1000000" in refusal(too_many)
+    assert "101 queries × k of 5000 × group_size of 2 is over the limit" in refusal(too_many)
+
+
+def test_a_diverse_batch_that_is_too_large_names_its_candidates(mixed):
+    asked = {"ids": ["001"] * 101, "k": 5, "diversity": 0.5, "candidates": 10_000}
+    assert "101 queries × candidates of 10000 is over" in refusal(mixed.post("search/batch", asked))
 
 
 def sparse(indices, values=None):

@@ -266,7 +266,7 @@ class Index:
         if queries is not None:
             if not len(queries):
                 raise Invalid("queries is empty; leave it out to have stored rows drawn")
-            check_batch(len(queries), effort.k, self._limits)
+            check_batch(len(queries), {"k": effort.k}, self._limits)
             checks.check_fit(queries, field.index, "queries[{}]".format)
         drawn = max(1, min(_DRAWN_QUERIES, self._limits.max_batch_hits // effort.k))
         return measure_recall(field, options, queries, drawn, checkpoint)

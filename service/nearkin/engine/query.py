@@ -1,6 +1,7 @@
 """What a search asks for, and the checks of its options that every kind of search shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,7 +49,7 @@ class Query(Struct):
         if self.named is None:
             return self
         if not self.is_single:  # now, so that the refusal does not wait for the decoding
-            check_batch(len(self.named), self.options.k, limits)
+            check_batch(len(self.named), {"k": self.options.k}, limits)
         name, _, _ = NAMES_OF_ONE if self.is_single else NAMES_OF_MANY
         return replace(self, vectors=decode_vectors(self.named, field, name), named=None)
 
@@ -87,10 +88,12 @@ def _check_manual_effort(asked: Effort, limits: Settings) -> None:
         )
 
 
-def check_batch(queries: int, k: int, limits: Settings) -> None:
+def check_batch(queries: int, factors: Mapping[str, int], limits: Settings) -> None:
+    """Refuses a batch with too many hits. A query has the product of the options in `factors`."""
     checks.check_row_count(queries, limits)
-    if queries * k > limits.max_batch_hits:
+    if queries * prod(factors.values()) > limits.max_batch_hits:
+        each = " × ".join(f"{option} of {value}" for option, value in factors.items())
         raise Invalid(
-            f"{queries} queries × k of {k} is over the limit of {limits.max_batch_hits} hits; "
+            f"{queries} queries × {each} is over the limit of {limits.max_batch_hits} hits; "
             "send smaller batches"
         )

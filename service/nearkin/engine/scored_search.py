@@ -70,7 +70,8 @@ class ScoredSearch:
         query, index = self.query, self._snapshot.index
         columns = (query.vectors, query.named, query.ids, query.texts)
         count = max((len(column) for column in columns if column is not None), default=0)
-        check_batch(count, self._stages.counted_hits if self._stages else query.options.k, limits)
+        factors = self._stages.hit_factors if self._stages else {"k": query.options.k}
+        check_batch(count, factors, limits)
         return query.bytes_of_ids(index.dimensions.get(query.options.using or UNNAMED, 0), limits)
 
     def run_if_cheap(self) -> Hits | None:

@@ -73,8 +73,8 @@ class Search:
         self._plan: Plan | None = snapshot.plans.get(self._options)
         self.query_count = len(ids or ()) if vectors is None else len(vectors)
         if not query.is_single:
-            each = self._stages.counted_hits if self._stages else asked.k
-            check_batch(self.query_count, each, limits)
+            factors = self._stages.hit_factors if self._stages else {"k": asked.k}
+            check_batch(self.query_count, factors, limits)
         if vectors is not None:
             checks.check_fit(vectors, snapshot.index, vector_name)
         self._ids = checks.stored_ids(ids, limits, id_name) if ids else []

@@ -43,7 +43,7 @@ def find_groups(
     groupable = AllOf([Some(steps, _GROUP_IDS), Not(Some(steps, _NO_GROUP_IDS))])
     root.filter, ranker = joined(root.filter, Filter.of(groupable)), Ranker(index, limits)
     if isinstance(root.by, Nearest) and not (root.prefetches or root.by.mmr):
-        groups = _of_one_search(ranker, root, root.by, path, size, projection)
+        groups = _of_one_search(ranker, root, root.by, path, size, projection, limits.max_k)
     else:
         groups = _of_several_steps(ranker, index, root, steps, size, projection, limits.max_k)
     if lookup := asked.with_lookup:
@@ -53,9 +53,13 @@ def find_groups(
 
 
 def _of_one_search(
-    ranker: Ranker, root: Step, by: Nearest, path: str, size: int, projection: Projection
+    ranker: Ranker, root: Step, by: Nearest, path: str, size: int, projection: Projection, most: int
 ) -> list[Group]:
     options = ranker.options(root.filter, root.limit, projection)
+    if options.k * size > most:  # as the engine would, but it calls the limit k
+        raise Invalid(
+            f"limit of {root.limit} × group_size of {size} is over the limit of {most} points"
+        )
     options.group_by, options.group_size = path, size
     [(hits, scores)] = ranker.search(by, options)
     found, beats = defaultdict[Value, list[Raw]](list), ranker.beats(by, root.threshold)

@@ -176,5 +176,5 @@ def _decode_queries(
 ) -> Floats | None:
     if raws is None:
         return None
-    check_batch(len(raws), k, limits)  # now, so that the refusal does not wait for the decoding
+    check_batch(len(raws), {"k": k}, limits)  # now, so that the refusal waits for no decoding
     return decode_vectors(raws, field, name.format)

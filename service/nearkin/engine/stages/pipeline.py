@@ -49,9 +49,10 @@ class Stages(NamedTuple):
         return self.candidates
 
     @property
-    def counted_hits(self) -> int:
-        """What each query of a batch counts for, against the limit on the batch's hits."""
-        return self.candidates * self.group_size
+    def hit_factors(self) -> dict[str, int]:
+        """The options whose product each query counts for, against the limit on a batch's hits."""
+        chosen = {"candidates": self.candidates} if self.diversity else {"k": self.k}
+        return chosen | ({"group_size": self.group_size} if self.group_size > 1 else {})
 
     def run(self, retriever: Retriever, first: Ranking) -> Picks:
         if self.after:

@@ -100,7 +100,8 @@ class _QueryRoutes:
         def work() -> list[Any]:
             listed = decode_each(decode(body, QueryBatch).searches, self._kind, "searches", limits)
             deepest = max(((a.limit or DEFAULT_LIMIT) + (a.offset or 0) for a in listed), default=0)
-            check_batch(len(listed), min(deepest, limits.max_k), limits)
+            option = "limit and offset" if deepest <= limits.max_k else "a capped limit"
+            check_batch(len(listed), {option: min(deepest, limits.max_k)}, limits)
             return [self._result(asked, index, service) for asked in listed]
 
         return await service.on_thread("read", work)
