@@ -26,6 +26,14 @@ def test_a_body_over_the_limit_gets_413(limited, is_chunked):
     assert index.post("vectors", content=iter(pieces[:3])).json() == {"upserted": 1}
 
 
+@pytest.mark.parametrize("query", ["", "?using=named", "?&"])
+def test_samples_in_json_have_the_limit_of_a_body_and_not_of_a_file(limited, query):
+    index = limited.create(2, vectors={"named": {"dimension": 2}})
+    body = b'{"vectors": [[1, 0]]}'
+    assert "4000 bytes" in refusal(index.post(f"samples{query}", content=body.ljust(4001)), 413)
+    assert index.post(f"samples{query}", content=body.ljust(4000)).json() == {"samples": 1}
+
+
 def test_too_many_rows(limited):
     index, six = limited.create(2), [[1, 0]] * 6
     for route, body in [

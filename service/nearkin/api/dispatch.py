@@ -8,6 +8,7 @@ from functools import partial
 from time import perf_counter
 
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,7 +19,7 @@ from nearkin.api.admission.keys import LATE_SECONDS
 from nearkin.api.errors import as_refusal, error_response, without_cause
 from nearkin.api.monitoring.counters import count_request
 from nearkin.api.monitoring.request_log import SLOW_SECONDS, log_request, logger, new_request_id
-from nearkin.api.routing import NPY, UNKNOWN, File, Options, Route, RouteTable, Rows
+from nearkin.api.routing import UNKNOWN, File, Options, Route, RouteTable, Rows
 from nearkin.api.service import Service
 from nearkin.api.shortcuts import Shortcut
 from nearkin.api.snapshots import peeked_ahead
@@ -130,7 +131,7 @@ class Dispatcher:
         self, route: Route, scope: Scope, headers: Headers, receive: Receive, reply: "_Reply"
     ) -> None:
         lane = route.lane
-        if _brings_file(route, scope, headers):
+        if _brings_file(route, scope):
             limit = self._settings.max_upload_bytes
             check_size(int(headers.get(b"content-length", 0)), limit)
             if b"content-encoding" in headers:
@@ -148,10 +149,9 @@ class Dispatcher:
             await AsyncExitStackMiddleware(route.operation.app)(scope, receive, reply)
 
 
-def _brings_file(route: Route, scope: Scope, headers: Headers) -> bool:
+def _brings_file(route: Route, scope: Scope) -> bool:
     if isinstance(route.body, Rows) and route.body.or_file:
-        is_npy = headers.get(b"content-type", b"").lower().startswith(NPY.encode())
-        return is_npy or bool(scope["query_string"])
+        return route.body.or_file(Request(scope))
     return isinstance(route.body, File)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_args, get_origin
 
+from fastapi import Request
 from fastapi.routing import APIRoute
 from msgspec import Struct
 from pydantic import BaseModel
@@ -45,7 +46,8 @@ class Rows:
     """A JSON body that may be large. The function gets its bytes, and decodes them to `shape`."""
 
     shape: type[Struct]
-    or_file: bool = False  # sent as .npy or with URL parameters, it is a File in the upload lane
+    # Tells from a request's head that it brings a File instead, which goes in the upload lane.
+    or_file: Callable[[Request], bool] | None = None
 
 
 @dataclass(eq=False)

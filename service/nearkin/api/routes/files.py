@@ -39,6 +39,11 @@ def _has_type(request: Request, content_type: str) -> bool:
     return request.headers.get("content-type", "").lower().startswith(content_type)
 
 
+def _samples_are_a_file(request: Request) -> bool:
+    """Every URL parameter but `using` says how to read a file."""
+    return bool(request.query_params.keys() - {"using"}) or _has_type(request, NPY)
+
+
 def _file_options(asked: FileQuery, request: Request) -> FileOptions:
     if not (asked.format or asked.filename or _has_type(request, NPY)):
         raise Invalid(
@@ -77,7 +82,7 @@ async def import_file(
     "/samples",
     Access.ADMIN,
     lane="write",
-    body=Rows(wire.Samples, or_file=True),
+    body=Rows(wire.Samples, or_file=_samples_are_a_file),
     answer=wire.SampleTotal,
 )
 async def add_samples(
@@ -89,7 +94,7 @@ async def add_samples(
 ) -> Response:
     """Adds vectors to train on, as JSON or, with `format`, as a file. They are not searched."""
     index = await run_in_threadpool(service.engine.store.record, name)
-    if request.query_params.keys() - {"using"} or _has_type(request, NPY):
+    if _samples_are_a_file(request):
         field, options = index.chosen(asked.using), _file_options(asked, request)
         add = partial(service.engine.samples.import_file, field, options)
         add = partial(add, key=idempotency_key, stop_if_gone=partial(_stop_if_gone, request))
