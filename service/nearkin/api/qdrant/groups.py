@@ -5,6 +5,7 @@ from itertools import chain
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from nearkin.api.bodies.encoding import Allowance
 from nearkin.api.qdrant.ids import shown_id, stored_id
 from nearkin.api.qdrant.names import stored_name
 from nearkin.api.qdrant.paths import checked_path, engine_path
@@ -48,7 +49,8 @@ def find_groups(
         groups = _of_several_steps(ranker, index, root, steps, size, projection, limits.max_k)
     if lookup := asked.with_lookup:
         lookup = GroupLookup(collection=lookup) if isinstance(lookup, str) else lookup
-        _look_up(groups, lookup, opener(stored_name(lookup.collection)), limits)
+        source = opener(stored_name(lookup.collection))
+        _look_up(groups, lookup, source, limits, projection.allowance)
     return groups
 
 
@@ -117,11 +119,13 @@ def _first_groups(
     return found
 
 
-def _look_up(groups: list[Group], asked: GroupLookup, source: Index, limits: Settings) -> None:
+def _look_up(
+    groups: list[Group], asked: GroupLookup, source: Index, limits: Settings, allowance: Allowance
+) -> None:
     """Gives each group the point, if there is one, whose id is the group's value."""
     with_payload = True if asked.with_payload is None else asked.with_payload
     with_vector = asked.with_vectors or asked.with_vector
-    projection = Projection(source.snapshot.index, with_payload, with_vector, limits)
+    projection = Projection(source.snapshot.index, with_payload, with_vector, allowance)
     ids = [_as_id(group.id, limits) for group in groups]
     rows = source.fetch(fetch_of([row_id for row_id in ids if row_id], projection))
     found = dict(zip(rows.ids, projection.encoded(projection.points(rows)), strict=True))

@@ -22,7 +22,6 @@ from nearkin.engine.requests import Fetch
 from nearkin.errors import Invalid
 from nearkin.index_record import UNNAMED, IndexRecord
 from nearkin.indexes.reading import Row
-from nearkin.settings import Settings
 from nearkin.sparse_vectors import SparseVector
 
 _UNSETS, _VERSIONS = repeat(UNSET), repeat(0)
@@ -49,16 +48,19 @@ class Point(Struct, gc=False):
 
 
 class Projection:
-    """What one answer shows of each point. The `include_` attributes are for the engine."""
+    """What an answer shows of each point. The `include_` attributes are for the engine.
+
+    All the projections of one answer must share its allowance.
+    """
 
     def __init__(
         self,
         index: IndexRecord,
         with_payload: WithPayload | None,
         with_vector: WithVector | None,
-        limits: Settings,
+        allowance: Allowance,
     ) -> None:
-        self._index, self._allowance = index, Allowance(limits)
+        self._index, self.allowance = index, allowance
         self._choose = _chooser(with_payload)
         self._fields = None
         if isinstance(with_vector, list):
@@ -75,11 +77,11 @@ class Projection:
 
     def encoded(self, points: Iterable[Point]) -> list[Raw]:
         """Each point as JSON, counted against the limits on an answer's size and on memory."""
-        return [Raw(self._allowance.encode(point)) for point in points]
+        return [Raw(self.allowance.encode(point)) for point in points]
 
     def encoded_at_once(self, points: Iterable[Point]) -> Raw:
         """All the points as one JSON list, which is quicker. For rows that are in memory."""
-        return Raw(self._allowance.encode(list(points)))
+        return Raw(self.allowance.encode(list(points)))
 
     def _payloads(self, stored: Iterable[bytes]) -> Iterator[Raw]:
         if self._choose:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.json import encode
 
+from nearkin.api.bodies.encoding import Allowance
 from nearkin.api.qdrant.projection import Point, Projection, fetch_of
 from nearkin.api.qdrant.query_bodies import Mmr
 from nearkin.api.qdrant.scrolling import ordered
@@ -192,7 +193,7 @@ class Ranker:
         )
 
     def _ordered(self, by: Ordered, condition: Filter | None, k: int, most: int) -> Ranked:
-        bare = Projection(self._index.snapshot.index, False, False, self._limits)
+        bare = Projection(self._index.snapshot.index, False, False, Allowance(self._limits))
         points = ordered(self._index, condition, by.order_by, self._depth(k, condition, most), bare)
         values = {str(point.id): point.order_value for point in reversed(points)}
         return Ranked({str(point.id): by.score for point in points}, values)

@@ -9,6 +9,7 @@ from typing import Any
 
 from nearkin._native import InMemoryOnly
 from nearkin.api.admission.access import Access, Scope
+from nearkin.api.bodies.encoding import Allowance
 from nearkin.api.qdrant.bodies import decode, decode_each, unsupported
 from nearkin.api.qdrant.envelope import QdrantRoutes, enveloped
 from nearkin.api.qdrant.facets import count_values
@@ -35,11 +36,11 @@ _reading = partial(routes.add, "POST", access=Access.READ, scope=Scope.NAMESPACE
 _SMALL_BODY_BYTES = 2**17
 
 
-def _projection(asked: QueryRequest, index: Index, limits: Settings) -> Projection:
+def _projection(asked: QueryRequest, index: Index, allowance: Allowance) -> Projection:
     if asked.with_prefetch_scores:
         raise unsupported("with_prefetch_scores")
     with_vector = asked.with_vector or asked.with_vectors
-    return Projection(index.snapshot.index, asked.with_payload, with_vector, limits)
+    return Projection(index.snapshot.index, asked.with_payload, with_vector, allowance)
 
 
 class _QueryRoutes:
@@ -73,13 +74,15 @@ class _QueryRoutes:
         if not limits.ray_address:
             with suppress(NotCheap), InMemoryOnly():  # so the loop never waits for the disk
                 root = translate_alike(alike, index, limits)
-                projection = _projection(alike[0], index, limits)
+                projection = _projection(alike[0], index, Allowance(limits))
                 ranker = Ranker(index, limits, on_event_loop=True)
                 return list(map(self._wrap, ranker.answers(root, alike[0].offset or 0, projection)))
         return []
 
-    def _result(self, asked: QueryRequest, index: Index, service: Service) -> Any:
-        projection = _projection(asked, index, limits := service.settings)
+    def _result(
+        self, asked: QueryRequest, index: Index, service: Service, allowance: Allowance
+    ) -> Any:
+        projection, limits = _projection(asked, index, allowance), service.settings
         root = translate_query(asked, index, limits, service.engine.index)
         [points] = Ranker(index, limits).answers(root, asked.offset or 0, projection)
         return self._wrap(points)
@@ -91,7 +94,8 @@ class _QueryRoutes:
         ):
             return results[0]
         return await service.on_thread(
-            "search", lambda: self._result(decode(body, self._kind), index, service)
+            "search",
+            lambda: self._result(decode(body, self._kind), index, service, Allowance(limits)),
         )
 
     async def _batch(self, name: str, body: Body, service: Using) -> list[Any]:
@@ -102,7 +106,8 @@ class _QueryRoutes:
             deepest = max(((a.limit or DEFAULT_LIMIT) + (a.offset or 0) for a in listed), default=0)
             option = "limit and offset" if deepest <= limits.max_k else "a capped limit"
             check_batch(len(listed), {option: min(deepest, limits.max_k)}, limits)
-            return [self._result(asked, index, service) for asked in listed]
+            allowance = Allowance(limits)
+            return [self._result(asked, index, service, allowance) for asked in listed]
 
         return await service.on_thread("read", work)
 
@@ -111,7 +116,7 @@ class _QueryRoutes:
 
         def work() -> Any:
             asked = decode(body, self._kind)
-            projection = _projection(asked, index, limits)
+            projection = _projection(asked, index, Allowance(limits))
             return {"groups": find_groups(asked, index, limits, service.engine.index, projection)}
 
         return await service.on_thread("search", work)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Raw
 
 from nearkin.api.admission.access import Access, Scope
+from nearkin.api.bodies.encoding import Allowance
 from nearkin.api.qdrant.bodies import WithoutShardKey, decode, raw
 from nearkin.api.qdrant.envelope import QdrantRoutes
 from nearkin.api.qdrant.filters import translate_filter
@@ -46,7 +47,7 @@ class _Count(WithoutShardKey):
 def _projection(service: Service, index: Index, asked: _Retrieval | _Scroll) -> Projection:
     with_payload = True if asked.with_payload is None else asked.with_payload
     with_vector = asked.with_vector or asked.with_vectors
-    return Projection(index.snapshot.index, with_payload, with_vector, service.settings)
+    return Projection(index.snapshot.index, with_payload, with_vector, Allowance(service.settings))
 
 
 def _retrieved(service: Service, name: str, asked: _Retrieval) -> list[Raw]:
