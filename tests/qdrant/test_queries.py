@@ -238,6 +238,15 @@ def test_facets_count_no_floats(call):
     assert counts == [("a", 2), (True, 1), (7, 1)]
 
 
+def test_floats_take_no_place_within_the_limit_of_a_facet(both_ports):
+    index, floats = both_ports.create(2), [n + 0.5 for n in range(20)]
+    index.add([[1, 0]] * 4, metadata=[{"of": [*floats, word]} for word in "aabc"])
+    found = both_ports.qdrant.post(
+        f"/collections/{index.name}/facet", json={"key": "of", "limit": 2}
+    )
+    assert ok(found)["result"]["hits"] == [{"value": "a", "count": 2}, {"value": "b", "count": 1}]
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_uuid_index_makes_one_facet_of_every_spelling(clients, name):
     value = uuid.UUID(IDS[-1])

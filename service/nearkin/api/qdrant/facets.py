@@ -16,6 +16,7 @@ from nearkin.search.strict import OfType
 from nearkin.settings import Settings
 
 _FACET_VALUES = OfType(("bool", "int", "str"))
+_GROWTH = 4
 
 
 def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Facet]:
@@ -23,10 +24,21 @@ def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Fa
     condition = translate_filter(asked.filter, index.snapshot.index, limits)
     condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
     path, limit = engine_path(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
-    found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=limit))
+    found = _commonest(index, condition, path, limit)
     if payload_index(index.snapshot.index, steps, "uuid") is None:
-        return [facet for facet in found if not isinstance(facet.value, float)]
+        return found
     counts = Counter[Value]()  # of each UUID in its usual spelling
     for facet in found:
         counts[stored_id(str(facet.value))] += facet.count
     return [Facet(*pair) for pair in counts.most_common()]
+
+
+def _commonest(index: Index, condition: Filter | None, path: str, limit: int) -> list[Facet]:
+    """The commonest values but floats, which the engine counts in a list that has other types."""
+    depth = limit
+    while True:
+        found = index.facets(requests.FacetRequest(filter=condition, field=path, limit=depth))
+        kept = [facet for facet in found if not isinstance(facet.value, float)]
+        if len(kept) >= limit or len(found) < depth:
+            return kept[:limit]
+        depth *= _GROWTH
