@@ -255,7 +255,23 @@ def test_the_other_spellings_that_qdrant_takes(both_ports, name):
     assert result(both_ports.qdrant.get(f"{path}points/1"))["vector"] == {}
 
 
-@pytest.mark.parametrize("held", ["yes", {"config": 1}, {"payload_schema": {"a": 1}}])
+def test_an_object_replaces_a_setting_that_was_not_one(both_ports, name):
+    path = f"/collections/{name}"
+    ok(both_ports.qdrant.put(path, json=PLANE | {"hnsw_config": {"other": 1}}))
+    ok(both_ports.qdrant.patch(path, json={"hnsw_config": {"other": {"a": 2}}}))
+    assert result(both_ports.qdrant.get(path))["config"]["hnsw_config"]["other"] == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        "yes",
+        {"config": 1},
+        {"config": {"params": 1}},
+        {"config": {"params": {"vectors": {"": 1}}}},
+        {"payload_schema": {"a": 1}},
+    ],
+)
 def test_other_metadata_in_the_place_of_the_settings_is_named(both_ports, held):
     path = f"/collections/{both_ports.create(2, metadata={'qdrant': held}).name}"
     assert "field 'qdrant'" in ok(both_ports.qdrant.get(path), 400)["status"]["error"]

@@ -87,8 +87,17 @@ class _PayloadIndex(Shape):
     params: Document | None = None
 
 
+class _SavedParams(Shape):
+    vectors: dict[str, Document] = msgspec.field(default_factory=dict)
+    sparse_vectors: dict[str, Document] = msgspec.field(default_factory=dict)
+
+
+class _SavedConfig(Shape):
+    params: _SavedParams = msgspec.field(default_factory=_SavedParams)
+
+
 class _SavedSettings(Shape):
-    config: Document = msgspec.field(default_factory=dict)
+    config: _SavedConfig = msgspec.field(default_factory=_SavedConfig)
     payload_schema: dict[str, _PayloadIndex] = msgspec.field(default_factory=dict)
 
 
@@ -209,7 +218,8 @@ def _merged(config: Document, changes: Document) -> Document:
     config = dict(config)
     for key, value in changes.items():
         if isinstance(value, dict) and key != "quantization_config":
-            value = _merged(config.get(key) or {}, value) or "Disabled"
+            old = config.get(key)
+            value = _merged(old if isinstance(old, dict) else {}, value) or "Disabled"
         if value == "Disabled":
             config.pop(key, None)
         elif value is not None:
