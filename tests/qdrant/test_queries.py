@@ -250,10 +250,13 @@ def test_floats_take_no_place_within_the_limit_of_a_facet(both_ports):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_uuid_index_makes_one_facet_of_every_spelling(clients, name):
     value = uuid.UUID(IDS[-1])
-    payloads = [{"of": spelling} for spelling in (value.hex, str(value).upper())]
-    clients[0].upsert(name, models.Batch(ids=[1, 2], vectors=[[1.0] * 4] * 2, payloads=payloads))
+    spellings = [value.hex, str(value).upper(), value.urn, *[str(uuid.UUID(int=7))] * 2]
+    payloads = [{"of": spelling} for spelling in spellings]
+    points = models.Batch(ids=[*range(5)], vectors=[[1.0] * 4] * 5, payloads=payloads)
+    clients[0].upsert(name, points)
     clients[0].create_payload_index(name, "of", "uuid")
-    assert clients[0].facet(name, "of").hits == [models.FacetValueHit(value=str(value), count=2)]
+    found = clients[0].facet(name, "of", limit=1).hits
+    assert found == [models.FacetValueHit(value=str(value), count=3)]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from nearkin.settings import Settings
 
 _FACET_VALUES = OfType(("bool", "int", "str"))
 _GROWTH = 4
+# The spellings of UUIDs are joined among this many values, each of which is read from a row.
+_UUID_SPELLINGS = 10_000
 
 
 def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Facet]:
@@ -24,13 +26,12 @@ def count_values(asked: FacetRequest, index: Index, limits: Settings) -> list[Fa
     condition = translate_filter(asked.filter, index.snapshot.index, limits)
     condition = joined(condition, Filter.of(Some(steps, _FACET_VALUES)))
     path, limit = engine_path(steps, "a facet's key"), asked.limit or DEFAULT_LIMIT
-    found = _commonest(index, condition, path, limit)
     if payload_index(index.snapshot.index, steps, "uuid") is None:
-        return found
+        return _commonest(index, condition, path, limit)
     counts = Counter[Value]()  # of each UUID in its usual spelling
-    for facet in found:
+    for facet in _commonest(index, condition, path, max(limit, _UUID_SPELLINGS)):
         counts[stored_id(str(facet.value))] += facet.count
-    return [Facet(*pair) for pair in counts.most_common()]
+    return [Facet(*pair) for pair in counts.most_common(limit)]
 
 
 def _commonest(index: Index, condition: Filter | None, path: str, limit: int) -> list[Facet]:
