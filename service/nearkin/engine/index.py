@@ -42,7 +42,7 @@ from nearkin.indexes.namespaces import drop_namespace, list_namespaces
 from nearkin.indexes.ordering import ByField, ById, Order
 from nearkin.indexes.recall import Recall, measure_recall
 from nearkin.indexes.store import Store
-from nearkin.indexes.writing import by_id, changes, edits
+from nearkin.indexes.writing import by_id, changes, updates
 from nearkin.indexes.writing.changes import Counts
 from nearkin.indexes.writing.writer import Write, Writer
 from nearkin.quantize.archive import save
@@ -163,8 +163,8 @@ class Index:
             raise Invalid(
                 'an empty filter would change every row; for that, send {"$id": {"$exists": true}}'
             )
-        target = edits.Target(namespace, condition=condition)
-        decide = edits.edit_metadata(target, lambda stored: merge_patch(stored, patch), limits)
+        target = updates.Target(namespace, condition=condition)
+        decide = updates.update_metadata(target, lambda stored: merge_patch(stored, patch), limits)
         cache_matches = partial(reading.count_rows, self.snapshot, namespace, condition)
         return Write(decide, retry and retry.within(namespace), cache_matches)
 

@@ -29,9 +29,9 @@ from nearkin.index_record import UNNAMED
 from nearkin.indexes import checks
 from nearkin.indexes.decoding import Json, is_absent
 from nearkin.indexes.named_vectors import NamedVectors, stored_fields
-from nearkin.indexes.writing import by_id, changes, edits
+from nearkin.indexes.writing import by_id, changes, updates
 from nearkin.indexes.writing.changes import Change, Decide
-from nearkin.indexes.writing.edits import Target
+from nearkin.indexes.writing.updates import Target
 from nearkin.search.filters import Filter
 from nearkin.search.snapshot import Snapshot
 from nearkin.settings import Settings
@@ -111,12 +111,12 @@ class Operations:
             ids, vectors, payloads = self._points(asked.points)
         stored = checks.stored_ids(list(map(new_id, ids)), self._limits)
         metadata = checks.stored_metadata(payloads, self._limits, "points[{}].payload".format)
-        upsert = edits.upsert_of(self._record, self._namespace, stored, metadata, vectors)
+        upsert = updates.upsert_of(self._record, self._namespace, stored, metadata, vectors)
         condition, mode = self._filter(asked.update_filter), asked.update_mode or "upsert"
         if mode == "upsert" and not condition:
             return upsert
         replaceable = None if mode == "insert_only" else Target(self._namespace, stored, condition)
-        return edits.upsert_if(upsert, mode != "update_only", replaceable)
+        return updates.upsert_if(upsert, mode != "update_only", replaceable)
 
     def delete(self, body: Json) -> Decide:
         target = self._target(decode(body, Selection))
@@ -152,14 +152,14 @@ class Operations:
             for row_id in self._ids([sent]):
                 added.setdefault(row_id, NamedVectors()).update(vectors)
         target = Target(self._namespace, list(added), self._filter(asked.update_filter))
-        return self._noting_missing(ids, edits.edit_vectors(target, added, (), self._limits))
+        return self._noting_missing(ids, updates.update_vectors(target, added, (), self._limits))
 
     def delete_vectors(self, body: Json) -> Decide:
         asked = decode(body, Selection)
         if not (listed := asked.vector or asked.vectors):
             raise Invalid("vector must specify the names of the vectors to delete")
         names = {field_named(name, self._record) for name in listed}
-        decide = edits.edit_vectors(self._target(asked), {}, names, self._limits)
+        decide = updates.update_vectors(self._target(asked), {}, names, self._limits)
         return self._noting_missing(asked.points, decide)
 
     def batch(self, body: Json) -> Decide:
@@ -168,7 +168,7 @@ class Operations:
         if len(operations) > _MOST_OPERATIONS:
             raise Invalid(f"a batch takes up to {_MOST_OPERATIONS} operations; send several")
         self.count, decisions = len(operations), list(self._each(operations))
-        return edits.in_turn(list(map(self._unless_ended, decisions)), self._limits)
+        return updates.in_turn(list(map(self._unless_ended, decisions)), self._limits)
 
     def _each(self, operations: list[_Operation]) -> Iterator[Decide]:
         for number, operation in enumerate(operations):
@@ -182,7 +182,7 @@ class Operations:
                 raise Invalid(f"operations[{number}]: {fault}") from None
 
     def _unless_ended(self, decide: Decide) -> Decide:
-        return lambda snapshot: decide(snapshot) if self.missing is None else edits.NO_CHANGE
+        return lambda snapshot: decide(snapshot) if self.missing is None else updates.NO_CHANGE
 
     def _points(self, listed: Raw) -> tuple[list[PointId], list[NamedVectors], Sequence[Json]]:
         points = decode_each(listed, _Point, "points", self._limits)
@@ -238,7 +238,7 @@ class Operations:
         return Target(self._namespace, None, self._filter(asked.filter))
 
     def _editing(self, asked: Selection, edit: Callable[[Document], Document]) -> Decide:
-        decide = edits.edit_metadata(self._target(asked), edit, self._limits)
+        decide = updates.update_metadata(self._target(asked), edit, self._limits)
         return self._noting_missing(asked.points, decide)
 
     def _noting_missing(self, sent: list[PointId] | None, decide: Decide) -> Decide:

@@ -1,4 +1,4 @@
-"""Decisions that depend on what rows hold: edits of metadata or vectors, and writes in turn."""
+"""Decisions that depend on what rows hold: updates of metadata or vectors, and writes in turn."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -88,7 +88,9 @@ def upsert_if(upsert: Upsert, may_add: bool, replaceable: Target | None) -> Deci
     return decide
 
 
-def edit_metadata(target: Target, edit: Callable[[Document], Document], limits: Settings) -> Decide:
+def update_metadata(
+    target: Target, edit: Callable[[Document], Document], limits: Settings
+) -> Decide:
     def edited(_: bytes, row_id: bytes, document: Document) -> bytes:
         where = f"the metadata of {row_id.decode()!r}, once changed,"
         return encode_metadata(edit(document), where, limits)
@@ -100,7 +102,7 @@ def edit_metadata(target: Target, edit: Callable[[Document], Document], limits: 
     return decide
 
 
-def edit_vectors(
+def update_vectors(
     target: Target, added: Mapping[bytes, NamedVectors], removed: Collection[str], limits: Settings
 ) -> Decide:
     """Gives each row the vectors that are added for its id, and takes away those of some names."""
