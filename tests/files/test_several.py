@@ -17,7 +17,7 @@ from tests.files.helpers import npy, npz, parquet
 
 BY_PRODUCTS = [
     *("_SUCCESS", "README.md", ".part-0.parquet.crc", ".gitattributes", "dataset_infos.json"),
-    *("_temporary/0/part-1.parquet", ".cache/part-1.parquet", "stats/0.json", "._part-0.parquet"),
+    *("_temporary/0/part-1.parquet", ".cache/part-1.parquet", "._part-0.parquet"),
 ]
 
 
@@ -64,10 +64,22 @@ def test_a_shard_of_no_bytes_is_not_taken_for_one_of_no_rows(read, format):
     assert f"set/1.{format}: this is not a complete .{format}" in read.refusal("set")
 
 
-def test_a_table_is_not_taken_for_a_notice_of_the_same_name(read):
-    save_all(read, {"set/driver.parquet": part(0), "set/license.parquet": part(1)})
+@pytest.mark.parametrize("ending", ["parquet", "pq"])
+def test_a_table_is_not_taken_for_a_notice_of_the_same_name(read, ending):
+    save_all(read, {"set/driver.parquet": part(0), f"set/license.{ending}": part(1)})
     save_all(read, dict.fromkeys(("set/LICENSE", "set/LICENSE.pdf", "set/README.txt"), "not data"))
     assert ids(read("set")) == [0, 1]
+
+
+def test_a_folder_called_stats_is_passed_over_only_in_what_clip_retrieval_writes(read):
+    for n, topic in enumerate(["math", "stats"]):
+        read.save(f"topics/{topic}/0.json", json.dumps([{"id": n, "vector": [n, 1]}]))
+    save_all(read, {"stats/rows.npy": matrix(0), "stats/rows.json": '[{"id": 7}]'})
+    clip = {"img_emb/0.npy": matrix(0), "metadata/0.csv": "id\n8\n", "stats/0.json": "not data"}
+    save_all(read, {f"clip/{name}": content for name, content in clip.items()})
+    for folder, expected in {"topics": [0, 1], "stats": [7], "clip": [8]}.items():
+        assert ids(read(folder)) == ids(read(f"{folder}/*")) == expected
+        assert ids(read("a.tar", tar_of(read, ".", under=folder))) == expected
 
 
 @pytest.mark.parametrize("outside", ["/far/1.parquet", "../1.parquet"])

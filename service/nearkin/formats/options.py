@@ -12,7 +12,7 @@ FORMATS = (
 )
 MATRICES = ("npy", "fvecs", "bvecs")  # which hold nothing but vectors
 TABLES = ("csv", "tsv", "jsonl", "json", "parquet")
-_ALIASES = {"ndjson": "jsonl", "pq": "parquet", "h5": "hdf5", "txt": "csv", "tab": "tsv"}
+ALIASES = {"ndjson": "jsonl", "pq": "parquet", "h5": "hdf5", "txt": "csv", "tab": "tsv"}
 _TEXTS = ("csv", "tsv", "jsonl", "json", "vec")
 _TAKEN_BY = {
     "id_column": (*TABLES, "hdf5", "npz"),
@@ -34,7 +34,7 @@ def _canonical(name: str) -> str:
     if inner and last == "tar" and "tar" not in inner:
         return f"{_canonical(inner)}.tar"
     kind, gz, rest = name.lower().lstrip(".").partition(".gz")
-    kind = _ALIASES.get(kind, kind)
+    kind = ALIASES.get(kind, kind)
     if rest or kind not in (_TEXTS if gz else FORMATS):
         raise Invalid(
             f"{name[:40]!r} is not a known format; set format to one of {', '.join(FORMATS)}, "

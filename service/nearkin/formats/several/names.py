@@ -8,10 +8,10 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 
 from nearkin.errors import Invalid
-from nearkin.formats.options import FORMATS
+from nearkin.formats.options import ALIASES, FORMATS
 
 DELTA_LOG = "_delta_log"  # the folder that makes the one around it a Delta table
-# What Spark, Hugging Face, autofaiss, clip-retrieval and file managers leave beside the data.
+# What Spark, Hugging Face, autofaiss and file managers leave beside the data.
 _BY_PRODUCTS = (
     *("_success", "_metadata", "_common_metadata", "_started_*", "_committed_*", "*.crc"),
     *("*.md", "*.py", "*.yaml", "*.yml"),
@@ -19,6 +19,8 @@ _BY_PRODUCTS = (
     *(".gitattributes", ".ds_store", "._*", "thumbs.db", "desktop.ini"),
 )
 _BY_PRODUCT = re.compile("|".join(map(translate, _BY_PRODUCTS)))
+_CLIP_VECTORS = ("img_emb", "text_emb")  # the folders that clip-retrieval writes them to
+_DATA_ENDINGS = {*FORMATS, *ALIASES} - {"txt"}
 _DIGITS = re.compile(r"([0-9]{1,30})")
 _WORD = re.compile(r"[0-9]{1,30}|[^\W\d_]+")
 
@@ -60,8 +62,18 @@ def is_by_product(name: str) -> bool:
         return True
     stem, *endings = path.name.split(".")
     if stem in ("readme", "license"):
-        return not set(endings).intersection(FORMATS)  # license.csv is a table
-    return bool(_BY_PRODUCT.match(path.name)) or path.match("stats/*.json")
+        return _DATA_ENDINGS.isdisjoint(endings)  # license.csv is a table
+    return bool(_BY_PRODUCT.match(path.name))
+
+
+def _without_clip_stats(names: Sequence[str]) -> list[str]:
+    """Leaves out clip-retrieval's reports. Any other folder called `stats` may hold rows."""
+    paths = {name: PurePosixPath(name) for name in names}
+    folders = {path.parent for path in paths.values()}
+    stats = {folder.parent / "stats" for folder in folders if folder.name in _CLIP_VECTORS}
+    return [
+        name for name, path in paths.items() if path.suffix != ".json" or path.parent not in stats
+    ]
 
 
 def as_listed(names: Sequence[str]) -> list[str]:
@@ -71,7 +83,9 @@ def as_listed(names: Sequence[str]) -> list[str]:
     """
     if len(names) > 1:
         _refuse_delta_table(names)
-        names = [name for name in dict.fromkeys(names) if not is_by_product(name)]
+        names = _without_clip_stats(
+            [name for name in dict.fromkeys(names) if not is_by_product(name)]
+        )
     series = defaultdict[str, list[str]](list)
     for name in names:
         series[_DIGITS.sub("0", name)].append(name)
