@@ -72,6 +72,11 @@ def test_a_split_table_whose_parts_do_not_fit_is_refused(read, table):
     assert "a.json: 'data' must have a row for each label" in read.refusal("a.json", content)
 
 
+def test_a_split_table_loses_no_column_to_another_of_its_name(read):
+    frame = pd.DataFrame([[[1, 2], "a", "b"]], columns=["vector", "text", "text"])
+    assert "two columns named 'text'" in read.refusal("a.json", frame.to_json(orient="split"))
+
+
 A, B = [0.5, 1], [2, 3]
 POINTS = [{"id": 1, "payload": {"n": 1}, "vector": A}, {"id": 2, "payload": None, "vector": B}]
 FETCHED = [{"id": "1", "values": A, "metadata": {"n": 1}}, {"id": "2", "values": B}]
@@ -94,6 +99,10 @@ GOT = {"ids": ["1", "2"], "embeddings": [A, B], "metadatas": [{"n": 1}, None], "
         ({"ids": ["1"], "embeddings": [["0.5", "1"]]}, BARE[:1]),
         ({"model": "m", "embeddings": {"1": A, "2": B}}, BARE),
         ({"1": {"emb": A, "n": 1}, "2": {"emb": B}}, WITH_FIELD),
+        (
+            {"1": {"emb": A, "custom_id": "a"}, "2": {"emb": B, "custom_id": "b"}},
+            [("1", A, {"custom_id": "a"}), ("2", B, {"custom_id": "b"})],
+        ),
         (
             dict.fromkeys(["id", "vector", *"abcdefg"], A),
             [(k, A, {}) for k in ["id", "vector", *"abcdefg"]],

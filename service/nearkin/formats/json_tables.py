@@ -1,14 +1,14 @@
 """Finds the table in a JSON file that is one object, as the answers of APIs are."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from nearkin.errors import Invalid
 from nearkin.formats.rows import listed, quoted
 from nearkin.formats.tables.assembly import Record
 from nearkin.formats.tables.candidates import VECTOR_NAME
-from nearkin.formats.tables.columns import ID_NAMES, folded
+from nearkin.formats.tables.columns import ID_NAMES, check_distinct, folded
 
 # With more keys than this that all hold vectors, one called `vector` is a word like any other.
 _MOST_VECTORS_IN_A_ROW = 8
@@ -89,6 +89,7 @@ def _from_pandas(value: Record) -> list[Record]:
                 "each of 'columns'"
             )
         names, rows = ["", *map(str, value["columns"])], zip(labels, value["data"], strict=True)
+        check_distinct(names[1:])
         return [_record(names, [label, *cells]) for label, cells in rows]
     columns = list(value.values())
     if not all(isinstance(cells, dict) and cells.keys() == columns[0].keys() for cells in columns):
@@ -130,19 +131,17 @@ def _has_a_row_under_each_key(value: Record, path: tuple[str, ...]) -> bool:
 def _keyed(key: str, row: Any) -> Record:
     if not isinstance(row, dict):
         return {"id": key, "vector": row}
-    return row if _id_in(row) else {"id": key, **row}
+    return row if _id_in(row, ID_NAMES) else {"id": key, **row}
 
 
 def _record(names: Iterable[str], cells: Iterable[Any]) -> Record:
     return {name: cell for name, cell in zip(names, cells, strict=True) if cell is not None}
 
 
-def _id_in(row: Any) -> str | None:
-    ids = (
-        (cell for key, cell in row.items() if folded(key) in (*ID_NAMES, "custom_id"))
-        if isinstance(row, dict)
-        else ()
-    )
+def _id_in(row: Any, names: Collection[str] = (*ID_NAMES, "custom_id")) -> str | None:
+    if not isinstance(row, dict):
+        return None
+    ids = (cell for key, cell in row.items() if folded(key) in names)
     return next((str(cell) for cell in ids if isinstance(cell, str | int)), None)
 
 
