@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 
@@ -86,6 +87,17 @@ def test_the_unnamed_index_is_made_text_by_the_name_of_its_field(read):
 def test_pandas_nan_inside_an_object_is_a_missing_value(read):
     cells = ["{'a': 1.5, 'b': 'nan'}", "{'a': nan, 'b': 'x'}"]
     assert column(read, table(cells)) == [{"a": 1.5, "b": "nan"}, {"b": "x"}]
+
+
+@pytest.mark.parametrize("value", [True, [False], "a/b", "😀"])
+def test_json_with_pythons_nan_in_it_is_still_read_as_json(read, value):
+    cell = json.dumps({"missing": float("nan"), "value": value}).replace("/", "\\/")
+    assert column(read, table([cell])) == [{"value": value}]
+
+
+def test_json_with_a_nan_in_it_loses_no_repeated_key(read):
+    cells = ['{"k": 1}', '{"k": NaN}', '{"k": 1, "k": NaN}']
+    assert "row 4, column 'c'" in read.refusal("a.csv", table(cells))
 
 
 def test_the_decimal_mark_may_first_show_late(read):

@@ -3,12 +3,14 @@
 import ast
 import base64
 import datetime
+import json
 import math
 import re
 import uuid
 import warnings
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,7 +18,7 @@ import numpy as np
 
 from nearkin.errors import Invalid
 from nearkin.formats.rows import Places, quoted
-from nearkin.repeated_keys import refuse_repeated_keys
+from nearkin.repeated_keys import checked_object, refuse_repeated_keys
 
 # In a column of text, only these are missing values: NA may be Namibia, and None an answer.
 NO_TEXT = ("", "\\N")
@@ -31,6 +33,17 @@ _WRAPPER = re.compile(r"(?:array|tensor)\((\[.*\])[^\[\]]*\)", re.DOTALL)
 # A string in quotes, and the space after it if another follows; or else a NaN.
 _STRING = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?|\b(?:nan|NaN)\b""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
+
+
+def _nan_as_none(constant: str) -> None:
+    if constant != "NaN":
+        raise ValueError(constant)
+
+
+# Python's json module writes NaN, which msgspec refuses.
+_json_with_nan = json.JSONDecoder(
+    parse_constant=_nan_as_none, object_pairs_hook=partial(checked_object, "the cell")
+)
 
 
 class BadCell(ValueError):
@@ -142,6 +155,9 @@ def parse_nested(text: str) -> Any:
         with suppress(ValueError, RecursionError):
             refuse_repeated_keys(text.encode(), "the cell", value := msgspec.json.decode(text))
             return value
+        if "NaN" in text and text.lstrip().startswith(("[", "{")):
+            with suppress(ValueError, RecursionError):
+                return _json_with_nan.decode(text)
     except Invalid:
         return text
     if re.fullmatch(r"\[[-+.e\d\s]+\]", text):  # numpy leaves the commas out
