@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -358,3 +359,28 @@ def test_no_row_is_lost_or_repeated_around_a_late_line_of_spaces(read):
     rows = [f"{n},1,2,{'w' * 3200}\n" for n in range(1500)]
     table = "".join(["id,x,y,text\n", "\n", *rows[:1400], "  \n", *rows[1400:]])
     assert [row[0] for row in read("a.csv", table)] == list(map(str, range(1500)))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_line_break_in_a_cell_is_kept_as_it_was_written(read, ending):
+    texts = ["a\r\nb", "c\rd", "e\nf"]
+    table = ending.join(["x,y,text", *(f'1,2,"{text}"' for text in texts), ""])
+    for content, encoding, more in [
+        (table, "utf-8", []),
+        (table, "utf-16", []),
+        (f"{table} {ending}", "utf-8", []),
+        (f'{table}1,2, "g" {ending}', "utf-8", ["g"]),
+    ]:
+        rows = read("a.csv", content.encode(encoding), encoding=encoding)
+        assert [row[2]["text"] for row in rows] == texts + more
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_long_cell_of_many_quotes_is_read_when_the_delimiter_is_given(read, delimiter):
+    text = 'say "so" ' * 30_000
+    table = pd.DataFrame({"x": [1], "y": [2], "text": [text]}).to_csv(sep=delimiter, index=False)
+    raised = csv.field_size_limit(2**17)  # the default, which earlier reads will have changed
+    try:
+        assert read("a.csv", table, delimiter=delimiter) == [(None, [1, 2], {"text": text})]
+    finally:
+        csv.field_size_limit(raised)

@@ -49,12 +49,14 @@ def too_long(where: str, limit: int = LONGEST_ROW) -> Invalid:
 
 
 @contextmanager
-def open_text(source: Source) -> Iterator[Text]:
+def open_text(source: Source, keep_line_endings: bool = False) -> Iterator[Text]:
+    """Opens the file for reading. Unless they are kept, all line endings become a line feed."""
+    newline = "" if keep_line_endings else None
     encoding = codecs.lookup(source.options.encoding or "utf-8").name
     with source.file.open() as file:
         stream = gzip.GzipFile(fileobj=file) if source.options.is_gzipped else file
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
-        with io.TextIOWrapper(stream, codec, "surrogateescape") as characters:
+        with io.TextIOWrapper(stream, codec, "surrogateescape", newline) as characters:
             yield Text(characters, file, source.file.size, encoding)
 
 

@@ -93,7 +93,7 @@ def _split_by_python(
         return pa.record_batch({name: columns[name] for name in names}), np.array(list(rows))
 
     rows, size = dict[int, list[str]](), 0
-    with open_text(source) as text:
+    with open_text(source, keep_line_endings=True) as text:  # a quoted cell may hold some
         numbered = enumerate(split_rows(text.lines(), dialect.delimiter, dialect.is_quoted), 1)
         for number, cells in islice(numbered, rows_before, None):
             if not any(map(str.strip, cells)):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from statistics import mode
 from string import digits
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nearkin.errors import Invalid
 from nearkin.formats.rows import Source
@@ -38,7 +38,7 @@ class QuotePadding:
         self.delimiter, self.was_found, self._is_in_quotes = delimiter, False, False
         by, text = re.escape(delimiter), '(?:[^"]++|"")*+'
         self._quoted_cell = re.compile(
-            rf'{by}(?:"{text}(?:"|(?P<unclosed>\Z))| +(?P<padded>"{text}") *(?={by}|$))'
+            rf'{by}(?:"{text}(?:"|(?P<unclosed>\Z))| +(?P<padded>"{text}") *(?={by}|\r?$))'
         )
 
     def strip(self, line: str) -> str:
@@ -56,9 +56,14 @@ class QuotePadding:
         return self.delimiter + cell["padded"]
 
 
-def split_rows(lines: Iterable[str], delimiter: str, is_quoted: bool = True) -> "Reader":
+def _reader(lines: Iterable[str], **dialect: Any) -> "Reader":
+    """Python's reader, with room for the longest cell. Its limit is one for the whole process."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_ROW))
-    return csv.reader(
+    return csv.reader(lines, **dialect)
+
+
+def split_rows(lines: Iterable[str], delimiter: str, is_quoted: bool = True) -> "Reader":
+    return _reader(
         map(QuotePadding(delimiter).strip, lines) if is_quoted else lines,
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
@@ -178,7 +183,7 @@ def check_quotes(source: Source, padding: QuotePadding, most_lines: int | None) 
 
     with open_text(source) as text:
         lines = map(padding.strip, text.lines())
-        reader = csv.reader(skeleton(lines), delimiter=delimiter, strict=True)
+        reader = _reader(skeleton(lines), delimiter=delimiter, strict=True)
         line = 1
         try:
             for _ in reader:
