@@ -156,6 +156,21 @@ def test_a_csv_column_has_one_type_in_all_the_files(read):
     assert read(["b.csv", "a.csv"], text_column=("zip",))[0][2] == {"zip": "12345"}
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "values"),
+    [
+        (["Dune"], ["1984", "2001", "Emma"], ["Dune", "1984", "2001", "Emma"]),
+        (["FR"], ["NA"], ["FR", "NA"]),
+        (["1.5"], ["NA", "NaN"], [1.5, None, None]),
+        (["true"], ["NULL"], [True, None]),
+    ],
+)
+def test_a_csv_column_is_read_as_the_files_before_it_were(read, first, second, values):
+    for number, cells in enumerate([first, second]):
+        read.save(f"set/{number}.csv", "c,vector\n" + "".join(f"{c},[1]\n" for c in cells))
+    assert [row[2].get("c") for row in read("set")] == values
+
+
 def test_a_partitions_folders_are_fields(read):
     columns = {"year": [2023, 2024, 2024], "zip": ["01234", "12345", "a/b"]}
     frame = pd.DataFrame({"id": [0, 1, 2], "vector": [[1.0, 2.0]] * 3} | columns)

@@ -70,14 +70,18 @@ class ColumnSurvey:
             self._elements_are_booleans &= element in ("t", "f")
 
     def converter_among(self, text_columns: dict[str, bool]) -> Convert | None:
-        """For one of several files, given which columns were text in those before it."""
-        if not self._filled:
-            return None
+        """The converter of the column's cells, or None if they stay as they were written.
+
+        `text_columns` says which columns were text in the import's earlier files, and is updated.
+        """
+        was_text = text_columns.get(self._name)
+        if was_text:
+            return self._text_converter()
+        if not self._filled:  # every cell is empty, or a word such as NA
+            return None if was_text is None else lambda _: None
         convert = self._converter()
         is_text = convert in (None, with_whole_zone)
-        if text_columns.setdefault(self._name, is_text):
-            return convert if is_text else None
-        if is_text:
+        if text_columns.setdefault(self._name, is_text) != is_text:
             raise Invalid(
                 f"column {quoted(self._name)} is text here, but not in the files before this one; "
                 f"keep it as text in all of them with text_column={self._name}"
@@ -85,7 +89,7 @@ class ColumnSurvey:
         return convert
 
     def _converter(self) -> Convert | None:
-        """The converter of a column's cells, or None for a column of text."""
+        """The converter for the type that all of this file's cells fit."""
         converters: dict[str, Convert | None] = {
             "number": self._numerals.to_number,
             "code": None,  # such as postcodes, of which some start with 0
@@ -105,6 +109,9 @@ class ColumnSurvey:
             raise self._refusal("array", "Postgres arrays")
         if self._mostly("bracketed") and self._fitting["nested"]:
             raise self._refusal("nested", "lists or objects")
+        return self._text_converter()
+
+    def _text_converter(self) -> Convert | None:
         return with_whole_zone if self._mostly("time") else None  # the rest may be `infinity`
 
     def _mostly(self, kind: str) -> bool:
