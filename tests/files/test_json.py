@@ -182,6 +182,15 @@ def test_any_option_may_name_a_field_by_its_path(read, kind):
     assert "id_column is 'out.none'" in read.refusal(f"a.{kind}", id_column="out.none")
 
 
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet"])
+def test_ignoring_a_column_by_its_exact_name_leaves_those_like_it(read, kind):
+    row = {"emb": A, "EMB": "a", "text": "b", "Text": "c", "n[s]": "d", "ns": "e"}
+    frame = pd.DataFrame([row])
+    content = {"jsonl": json.dumps(row), "csv": frame.to_csv(), "parquet": frame.to_parquet()}[kind]
+    rows = read(f"a.{kind}", content, ignore=("EMB", "Text", "n[s]"))
+    assert rows == [(None, A, {"text": "b", "ns": "e"})]
+
+
 def test_another_column_can_hold_the_metadata(read):
     line = '{"vector": [1, 2], "payload": {"a": 1}, "metadata": {"b": 2}}'
     assert read("a.jsonl", line)[0][2] == {"payload": {"a": 1}, "b": 2}

@@ -106,11 +106,14 @@ def _read_column(file: pq.ParquetFile, step: int, name: str) -> Iterator[Any]:
 
 
 def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, list[Any]]:
+    stored = file.schema_arrow.names
+    patterns = [wanted for wanted in options.ignore if wanted not in stored]
+
     def is_needed(name: str) -> bool:
-        is_ignored = any(matches(name, wanted) for wanted in options.ignore)
+        is_ignored = name in options.ignore or any(matches(name, wanted) for wanted in patterns)
         return not is_ignored or any(path.startswith(f"{name}.") for path in named_by(options))
 
-    for table in _tables(file, rows, file.schema_arrow.names):
+    for table in _tables(file, rows, stored):
         names = table.schema.names
         return {name: _sampled(table, name) if is_needed(name) else [] for name in names}
     # The export of an empty index still says what its vectors would be.

@@ -275,12 +275,14 @@ def _batches(
     awaited: set[str],
 ) -> Iterator[Batch]:
     options = source.options
+    # The exact name of a column in the sample takes no other column.
+    patterns = [wanted for wanted in options.ignore if wanted not in roles.ignored]
     while taken := _take(items, batch_rows(roles.vector.dimension or 1)):
         places = Places(pattern, [item.number for item in taken], roles.vector.columns)
         roles.lift(records := [item.value for item in taken])
         vectors = _take_vectors(records, roles, places)
         for name in {name for record in records for name in record} - {roles.id}:
-            ignoring = [wanted for wanted in options.ignore if matches(name, wanted)]
+            ignoring = [wanted for wanted in patterns if matches(name, wanted)]
             for wanted in awaited.intersection(ignoring):
                 awaited.remove(wanted)
                 source.note_match("ignore", wanted)
