@@ -46,3 +46,9 @@ def test_an_index_with_no_dense_vectors(connect, name):
     repeated = {"terms": {"indices": [1, 1], "values": [1, 1]}}
     with pytest.raises(Invalid, match=r"items\[9\].vectors.terms has the index 1 repeated"):
         index.upsert(range(10), named=[{"terms": TERMS}] * 9 + [repeated])
+
+
+def test_a_bad_text_beside_a_vector_is_named_by_the_callers_row(connect, name):
+    index = connect(batch_bytes=1).create_index(name, 2, text_fields=["text"])
+    with pytest.raises(Invalid, match=r"texts\[2\]"):
+        index.search_many([[1, 0]] * 3, texts=["a", "b", 7])

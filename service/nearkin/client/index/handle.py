@@ -90,7 +90,7 @@ class Handle:
                     batches = deque(part for left in batches for part in left.batches(most, half))
                     continue
                 done = f"; the first {start} were done" if start and operation in _WRITES else ""
-                error.args = (_renumber(str(error), rows.name, start) + done,)
+                error.args = (_renumber(str(error), rows, start) + done,)
                 raise
             start += len(batches.popleft())
         return answers
@@ -104,8 +104,9 @@ def on_vector(name: str | None) -> Options:
     return {} if name is None else {"using": name}
 
 
-def _renumber(message: str, field: str, start: int) -> str:
-    """The engine counts rows from the start of the batch, and the caller from that of them all."""
+def _renumber(message: str, rows: Columns, start: int) -> str:
+    """An error's message, with its rows counted from the call's first and not the batch's."""
+    names = rows.name if rows.texts is None else f"{rows.name}|texts"
     return re.sub(
-        rf"(?<![\w.]){field}\[(\d+)\]", lambda m: f"{field}[{start + int(m[1])}]", message
+        rf"(?<![\w.])({names})\[(\d+)\]", lambda m: f"{m[1]}[{start + int(m[2])}]", message
     )
