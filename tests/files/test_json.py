@@ -4,7 +4,7 @@ import json
 import pandas as pd
 import pytest
 
-from nearkin.formats import records
+from nearkin.formats import json_items
 from tests.support.server import b64
 
 RECORDS = [
@@ -37,7 +37,7 @@ def test_lines_and_arrays_give_the_same_rows(read, name, text):
 
 
 def test_an_array_is_read_through_a_window(read, monkeypatch):
-    monkeypatch.setattr(records, "LONGEST_ROW", 200)
+    monkeypatch.setattr(json_items, "LONGEST_ROW", 200)
     assert (
         read("a.json", json.dumps(RECORDS * 50, indent=1).replace("}", "}" + " " * 7)) == ROWS * 50
     )

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from nearkin.client.encoding import to_json
 from nearkin.errors import Invalid
-from nearkin.formats.parquet import column_cells
 from nearkin.formats.tables import cells
+from nearkin.formats.tables.arrow_cells import column_cells
 from nearkin.formats.tables.assembly import Record, records_of
 
 

@@ -1,6 +1,6 @@
 """Parquet, read a page at a time however large its row groups are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nearkin.arrays import Array, Metric
-from nearkin.errors import Invalid
 from nearkin.formats.options import FileOptions
 from nearkin.formats.rows import (
     METRIC_KEY,
@@ -22,8 +21,8 @@ from nearkin.formats.rows import (
     Rows,
     Source,
     batch_rows,
-    quoted,
 )
+from nearkin.formats.tables.arrow_cells import column_cells, with_leaves
 from nearkin.formats.tables.assembly import (
     assemble,
     nested_vectors,
@@ -172,31 +171,6 @@ def _numbers(column: pa.Array, name: str, places: Places) -> Any:
     return column.cast(pa.float64(), safe=False).to_numpy()
 
 
-def _with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """The type with each plain type inside it changed, in the order of Parquet's columns."""
-    inner = partial(_with_leaves, change=change)
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(inner(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        listing = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return listing(kind.value_field.with_type(inner(kind.value_type)))
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(kind.value_field.with_type(inner(kind.value_type)), kind.list_size)
-    if pa.types.is_map(kind):
-        return pa.map_(inner(kind.key_type), inner(kind.item_type))
-    return change(kind)
-
-
-def _with_floats_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
-    return _with_leaves(kind, lambda leaf: other if pa.types.is_float32(leaf) else leaf)
-
-
-def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
-    """Python's times have none."""
-    has_them = pa.types.is_timestamp(kind) and kind.unit == "ns"
-    return pa.timestamp("us", kind.tz) if has_them else kind
-
-
 def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
     """If Spark wrote the file, its columns' types. Its INT96 times are in UTC, but name no zone."""
     if _SPARK_KEY not in (file.metadata.metadata or {}):
@@ -211,32 +185,4 @@ def _spark_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
         is_int96 = pa.types.is_timestamp(leaf) and next(times).physical_type == "INT96"
         return pa.timestamp(leaf.unit, "UTC") if is_int96 else leaf
 
-    return {field.name: _with_leaves(field.type, zoned) for field in file.schema_arrow}
-
-
-def _holds_periods(field: pa.Field) -> bool:
-    """Where pandas has not been loaded, the type's name is only a note on the field."""
-    noted: str = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
-    return getattr(field.type, "extension_name", noted) == "pandas.period"
-
-
-def column_cells(table: pa.RecordBatch | pa.Table, name: str) -> list[Any]:
-    kind = (column := table[name]).type
-    if _holds_periods(table.schema.field(name)):
-        raise Invalid(
-            f"column {quoted(name)} has pandas' periods, which would be stored as bare numbers; "
-            "convert it with .astype(str) or .dt.to_timestamp(), or leave it out"
-        )
-    # By way of text, so that a filter for 0.1 finds a float32, and not 0.10000000149.
-    if (as_text := _with_floats_as(kind, pa.string())) != kind:
-        column = column.cast(as_text).cast(_with_floats_as(kind, pa.float64()))
-    if (coarser := _with_leaves(column.type, _without_nanoseconds)) != column.type:
-        column = column.cast(coarser, safe=False)
-    try:
-        cells: list[Any] = column.to_pylist(maps_as_pydicts="strict")
-    except (ValueError, OverflowError, KeyError) as error:
-        raise Invalid(
-            f"column {quoted(name)} has a value that cannot be read ({error}); to leave the "
-            f"column out, set ignore={name}"
-        ) from None
-    return cells
+    return {field.name: with_leaves(field.type, zoned) for field in file.schema_arrow}
