@@ -33,9 +33,11 @@ class JobFailed(NearkinError):
         return f"the {self.job.kind} job {ending}"
 
 
-_SERVERS = [kind for kind in NearkinError.__subclasses__() if kind.__module__ == errors.__name__]
-_BY_CODE = {kind.code: kind for kind in _SERVERS}
-_BY_STATUS = {kind.status: kind for kind in _SERVERS if kind.status != 500}
+_SERVER_ERRORS = [
+    kind for kind in NearkinError.__subclasses__() if kind.__module__ == errors.__name__
+]
+_BY_CODE = {kind.code: kind for kind in _SERVER_ERRORS}
+_BY_STATUS = {kind.status: kind for kind in _SERVER_ERRORS if kind.status != 500}
 _BY_STATUS |= dict.fromkeys((502, 504), errors.Unavailable)
 _RAISE_THE_LIMIT = "raise the proxy's limit on a body, which in nginx is client_max_body_size"
 

@@ -24,12 +24,12 @@ from nearkin.client.options import KeepVectors
 from nearkin.client.transport import Transport
 from nearkin.client.waiting import job_id, wait_for_job
 
-Handle = TypeVar("Handle", bound=Index | AsyncIndex)
+AnyIndex = TypeVar("AnyIndex", bound=Index | AsyncIndex)
 
 
-class _Client(Generic[Handle]):
+class _Client(Generic[AnyIndex]):
     _connection_type: type[BlockingConnection | AsyncConnection]
-    _index_type: Callable[[Transport, str], Handle]
+    _index_type: Callable[[Transport, str], AnyIndex]
     _transport: Transport
 
     def __init__(
@@ -51,7 +51,7 @@ class _Client(Generic[Handle]):
     def url(self) -> str:
         return self._transport.url
 
-    def index(self, name: str) -> Handle:
+    def index(self, name: str) -> AnyIndex:
         """An index or alias by name. Nothing is sent until it is used."""
         return self._index_type(self._transport, name)
 
@@ -70,7 +70,7 @@ class _Client(Generic[Handle]):
         vectors: Mapping[str, Mapping[str, Any]] | None = None,
         metadata: Mapping[str, Any] | None = None,
         exist_ok: bool = False,
-    ) -> Handle:
+    ) -> AnyIndex:
         """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
         settings = {
             "name": name,

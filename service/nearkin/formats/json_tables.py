@@ -98,16 +98,12 @@ def _from_pandas(value: Record) -> list[Record]:
         return []
     if all(len(set(map(type, cells.values()))) > 1 for cells in columns):
         return []  # these are rows, of which one lacks its vector
-    return [
-        _record(
-            ["", *value],
-            [
-                int(key) if key.isdecimal() and key == str(int(key)) else key,
-                *(c[key] for c in columns),
-            ],
-        )
-        for key in columns[0]
-    ]
+    return [_record(["", *value], [_label(key), *(c[key] for c in columns)]) for key in columns[0]]
+
+
+def _label(key: str) -> int | str:
+    """A row's label in pandas, which JSON has made text even if it was a number."""
+    return int(key) if key.isdecimal() and key == str(int(key)) else key
 
 
 def _has_a_row_under_each_key(value: Record, path: tuple[str, ...]) -> bool:

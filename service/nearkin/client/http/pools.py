@@ -21,18 +21,18 @@ class _AsyncCloseable(Protocol):
     async def aclose(self) -> None: ...
 
 
-Pool = TypeVar("Pool", bound=_Closeable)
-AsyncPool = TypeVar("AsyncPool", bound=_AsyncCloseable)
+AnyPool = TypeVar("AnyPool", bound=_Closeable)
+AnyAsyncPool = TypeVar("AnyAsyncPool", bound=_AsyncCloseable)
 
 
-class ProcessPools(Generic[Pool]):
+class ProcessPools(Generic[AnyPool]):
     """A pool for each process, which its threads share."""
 
-    def __init__(self, open_pool: Callable[[], Pool]) -> None:
+    def __init__(self, open_pool: Callable[[], AnyPool]) -> None:
         self._open_pool = open_pool
-        self._pools: dict[int, Pool] = {}
+        self._pools: dict[int, AnyPool] = {}
 
-    def current(self) -> Pool:
+    def current(self) -> AnyPool:
         process = os.getpid()
         return self._pools.get(process) or self._pools.setdefault(process, self._open_pool())
 
@@ -54,19 +54,19 @@ class _Owner(NamedTuple):
         return is_closed and self.process == os.getpid()
 
 
-class _LoopPool(NamedTuple, Generic[AsyncPool]):
-    pool: AsyncPool
+class _LoopPool(NamedTuple, Generic[AnyAsyncPool]):
+    pool: AnyAsyncPool
     lifetime: AsyncGenerator[None, None]
 
 
-class LoopPools(Generic[AsyncPool]):
+class LoopPools(Generic[AnyAsyncPool]):
     """A pool for each event loop of each process, which is closed when its loop shuts down."""
 
-    def __init__(self, open_pool: Callable[[], AsyncPool]) -> None:
+    def __init__(self, open_pool: Callable[[], AnyAsyncPool]) -> None:
         self._open_pool = open_pool
-        self._pools: dict[_Owner, _LoopPool[AsyncPool]] = {}
+        self._pools: dict[_Owner, _LoopPool[AnyAsyncPool]] = {}
 
-    async def current(self) -> AsyncPool:
+    async def current(self) -> AnyAsyncPool:
         owner = _Owner.current()
         if (held := self._pools.get(owner)) is None:
             for ended in filter(_Owner.has_ended, list(self._pools)):

@@ -64,10 +64,8 @@ class RowAccess(Handle):
         `named` has each row's vectors by name. `vectors` is left out if the index has no dimension.
         `delete`, which has `ids` or a `filter`, is applied first. It all goes in one batch then.
         """
-        names, matrix = (
-            each_to_json(ids, "ids"),
-            None if vectors is None else to_floats(vectors, "vectors", 2),
-        )
+        names = each_to_json(ids, "ids")
+        matrix = None if vectors is None else to_floats(vectors, "vectors", 2)
         fields = [b"null"] * len(names) if metadata is None else metadata_to_json(metadata)
         by_name = None if named is None else named_to_json(named)
         rows, options = Columns(names, matrix, fields, by_name), in_namespace(namespace)

@@ -13,7 +13,7 @@ from nearkin.formats.delimited.headers import (
 )
 from nearkin.formats.delimited.postgres import has_escapes, unescape
 from nearkin.formats.delimited.splitting import (
-    TELLING_ROWS,
+    SNIFFED_ROWS,
     Line,
     QuotePadding,
     Row,
@@ -55,7 +55,7 @@ def read_dialect(source: Source) -> Dialect:
         with open_text(source) as text:
             is_escaped = has_escapes(islice(text.lines(), most_lines), delimiter, is_quoted)
     is_quoted = is_quoted and not is_escaped
-    lines = list(islice(parse_lines(start, delimiter, is_quoted), SAMPLE_ROWS + TELLING_ROWS))
+    lines = list(islice(parse_lines(start, delimiter, is_quoted), SAMPLE_ROWS + SNIFFED_ROWS))
     if not lines:
         raise NoRows("the file holds no rows")
     if is_escaped:
@@ -78,17 +78,17 @@ def read_dialect(source: Source) -> Dialect:
             raise ragged(line.row, len(line.cells), len(top.cells))
     before = top if has_header else titles[-1] if titles else Line([], 0, 0, 0)
     return Dialect(
-        delimiter,
-        is_quoted,
-        is_quoted and padding.was_found,
-        is_escaped,
-        has_header and any(cell != cell.strip() for cell in top.cells[1:]),
-        column_names(top.cells if has_header else [""] * len(top.cells), has_header),
-        has_header,
-        has_preamble,
-        before.last_line,
-        before.row,
-        [line.cells for line in body[:SAMPLE_ROWS]],
+        delimiter=delimiter,
+        is_quoted=is_quoted,
+        has_padded_quotes=is_quoted and padding.was_found,
+        is_escaped=is_escaped,
+        is_padded=has_header and any(cell != cell.strip() for cell in top.cells[1:]),
+        names=column_names(top.cells if has_header else [""] * len(top.cells), has_header),
+        has_header=has_header,
+        has_words=has_preamble,
+        lines_before=before.last_line,
+        rows_before=before.row,
+        sample=[line.cells for line in body[:SAMPLE_ROWS]],
     )
 
 

@@ -3,7 +3,7 @@
 from statistics import mode
 
 from nearkin.errors import Invalid
-from nearkin.formats.delimited.splitting import NUMBER, TELLING_ROWS, Line, Row, count_numbers
+from nearkin.formats.delimited.splitting import NUMBER, SNIFFED_ROWS, Line, Row, count_numbers
 from nearkin.formats.tables.candidates import KEY_NAME
 from nearkin.formats.tables.cells import NO_VALUE, is_bracketed
 from nearkin.formats.tables.columns import ID_NAMES, check_distinct
@@ -91,7 +91,7 @@ def _names_the_numbers(cells: Row, rest: list[Line]) -> bool:
     """Whether a column of numbers has a name here, where a row that lacks its vector has none."""
     above_numbers = [
         cell
-        for line in rest[:TELLING_ROWS]
+        for line in rest[:SNIFFED_ROWS]
         for place, (cell, below) in enumerate(zip(cells, line.cells, strict=False))
         if (cell or place) and count_numbers(below)  # pandas leaves its index unnamed
     ]

@@ -120,10 +120,10 @@ def _batches(
     converts, last = _survey_types(source, dialect, numerals, typed)
     vector = roles.vector
     summaries = SummaryCheck(vector.dimension)
-    telling = next(
+    seldom_empty = next(
         n for n in (*vector.path[:1], *vector.columns, *dialect.names) if n in dialect.names
     )
-    for table, numbers in _filled_blocks(source, dialect, telling):
+    for table, numbers in _filled_blocks(source, dialect, seldom_empty):
         places = Places("row {}", numbers.tolist(), vector.columns)
         columns = {name: _values(table[name], converts.get(name), dialect) for name in fields}
         columns |= {name: _ids(table[name], name, places) for name in naming}
@@ -140,18 +140,18 @@ def _batches(
         yield assemble(vectors, records, roles, places, numbers[-1] / last)
 
 
-def _filled_blocks(source: Source, dialect: Dialect, telling: str) -> Iterator[Block]:
-    """Without the blank rows. `telling` is a column that is seldom empty in any other."""
+def _filled_blocks(source: Source, dialect: Dialect, seldom_empty: str) -> Iterator[Block]:
+    """The file's blocks, less their blank rows. The column `seldom_empty` is tested first."""
     for table, numbers in read_blocks(source, dialect, dialect.names):
-        if (is_blank := _blank_rows(table, telling)).any():
+        if (is_blank := _blank_rows(table, seldom_empty)).any():
             table, numbers = table.filter(~is_blank), numbers[~is_blank]
         if len(table):
             yield table, numbers
 
 
-def _blank_rows(table: pa.RecordBatch, telling: str) -> Array:
+def _blank_rows(table: pa.RecordBatch, seldom_empty: str) -> Array:
     is_blank = np.ones(len(table), bool)
-    for column in (table[telling], *table.columns):
+    for column in (table[seldom_empty], *table.columns):
         is_empty = pc.equal(pc.utf8_trim_whitespace(column), "")
         is_blank &= is_empty.to_numpy(zero_copy_only=False)
         if not is_blank.any():

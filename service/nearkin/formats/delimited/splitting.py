@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-TELLING_ROWS = 24
+SNIFFED_ROWS = 24  # that are looked at to find the delimiter and the header
 _DELIMITERS = ",;\t|"
 _RARE_DELIMITERS = " :^~"  # more often part of a cell
 
@@ -110,7 +110,7 @@ def choose_delimiter(start: list[str], usual: str) -> str:
 
 
 def _first_lines(start: list[str], delimiter: str) -> list[Line]:
-    return list(islice(parse_lines(start, delimiter), TELLING_ROWS))
+    return list(islice(parse_lines(start, delimiter), SNIFFED_ROWS))
 
 
 def _is_unspoilt(cell: str) -> bool:

@@ -45,11 +45,8 @@ def gather(inputs: Inputs) -> Iterator[list[File]]:
             shutil.copyfileobj(cast(BinaryIO, stream), saved)
             saved.flush()
             name = getattr(stream, "name", None)  # a descriptor's is its number
-            yield [
-                File.at(
-                    Path(saved.name), _as_text(Path(name).name) if isinstance(name, str) else ""
-                )
-            ]
+            shown = _as_text(Path(name).name) if isinstance(name, str) else ""
+            yield [File.at(Path(saved.name), shown)]
 
 
 def format_for(files: Sequence[File], asked: str | None) -> str:

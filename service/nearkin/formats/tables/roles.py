@@ -30,7 +30,7 @@ from nearkin.formats.tables.columns import (
 from nearkin.formats.tables.named_vectors import NamedColumns, named_columns, settings_in
 from nearkin.formats.tables.nested import FieldPath, find_path, lift, with_lifted
 from nearkin.formats.tables.row_labels import PANDAS_INDEX, Labels, classify_labels, label_field
-from nearkin.formats.tables.vector_columns import VectorFinder, named_vector
+from nearkin.formats.tables.vector_columns import VectorFinder, vector_by_option
 
 _METADATA_NAMES = ("metadata", "metadatas")
 
@@ -58,12 +58,12 @@ class Roles:
         vector_column = span(columns) if columns else None
         return Layout(
             dimension,
-            self.id,
-            vector_column,
-            self.metric,
-            self.namespace,
-            self.vectors,
-            self.metadata or None,
+            id_column=self.id,
+            vector_column=vector_column,
+            metric=self.metric,
+            namespace_column=self.namespace,
+            vectors=self.vectors,
+            metadata_column=self.metadata or None,
         )
 
     def in_records(self, names: Iterable[str]) -> list[str]:
@@ -125,7 +125,7 @@ def choose_roles(
     rest = {name: cells for name, cells in objects.items() if name != metadata}
     is_export = source.dimension is None and NAMED_KEY in names
     if options.vector_column:
-        finder, vector = None, named_vector(rest, objects, options.vector_column)
+        finder, vector = None, vector_by_option(rest, objects, options.vector_column)
     elif source.dimension == 0 or (is_export and not rest):
         finder, vector = None, VectorColumns((), 0, is_list=False)
         if source.is_beside_vectors:

@@ -34,7 +34,7 @@ from nearkin.formats.tables.nested import nested_fields
 _FOR_TEXT_ALONE = "; for rows of text alone, first create an index with no dimension"
 
 
-def named_vector(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
+def vector_by_option(sample: Sample, objects: Sample, wanted: str) -> VectorColumns:
     """What vector_column names: columns, a dotted path, or an object with one list in it.
 
     `objects` has the columns to look inside.
