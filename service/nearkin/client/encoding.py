@@ -36,6 +36,7 @@ def _time_as_text(moment: np.datetime64) -> str | None:
 
 
 def _plain(value: object) -> Any:
+    """What to send in place of a value that JSON has no type for."""
     if isinstance(value, np.datetime64):
         return _time_as_text(value)
     if isinstance(value, np.generic | np.ndarray):
@@ -75,7 +76,10 @@ def to_json(value: object, where: str = "the request") -> bytes:
 
 
 def options_to_json(options: Mapping[str, Any]) -> bytes:
-    """Most calls repeat a few options, and encoding them takes a tenth as long as a search."""
+    """The options as JSON, which is remembered if they are all numbers, booleans or None.
+
+    Most calls repeat a few options, and encoding them takes a tenth as long as a search.
+    """
     if _REMEMBERED_TYPES.issuperset(map(type, options.values())):
         return _remembered_json(**options)
     return to_json(options)
@@ -91,7 +95,7 @@ def _is_frame(values: object) -> bool:
 
 
 def _require_rows(values: object, name: str) -> None:
-    """Text, a mapping and a DataFrame can be iterated over, but not by rows."""
+    """Refuses text, a mapping or a DataFrame, which can be iterated over, but not by rows."""
     is_iterable = isinstance(values, Iterable) and not _is_frame(values)
     if isinstance(values, str | bytes | Mapping) or not is_iterable:
         raise Invalid(f"{name} must be a list with one for each row, not a {type(values).__name__}")
@@ -148,7 +152,7 @@ def _packed(vector: Any, where: str) -> Any:
 
 
 def packed_part(part: Any, where: str) -> Any:
-    """An entry of a search's `queries`."""
+    """An entry of a search's `queries`, with any dense vector in it as base64."""
     if not isinstance(part, Mapping) or "vector" not in part:
         return part
     return {**part, "vector": _packed(part["vector"], f"{where}.vector")}
@@ -172,7 +176,10 @@ def _narrowed(numbers: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def checked_namespace(name: Id) -> str:
-    """Refuses None, since a tenant that was not found must not stand for the default namespace."""
+    """A namespace's name as text.
+
+    None is refused, since a tenant that was not found must not stand for the default namespace.
+    """
     if isinstance(name, bool) or not isinstance(name, str | int | np.integer | UUID):
         raise Invalid(f"a namespace is text or an integer, not {name!r}")
     return str(name)

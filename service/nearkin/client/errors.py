@@ -47,6 +47,7 @@ def error_named(code: str, message: str) -> NearkinError:
 
 
 def error_of(response: httpx.Response) -> NearkinError:
+    """The exception for a refusal, whether it came from the server or from a proxy."""
     status = response.status_code
     try:
         problem = decode(response.content, dict[str, str], "error")

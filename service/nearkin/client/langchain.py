@@ -141,7 +141,7 @@ class NearkinVectorStore(VectorStore):
         namespace: str | int | None = None,
         **kwargs: Any,
     ) -> bool:
-        """By ids or by filter. With neither, it refuses, and does not empty the index."""
+        """Deletes by ids or by filter. With neither, it refuses, and does not empty the index."""
         refuse_arguments(kwargs, ("ids", "filter", "namespace"), "delete")
         refuse_bare_lists(filter)
         if (ids is None) == (filter is None):
@@ -155,7 +155,7 @@ class NearkinVectorStore(VectorStore):
         return [self._document(row) for row in rows]
 
     def as_retriever(self, **kwargs: Any) -> VectorStoreRetriever:
-        """LangChain would drop an option of the search that is given outside `search_kwargs`."""
+        """A retriever. Refuses a search's option outside `search_kwargs`, which LangChain drops."""
         if stray := sorted(kwargs.keys() - VectorStoreRetriever.model_fields.keys()):
             raise Invalid(
                 f"as_retriever takes no {stray[0]!r}; a search's options go in search_kwargs"
@@ -173,7 +173,10 @@ class NearkinVectorStore(VectorStore):
     def similarity_search_with_score(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        """The score is the distance, so smaller is closer; but a hybrid one is larger if better."""
+        """The best documents with their scores.
+
+        A score is the distance, so smaller is closer. In a hybrid store, larger is better.
+        """
         vector, text = self._embedding.embed_query(query), query if self._is_hybrid else None
         hits = self._search(vector, k, kwargs, text)
         scores = hits.scores if self._is_hybrid else hits.distances
@@ -187,7 +190,7 @@ class NearkinVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        """The server chooses, so no vector travels back."""
+        """Near documents that differ from each other. The server chooses them."""
         return self.similarity_search(query, k, **_with_diversity(kwargs, k, fetch_k, lambda_mult))
 
     def max_marginal_relevance_search_by_vector(
@@ -202,7 +205,10 @@ class NearkinVectorStore(VectorStore):
         return self.similarity_search_by_vector(embedding, k, **options)
 
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
-        """For embeddings of unit length, each gives the cosine similarity, held within 0 and 1."""
+        """The function from a score to a relevance, which is from 0 to 1.
+
+        From a distance it gives the cosine similarity, if the embeddings are of unit length.
+        """
         if self._is_hybrid:
             return lambda score: score / 2  # each of the two parts gives at most 1
         similarities: dict[Metric, Callable[[float], float]] = {
@@ -235,13 +241,20 @@ class NearkinVectorStore(VectorStore):
         return hits
 
     def _distance_at(self, threshold: float) -> float:
-        """As in other stores, a threshold is the least similarity, but under l2 the distance."""
+        """The greatest distance that a `score_threshold` allows.
+
+        As in other stores, a threshold is the least similarity, but under l2 the distance.
+        """
         return {"cosine": 1 - threshold, "dot": -threshold, "l2": threshold}[
             self._metric or "cosine"
         ]
 
     def _find_index(self) -> bool:
-        """Asks until the index has been seen. If it is deleted after that, its use is an error."""
+        """Whether the index exists. Refuses one that does not suit this store.
+
+        The server is asked only until the index has been seen. If it is deleted after that, its use
+        is an error.
+        """
         if not self._has_seen_index:
             try:
                 about = self.index.schema()
@@ -260,7 +273,10 @@ class NearkinVectorStore(VectorStore):
         return True
 
     def _has_index(self) -> bool:
-        """LangChain requires a new store to act as an empty one, so a missing index only warns."""
+        """Whether the index exists, with a warning if not.
+
+        That is no error, since LangChain requires a new store to act as an empty one.
+        """
         if not (is_there := self._find_index()):
             logger.warning(
                 "there is no index named %r at %s, so it has no documents; check the name",

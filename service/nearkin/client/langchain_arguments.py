@@ -45,7 +45,10 @@ def checked_threshold(threshold: object) -> float | None:
 
 
 def refuse_bare_lists(filter: object) -> None:
-    """A bare list means "any of these" in some stores, and "exactly this list" to the server."""
+    """Refuses a filter that compares a field with a bare list.
+
+    That means "any of these" in some stores, and "exactly this list" to the server.
+    """
     if not isinstance(filter, Mapping):
         return
     for field, condition in filter.items():

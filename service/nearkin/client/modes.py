@@ -19,6 +19,7 @@ class Blocking:
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that never suspends, and returns its result."""
     try:
         coroutine.send(None)
     except StopIteration as ended:
@@ -37,6 +38,8 @@ def finish_each(generator: AsyncGenerator[T, None]) -> Iterator[T]:
 
 
 class operation(Generic[P, T]):
+    """Decorates an async method, so that on a `Blocking` class it returns its result."""
+
     def __init__(self, method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> None:
         self._method = method
         self._blocking = wraps(method)(lambda *args, **kwargs: finish(method(*args, **kwargs)))

@@ -14,7 +14,7 @@ Partition = Literal["ivf", "multi_index", "none"]
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str], method: str) -> None:
-    """For arguments that the engine will not see as they were given."""
+    """Refuses any argument that is not known. It is for those that the engine will not check."""
     for name in given:
         if name not in known:
             raise Invalid(f"{method} takes no {name!r}; its options are {', '.join(sorted(known))}")

@@ -71,7 +71,10 @@ class _Client(Generic[AnyIndex]):
         metadata: Mapping[str, Any] | None = None,
         exist_ok: bool = False,
     ) -> AnyIndex:
-        """With `exist_ok`, an index of this name is accepted, unless its settings differ."""
+        """Creates an index.
+
+        With `exist_ok`, one that has this name is accepted, unless its settings differ.
+        """
         settings = {
             "name": name,
             "dimension": dimension,
@@ -167,7 +170,7 @@ class _Client(Generic[AnyIndex]):
         expires_at: datetime | str | None = None,
         label: str | None = None,
     ) -> NewKey:
-        """Needs the admin key. The new one's `key` cannot be read again."""
+        """Creates an API key, whose `key` cannot be read again. Needs the admin key."""
         bounds = {"indexes": indexes, "namespace": namespace, "expires_at": expires_at}
         asked = {"access": access, "label": label, **bounds}
         return await self._transport.call("create_key", "", NewKey, asked)
@@ -182,7 +185,7 @@ class _Client(Generic[AnyIndex]):
 
     @operation
     async def revoke_key(self, key: Key | str) -> None:
-        """Takes a key's record or its id. Once this returns, every server refuses the key."""
+        """Revokes a key, given its record or its id. Once this returns, every server refuses it."""
         key_id = checked_name(key.id if isinstance(key, Key) else key)
         await self._transport.call("revoke_key", key_id, bytes)
 

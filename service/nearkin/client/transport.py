@@ -65,7 +65,7 @@ class Columns:
         return sizes
 
     def batches(self, most_rows: int, most_bytes: int) -> Iterator["Columns"]:
-        """At least one batch, so that even an empty call is checked by the engine."""
+        """Splits the rows. There is at least one batch, so the engine checks an empty call too."""
         offsets, start = np.append(0, self.sizes().cumsum()), 0
         while True:
             fitting = int(offsets.searchsorted(offsets[start] + most_bytes, "right")) - 1
@@ -83,7 +83,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Upload:
-    """The files of a call, read afresh for each attempt. `progress` hears the share sent."""
+    """The files of a call, read afresh for each attempt. `progress` gets the share sent."""
 
     pieces: Sequence["bytes | File"]  # a file, or several with what makes them an archive
     progress: Callable[[float], object] | None
@@ -92,7 +92,7 @@ class Upload:
         return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in self.pieces)
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        """Small files share a chunk."""
+        """The bytes to send, of which there must be `size`. Small files share a chunk."""
         held, sent, read = list[bytes](), 0, 0
         for piece in self.pieces:
             for part in [piece] if isinstance(piece, bytes) else piece.chunks(_CHUNK_BYTES):

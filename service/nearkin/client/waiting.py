@@ -48,7 +48,10 @@ async def wait_for_upkeep(
     timeout: float | None,
     until: Callable[[IndexInfo], object] | None,
 ) -> IndexInfo:
-    """Failed upkeep gets one retry if that comes soon. Otherwise its failure is raised."""
+    """Waits until the index has no pending jobs, or `until` is true of it.
+
+    Failed upkeep gets one retry if that comes soon. Otherwise its failure is raised.
+    """
     deadline, first_failure = deadline_after(timeout), None
     while True:
         index = await transport.call("describe", name, IndexInfo)

@@ -41,7 +41,7 @@ class File:
                 yield chunk
 
     def mapped(self) -> Array:
-        """The file must not be empty."""
+        """The bytes, mapped into memory. The file must not be empty."""
         return np.memmap(self.path, np.uint8, "r", self.start, (self.size,))
 
     def for_arrow(self) -> Any:
@@ -56,6 +56,8 @@ class File:
 
 
 class _Range(io.RawIOBase):
+    """A stream of a file's bytes, which never reads beyond them into the rest of an archive."""
+
     def __init__(self, file: File) -> None:
         self._start, self._size, self._at = file.start, file.size, 0
         self._whole = io.FileIO(file.path)

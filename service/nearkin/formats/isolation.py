@@ -3,7 +3,8 @@
 The libraries that parse Parquet and HDF5 are native code, and a damaged or hostile file can make
 them crash, spin or allocate without end. Then only that process goes, and the file is refused.
 
-It sends a line of JSON for the layout, for each batch and for the end. A batch's vectors follow it.
+The process writes a line of JSON for the layout, one for each batch, and a null at the end. A
+batch's vectors follow its line, as raw float32. A line that is a string is a refusal.
 """
 
 import os
@@ -72,7 +73,7 @@ def open_upload(
     expansion: int,
     vector_names: tuple[str, ...] = (),
 ) -> Iterator[Rows]:
-    """The file may expand to `expansion` times its size."""
+    """Opens an upload's rows. The file may expand to `expansion` times its size."""
     most_bytes = expansion_limit(file.size, expansion)
     if options.kind in MATRICES:  # which only numpy reads, straight from a map
         with open_sources([Source(file, options, dimension, most_bytes)]) as rows:
@@ -134,10 +135,10 @@ def _send(out: IO[bytes], message: Any) -> None:
 
 
 def _send_batch(out: IO[bytes], batch: Batch, source: Source, total: int) -> int:
-    """Returns how many bytes have been sent in all, given the `total` before it.
+    """Sends a batch, and returns `total` plus the bytes that were sent.
 
     A name or a text that the file stores once may come out in every row, so it is what comes out
-    that is counted, and cut into messages that the listener can hold.
+    that is counted, and cut into messages that the parent can hold.
     """
     count, documents, size = len(batch.vectors), list[msgspec.Raw](), 0
     named = list[msgspec.Raw]()

@@ -22,7 +22,10 @@ class Table(NamedTuple):
 
 
 def find_table(document: Record, vector_column: str | None) -> Table | None:
-    """None if the object is itself a row. Among several, `vector_column`'s path chooses."""
+    """The object's table, or None if the object is itself a row.
+
+    Among several tables, the path in `vector_column` chooses.
+    """
     if vector_column and _is_vector(document.get(vector_column)):
         return None
     tables = _tables(document, ())
@@ -60,7 +63,10 @@ def _tables(value: Any, path: tuple[str, ...]) -> list[Table]:
 
 
 def _from_columns(value: Record) -> list[Record]:
-    """Lists of one length, of which one has the vectors. Chroma's `included` names the others."""
+    """The rows of an object that has a list for each column, or [] if it is not one.
+
+    One of the lists must have vectors. Chroma's `included` is no column: it names the others.
+    """
     columns = {key: cells for key, cells in value.items() if isinstance(cells, list)}
     columns.pop("included", None)
     name = next((key for key, cells in columns.items() if any(map(_is_vector, cells))), None)
@@ -79,7 +85,10 @@ def _from_columns(value: Record) -> list[Record]:
 
 
 def _from_pandas(value: Record) -> list[Record]:
-    """Its orients `split` and `columns`. The labels go in a column with no name, as in its CSV."""
+    """The rows of a table in pandas' orient `split` or `columns`, or [] if it is in neither.
+
+    The rows' labels go in a column with no name, as in pandas' CSV.
+    """
     if value.keys() - {"index"} == {"columns", "data"}:
         labels = value.get("index") or range(len(value["data"]))
         widths = {len(cells) for cells in value["data"]} - {len(value["columns"])}

@@ -32,7 +32,7 @@ class Header(NamedTuple):
     dtype: np.dtype[Any]
 
     def check_size(self, size: int, format: str) -> None:
-        """`size` is that of what follows the header."""
+        """Refuses the file unless the `size` bytes after its header are just the array."""
         needed = math.prod(self.shape) * self.dtype.itemsize
         if size < needed:
             raise Invalid(
@@ -117,7 +117,7 @@ def _npy(source: Source) -> Rows:
 
 
 def _vecs(source: Source) -> Rows:
-    """Each row is its length, as an int32, and then its values."""
+    """Reads .fvecs or .bvecs. Each row is its length, as an int32, and then its values."""
     kind, data = source.options.kind, source.file.mapped()
     dtype = np.dtype("<f4" if kind == "fvecs" else "u1")
     dimension = int(data[:4].view("<i4")[0])

@@ -108,7 +108,10 @@ def _column(archive: zipfile.ZipFile, name: str, header: Header) -> Array:
 
 
 def _batches(member: IO[bytes]) -> Iterator[Batch]:
-    """A matrix in Fortran's order has no whole row until its end, so it is read at once."""
+    """Reads a matrix.
+
+    One in Fortran's order has no whole row until its end, so it is read at once.
+    """
     header = read_header(member)
     count, dimension = header.shape
     whole = header.array_in(member.read()) if header.is_fortran else None

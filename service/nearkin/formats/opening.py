@@ -36,7 +36,7 @@ _SIGNATURES = (
 
 
 def format_by_content(file: File) -> str | None:
-    """For a file with no name to go by. Only a binary format or JSON shows for certain."""
+    """The format that a file's first bytes show. Only a binary one or JSON shows for certain."""
     start = _start_of(file)
     for signature, ending, _ in _SIGNATURES:
         if start.startswith(signature) and ending in _READERS:
@@ -54,7 +54,7 @@ def open_rows(source: Source) -> AbstractContextManager[Rows]:
 def open_with(
     reader: Callable[[Source], AbstractContextManager[Rows]], source: Source
 ) -> Iterator[Rows]:
-    """Every refusal names the file, and so do the batches' places."""
+    """Opens a file with this reader, and puts its name in every refusal and in each batch."""
     name = source.file.name
 
     def named(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -52,7 +52,11 @@ def format_of(path: Path) -> str:
 
 @dataclass(frozen=True)
 class FileOptions:
-    """What is left out is worked out from the file. An empty column name means "none"."""
+    """How to read a file.
+
+    What is left out is worked out from the file. An empty column name means that no column has that
+    role.
+    """
 
     format: str
     id_column: str | None = None

@@ -66,7 +66,10 @@ def open_rows(source: Source) -> Iterator[Rows]:
 
 
 def _declared_size(footer: pq.FileMetaData) -> int:
-    """A run of one value takes no room even before compression, so values are counted too."""
+    """About how many bytes the rows take once they are read, by the footer.
+
+    A run of one value takes no room even before compression, so values are counted too.
+    """
     size: int = ROW_BYTES * footer.num_rows
     for group in map(footer.row_group, range(footer.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
@@ -75,7 +78,11 @@ def _declared_size(footer: pq.FileMetaData) -> int:
 
 
 def _tables(file: pq.ParquetFile, step: int, names: list[str]) -> Iterator[pa.RecordBatch]:
-    """pandas stores an index of evenly spaced integers as a note in the footer."""
+    """These columns, `step` rows at a time.
+
+    pandas stores an index of evenly spaced integers as a note in the footer, and such an index is
+    added as a column.
+    """
     indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     ranges = {
         "__index_level_0__" if index["name"] is None else str(index["name"]): index
@@ -121,7 +128,10 @@ def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, 
 
 
 def _sampled(table: pa.RecordBatch, name: str) -> list[Any]:
-    """Lists of numbers are only measured, so they are spared the work of `column_cells`."""
+    """A column's cells for the sample.
+
+    Lists of numbers are only measured, so they are spared the work of `column_cells`.
+    """
     column = table[name]
     if type(column) in _LISTS and not column.null_count and _is_numeric(column.flatten()):
         return [cell.tolist() for cell in column.to_numpy(zero_copy_only=False)]

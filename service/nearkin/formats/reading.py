@@ -22,8 +22,9 @@ def describe(
     dimension: int | None = None,
     vector_names: Sequence[str] = (),
 ) -> Layout:
-    """Reads only the start, unless that is refused: the rest may settle what it leaves in doubt.
+    """The files' layout.
 
+    Only their start is read, unless that is refused: the rest may settle what it leaves in doubt.
     `dimension` and `vector_names` are the index's, if there is one yet.
     """
     sources = _sources(files, options, dimension, vector_names=tuple(vector_names))
@@ -44,7 +45,7 @@ def read_rows(files: Files, options: FileOptions, dimension: int | None = None) 
 
 
 def read_queries(files: Files, options: FileOptions, dimension: int) -> Iterator[Batch]:
-    """Takes an ann-benchmarks file's `test` set, and a 1-D .npy as one query."""
+    """Reads queries. In HDF5 they are the dataset `test`, and a 1-D .npy is one query."""
     if options.kind == "hdf5" and not options.vector_column:
         options = replace(options, vector_column="test")
     with open_sources(_sources(files, options, dimension, holds_queries=True)) as rows:
@@ -68,7 +69,7 @@ def _sources(
 
 
 def open_sources(sources: list[Source]) -> AbstractContextManager[Rows]:
-    """Either one file, which may be an archive, or the files that an archive would hold."""
+    """Opens one file, which may be an archive, or the files that an archive would hold."""
     first, count = sources[0], len(sources)
     if first.options.kind == "tar":
         if count == 1:

@@ -80,7 +80,11 @@ def open_rows(source: Source) -> Iterator[Rows]:
 
 
 def _options_within(table: Table, options: FileOptions) -> FileOptions:
-    """A path may start from the file's top or from a row. Qdrant's answers have their payloads."""
+    """The options, with their paths made to start from one of the table's rows.
+
+    A user may write a path from the file's top or from a row. A `payload`, as in Qdrant's answers,
+    becomes the column of metadata unless there is another.
+    """
 
     def from_row(path: str | None) -> str | None:
         if not path or not table.path:
@@ -139,6 +143,7 @@ def _batches(
     source: Source,
     awaited: set[str],
 ) -> Iterator[Batch]:
+    """The rows in batches. `awaited` has the values of `ignore` that have yet to match a field."""
     options = source.options
     # The exact name of a column in the sample takes no other column.
     patterns = [wanted for wanted in options.ignore if wanted not in roles.ignored]

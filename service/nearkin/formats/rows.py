@@ -49,6 +49,8 @@ def unexpected(error: Exception) -> Invalid:
 
 @dataclass(frozen=True)
 class Source:
+    """A file, with all that its reader needs to know of the import."""
+
     file: File
     options: FileOptions
     dimension: int | None = None  # of the index that the rows are for; 0 if it has none
@@ -84,6 +86,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Layout:
+    """What a reader has found out about a file by the time that it gives its first rows."""
+
     dimension: int
     id_column: str | None = None
     vector_column: str | None = None  # "first..last" if there are several
@@ -123,6 +127,8 @@ class Places:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some consecutive rows of a file, as columns. A column that the file lacks is None."""
+
     vectors: Floats  # finite, except that an export's row with no vector is all NaN
     ids: list[str] | None
     metadata: list[dict[str, Any]] | None
@@ -187,7 +193,10 @@ def listed(names: Sequence[str]) -> str:
 
 
 def finite_floats(values: Array, places: Places, may_lack: Sequence[bool] = ()) -> Floats:
-    """`may_lack` says of each row whether it may instead be all NaN, as in an export."""
+    """A float32 copy of the values. Refuses any that is not finite.
+
+    `may_lack` says of each row whether it may instead be all NaN, as in an export.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         vectors = np.array(values, np.float32, order="C")
     finite = np.isfinite(vectors)

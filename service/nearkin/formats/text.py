@@ -30,7 +30,10 @@ class Text(NamedTuple):
             yield self.checked(line, f"line {number}")
 
     def checked(self, text: str, where: str) -> str:
-        """Bytes that could not be decoded are found here, where their place is known."""
+        """The text, unless it has a NUL or bytes that could not be decoded.
+
+        Those are refused here and not by the decoder, since here their place is known.
+        """
         try:
             if not text.isascii():
                 text.encode()
@@ -61,7 +64,7 @@ def open_text(source: Source, keep_line_endings: bool = False) -> Iterator[Text]
 
 
 def check_unpacked_size(source: Source) -> None:
-    """Unpacking is many times quicker than parsing, so a bomb is refused before that starts."""
+    """Refuses a gzipped file that expands too far, which is many times quicker than parsing it."""
     if source.options.is_gzipped and source.most_bytes is not None:
         with source.file.open() as packed, gzip.open(packed) as file:
             while file.read(2**20):

@@ -41,7 +41,7 @@ def write_rows(
     has_namespaces: bool = False,
     has_named: bool = False,
 ) -> int:
-    """Returns how many rows there were. The file appears only once it is complete."""
+    """Writes the rows, and counts them. The file appears only once it is complete."""
     if format not in ("parquet", "jsonl"):
         raise Invalid(f"rows can be written as parquet or jsonl, not as {format}")
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -61,7 +61,7 @@ def write_rows(
 
 
 def _write_lines(file: BinaryIO, pages: Iterable[Page], metric: str | None) -> int:
-    """Each line has the metric, so that any part of the file has.
+    """Writes JSON Lines. Each line has the metric, so that any part of the file has.
 
     Cosine is the default, so it is written only beside a zero or missing vector, which an import
     refuses in a file that it does not know to be an export.
@@ -95,7 +95,7 @@ def _has_zero_vector(row: dict[str, Any]) -> bool:
 def _write_parquet(
     file: BinaryIO, pages: Iterable[Page], dimension: int, metric: str | None, extras: list[str]
 ) -> int:
-    """`extras` are the optional columns that it has."""
+    """Writes Parquet. `extras` names the optional columns that the file has."""
     import pyarrow as pa  # slow to load, and every command imports this module
     import pyarrow.parquet as pq
 

@@ -40,7 +40,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 
 
 def _with_caveat(error: NearkinError, may_have_run: bool) -> NearkinError:
-    """The last attempt's error may say that nothing was stored, which is true of that one only."""
+    """The error, with a warning if an earlier attempt may have run.
+
+    The last attempt's error may say that nothing was stored, which is true of that one only.
+    """
     if may_have_run:
         error.args = (f"{error}; an earlier attempt got no clear answer, and may have run",)
     return error
@@ -94,7 +97,10 @@ class Connection(Transport):
     async def export(
         self, target: str, options: Mapping[str, Any]
     ) -> AsyncGenerator[ExportedRow, None]:
-        """It is not tried again once its answer has begun, since that would mix two moments."""
+        """Streams an export's rows.
+
+        It is not tried again once its answer has begun, since that would mix two moments.
+        """
         route, reader = ROUTES["export"], ExportReader()
         request = {"content": route.body(options, None), "headers": _JSON}
 
@@ -159,9 +165,10 @@ class Connection(Transport):
         return await self._retrying(send, idempotency)
 
     async def _retrying(self, send: Callable[[], Awaitable[T]], idempotency: Idempotency) -> T:
-        """An unsafe request is tried again only if the server cannot have acted on it.
+        """Calls `send` until it succeeds, the retries run out, or another attempt is not safe.
 
-        No request is tried again after a timeout, when the server is likely still at work on it.
+        An unsafe request is tried again only if the server cannot have acted on it. No request is
+        tried again after a timeout, when the server is likely still at work on it.
         """
         statuses = _NEVER_RUN if idempotency == "unsafe" else (*_NEVER_RUN, 502, 503, 504)
         faults = _NEVER_SENT if idempotency == "unsafe" else _NEVER_SENT + _CUT_OFF

@@ -17,7 +17,7 @@ class Credentials(NamedTuple):
 
 
 def server_address(url: str | None) -> httpx.URL:
-    """With no URL, the server that the environment names."""
+    """The server's URL, checked. With none given, it is the one that the environment names."""
     local = f"http://127.0.0.1:{local_port()}"
     try:
         address = httpx.URL(url or os.environ.get("NEARKIN_URL") or local)
@@ -31,7 +31,10 @@ def server_address(url: str | None) -> httpx.URL:
 
 
 def credentials_for(address: httpx.URL, api_key: str | None) -> Credentials:
-    """The environment's key belongs to the environment's server, and goes to no other."""
+    """What to send this server.
+
+    The environment's key belongs to the environment's server, and goes to no other.
+    """
     key = (os.environ.get("NEARKIN_API_KEY", "") if api_key is None else api_key).strip()
     if not key:
         return Credentials({})
@@ -54,6 +57,9 @@ def _is_the_environments(address: httpx.URL) -> bool:
 
 
 def _identity(address: httpx.URL) -> tuple[str, str, int | None, str]:
-    """The path counts, since a gateway may have several servers behind one host."""
+    """What tells one server from another.
+
+    The path counts, since a gateway may have several servers behind one host.
+    """
     host = "127.0.0.1" if address.host == "localhost" else address.host
     return address.scheme, host, address.port, address.path.rstrip("/")

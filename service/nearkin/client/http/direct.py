@@ -57,7 +57,10 @@ class _Link:
         self._is_complete = False
 
     def is_reusable(self) -> bool:
-        """An idle connection has something to read only if the server has closed it."""
+        """Whether this idle connection can take another request.
+
+        It has something to read only if the server has closed it.
+        """
         is_fresh = time.monotonic() < self.reusable_until
         return is_fresh and not self.stream.get_extra_info("is_readable")
 
@@ -150,7 +153,10 @@ class DirectPool:
 
 
 class AsyncPool(DirectPool):
-    """Tasks take turns past a number of connections, since thousands may be gathered at once."""
+    """A pool for one event loop.
+
+    Tasks take turns past a number of connections, since thousands may be gathered at once.
+    """
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin, httpcore.AnyIOBackend())
@@ -162,7 +168,7 @@ class AsyncPool(DirectPool):
 
 
 class BlockingPool(DirectPool):
-    """Its coroutines never suspend; see `nearkin.client.modes`."""
+    """A pool for threads. Its coroutines never suspend; see `nearkin.client.modes`."""
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin, _BlockingNetwork())
@@ -179,7 +185,7 @@ class _BlockingNetwork(httpcore.AsyncNetworkBackend):
 
 
 class _BlockingStream(httpcore.AsyncNetworkStream):
-    """It reads and writes the socket itself, which takes half as long as through httpcore."""
+    """A blocking socket, read and written directly: that takes half as long as by httpcore."""
 
     def __init__(self, stream: httpcore.NetworkStream) -> None:
         self._stream = stream

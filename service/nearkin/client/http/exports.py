@@ -7,7 +7,10 @@ from nearkin.client.errors import Unreachable, error_named
 
 
 class ExportReader:
-    """Its first line counts the rows, and each of the others is a row or, at the end, an error."""
+    """Makes rows of an answer's pieces, which it must be given in turn.
+
+    The first line counts the rows, and each of the others is a row or, at the end, an error.
+    """
 
     def __init__(self) -> None:
         self._rest = b""

@@ -82,7 +82,7 @@ class LoopPools(Generic[AnyAsyncPool]):
 
 
 async def _closed_with_the_loop(pool: _AsyncCloseable) -> AsyncGenerator[None, None]:
-    """Before a loop ends, it closes the generators that were started in it."""
+    """Closes the pool when its loop ends, which closes every generator that was started in it."""
     try:
         yield
     finally:

@@ -76,7 +76,10 @@ class Handle:
         options: Options | None = None,
         most: int = BATCH_ROWS,
     ) -> list[T]:
-        """A batch that is refused as too large has not run. It and the rest go again in halves."""
+        """Calls the operation on each batch of the rows, and lists the answers.
+
+        A batch that is refused as too large has not run. It and the rest go again in halves.
+        """
         batches = deque(rows.batches(most, self._transport.batch_bytes))
         index, answers, start = self, [], 0
         while batches:

@@ -43,10 +43,11 @@ class Managing(Handle):
         metadata: Metadata | None = None,
         using: str | None = None,
     ) -> IndexInfo:
-        """After a change to the text's fields or language, `settle` waits until it is indexed.
+        """Changes the settings that are given.
 
-        `metadata` is merged into the index's, and a field that is None is removed.
-        `using` names the dense vector whose `target_recall` and `auto_train` these are.
+        After a change to the text's fields or language, `settle` waits until it is indexed.
+        `metadata` is merged into the index's, and a field that is None is removed. `using` names
+        the dense vector whose `target_recall` and `auto_train` these are.
         """
         changes = {
             "target_recall": target_recall,
@@ -71,7 +72,7 @@ class Managing(Handle):
     ) -> Job:
         """Adds all the rows, or none, of a file, a folder, a pattern, a list of those, or a stream.
 
-        `progress` hears the share that has been uploaded.
+        `progress` is called with the share that has been uploaded.
         `using` names the dense vector that the file's vectors are, in an index with no dimension.
         """
         asked = {**options, **in_namespace(namespace), **on_vector(using)}

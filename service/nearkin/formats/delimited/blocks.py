@@ -23,6 +23,7 @@ Block = tuple[pa.RecordBatch, Integers]  # the cells, and each row's number
 
 
 def read_blocks(source: Source, dialect: Dialect, names: list[str]) -> Iterator[Block]:
+    """These columns of the rows below the header. Blank rows may be among them."""
     for table, numbers in _split(source, dialect, names):
         if dialect.is_escaped:
             table = pa.record_batch(list(map(_unescaped, table.columns)), table.schema.names)
@@ -38,10 +39,11 @@ def _unescaped(column: pa.Array) -> pa.Array:
 
 
 def _split(source: Source, dialect: Dialect, names: list[str]) -> Iterator[Block]:
-    """pyarrow is the quicker, but takes a quote that follows a space for part of the text.
+    """Splits the file with pyarrow, which is the quicker, or else with Python.
 
-    For ragged rows and other encodings it would call Python from threads of its own, which can
-    abort the process as it exits. So Python takes over from the first ragged row.
+    pyarrow takes a quote that follows a space for part of the text. For ragged rows and other
+    encodings it would call Python from threads of its own, which can abort the process as it exits.
+    So Python splits such files, and takes over from the first ragged row.
     """
     last_row = dialect.rows_before
     is_utf8 = codecs.lookup(source.options.encoding or "utf-8").name == "utf-8"

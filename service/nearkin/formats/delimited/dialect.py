@@ -39,9 +39,9 @@ class Dialect:
     names: list[str]
     has_header: bool
     has_words: bool  # in its first column, as word2vec writes them
-    lines_before: int  # the first row of data
-    rows_before: int
-    sample: list[Row]
+    lines_before: int  # how many lines lie above the first row of data
+    rows_before: int  # fewer than the lines, if a quoted cell has a line break
+    sample: list[Row]  # the first rows of data
 
 
 def read_dialect(source: Source) -> Dialect:
@@ -93,7 +93,7 @@ def read_dialect(source: Source) -> Dialect:
 
 
 def _check_titles(titles: list[Line], top: Line, delimiter: str, options: FileOptions) -> None:
-    """With no header below it, what looked like a title may be a short row or a short header."""
+    """Refuses titles with no header below them, if they may be a short row or a short header."""
     for title in titles:
         if title.numbers:
             raise odd_first_row(title, len(top.cells))

@@ -10,7 +10,10 @@ from nearkin.formats.tables.columns import ID_NAMES, check_distinct
 
 
 def split_titles(lines: list[Line]) -> tuple[list[Line], list[Line]]:
-    """Titles are the rows above the table that are not as full as its own, and hold no data."""
+    """Splits the lines into the titles and the table.
+
+    Titles are the rows above the table that are not as full as its own, and hold no data.
+    """
     most = max(line.numbers for line in lines)
     width = mode(len(line.cells) for line in lines if 2 * line.numbers >= most)
     for at, line in enumerate(lines):
@@ -43,6 +46,7 @@ def is_word2vec_preamble(lines: list[Line]) -> bool:
 
 
 def is_header(top: Line, rest: list[Line]) -> bool:
+    """Whether the top row names the columns. Refuses the file if that cannot be told."""
     cells = [cell.strip() for cell in top.cells]
     if any(is_bracketed(cell) and len(cell.replace(",", " ").split()) > 1 for cell in cells):
         return False
@@ -109,7 +113,10 @@ def _doubt(top: Line, reason: str) -> Invalid:
 
 
 def column_names(cells: Row, has_header: bool) -> list[str]:
-    """A header's first name stays empty if it is: that is how pandas writes its index."""
+    """The columns' names, with column1, column2 and so on for those that have none.
+
+    A header's first name stays empty if it is: that is how pandas writes its index.
+    """
     names = [cell.strip() for cell in cells]
     names[0] = names[0].removeprefix("# ")  # numpy's savetxt
     names = [

@@ -48,7 +48,10 @@ def whole_matches(cells: pa.Array, pattern: str) -> pa.Array:
 
 
 def choose_numerals(source: Source, dialect: Dialect) -> Numerals:
-    """The mark that more of the file's fractions have. 1,250 and 1.250 prove nothing."""
+    """Finds the decimal mark that more of the file's fractions have.
+
+    A cell such as 1,250 or 1.250 counts for neither.
+    """
     options = source.options
     if options.decimal:
         return Numerals(options.decimal)

@@ -63,7 +63,10 @@ def open_rows(source: Source) -> Iterator[Rows]:
 
 
 def _called(name: str, dialect: Dialect) -> str:
-    """The unnamed index of pandas goes by the name of the field that it becomes."""
+    """A column's name in options and errors.
+
+    The unnamed index of pandas goes by the name of the field that it becomes.
+    """
     return name or label_field(name, dialect.names)
 
 
@@ -89,7 +92,10 @@ def _sample(dialect: Dialect, numerals: Numerals, as_text: set[str]) -> Sample:
 
 
 def _read_labels(source: Source, dialect: Dialect, numerals: Numerals, name: str) -> Iterator[Any]:
-    """A label is a number only if nothing is lost by that: in a vocabulary, 1.50 is not 1.5."""
+    """The cells of a column that may be pandas' index.
+
+    A label is a number only if nothing is lost by that: in a vocabulary, 1.50 is not 1.5.
+    """
     for table, _ in _filled_blocks(source, dialect, name):
         for cell in pc.utf8_trim_whitespace(table[name]).to_pylist():
             number = numerals.to_number(cell) if numerals.is_number(cell) else None

@@ -42,7 +42,7 @@ class QuotePadding:
         )
 
     def strip(self, line: str) -> str:
-        """Must be given each line in turn."""
+        """The line without its padding. Must be given each line in turn."""
         if self.delimiter in "\t " or '"' not in line:
             return line
         opening, self._is_in_quotes = self.delimiter + '"' * self._is_in_quotes, False
@@ -71,7 +71,10 @@ def split_rows(lines: Iterable[str], delimiter: str, is_quoted: bool = True) -> 
 
 
 def read_start(source: Source) -> list[str]:
-    """Enough lines for a sample, even where numpy has broken each vector over a hundred."""
+    """The file's first lines.
+
+    They are enough for a sample, even where numpy has broken each vector over a hundred.
+    """
     start, size = [], 0
     with open_text(source) as text:
         for line in text.lines():
@@ -97,7 +100,10 @@ def count_numbers(cell: str) -> int:
 
 
 def choose_delimiter(start: list[str], usual: str) -> str:
-    """The one under which the most digits come out in numbers; a wrong one spoils some."""
+    """The delimiter under which the most digits come out in numbers.
+
+    A wrong one leaves numbers joined to their neighbours, or cuts them in two.
+    """
 
     def merit(delimiter: str) -> tuple[int, int]:
         cells = [cell for line in _first_lines(start, delimiter) for cell in line.cells]
@@ -123,9 +129,10 @@ def _digits(cells: Iterable[str]) -> int:
 
 
 def _around_vectors(start: list[str], inner: str) -> str:
-    """In `7;0.1|0.2|0.3` the commonest mark only parts the vector's values.
+    """The delimiter of the columns, which is `inner` unless that only parts a vector's values.
 
-    That shows in another delimiter that spoils fewer numbers, and that the header agrees with.
+    It does so in `7;0.1|0.2|0.3`. That shows in another delimiter that spoils fewer numbers, and
+    that the header agrees with.
     """
 
     def is_numbers(cell: str) -> bool:

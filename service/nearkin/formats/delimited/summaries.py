@@ -30,7 +30,7 @@ _HELD_VALUES = 2**22
 
 
 class SummaryCheck:
-    """Is shown each block of a file in turn."""
+    """Looks for a summary row. Must be shown each block of a file in turn."""
 
     def __init__(self, dimension: int) -> None:
         self._sums, self._count = np.zeros(dimension), 0
@@ -83,6 +83,6 @@ class SummaryCheck:
 
 
 def _is_rounded(exact: Array, written: Array) -> bool:
-    """To two decimals, unless the values are so small that any would pass."""
+    """Whether `written` is `exact` to two decimals, or to more if the values are small."""
     slack = min(0.01, 0.05 * float(np.abs(written).max()))
     return bool(np.allclose(exact, written, rtol=0.02, atol=slack))

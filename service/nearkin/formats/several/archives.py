@@ -16,7 +16,7 @@ _LONGEST_NAME = 1024
 
 
 def as_archive(files: Sequence[File]) -> list[bytes | File]:
-    """The pieces that make one, so that it can be sent with no copy, and its size known."""
+    """The pieces of a tar archive of these files, which can be measured and sent with no copy."""
     _check_count(len(files))
     pieces: list[bytes | File] = []
     for file in files:

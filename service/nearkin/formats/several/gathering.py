@@ -84,9 +84,10 @@ def _find(given: list[Path]) -> list[File]:
 
 
 def _refuse_parts_of_delta_table(paths: Iterable[Path]) -> None:
-    """The log may be in any folder above, since Delta lets a table's subfolders have any names.
+    """Refuses Parquet files that belong to a Delta table.
 
-    A table that was Hive's has files with no extension.
+    Its log may be in any folder above, since Delta lets a table's subfolders have any names. A
+    table that was Hive's has files with no extension.
     """
     parts = [path for path in paths if path.suffix in (".parquet", "")]
     folders = {path.parent for part in parts for path in (part, part.resolve())}
@@ -97,7 +98,10 @@ def _refuse_parts_of_delta_table(paths: Iterable[Path]) -> None:
 
 
 def _matches(path: Path) -> list[Path]:
-    """A name such as `a[1].csv` is a pattern only if no file has it."""
+    """The paths that a path or a pattern stands for.
+
+    A name such as `a[1].csv` is a pattern only if no file has it.
+    """
     if not set("*?[").intersection(str(path)) or path.exists():
         path.stat()  # raises if there is none
         return [path]
@@ -119,5 +123,5 @@ def _walk(folder: Path) -> list[Path]:
 
 
 def _as_text(name: str) -> str:
-    """A file's name need not be UTF-8."""
+    """A file's name, with escapes for any bytes that are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -47,7 +47,10 @@ def open_joined(sources: Sequence[Source]) -> Iterator[Rows]:
 
 
 def _runs(sources: Sequence[Source]) -> list[_Run]:
-    """Beside files that hold only vectors, the others hold those rows' ids and metadata."""
+    """The import's runs: one for each file, unless some files hold only vectors.
+
+    Any tables or one-dimensional arrays beside those hold their rows' ids and metadata.
+    """
     columns = [source for source in sources if is_column(source)]
     in_columns = {source.file for source in columns}
     matrices = [s for s in sources if s.options.kind in MATRICES and s.file not in in_columns]
@@ -95,7 +98,10 @@ def _for_fields(source: Source) -> Source:
 
 
 def _of_columns(columns: list[Source]) -> list[_Run]:
-    """ids_0.npy and text_0.npy make one table, and ids_1.npy and text_1.npy the next."""
+    """Makes tables of one-dimensional arrays.
+
+    ids_0.npy and text_0.npy make one table, and ids_1.npy and text_1.npy the next.
+    """
     tables: dict[tuple[PurePosixPath | None, int | None], dict[str, Source]] = {}
     for source in columns:
         series, number = split_number(source.file.name)
@@ -130,7 +136,10 @@ def _span(runs: list[_Run]) -> str:
 
 @contextmanager
 def _in_turn(runs: list[_Run]) -> Iterator[Rows]:
-    """One run is open at a time. Those with no rows are passed over, as Spark writes many."""
+    """The runs' rows, one run after another.
+
+    One run is open at a time. Those with no rows are passed over, as Spark writes many.
+    """
     layouts: list[tuple[str, Layout]] = []
 
     def batches() -> Generator[Batch, None, None]:

@@ -97,7 +97,10 @@ def as_listed(names: Sequence[str]) -> list[str]:
 
 
 def split_number(name: str) -> tuple[str, int | None]:
-    """ids_3.npy is number 3 of the series `ids`. So is ids-00003-of-00008.npy."""
+    """A file's series and its number in it.
+
+    ids_3.npy is number 3 of the series `ids`. So is ids-00003-of-00008.npy.
+    """
     stem = re.sub(r"[-_]of[-_][0-9]+$", "", PurePosixPath(name).name.partition(".")[0])
     found = re.fullmatch(r"(|.*?)[-_ ]?([0-9]{1,30})", stem)
     return (found[1], int(found[2])) if found else (stem, None)

@@ -53,12 +53,15 @@ def _with_floats_as(kind: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 
 def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
-    """Python's times have none."""
+    """The type, with microseconds for a timestamp's nanoseconds, which Python's times lack."""
     has_them = pa.types.is_timestamp(kind) and kind.unit == "ns"
     return pa.timestamp("us", kind.tz) if has_them else kind
 
 
 def _holds_periods(field: pa.Field) -> bool:
-    """Where pandas has not been loaded, the type's name is only a note on the field."""
+    """Whether the column has pandas' periods.
+
+    Where pandas has not been loaded, the type's name is only a note on the field.
+    """
     noted: str = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
     return getattr(field.type, "extension_name", noted) == "pandas.period"

@@ -69,8 +69,9 @@ def assemble(
     keep_nulls: bool = False,
     is_export: bool = False,
 ) -> Batch:
-    """`records` has each row's id and metadata. In a table, a null is a field that is not there.
+    """Makes a batch of the vectors and of `records`, which has each row's other columns.
 
+    The records are changed. A null is a field that is not there, unless `keep_nulls` is set.
     `is_export` is for a file that says so elsewhere than in its rows.
     """
     ids = None

@@ -16,7 +16,7 @@ from nearkin.formats.tables.roles import choose_roles
 def side_by_side(
     vectors: Iterator[Batch], fields: Iterator[Batch], names: tuple[str, str]
 ) -> Iterator[Batch]:
-    """Each row's vector from the first, and the rest from the second. `names` are theirs."""
+    """Joins each row's vector to its id and metadata. Errors call the two sides by `names`."""
     left, right, joined = next(vectors, None), next(fields, None), 0
     while left and right:
         count = min(len(left), len(right))

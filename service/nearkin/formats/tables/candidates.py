@@ -96,7 +96,10 @@ def _classify(path: FieldPath, cells: Sequence[Any]) -> Column:
 
 
 def _has_vector_name(path: FieldPath) -> bool:
-    """Inside an object, `values` could be those of anything but an embedding."""
+    """Whether a column or a field is named as a vector is.
+
+    Inside an object, `values` could be those of anything but an embedding.
+    """
     name = folded(path[-1])
     if KEY_NAME.search(path[-1]) or _ABOUT_A_VECTOR.search(name):
         return False

@@ -47,7 +47,10 @@ _json_with_nan = json.JSONDecoder(
 
 
 class BadCell(ValueError):
-    """The message goes on from the cell's place: "row 3, column 'vector' ..."."""
+    """A cell that cannot be read.
+
+    The message goes on from the cell's place, which the catcher adds: "row 3, column 'vector'".
+    """
 
 
 def to_id(cell: Any, places: Places, row: int, column: str) -> str:
@@ -97,7 +100,7 @@ def to_vector(cell: Any) -> list[float]:
 
 
 def _parse_vector(text: str) -> list[float]:
-    """As Python, numpy, torch and Postgres print one, or as base64 of float32."""
+    """Reads a vector as Python, numpy, torch and Postgres print one, or as base64 of float32."""
     if not text:
         raise BadCell("is empty")
     if "..." in text:
@@ -132,7 +135,7 @@ def _to_number(value: Any, at: int) -> float:
 
 
 def vector_length(cell: Any) -> int:
-    """0 for what is not a vector."""
+    """How many values the cell has as a vector, or 0 if it is not one."""
     try:
         return len(to_vector(cell))
     except BadCell:
@@ -173,7 +176,7 @@ def parse_nested(text: str) -> Any:
 
 
 def to_json(value: Any, keep_nulls: bool) -> Any:
-    """NaN, which is pandas' word for a missing value, becomes null."""
+    """A cell as plain values that JSON can hold. NaN, pandas' missing value, becomes null."""
     match value:
         case str():
             try:

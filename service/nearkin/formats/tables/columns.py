@@ -33,7 +33,7 @@ def span(columns: Sequence[str]) -> str:
 
 
 def find_columns(columns: Iterable[str], wanted: str, option: str) -> list[str]:
-    """By name, by a pattern such as dim_*, or by a range such as x..z."""
+    """The columns that an option takes: by name, by a pattern like dim_*, or a range like x..z."""
     names = list(columns)
     if wanted in names:
         return [wanted]
@@ -51,7 +51,7 @@ def find_columns(columns: Iterable[str], wanted: str, option: str) -> list[str]:
 
 
 def find_if_present(columns: Iterable[str], wanted: str, option: str, source: Source) -> list[str]:
-    """For an option that has nothing to do in a file without the column, such as `ignore`."""
+    """As `find_columns`, but gives [] if it is enough that another file has the column."""
     try:
         found = find_columns(columns, wanted, option)
     except Invalid:

@@ -23,7 +23,10 @@ def is_numeric(cells: Sequence[Any]) -> bool:
 
 
 def in_order(columns: Sequence[str]) -> Columns:
-    """dim_2 comes before dim_10, even in a file whose columns were sorted as text."""
+    """The columns in the order of their numbers, if they are numbered alike.
+
+    dim_2 comes before dim_10, even in a file whose columns were sorted as text.
+    """
     parts = [match for name in columns if (match := _NUMBERED.fullmatch(name))]
     if len(parts) == len(columns) and len({(part[1], part[3]) for part in parts}) == 1:
         columns = [part[0] for part in sorted(parts, key=lambda part: int(part[2]))]

@@ -33,7 +33,7 @@ def _is_text(cells: Sequence[Any]) -> bool:
 
 
 def settings_in(cells: Sequence[Any]) -> dict[str, Any]:
-    """Of the vectors in an export's column. One that is given no settings there is sparse."""
+    """The settings of each vector in an export's column. One that is given none is sparse."""
     objects = [cell for cell in map(_opened, cells) if isinstance(cell, dict)]
     found = {name: {"sparse": True} for row in objects for name in row if name != SETTINGS_KEY}
     dense = next((row[SETTINGS_KEY] for row in objects if SETTINGS_KEY in row), None)
@@ -43,7 +43,7 @@ def settings_in(cells: Sequence[Any]) -> dict[str, Any]:
 def take_named(
     records: list[dict[str, Any]], columns: NamedColumns, places: Places
 ) -> list[dict[str, Any]] | None:
-    """Takes the columns out of the records. None if no row has any."""
+    """Takes each row's vectors by name out of the records. None if no row has any."""
     found: list[dict[str, Any]] = [{} for _ in records]
     for column, name in columns.items():
         for row, record in enumerate(records):
@@ -63,5 +63,5 @@ def take_named(
 
 
 def _opened(cell: Any) -> Any:
-    """CSV has its objects as text, and Parquet may."""
+    """The cell, parsed if it is a list or an object as text, as in CSV and at times in Parquet."""
     return parse_nested(cell.strip()) if isinstance(cell, str) else cell

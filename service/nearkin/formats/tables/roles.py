@@ -73,7 +73,7 @@ class Roles:
         return [name for name in names if name not in left_out or name in holders]
 
     def lift(self, records: list[dict[str, Any]]) -> None:
-        """Gives the records the lifted columns. It comes before anything is taken from them."""
+        """Gives the records the lifted columns. Must come before anything is taken from them."""
         for path in self.lifted:
             for record in records:
                 record[".".join(path)] = lift(record, path)
@@ -82,13 +82,17 @@ class Roles:
                 record.pop(name, None)
 
     def unpacks(self, name: str) -> bool:
-        """In JSON, the column of metadata may be absent from the first rows."""
+        """Whether the fields of this column's objects become the row's own.
+
+        It may go by the name alone, since in JSON the column may be absent from the first rows.
+        """
         return folded(name) in _METADATA_NAMES if self.metadata is None else name == self.metadata
 
 
 def choose_roles(
     sample: Sample, read_column: ReadColumn, source: Source, has_names: bool = True
 ) -> Roles:
+    """Settles each column's role from the options and the first rows, or refuses the file."""
     options = source.options
     if not any(map(len, sample.values())):
         raise NoRows("the file holds no rows")

@@ -23,7 +23,10 @@ def label_field(name: str, taken: Collection[str]) -> str:
 
 
 def classify_labels(labels: Iterable[Any]) -> Labels:
-    """Must be given the whole column: a filtered or joined table may differ only at its end."""
+    """What kind of labels an index has.
+
+    Must be given the whole column: a filtered or joined table may differ only at its end.
+    """
     first, counts_rows, has_gaps = 0, True, False
     rows, texts, digests = 0, 0, bytearray()
     for rows, label in enumerate(labels, 1):

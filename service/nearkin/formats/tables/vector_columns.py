@@ -111,8 +111,11 @@ class VectorFinder:
         )
 
     def _find(self) -> VectorColumns:
-        """Takes the first rank that has candidates. Lists that do not fit the index's dimension
-        are an error, and never give way to loose numbers."""
+        """Chooses the vector from the first rank that has candidates.
+
+        Lists that do not fit the index's dimension are an error, and never give way to loose
+        numbers.
+        """
         sample = self._sample
         numbers = [found.columns[0] for found in self._of(Kind.NUMBERS)]
         numbers = [name for name in numbers if not KEY_NAME.search(name)]
