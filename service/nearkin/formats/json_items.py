@@ -16,11 +16,7 @@ import msgspec
 
 from nearkin.errors import Invalid
 from nearkin.formats.json_tables import Table, find_table
-from nearkin.formats.rows import (
-    METRIC_KEY,
-    Source,
-    quoted,
-)
+from nearkin.formats.rows import METRIC_KEY, Source, quoted
 from nearkin.formats.text import LONGEST_ROW, Text, open_text, too_long
 from nearkin.repeated_keys import checked_object, refuse_repeated_keys
 

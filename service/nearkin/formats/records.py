@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array or object, under either extension, as Hugging Face has them."""
+"""JSON Lines, or one JSON array or object. Any of them may be called .json or .jsonl."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +13,7 @@ from nearkin.errors import Invalid
 from nearkin.formats.json_items import SHAPE_ADVICE, Item, as_records, find_items
 from nearkin.formats.json_tables import Table
 from nearkin.formats.options import FileOptions
-from nearkin.formats.rows import (
-    SAMPLE_ROWS,
-    Batch,
-    Places,
-    Rows,
-    Source,
-    batch_rows,
-    quoted,
-)
+from nearkin.formats.rows import SAMPLE_ROWS, Batch, Places, Rows, Source, batch_rows, quoted
 from nearkin.formats.tables.assembly import (
     Record,
     assemble,

@@ -64,7 +64,7 @@ def open_text(source: Source, keep_line_endings: bool = False) -> Iterator[Text]
 
 
 def check_unpacked_size(source: Source) -> None:
-    """Refuses a gzipped file that expands too far, which is many times quicker than parsing it."""
+    """Refuses a gzipped file that expands too far, before the far slower parsing starts."""
     if source.options.is_gzipped and source.most_bytes is not None:
         with source.file.open() as packed, gzip.open(packed) as file:
             while file.read(2**20):
