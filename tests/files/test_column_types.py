@@ -100,6 +100,13 @@ def test_json_with_a_nan_in_it_loses_no_repeated_key(read):
     assert "row 4, column 'c'" in read.refusal("a.csv", table(cells))
 
 
+@pytest.mark.parametrize("option", ["ignore", "text_column"])
+def test_the_decimal_mark_shows_in_a_column_named_like_one_that_is_set_aside(read, option):
+    content = "id;vector;price;Price\n1;[1 2];1,5;x\n2;[1 2];2,25;y\n"
+    rows = read("a.csv", content, **{option: ("Price",)})
+    assert [row[2]["price"] for row in rows] == [1.5, 2.25]
+
+
 def test_the_decimal_mark_may_first_show_late(read):
     def last(early, late):
         return column(read, table([early] * 700 + [late], ";", PADDING))[-2:]

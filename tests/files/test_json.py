@@ -191,6 +191,11 @@ def test_ignoring_a_column_by_its_exact_name_leaves_those_like_it(read, kind):
     assert rows == [(None, A, {"text": "b", "ns": "e"})]
 
 
+def test_ignoring_a_column_named_like_the_payload_leaves_that_as_the_metadata(read):
+    content = json.dumps({"points": [{"id": 1, "vector": A, "payload": {"n": 1}, "Payload": 2}]})
+    assert read("a.json", content, ignore=("Payload",)) == [("1", A, {"n": 1})]
+
+
 def test_another_column_can_hold_the_metadata(read):
     line = '{"vector": [1, 2], "payload": {"a": 1}, "metadata": {"b": 2}}'
     assert read("a.jsonl", line)[0][2] == {"payload": {"a": 1}, "b": 2}

@@ -30,7 +30,7 @@ from nearkin.formats.tables.assembly import (
     records_of,
     stack_vectors,
 )
-from nearkin.formats.tables.columns import check_distinct, matches
+from nearkin.formats.tables.columns import check_distinct, matched_by
 from nearkin.formats.tables.roles import Roles, choose_roles, named_by
 
 _METRICS: dict[bytes | None, Metric] = {b"cosine": "cosine", b"l2": "l2", b"dot": "dot"}
@@ -113,11 +113,10 @@ def _read_column(file: pq.ParquetFile, step: int, name: str) -> Iterator[Any]:
 
 def _sample(file: pq.ParquetFile, rows: int, options: FileOptions) -> dict[str, list[Any]]:
     stored = file.schema_arrow.names
-    patterns = [wanted for wanted in options.ignore if wanted not in stored]
+    ignored = matched_by(stored, options.ignore)
 
     def is_needed(name: str) -> bool:
-        is_ignored = name in options.ignore or any(matches(name, wanted) for wanted in patterns)
-        return not is_ignored or any(path.startswith(f"{name}.") for path in named_by(options))
+        return name not in ignored or any(path.startswith(f"{name}.") for path in named_by(options))
 
     for table in _tables(file, rows, stored):
         names = table.schema.names

@@ -22,7 +22,7 @@ from nearkin.formats.tables.assembly import (
     stack_vectors,
 )
 from nearkin.formats.tables.candidates import VECTOR_NAME
-from nearkin.formats.tables.columns import ID_NAMES, matches
+from nearkin.formats.tables.columns import ID_NAMES, matched_by, matches
 from nearkin.formats.tables.nested import find_path
 from nearkin.formats.tables.roles import Roles, choose_roles
 from nearkin.formats.text import Text, check_unpacked_size, open_text
@@ -85,7 +85,8 @@ def _options_within(table: Table, options: FileOptions) -> FileOptions:
 
     metadata, first = from_row(options.metadata_column), table.rows[0]
     if metadata is None and isinstance(first, dict) and "metadata" not in first:
-        kept = (name for name in first if not any(matches(name, p) for p in options.ignore))
+        ignored = matched_by(first, options.ignore)
+        kept = (name for name in first if name not in ignored)
         metadata = next((name for name in kept if name in ("payload", "payloads")), None)
     return replace(
         options,

@@ -11,7 +11,7 @@ from nearkin.formats.delimited.blocks import read_blocks
 from nearkin.formats.delimited.dialect import Dialect
 from nearkin.formats.rows import Source, quoted
 from nearkin.formats.tables.cells import is_bracketed
-from nearkin.formats.tables.columns import matches
+from nearkin.formats.tables.columns import matched_by
 
 _GROUP_MARKS = {".": ",\xa0\u202f", ",": ".\xa0\u202f"}
 # With no leading zero or plus, which mark a code or a phone number, and within 64 bits.
@@ -57,8 +57,8 @@ def choose_numerals(source: Source, dialect: Dialect) -> Numerals:
         return Numerals(options.decimal)
     if dialect.delimiter == "," and any(is_bracketed(c) for row in dialect.sample for c in row):
         return Numerals(".")
-    left_out = (*options.ignore, *options.text_column)
-    names = [name for name in dialect.names if not any(matches(name, p) for p in left_out)]
+    left_out = matched_by(dialect.names, (*options.ignore, *options.text_column))
+    names = [name for name in dialect.names if name not in left_out]
     certain, doubtful, example = Counter[str](), Counter[str](), ""
     for table, _ in read_blocks(source, dialect, names) if names else ():
         cells = pa.concat_arrays(table.columns)

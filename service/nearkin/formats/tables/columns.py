@@ -1,6 +1,6 @@
 """A table's columns: finding them by name, and looking at their first cells."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -26,6 +26,16 @@ def folded(name: str) -> str:
 
 def matches(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(folded(name), folded(pattern))
+
+
+def matched_by(columns: Collection[str], patterns: Iterable[str]) -> set[str]:
+    """The columns that any of the patterns takes. A column's exact name takes no other."""
+    return {
+        name
+        for wanted in patterns
+        for name in ([wanted] if wanted in columns else columns)
+        if matches(name, wanted)
+    }
 
 
 def span(columns: Sequence[str]) -> str:
