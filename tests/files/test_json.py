@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 
@@ -194,6 +195,18 @@ def test_ignoring_a_column_by_its_exact_name_leaves_those_like_it(read, kind):
 def test_ignoring_a_column_named_like_the_payload_leaves_that_as_the_metadata(read):
     content = json.dumps({"points": [{"id": 1, "vector": A, "payload": {"n": 1}, "Payload": 2}]})
     assert read("a.json", content, ignore=("Payload",)) == [("1", A, {"n": 1})]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_path_enters_a_list_that_is_text_of_several_lines(read, kind, ending):
+    row = {"id": 1, "data": json.dumps([{"emb": A}], indent=1).replace("\n", ending)}
+    frame = pd.DataFrame([row])
+    table = frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    content = {"jsonl": json.dumps(row), "csv": table, "parquet": frame.to_parquet()}[kind]
+    options = {"header": True, "delimiter": ","} if kind == "csv" else {}
+    rows = read(f"a.{kind}", content, vector_column="data.emb", **options)
+    assert rows == [("1", A, {})]
 
 
 def test_another_column_can_hold_the_metadata(read):

@@ -117,7 +117,7 @@ def _take(holder: Any, path: FieldPath) -> Any:
 
 def _opened(cell: Any) -> Any:
     """The cell, parsed if it is text that holds objects. Other text is not worth parsing here."""
-    holds_objects = isinstance(cell, str) and cell.lstrip("[ \t\n").startswith("{")
+    holds_objects = isinstance(cell, str) and cell.lstrip("[ \t\r\n").startswith("{")
     return parse_nested(cell.strip()) if holds_objects else cell
 
 
