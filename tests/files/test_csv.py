@@ -384,3 +384,13 @@ def test_a_long_cell_of_many_quotes_is_read_when_the_delimiter_is_given(read, de
         assert read("a.csv", table, delimiter=delimiter) == [(None, [1, 2], {"text": text})]
     finally:
         csv.field_size_limit(raised)
+
+
+@pytest.mark.parametrize("after", ["z", "\r\nz", ""])
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_line_break_in_a_cell_is_kept_where_two_blocks_meet(read, name, after):
+    start = "x,y,text\r\n" + f"1,2,{'w' * 4000}\r\n" * 500 + '1,2,"'
+    text = "v" * (2**21 - len(start) - 1) + "\r\n" + after
+    content = f'{start}{text}"\r\n1,2,last\r\n'.encode()
+    rows = read(name, gzip.compress(content) if name.endswith("gz") else content)
+    assert [row[2]["text"] for row in rows] == ["w" * 4000] * 500 + [text, "last"]

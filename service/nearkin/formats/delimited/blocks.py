@@ -1,6 +1,7 @@
 """Splits a CSV or TSV file into blocks of rows, with every cell as text."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -18,6 +19,7 @@ from nearkin.formats.text import open_text, too_long
 
 # pyarrow reads up to 32 blocks ahead, and no row may span three.
 _BLOCK_BYTES = 2**21
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 
 Block = tuple[pa.RecordBatch, Integers]  # the cells, and each row's number
 
@@ -43,21 +45,34 @@ def _split(source: Source, dialect: Dialect, names: list[str]) -> Iterator[Block
 
     pyarrow takes a quote that follows a space for part of the text. For ragged rows and other
     encodings it would call Python from threads of its own, which can abort the process as it exits.
-    So Python splits such files, and takes over from the first ragged row.
+    So Python splits such files, and takes over from the first ragged row, or the first that
+    pyarrow may have changed.
     """
     last_row = dialect.rows_before
     is_utf8 = codecs.lookup(source.options.encoding or "utf-8").name == "utf-8"
     if is_utf8 and not dialect.has_padded_quotes:
         try:
             for table in _split_by_pyarrow(source, dialect, names):
+                if last_row > dialect.rows_before and _may_lack_a_line_feed(table):
+                    break
                 yield table, 1 + np.arange(last_row, last_row := last_row + len(table))
-            return
+            else:
+                return
         except pa.ArrowInvalid as error:
             if "straddl" in str(error):
                 raise too_long(f"a row after row {last_row}", _BLOCK_BYTES) from None
             if "columns, got" not in str(error):
                 raise
     yield from _split_by_python(source, dialect, names, last_row)
+
+
+def _may_lack_a_line_feed(table: pa.RecordBatch) -> bool:
+    """Whether the block's first row, which may have begun in the block before, has a lone CR.
+
+    pyarrow drops the LF of a CRLF that two blocks share, even inside quotes.
+    """
+    cells = (cell for row in table.slice(0, 1).to_pylist() for cell in row.values())
+    return any(map(_LONE_RETURN.search, cells))
 
 
 def _split_by_pyarrow(
