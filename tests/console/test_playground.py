@@ -102,6 +102,19 @@ def test_the_check_counts_the_true_neighbours_among_the_hits(console, trained):
     expect(page.locator(".results .badge")).to_have_text(f"{len(shared)} of the true 10")
 
 
+def test_a_scan_of_more_codes_than_there_are_matching_rows_is_explained(console, embeddings):
+    index = console.server.create(16, keep_vectors="none")  # so that no search is exact
+    index.add(embeddings.rows[:600, :16], metadata=[{"odd": n % 2} for n in range(600)])
+    index.train(quantizer="pq", subquantizers=4, bits=4, partition="none")
+    index.settle()
+    summary = console.open(f"indexes/{index.name}/search?query=7").get_by_role("status")
+    expect(summary).to_have_text(re.compile("^10 nearest of 600 rows.* 600 codes scanned$"))
+    console.fill(filter='{"odd": 1}')
+    console.press("Search")
+    expect(summary).to_contain_text("10 nearest of 300 matching rows")
+    expect(summary).to_contain_text(re.compile(" 600 codes scanned.*rows that do not match"))
+
+
 def test_a_vector_may_be_pasted_as_any_tool_prints_it(console):
     index = console.server.create(3, metric="l2")
     index.add([[1, 0, 0], [0, 1, 0]])

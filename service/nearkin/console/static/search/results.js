@@ -12,13 +12,15 @@ import { chip, gist, rowsTable, shortened } from "./rows.js";
 import { looksLikeVector } from "./vector.js";
 
 const PAGE_ROWS = 25;
+const WHY_MORE_CODES =
+  "A scan reads whole lists, so it passes rows that do not match, and may meet a row more than once.";
 
 // It can take the focus, which would otherwise stay on a link to some other row.
 const card = (key, ...content) =>
   h("section.card.results", { "data-key": key, tabindex: -1 }, content);
 
 const summary = (title, detail, ...more) =>
-  h("header", h("div", { role: "status" }, h("h2", title), h("span.quiet", detail)), more);
+  h("header", h("div", { role: "status" }, h("h2", title), h("div.quiet", detail)), more);
 
 const nothing = (filter) =>
   filter?.trim() ? empty("No row matches this filter") : empty("This namespace has no rows yet");
@@ -34,7 +36,8 @@ function work(explain) {
     explain.rows_scored_exactly && `${count(explain.rows_scored_exactly)} scored exactly`,
     explain.postings_scored && `${counted(explain.postings_scored, "posting")} scored`,
   ];
-  return steps.filter(Boolean).join(" · ");
+  const surplus = explain.rows_scanned > explain.rows_matching && h("div", WHY_MORE_CODES);
+  return [steps.filter(Boolean).join(" · "), surplus];
 }
 
 // Fixed decimals line up, and hide the hair's breadth that rounding puts between a row and itself.
@@ -104,7 +107,8 @@ async function searchHits(indexPath, asked, links, signal) {
   const group = { title: "Group", cell: (hit) => shortened(String(hit.group)), look: "wrapped" };
   const isInOrder = !query.group_by && !query.diversity;
   const kind = !isInOrder ? "chosen" : query.after ? "more" : rank === "score" ? "best" : "nearest";
-  const title = `${count(hits.length)} ${kind} of ${counted(explain.rows_matching, "row")}`;
+  const among = counted(explain.rows_matching, asked.filter?.trim() ? "matching row" : "row");
+  const title = `${count(hits.length)} ${kind} of ${among}`;
   const { id, distance, score } = hits.at(-1);
   const next = isInOrder && hits.length === query.k && stringify({ distance, score, id });
   const actions = h("div.actions", truth && verdict(hits, truth), links.pager(asked, next));
