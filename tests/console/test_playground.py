@@ -259,3 +259,12 @@ def test_a_namespace_is_listed_browsed_searched_and_deleted(console):
     console.submit("Delete")
     expect(page.get_by_text("No namespace here has rows")).to_be_visible()
     assert index.describe()["count"] == 4
+
+
+def test_a_row_lines_up_with_the_first_line_of_a_long_id(console):
+    index = console.server.create(2)
+    index.add([[1, 0]], ["long/" * 50], [{"n": 1}])
+    page = console.open(f"indexes/{index.name}/search")
+    id, value = console.ids("Rows").bounding_box(), page.locator(".chip").bounding_box()
+    assert id["height"] > 2 * value["height"]
+    assert value["y"] == pytest.approx(id["y"], abs=value["height"] / 2)
