@@ -51,6 +51,16 @@ def trained(running, rows, queries):
     return list(zip(indexes, before, strict=True))
 
 
+def test_the_recall_curve_counts_scanned_rows_as_a_search_does(running, rows, queries):
+    index = loaded(running, rows)
+    index.train(lists=2, spill=True)  # so each list has every row
+    index.settle()
+    [found] = index.search_many(queries[:1], nprobe=2, explain=True)
+    assert found["explain"]["rows_scanned"] == 2 * len(rows)
+    for point in index.describe()["model"]["recall_curve"]:
+        assert len(rows) <= round(point["rows_scanned"]) <= 2 * len(rows)
+
+
 @pytest.mark.parametrize("number", range(len(REQUESTS)), ids=lambda n: str(REQUESTS[n]))
 def test_a_method_serves_like_the_default(trained, rows, queries, number):
     (index, before), options = trained[number], REQUESTS[number]

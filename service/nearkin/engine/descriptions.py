@@ -265,6 +265,7 @@ def _describe_model(connection: Connection, index: IndexRecord) -> Model:
     [report] = [row.report for row in rows if row.id == index.model_id]
     calibrations = [Calibration.decode(row.calibration, row.calibrated_at_changes) for row in rows]
     worst = min(calibrations, key=lambda found: found.expected_recall(index.target_recall))
+    entries_per_row = 2 if rows[calibrations.index(worst)].report.get("spill") else 1
     unseen = max(found.unseen_share(index.changes, index.live_rows) for found in calibrations)
     # Without vectors, recall depends on how close the rows lie, and cannot be measured again.
     is_known = index.keep_vectors != "none" or unseen < _MOST_UNSEEN_SHARE
@@ -272,7 +273,7 @@ def _describe_model(connection: Connection, index: IndexRecord) -> Model:
     curve = [
         RecallPoint(
             recall=point.recall,
-            rows_scanned=point.scanned * worst.rows,
+            rows_scanned=point.scanned * worst.rows * entries_per_row,
             rows_reranked=point.reranked,
         )
         for point in worst.curves[10].points
