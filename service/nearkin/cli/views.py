@@ -194,9 +194,10 @@ def hits_view(hits: Hits) -> RenderableType:
         postings = work.postings_scored
         parts.append(
             plain(
-                f"{work.plan} plan, {work.milliseconds:.2f} ms: of {work.rows_matching:,} rows, "
-                f"scanned {work.rows_scanned:,} in {counted(work.lists_probed, 'list')}, reranked "
-                f"{work.rows_reranked:,} and scored {work.rows_scored_exactly:,} exactly"
+                f"{work.plan} plan, {work.milliseconds:.2f} ms, "
+                f"{counted(work.rows_matching, 'matching row')}: scanned "
+                f"{counted(work.rows_scanned, 'code')} in {counted(work.lists_probed, 'list')}, "
+                f"reranked {work.rows_reranked:,} and scored {work.rows_scored_exactly:,} exactly"
                 + ("" if postings is None else f", and scored {counted(postings, 'posting')}"),
                 "dim",
             )

@@ -37,7 +37,7 @@ class Explanation(Struct, omit_defaults=True):
     plan: Literal["exact", "index", "mixed"]
     rows_matching: int
     lists_probed: int
-    rows_scanned: Annotated[int, Meta(description="Scored from their codes")]
+    rows_scanned: Annotated[int, Meta(description="Codes read, of rows that match or not")]
     rows_reranked: int
     rows_scored_exactly: int
     milliseconds: Annotated[float, Meta(description="To plan and search; in a batch, the mean")]
